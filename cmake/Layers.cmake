@@ -1,0 +1,47 @@
+# Every folder of src/ is a layer: a static library that sees the headers of the layers it names
+# and of no others, so an include that points upwards does not compile.
+
+add_library(tl_options INTERFACE)
+target_compile_options(tl_options INTERFACE -Wall -Wextra -Wno-missing-field-initializers)
+
+# Parsing the standard library is most of the cost of a small file, so it is done once.
+file(CONFIGURE OUTPUT ${CMAKE_BINARY_DIR}/precompiled.cpp CONTENT "")
+add_library(tl_precompiled OBJECT ${CMAKE_BINARY_DIR}/precompiled.cpp)
+target_link_libraries(tl_precompiled PRIVATE tl_options)
+target_precompile_headers(tl_precompiled PRIVATE
+  <algorithm> <array> <cmath> <functional> <map> <memory> <numeric> <optional> <set> <span> <string>
+  <unordered_map> <unordered_set> <variant> <vector>)
+
+# tl_layer(FOLDER [USES FOLDER...]) makes the target tl_FOLDER from the sources under src/FOLDER.
+# Files in its device/ folder are not compiled; they are embedded as text for generated code to
+# include, and `tl::embedded::FOLDER()` (with `/` written as `_`) returns them.
+function(tl_layer folder)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES")
+  string(REPLACE "/" "_" name ${folder})
+  set(root ${PROJECT_SOURCE_DIR}/src/${folder})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${root}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "/src/${folder}/device/")
+
+  file(GLOB device_files CONFIGURE_DEPENDS ${root}/device/*)
+  if(device_files)
+    set(embedded ${CMAKE_BINARY_DIR}/embedded/${name}.cpp)
+    add_custom_command(OUTPUT ${embedded}
+      COMMAND ${CMAKE_COMMAND} -DNAME=${name} -DFOLDER=${root}/device -DOUTPUT=${embedded}
+              -P ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
+      DEPENDS ${device_files} ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake)
+    list(APPEND sources ${embedded})
+  endif()
+
+  set(view ${CMAKE_BINARY_DIR}/layers/${name})
+  get_filename_component(parent ${view}/${folder} DIRECTORY)
+  file(MAKE_DIRECTORY ${parent})
+  file(CREATE_LINK ${root} ${view}/${folder} SYMBOLIC)
+
+  list(TRANSFORM arg_USES REPLACE "/" "_")
+  list(TRANSFORM arg_USES PREPEND tl_)
+  add_library(tl_${name} STATIC ${sources})
+  target_include_directories(tl_${name} PUBLIC ${view})
+  target_link_libraries(tl_${name} PUBLIC tl_options ${arg_USES})
+  target_precompile_headers(tl_${name} REUSE_FROM tl_precompiled)
+  set_property(GLOBAL APPEND PROPERTY TL_LAYERS tl_${name})
+endfunction()

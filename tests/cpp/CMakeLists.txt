@@ -1,0 +1,15 @@
+include(FetchContent)
+FetchContent_Declare(GTest
+  URL https://github.com/google/googletest/archive/refs/tags/v1.15.2.tar.gz
+  DOWNLOAD_EXTRACT_TIMESTAMP ON
+  FIND_PACKAGE_ARGS)
+FetchContent_MakeAvailable(GTest)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_executable(tl_tests ${sources})
+get_property(layers GLOBAL PROPERTY TL_LAYERS)
+target_link_libraries(tl_tests PRIVATE ${layers} GTest::gtest_main)
+# The tests spend their time in the layers, so optimising them would only slow the build.
+target_compile_options(tl_tests PRIVATE -O0)
+target_precompile_headers(tl_tests PRIVATE <gtest/gtest.h> <random>)
+add_test(NAME cpp COMMAND tl_tests)
