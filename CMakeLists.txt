@@ -19,6 +19,8 @@ include(cmake/Layers.cmake)
 
 # Lowest layer first. docs/architecture.md says what each one is for.
 tl_layer(support)
+tl_layer(ir USES support)
+tl_layer(target USES support)
 
 if(TILEWRIGHT_PYTHON)
   add_subdirectory(src/bindings)

@@ -1,0 +1,14 @@
+#pragma once
+#include "ir/expr.h"
+
+/// The meaning of operations on known values. Each gives nothing where the result is undefined
+/// (division by zero, a shift by the width or more) or the operation does not apply.
+namespace tl::ir {
+
+/// A binary operation on two integers or bools of `dtype`. A comparison gives 0 or 1.
+[[nodiscard]] std::optional<int64_t> fold_integers(Op op, DType dtype, int64_t a, int64_t b);
+/// The caller rounds the result to the operands' type.
+[[nodiscard]] std::optional<double> fold_floats(Op op, double a, double b);
+[[nodiscard]] Expr fold_cast(const Expr& value, DType dtype);
+
+}  // namespace tl::ir

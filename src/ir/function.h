@@ -1,0 +1,55 @@
+#pragma once
+#include <array>
+
+#include "ir/stmt.h"
+
+namespace tl::ir {
+
+/// One `with T.Kernel(...)`. Its grid and condition are pure, and use only the function's symbols.
+struct Kernel {
+  std::string name;  ///< From `name=`; may be empty.
+  Span span;
+  Expr condition;  ///< Launched only if this bool holds.
+  std::array<Expr, 3> grid;
+  std::array<Expr, 3> block_index;  ///< int32 variables, as the thread indices are.
+  std::array<int, 3> threads{128, 1, 1};
+  std::array<Expr, 3> thread_index;
+  Block body;
+
+  struct AnnotatedLayout {
+    LayoutMap map;
+    Span span;
+  };
+  std::map<Buffer, AnnotatedLayout> layouts;
+  std::map<Buffer, Expr> safe_values;  ///< What a stray read gives, where that is not zero. Pure.
+  std::vector<Buffer> may_alias;       ///< Global buffers that are not assumed to be disjoint from others.
+  int swizzle_panel = 0;               ///< From `T.use_swizzle`; only the order of blocks changes.
+  bool swizzle_columns = false;
+  int min_blocks_per_sm = 0;
+  std::string prelude;  ///< The user's own C code.
+
+  [[nodiscard]] int thread_count() const { return threads[0] * threads[1] * threads[2]; }
+  [[nodiscard]] Expr safe_value(const Buffer& buffer) const;
+};
+
+/// A tensor (`buffer`) or a scalar or pointer (`var`).
+struct Param {
+  Buffer buffer;
+  Expr var;
+  Span span;
+
+  [[nodiscard]] const std::string& name() const { return buffer ? buffer->name : var->name; }
+};
+
+/// A traced `T.prim_func`. Its *symbols* are its scalar parameters and the other variables in its
+/// parameters' shapes and strides, whose values each call works out from the arguments.
+struct Function {
+  std::string name;
+  Span span;
+  std::vector<Param> params;
+  std::vector<Buffer> workspaces;  ///< From `T.alloc_global`: allocated for each call.
+  Block checks;                    ///< `Assert`s on the symbols, tested before anything is launched.
+  std::vector<Kernel> kernels;     ///< Launched in order.
+};
+
+}  // namespace tl::ir

@@ -1,0 +1,215 @@
+#pragma once
+#include <map>
+#include <variant>
+
+#include "ir/expr.h"
+
+namespace tl::ir {
+
+struct StmtNode;
+
+/// An immutable, shared statement with its place in the user's source.
+class Stmt {
+ public:
+  template <class Kind>
+  Stmt(Kind kind, Span span);
+
+  const StmtNode* operator->() const { return node_.get(); }
+  [[nodiscard]] const StmtNode* get() const { return node_.get(); }
+  /// Null if the statement is of another kind.
+  template <class Kind>
+  [[nodiscard]] const Kind* as() const;
+
+ private:
+  std::shared_ptr<const StmtNode> node_;
+};
+
+/// Statements in order. A `Let` or `Alloc` is in scope until its block ends.
+using Block = std::vector<Stmt>;
+
+/// A box in a buffer: one origin and one extent per axis. None of them reads memory.
+struct Region {
+  Buffer buffer;
+  Exprs origin;
+  Exprs extents;
+
+  [[nodiscard]] static Region whole(const Buffer& buffer);
+  [[nodiscard]] bool is_whole() const;
+  /// The extents that are not the constant 1.
+  [[nodiscard]] Exprs squeezed_extents() const;
+  /// The buffer's indices for a position given along the squeezed extents.
+  [[nodiscard]] Exprs at_squeezed(const Exprs& position) const;
+  /// The buffer's indices for a position given along every axis.
+  [[nodiscard]] Exprs at(const Exprs& position) const;
+};
+
+/// A layout as users write it. Without `thread` it maps an element to its place in memory; with it,
+/// an element and a replica number to a thread and that thread's register.
+struct LayoutMap {
+  Exprs shape;
+  Exprs vars;     ///< One per axis of `shape`.
+  Exprs outputs;  ///< Row-major coordinates in the storage, or in the thread's registers.
+  Expr thread;
+  Expr replica;  ///< A variable below `replicas`, which only `thread` may use.
+  int64_t replicas = 1;
+};
+
+// ---- What each thread does for itself --------------------------------------------------------------
+
+struct Let {
+  Expr var;
+  Expr value;
+};
+/// Declares a buffer that is neither global nor a view. Its contents are unspecified.
+struct Alloc {
+  Buffer buffer;
+};
+struct Store {
+  Buffer buffer;
+  Exprs indices;  ///< Index-typed, as every index is.
+  Expr value;     ///< Of the buffer's type.
+};
+struct Evaluate {
+  Expr value;
+};
+struct If {
+  Expr condition;
+  Block then;
+  Block otherwise;
+};
+/// `var` takes 0, 1, ... below `extent`, in order; the front end turns starts and steps into arithmetic.
+struct For {
+  enum class Kind : uint8_t {
+    Serial,
+    Unrolled,
+    Vectorized,  ///< Iterations are independent.
+    Pipelined,   ///< Means the same as `Serial`.
+  };
+  Expr var;
+  Expr extent;  ///< Pure, of `var`'s type; may be zero or less.
+  Block body;
+  Kind kind = Kind::Serial;
+  int factor = 0;  ///< Pipeline stages, or how far to unroll (0: fully).
+};
+struct While {
+  Expr condition;
+  Block body;
+};
+/// `Break` and `Continue` never leave a `Parallel`'s body; `Return` ends the thread.
+struct Jump {
+  enum class Kind : uint8_t { Break, Continue, Return };
+  Kind kind;
+};
+struct Assert {
+  Expr condition;
+  std::string message;
+};
+/// A pure condition that holds for the rest of the block.
+struct Assume {
+  Expr condition;
+};
+/// Waits for the block's threads, or with an `id` for `threads` of them, or for the whole grid.
+struct Barrier {
+  Expr id;
+  Expr threads;
+  bool whole_grid = false;
+};
+
+// ---- What the threads do together ------------------------------------------------------------------
+// Each of these runs once for all the threads that reach it, and is complete when it ends.
+// None occurs inside a `Parallel`. Where every operand is local, each thread runs it for itself.
+
+/// Independent iterations, each run once by some thread. Directly nested loops are merged into one.
+struct Parallel {
+  Exprs vars;
+  Exprs extents;  ///< Pure.
+  Block body;
+  std::shared_ptr<const LayoutMap> layout;  ///< The user's choice, if any.
+  int vector_width = 0;                     ///< The user's hint, if any.
+};
+/// Both sides have the same squeezed extents. Values are converted to the destination's type. In any
+/// scope, elements outside the source arrive as its safe value and those outside the destination are skipped.
+struct Copy {
+  Region source;
+  Region destination;
+  int vector_width = 0;
+};
+/// Elements outside the buffer are skipped.
+struct Fill {
+  Region destination;
+  Expr value;  ///< Of the buffer's type, and pure.
+};
+/// `c = (clear ? 0 : c) + a * b`, accumulated in at least `c`'s type. Each region has rank 2 or more,
+/// constant extents, and extent 1 on all but its last two axes. Operands are shared, fragment or local.
+struct Gemm {
+  enum class Policy : uint8_t { Square, FullRow, FullCol };
+  Region a;
+  Region b;
+  Region c;
+  bool transpose_a = false;  ///< `a` is stored K by M.
+  bool transpose_b = false;  ///< `b` is stored N by K.
+  Policy policy = Policy::Square;
+  Expr clear;  ///< A pure bool.
+
+  [[nodiscard]] int64_t m() const;
+  [[nodiscard]] int64_t n() const;
+  [[nodiscard]] int64_t k() const;
+};
+/// Combines `source` along `axis`, in the destination's type. The destination's squeezed extents are
+/// the source's without that axis. Extents are constant and neither side is global.
+struct Reduce {
+  Region source;
+  Region destination;
+  int axis = 0;
+  Combiner combiner = Combiner::Sum;
+  bool absolute = false;  ///< Combines absolute values.
+  bool clear = true;      ///< Otherwise the old contents are combined in too, once.
+};
+/// An inclusive scan along `axis`, in the destination's type. Both sides have the same rank and constant
+/// extents, neither is global, and they may be the same region.
+struct Scan {
+  Region source;
+  Region destination;
+  int axis = 0;
+  Combiner combiner = Combiner::Sum;
+  bool reverse = false;
+};
+/// Inside a `Parallel` only: one contribution to an element of a reducer.
+struct Accumulate {
+  Buffer reducer;
+  Exprs indices;
+  Expr value;
+  Combiner combiner = Combiner::Sum;
+};
+/// Writes the combined contributions to a fragment or shared buffer of the same shape and type.
+struct FinishReducer {
+  Buffer reducer;
+  Buffer destination;
+  Combiner combiner = Combiner::Sum;
+};
+/// Made by back ends: the per-thread code of one of the above, which needs no barrier that it lacks.
+struct Lowered {
+  Block body;
+};
+
+struct StmtNode {
+  std::variant<Let, Alloc, Store, Evaluate, If, For, While, Jump, Assert, Assume, Barrier, Parallel, Copy,
+               Fill, Gemm, Reduce, Scan, Accumulate, FinishReducer, Lowered>
+      kind;
+  Span span;
+};
+
+template <class Kind>
+Stmt::Stmt(Kind kind, Span span) : node_(std::make_shared<const StmtNode>(StmtNode{std::move(kind), span})) {}
+
+template <class Kind>
+const Kind* Stmt::as() const {
+  return std::get_if<Kind>(&node_->kind);
+}
+
+/// `Parallel`, `Copy`, `Fill`, `Gemm`, `Reduce`, `Scan` or `FinishReducer`.
+[[nodiscard]] bool is_tile_operation(const Stmt& stmt);
+
+inline void append(Block& block, const Block& more) { block.insert(block.end(), more.begin(), more.end()); }
+
+}  // namespace tl::ir

@@ -1,0 +1,13 @@
+#include "target/target.h"
+
+namespace tl::target {
+
+CudaLimits cuda_limits(int sm) {
+  // From the table of compute capabilities in NVIDIA's CUDA C++ Programming Guide.
+  constexpr int64_t kKiB = 1024;
+  if (sm == 80 || sm == 87) return {163 * kKiB};
+  if (sm >= 90 && sm < 120) return {227 * kKiB};
+  return {99 * kKiB};
+}
+
+}  // namespace tl::target

@@ -1,0 +1,25 @@
+#pragma once
+#include <cstdint>
+#include <string>
+
+namespace tl::target {
+
+/// The vector instructions that CPU code may use. Each level includes those before it.
+enum class CpuLevel : uint8_t { Portable, Avx2, Avx512, Avx512Bf16 };
+
+struct Target {
+  enum class Kind : uint8_t { Cpu, Cuda };
+  Kind kind = Kind::Cpu;
+  CpuLevel cpu_level = CpuLevel::Portable;
+  int sm = 80;  ///< Compute capability: 80 for sm_80, 90 for sm_90 and sm_90a.
+};
+
+/// What one block can have on an NVIDIA chip.
+struct CudaLimits {
+  int64_t shared_bytes;
+  int threads = 1024;
+  int named_barriers = 16;
+};
+[[nodiscard]] CudaLimits cuda_limits(int sm);
+
+}  // namespace tl::target
