@@ -20,7 +20,10 @@ include(cmake/Layers.cmake)
 # Lowest layer first. docs/architecture.md says what each one is for.
 tl_layer(support)
 tl_layer(ir USES support)
+tl_layer(arith USES ir)
 tl_layer(target USES support)
+tl_layer(analysis USES arith)
+tl_layer(passes USES analysis)
 
 if(TILEWRIGHT_PYTHON)
   add_subdirectory(src/bindings)

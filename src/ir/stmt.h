@@ -117,7 +117,7 @@ struct Barrier {
 
 // ---- What the threads do together ------------------------------------------------------------------
 // Each of these runs once for all the threads that reach it, and is complete when it ends.
-// None occurs inside a `Parallel`. Where every operand is local, each thread runs it for itself.
+// None occurs inside a `Parallel`. Where any operand is local, each thread runs it for itself.
 
 /// Independent iterations, each run once by some thread. Directly nested loops are merged into one.
 struct Parallel {
@@ -190,6 +190,7 @@ struct FinishReducer {
 /// Made by back ends: the per-thread code of one of the above, which needs no barrier that it lacks.
 struct Lowered {
   Block body;
+  bool prefetch = false;  ///< Its stores may land late; whoever made it has placed the wait and the barrier.
 };
 
 struct StmtNode {

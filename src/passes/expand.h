@@ -1,0 +1,26 @@
+#pragma once
+#include "arith/analyzer.h"
+#include "ir/function.h"
+
+namespace tl::passes {
+
+/// A copy or fill as the parallel loop that means the same.
+///
+///   copy(A[r :+ 64, c :+ 32], tile)   =>   for i, j in parallel(64, 32): tile[i, j] = A[r + i, c + j]
+///
+/// Global accesses guard themselves; the others get a guard where the region may overhang.
+/// A copy whose sides overlap must be split first, by `separate_overlapping_copies`.
+[[nodiscard]] ir::Parallel as_parallel(const ir::Copy& copy, const ir::Kernel& kernel,
+                                       const arith::Analyzer& known, Span span);
+[[nodiscard]] ir::Parallel as_parallel(const ir::Fill& fill, const arith::Analyzer& known, Span span);
+
+/// Sends a copy within one buffer through a temporary, unless its sides provably do not meet.
+[[nodiscard]] ir::Block separate_overlapping_copies(const ir::Block& block, const arith::Analyzer& known);
+
+/// The loop as nested serial loops, for one thread to run alone.
+[[nodiscard]] ir::Block as_serial(const ir::Parallel& loop, Span span);
+
+/// Fresh loop variables `i`, `j`, `k`, ... for a box with these extents.
+[[nodiscard]] ir::Exprs loop_vars(const ir::Exprs& extents);
+
+}  // namespace tl::passes

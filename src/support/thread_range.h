@@ -1,0 +1,16 @@
+#pragma once
+
+namespace tl {
+
+/// Consecutive threads of a block, by their linear number.
+struct ThreadRange {
+  int first = 0;
+  int count = 0;
+
+  bool operator==(const ThreadRange&) const = default;
+  [[nodiscard]] int end() const { return first + count; }
+  [[nodiscard]] bool contains(ThreadRange other) const { return first <= other.first && other.end() <= end(); }
+  [[nodiscard]] bool is_whole_warps() const { return first % 32 == 0 && count % 32 == 0; }
+};
+
+}  // namespace tl
