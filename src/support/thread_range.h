@@ -9,7 +9,9 @@ struct ThreadRange {
 
   bool operator==(const ThreadRange&) const = default;
   [[nodiscard]] int end() const { return first + count; }
-  [[nodiscard]] bool contains(ThreadRange other) const { return first <= other.first && other.end() <= end(); }
+  [[nodiscard]] bool contains(ThreadRange other) const {
+    return first <= other.first && other.end() <= end();
+  }
   [[nodiscard]] bool is_whole_warps() const { return first % 32 == 0 && count % 32 == 0; }
 };
 
