@@ -25,6 +25,7 @@ tl_layer(layout USES arith)
 tl_layer(target USES support)
 tl_layer(analysis USES arith)
 tl_layer(passes USES analysis)
+tl_layer(sim USES support)
 
 if(TILEWRIGHT_PYTHON)
   add_subdirectory(src/bindings)

@@ -1,0 +1,10 @@
+"""Runs GPU code without a GPU, and finds races, stray accesses and deadlocks in it.
+
+Set `TILELANG_SIMULATE=1` to run kernels compiled for CUDA here, or give `run_ptx` anyone's PTX.
+"""
+
+from tilelang.simulator._counters import Counters, Counts, count
+from tilelang.simulator._fault import Fault, MalformedPtx
+from tilelang.simulator._module import run_ptx
+
+__all__ = ["Counters", "Counts", "Fault", "MalformedPtx", "count", "run_ptx"]

@@ -1,0 +1,124 @@
+"""Loading and launching PTX."""
+
+import operator
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any, NamedTuple, SupportsIndex
+
+import numpy as np
+
+from tilelang import _core
+from tilelang.simulator._counters import Counters, Counts, publish
+
+Extents = SupportsIndex | Sequence[SupportsIndex]
+
+
+class Array(NamedTuple):
+    """Host memory that a kernel gets a pointer to. The caller keeps it alive."""
+
+    name: str
+    address: int
+    element_bytes: int
+    shape: Sequence[int]
+    byte_strides: Sequence[int]
+    writable: bool = True
+
+    @staticmethod
+    def of(name: str, array: np.ndarray[Any, Any]) -> "Array":
+        return Array(name, array.ctypes.data, array.itemsize, array.shape, array.strides, array.flags.writeable)
+
+
+class SharedBuffer(NamedTuple):
+    """A name for part of dynamic shared memory while the kernel is between two source lines."""
+
+    name: str
+    offset: int
+    bytes: int
+    element_bytes: int
+    shape: Sequence[int]
+    first_line: int = 0
+    last_line: int = 0
+
+
+class Module:
+    """PTX that is parsed once and launched many times."""
+
+    def __init__(self, ptx: str | bytes) -> None:
+        self._native = _core.PtxModule(ptx.encode() if isinstance(ptx, str) else ptx)
+
+    def launch(
+        self,
+        kernel: str,
+        *,
+        grid: Extents,
+        block: Extents,
+        arguments: Sequence[Array | bytes],
+        shared_bytes: int = 0,
+        shared_buffers: Sequence[SharedBuffer] = (),
+        workers: int | None = None,
+    ) -> Counters:
+        """Runs a kernel to its end. An argument that is `bytes` goes by value.
+
+        A cooperative launch needs nothing more: blocks that wait for each other are run together.
+        """
+        rows = self._native.run(
+            kernel,
+            _three("grid", grid),
+            _three("block", block),
+            operator.index(shared_bytes),
+            list(arguments),
+            list(shared_buffers),
+            workers or _cores(),
+            sys.stdout.write,
+        )
+        counters = Counters({(file, line): Counts(*counts) for file, line, *counts in rows})
+        publish(counters)
+        return counters
+
+
+def run_ptx(
+    ptx: str | bytes,
+    kernel_name: str,
+    *,
+    grid: Extents = 1,
+    block: Extents = 1,
+    args: Sequence[object] = (),
+    shared_bytes: int = 0,
+) -> Counters:
+    """Runs a kernel of any PTX module with every check on, and returns its counters.
+
+    In `args`, a NumPy array is a pointer to its memory, a NumPy scalar or `bytes` goes by value,
+    and `None` is a null pointer. `shared_bytes` is the size of dynamic shared memory.
+    Raises `Fault` if the kernel does something wrong.
+    """
+    arguments = [_argument(f"args[{index}]", value) for index, value in enumerate(args)]
+    return Module(ptx).launch(kernel_name, grid=grid, block=block, arguments=arguments, shared_bytes=shared_bytes)
+
+
+def _argument(name: str, value: object) -> Array | bytes:
+    if value is None:
+        return bytes(8)
+    if isinstance(value, bytes):
+        return bytes(value)
+    if not isinstance(value, np.ndarray | np.generic):
+        raise TypeError(
+            f"{name} is of type {type(value).__name__}; "
+            "pass a NumPy array, a NumPy scalar such as np.int32(5), bytes or None"
+        )
+    if value.dtype.hasobject or not value.dtype.isnative:
+        raise TypeError(f"{name} has the dtype {value.dtype}, which a GPU cannot read")
+    return Array.of(name, value) if isinstance(value, np.ndarray) else np.asarray(value).tobytes()
+
+
+def _three(name: str, extents: Extents) -> tuple[int, ...]:
+    sizes = [operator.index(size) for size in (extents if isinstance(extents, Sequence) else [extents])]
+    if not 1 <= len(sizes) <= 3 or not all(0 <= size < 2**32 for size in sizes):
+        raise ValueError(f"{name} must be one to three sizes, not {extents}")
+    return (*sizes, 1, 1)[:3]
+
+
+def _cores() -> int:
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1

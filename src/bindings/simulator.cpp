@@ -1,0 +1,108 @@
+#include "sim/ptx/simulator.h"
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <bit>
+
+namespace nb = nanobind;
+namespace ptx = tl::sim::ptx;
+
+namespace {
+
+/// Text from a kernel or its PTX need not be UTF-8.
+nb::object decoded(std::string_view text) {
+  return nb::bytes(text.data(), text.size()).attr("decode")("utf-8", "replace");
+}
+
+template <class Value>
+Value field(nb::handle object, const char* name) {
+  return nb::cast<Value>(object.attr(name));
+}
+
+ptx::Argument argument(nb::handle value) {
+  if (nb::isinstance<nb::bytes>(value)) {
+    const auto bytes = nb::borrow<nb::bytes>(value);
+    const auto* first = static_cast<const std::byte*>(bytes.data());
+    return std::vector(first, first + bytes.size());
+  }
+  return ptx::Array{field<std::string>(value, "name"),
+                    std::bit_cast<std::byte*>(field<uintptr_t>(value, "address")),
+                    field<int64_t>(value, "element_bytes"),
+                    field<std::vector<int64_t>>(value, "shape"),
+                    field<std::vector<int64_t>>(value, "byte_strides"),
+                    field<bool>(value, "writable")};
+}
+
+ptx::SharedBuffer shared_buffer(nb::handle value) {
+  return {field<std::string>(value, "name"),
+          field<int64_t>(value, "offset"),
+          field<int64_t>(value, "bytes"),
+          field<int64_t>(value, "element_bytes"),
+          field<std::vector<int64_t>>(value, "shape"),
+          field<int>(value, "first_line"),
+          field<int>(value, "last_line")};
+}
+
+using Extents = std::array<uint32_t, 3>;
+
+nb::list run(ptx::Module& module, const std::string& kernel, Extents grid, Extents block,
+             int64_t shared_bytes, const nb::list& arguments, const nb::list& shared_buffers, int workers,
+             nb::handle print) {
+  ptx::Launch launch{.grid = {grid[0], grid[1], grid[2]},
+                     .block = {block[0], block[1], block[2]},
+                     .shared_bytes = shared_bytes,
+                     .workers = workers};
+  for (const nb::handle value : arguments) launch.arguments.push_back(argument(value));
+  for (const nb::handle value : shared_buffers) launch.shared_buffers.push_back(shared_buffer(value));
+
+  const ptx::Host host{
+      .print =
+          [&](std::string_view text) {
+            const nb::gil_scoped_acquire python;
+            print(decoded(text));
+          },
+      .poll =
+          [] {
+            const nb::gil_scoped_acquire python;
+            if (PyErr_CheckSignals() != 0) throw nb::python_error();
+          },
+  };
+  const std::vector<ptx::LineCounts> lines = [&] {
+    const nb::gil_scoped_release others_may_run;
+    return module.run(kernel, launch, host);
+  }();
+
+  nb::list rows;
+  for (const auto& [file, line, counts] : lines) {
+    rows.append(nb::make_tuple(decoded(file), line, counts.shared_requests, counts.bank_conflicts,
+                               counts.global_sectors, counts.global_bytes, counts.tensor_core_ops));
+  }
+  return rows;
+}
+
+void translate_fault(const std::exception_ptr& thrown, void*) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const ptx::Fault& fault) {
+    nb::list notes;
+    for (const auto& [text, file, line] : fault.notes)
+      notes.append(nb::make_tuple(decoded(text), decoded(file), line));
+    const nb::object error =
+        nb::module_::import_("tilelang.simulator._fault")
+            .attr("describe")(to_string(fault.kind), decoded(fault.message), notes, decoded(fault.hint));
+    PyErr_SetObject(error.type().ptr(), error.ptr());
+  }
+}
+
+}  // namespace
+
+void bind_simulator(nb::module_& module) {
+  nb::register_exception_translator(translate_fault);
+  nb::class_<ptx::Module>(module, "PtxModule")
+      .def("__init__", [](ptx::Module* self,
+                          const nb::bytes& text) { new (self) ptx::Module({text.c_str(), text.size()}); })
+      .def("run", run);
+}

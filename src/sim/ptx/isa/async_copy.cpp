@@ -1,0 +1,116 @@
+#include "sim/ptx/isa/families.h"
+#include "sim/ptx/isa/memory.h"
+#include "sim/ptx/machine/report.h"
+
+// The bytes move when the copy is issued, but the write stays "in flight", and races with every
+// other access, until the thread has waited for it. So no program can see the difference.
+namespace tl::sim::ptx::isa {
+namespace {
+
+struct Copy {
+  int64_t to_offset, from_offset;
+  uint32_t bytes;
+  bool by_predicate;  ///< The third input says whether to skip the source, not how much of it to take.
+};
+
+struct CopiesInFlight : Extension {
+  struct Entry {
+    const Instruction* instruction;
+    Access destination;  ///< Its lanes are those that have not waited yet.
+    std::array<uint32_t, kWarpSize> groups;
+  };
+  std::vector<Entry> entries;
+  std::array<uint32_t, kWarpSize> committed{};  ///< Each lane's number of groups so far.
+};
+
+void issue(Warp& warp, const Instruction& instruction, Lanes lanes) {
+  const auto copy = instruction.options<Copy>();
+  Register sizes;
+  for (const int lane : each(lanes)) {
+    const uint64_t given = warp[instruction.in[2]][lane];
+    sizes[lane] = copy.by_predicate ? ((given & 1) != 0 ? 0 : copy.bytes) : static_cast<uint32_t>(given);
+    if (sizes[lane] > copy.bytes) {
+      report::raise(Fault::Kind::OutOfBounds, warp, instruction, lane,
+                    concat("an asynchronous copy of ", copy.bytes, " bytes is told to read ", sizes[lane]));
+    }
+  }
+  Access source(warp, lanes, instruction.in[1], copy.from_offset, Space::Global, copy.bytes);
+  source.partial = &sizes;
+  Payload payload;
+  payload.data = {};
+  load(warp, instruction, source, payload);
+
+  Access destination(warp, lanes, instruction.in[0], copy.to_offset, Space::Shared, copy.bytes);
+  destination.asynchronous = true;
+  store(warp, instruction, destination, payload);
+  auto& copies = warp.extensions.get<CopiesInFlight>();
+  copies.entries.push_back({&instruction, destination, copies.committed});
+}
+
+void commit(Warp& warp, const Instruction&, Lanes lanes) {
+  auto& copies = warp.extensions.get<CopiesInFlight>();
+  for (const int lane : each(lanes)) ++copies.committed[lane];
+}
+
+/// Waits until no more than the given number of the newest groups are in flight.
+void wait(Warp& warp, const Instruction& instruction, Lanes lanes) {
+  const auto newest = instruction.options<uint64_t>();
+  auto& copies = warp.extensions.get<CopiesInFlight>();
+  for (CopiesInFlight::Entry& entry : copies.entries) {
+    Lanes done = 0;
+    for (const int lane : each(lanes & entry.destination.lanes)) {
+      if (copies.committed[lane] - entry.groups[lane] > newest) done |= lane_bit(lane);
+    }
+    complete(warp, *entry.instruction, entry.destination, done);
+    entry.destination.lanes &= ~done;
+  }
+  std::erase_if(copies.entries,
+                [](const CopiesInFlight::Entry& entry) { return entry.destination.lanes == 0; });
+}
+
+void decode_copy(Decoder& d) {
+  d.require_one({"shared", "shared::cta"});
+  d.require_one({"global"});
+  const bool has_policy = d.take("L2::cache_hint");
+  d.ignore({"L2::"});
+  Copy copy{d.address(Space::Shared).offset, d.address(Space::Global).offset};
+  const uint64_t bytes = d.immediate();
+  if (bytes != 4 && bytes != 8 && bytes != 16) d.malformed("copies 4, 8 or 16 bytes, not ", bytes);
+  copy.bytes = bytes;
+  if (d.peek(has_policy ? 1 : 0) != nullptr) {
+    copy.by_predicate = d.next_is_predicate();
+    d.decisive_input(kU32);
+  } else {
+    d.instruction.in.push_back(d.symbols.constant(bytes));
+  }
+  if (has_policy) d.skip_operand();
+  d.instruction.set_options(copy);
+  d.instruction.run = issue;
+}
+
+void decode_wait_group(Decoder& d) {
+  d.instruction.set_options(d.immediate());
+  d.instruction.run = wait;
+}
+
+void decode_wait_all(Decoder& d) {
+  d.instruction.set_options<uint64_t>(0);
+  d.instruction.run = [](Warp& warp, const Instruction& instruction, Lanes lanes) {
+    commit(warp, instruction, lanes);
+    wait(warp, instruction, lanes);
+  };
+}
+
+constexpr Opcode kOpcodes[] = {
+    {"cp.async.ca", decode_copy},
+    {"cp.async.cg", decode_copy},
+    {"cp.async.commit_group", [](Decoder& d) { d.instruction.run = commit; }},
+    {"cp.async.wait_group", decode_wait_group},
+    {"cp.async.wait_all", decode_wait_all},
+};
+
+}  // namespace
+
+Family async_copy() { return kOpcodes; }
+
+}  // namespace tl::sim::ptx::isa

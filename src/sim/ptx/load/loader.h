@@ -1,0 +1,19 @@
+#pragma once
+#include "sim/ptx/load/syntax.h"
+#include "sim/ptx/program.h"
+
+namespace tl::sim::ptx {
+
+/// Decodes a kernel. Calls are inlined, so a thread's whole state is its position and registers;
+/// recursion and calls through pointers are unsupported.
+[[nodiscard]] Program load(const syntax::Module& module, const syntax::Function& kernel);
+
+/// Lets values that live within one basic block share slots, which keeps a warp's registers in the
+/// host's cache, and fills `Program::cleared`.
+void share_temporaries(Program& program);
+
+/// Fills `Program::steering`: the registers from which, inside loops, a branch, an address or a
+/// stored value is computed. If they and memory repeat, the kernel will repeat for ever.
+void find_steering_registers(Program& program);
+
+}  // namespace tl::sim::ptx

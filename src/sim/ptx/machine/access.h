@@ -1,0 +1,68 @@
+#pragma once
+#include <functional>
+
+#include "sim/ptx/machine/order.h"
+#include "sim/ptx/machine/warp.h"
+
+/// Every way in which an instruction reaches memory. Each checks bounds, alignment and races, follows
+/// undefined bits, and keeps the counters.
+namespace tl::sim::ptx {
+
+struct Consistency {
+  bool strong = false;  ///< Atomic or volatile.
+  bool acquires = false;
+  bool releases = false;
+  Scope scope = Scope::Device;
+};
+
+/// One access by each of some lanes.
+struct Access {
+  static constexpr uint32_t kMostBytes = 16;
+
+  /// Lane i accesses `warp[base][i] + offset` in `space`. `bytes` is a power of two.
+  Access(Warp& warp, Lanes lanes, Slot base, int64_t offset, Space space, uint32_t bytes);
+
+  Lanes lanes;
+  uint32_t bytes;
+  Space space;
+  Consistency consistency;
+  /// A store that nobody may rely on before `complete`.
+  bool asynchronous = false;
+  /// If set, lane i loads only this many of the bytes, and the rest are left alone.
+  const Register* partial = nullptr;
+  Register addresses;  ///< Generic.
+};
+
+/// The bytes that each lane loads or stores.
+struct Payload {
+  using Row = std::array<std::byte, Access::kMostBytes>;
+
+  /// Makes `undefined` valid, with nothing marked unless it was valid already.
+  void taint();
+  /// Copies a register to the rows at a byte offset, and back.
+  void take(Warp& warp, Slot slot, Lanes lanes, uint32_t offset, Type type);
+  void give(Warp& warp, Slot slot, Lanes lanes, uint32_t offset, Type type) const;
+
+  alignas(16) std::array<Row, kWarpSize> data;
+  bool tainted = false;
+  std::array<Row, kWarpSize> undefined;
+  std::array<Origin, kWarpSize> origins;
+};
+
+void load(Warp& warp, const Instruction& instruction, const Access& access, Payload& payload);
+void store(Warp& warp, const Instruction& instruction, const Access& access, const Payload& payload);
+
+/// An atomic read-modify-write; `payload` comes in with the operands and leaves with the old values.
+struct Update {
+  /// Turns the old bytes in `value` into the new ones.
+  std::function<void(int lane, const Payload::Row& operand, bool is_global, Payload::Row& value)> apply;
+  bool ignores_old_value = false;
+  bool is_reduction = false;  ///< Its read takes no part in synchronisation.
+};
+void update(Warp& warp, const Instruction& instruction, const Access& access, const Update& change,
+            Payload& payload);
+
+/// These lanes have waited for an asynchronous store to shared memory.
+void complete(Warp& warp, const Instruction& issued_by, const Access& access, Lanes lanes);
+
+}  // namespace tl::sim::ptx

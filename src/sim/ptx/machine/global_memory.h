@@ -1,0 +1,60 @@
+#pragma once
+#include "sim/ptx/machine/history.h"
+
+namespace tl::sim::ptx {
+
+/// An array as the kernel sees it.
+class Buffer {
+ public:
+  Buffer() = default;
+  explicit Buffer(Array array);
+
+  /// Whether every byte of the range, counted from the first element, belongs to an element.
+  [[nodiscard]] bool contains(int64_t offset, int64_t bytes) const {
+    return offset >= low_ && offset <= high_ - bytes && (!has_gaps_ || avoids_gaps(offset, bytes));
+  }
+  /// `A[3, 4]`. Out of range, the index that grows slowest takes the excess.
+  [[nodiscard]] std::string element(int64_t offset) const;
+
+  Array array;
+  uint64_t address = 0;  ///< Of the first element.
+  /// Null if nothing can write to the memory. Overlapping buffers share pages.
+  Page* pages = nullptr;
+  int64_t offset_in_pages = 0;
+
+ private:
+  friend class GlobalMemory;
+  [[nodiscard]] bool avoids_gaps(int64_t offset, int64_t bytes) const;
+
+  int64_t low_ = 0, high_ = 0;
+  std::vector<int> axes_;  ///< Those that move in memory, longest stride first.
+  bool has_gaps_ = false;
+};
+
+/// A contiguous array over `data`, for naming and bounds.
+[[nodiscard]] Array dense_array(std::string name, std::byte* data, int64_t element_bytes,
+                                std::vector<int64_t> shape);
+
+/// The arguments, parameters and module variables of one launch, each in its own window.
+class GlobalMemory {
+ public:
+  /// Throws `std::invalid_argument` if the arguments do not match the kernel's parameters.
+  GlobalMemory(const Program& program, const Launch& launch, std::vector<ModuleVariable>& variables);
+  GlobalMemory(const GlobalMemory&) = delete;
+
+  /// The buffer whose window holds the address, or null.
+  [[nodiscard]] const Buffer* find(uint64_t address) const {
+    const uint64_t index = window::of(address) - window::kParameters;
+    return index < buffers_.size() ? &buffers_[index] : nullptr;
+  }
+
+ private:
+  size_t add(const Array& array);
+  void place_buffers();
+
+  std::vector<std::byte> parameters_;
+  std::vector<Buffer> buffers_;
+  std::vector<std::unique_ptr<Page[]>> pages_;
+};
+
+}  // namespace tl::sim::ptx

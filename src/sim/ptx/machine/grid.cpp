@@ -1,0 +1,162 @@
+#include "sim/ptx/machine/grid.h"
+
+#include <cfenv>
+#include <condition_variable>
+#include <thread>
+#include <utility>
+
+namespace tl::sim::ptx {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// How many blocks the largest GPU that we know of can hold, registers aside.
+uint64_t most_resident_blocks(const Device& device) {
+  constexpr uint64_t kMultiprocessors = 192, kBlocksEach = 32, kThreadsEach = 2048,
+                     kSharedBytesEach = 228 << 10;
+  const uint64_t by_shared = kSharedBytesEach / std::max<uint64_t>(device.launch.shared_bytes, 1);
+  return kMultiprocessors * std::min({kBlocksEach, kThreadsEach / device.launch.block.count(), by_shared});
+}
+
+class Grid {
+ public:
+  explicit Grid(Device& device)
+      : device_(device),
+        blocks_(device.launch.grid.count()),
+        capacity_(most_resident_blocks(device)),
+        ledgers_(std::clamp<uint64_t>(device.launch.workers, 1, blocks_)),
+        idle_at_(ledgers_.size(), kBusy) {}
+
+  std::vector<Counts> run(const Host& host) {
+    std::vector<std::thread> workers;
+    guarded([&] {
+      for (size_t worker = 0; worker < ledgers_.size(); ++worker) {
+        workers.emplace_back([this, worker] {
+          guarded([&] { work(worker); });
+          const std::lock_guard lock(mutex_);
+          idle_at_[worker] = kGone;
+          changed_.notify_all();
+        });
+      }
+      while (!wait_for_workers()) {
+        pass_on_output(host);
+        host.poll();
+      }
+    });
+    for (std::thread& worker : workers) worker.join();
+    pass_on_output(host);
+    if (failure_) std::rethrow_exception(failure_);
+
+    std::vector<Counts> total(device_.program.code.size());
+    for (const Ledger& ledger : ledgers_) {
+      for (size_t pc = 0; pc < total.size(); ++pc) total[pc] += ledger.counts[pc];
+    }
+    return total;
+  }
+
+ private:
+  static constexpr uint64_t kBusy = ~uint64_t{0}, kGone = kBusy - 1;
+
+  struct Resident {
+    std::unique_ptr<Block> block;
+    Block::Status status = Block::Status::Working;
+  };
+
+  /// The first exception stops the launch.
+  template <class Body>
+  void guarded(const Body& body) {
+    try {
+      body();
+    } catch (...) {
+      const std::lock_guard lock(mutex_);
+      if (!failure_) failure_ = std::current_exception();
+      device_.stopping = true;
+    }
+  }
+
+  bool wait_for_workers() {
+    std::unique_lock lock(mutex_);
+    return changed_.wait_for(lock, 50ms,
+                             [&] { return std::ranges::count(idle_at_, kGone) == std::ssize(idle_at_); });
+  }
+
+  void pass_on_output(const Host& host) {
+    std::unique_lock lock(device_.output_mutex);
+    const std::string text = std::exchange(device_.output, {});
+    lock.unlock();
+    if (!text.empty()) host.print(text);
+  }
+
+  void work(size_t worker) {
+    std::fesetenv(FE_DFL_ENV);  // Libraries in the process may have switched subnormals off.
+    ledgers_[worker].counts.resize(device_.program.code.size());
+    std::vector<Resident> residents;
+    std::unique_ptr<Block> spare;
+    while (!device_.stopping) {
+      const uint64_t version = device_.version;
+      bool working = false, stalled = true;
+      for (Resident& resident : residents) {
+        const auto is_stalled = [&] {
+          return resident.status == Block::Status::Stalled && resident.block->stalled_version() == version;
+        };
+        if (!is_stalled()) resident.status = resident.block->run();
+        working |= resident.status == Block::Status::Working;
+        stalled &= is_stalled();
+        if (resident.status == Block::Status::Finished) spare = std::move(resident.block);
+      }
+      const size_t finished =
+          std::erase_if(residents, [](const Resident& resident) { return !resident.block; });
+      if (working && finished == 0) continue;
+
+      std::unique_lock lock(mutex_);
+      resident_ -= finished;
+      if (!working && started_ < blocks_ && resident_ < capacity_) {
+        ++resident_;
+        const uint64_t index = started_++;
+        lock.unlock();
+        if (!spare) spare = std::make_unique<Block>(device_, ledgers_[worker]);
+        spare->start(index);
+        residents.push_back({std::exchange(spare, nullptr)});
+      } else if (residents.empty()) {
+        return;
+      } else if (stalled) {
+        sleep_until_memory_changes(lock, worker, version, *residents[0].block);
+      }
+    }
+  }
+
+  void sleep_until_memory_changes(std::unique_lock<std::mutex>& lock, size_t worker, uint64_t version,
+                                  Block& block) {
+    idle_at_[worker] = version;
+    while (device_.version == version && !device_.stopping &&
+           (started_ == blocks_ || resident_ == capacity_)) {
+      if (std::ranges::all_of(idle_at_, [&](uint64_t idle) { return idle == version || idle == kGone; })) {
+        throw block.deadlock("every block in flight waits for global memory to change",
+                             started_ == blocks_
+                                 ? ""
+                                 : concat("a GPU holds at most ", capacity_, " of these ", blocks_,
+                                          " blocks at once; the rest start only when one ends"));
+      }
+      changed_.wait_for(lock, 100us);
+    }
+    idle_at_[worker] = kBusy;
+  }
+
+  Device& device_;
+  const uint64_t blocks_;
+  const uint64_t capacity_;
+  std::vector<Ledger> ledgers_;
+
+  std::mutex mutex_;  // Guards all that follows.
+  std::condition_variable changed_;
+  std::vector<uint64_t> idle_at_;  // For each worker, the version of memory at which all its blocks stalled.
+  uint64_t started_ = 0;
+  uint64_t resident_ = 0;
+  std::exception_ptr failure_;
+};
+
+}  // namespace
+
+std::vector<Counts> run_grid(Device& device, const Host& host) { return Grid(device).run(host); }
+
+}  // namespace tl::sim::ptx

@@ -1,0 +1,158 @@
+#pragma once
+#include <deque>
+#include <memory>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "sim/ptx/program.h"
+
+/// The happens-before relation.
+///
+/// Each block has a clock that ticks when its threads synchronise, and each access is stamped with
+/// its warp's time. "Up to T" means the accesses stamped before T. What a thread knows to be behind
+/// it comes in four layers, cheapest first:
+///
+///   whole-block barriers   one time for the block
+///   named barriers         a time for each pair of warps
+///   partial warp barriers  a time for each pair of lanes
+///   release and acquire    a graph of facts, which may be about other blocks
+namespace tl::sim::ptx {
+
+/// Who made an access, when and how. Lanes of one warp that did the same share a touch.
+struct Touch {
+  static constexpr uint32_t kWrite = 1;
+  static constexpr uint32_t kStrong = 2;      ///< Atomic or volatile.
+  static constexpr uint32_t kBlockScope = 4;  ///< Strong only towards its own block.
+  static constexpr uint32_t kInFlight = 8;    ///< Asynchronous, and not yet waited for.
+  static constexpr uint32_t kOldValue = 16;   ///< A read of a value that has since been replaced.
+  static constexpr uint32_t kCrowded = 32;    ///< Stands also for other blocks' writes of the same value.
+
+  Lanes lanes;
+  uint32_t pc : Program::kPcBits;
+  uint32_t warp : 5;
+  uint32_t flags : 7;
+  uint32_t block;
+  uint32_t time;
+
+  [[nodiscard]] bool is(uint32_t flag) const { return (flags & flag) != 0; }
+};
+
+/// "These threads' accesses up to `time` are behind me, and so is whatever my parents say."
+/// Facts never change, so blocks on different host threads share them freely.
+struct Fact {
+  static constexpr uint32_t kEveryWarp = 32;
+
+  std::array<const Fact*, 2> parents{};
+  uint32_t block = 0;
+  uint32_t warp = 0;
+  Lanes lanes = 0;
+  uint32_t time = 0;
+};
+
+/// A growing graph of facts. It is indexed only as far as questions need, so acquiring costs the
+/// same however much was released.
+class Knowledge {
+ public:
+  /// The lanes of `touch` among `lanes` that are not known to be behind.
+  Lanes unknown(const Touch& touch, Lanes lanes);
+
+  const Fact* root = nullptr;
+
+ private:
+  struct Index {
+    std::unordered_set<const Fact*> seen;
+    std::deque<const Fact*> unread;
+    std::unordered_map<uint32_t, std::vector<const Fact*>> by_block;
+  };
+  std::unique_ptr<Index> index_;
+};
+
+/// What was released at one address.
+struct Signal {
+  const Fact* device = nullptr;
+  const Fact* block_only = nullptr;
+  uint32_t block = 0;  ///< That released `block_only`.
+};
+
+enum class Scope : uint8_t { Block, Device };
+
+class Order {
+ public:
+  /// What the warps that have arrived at a barrier know.
+  struct Meeting {
+    std::array<uint32_t, 32> up_to{};
+    const Fact* facts = nullptr;
+  };
+
+  Order(int warps, std::deque<Fact>& arena) : warps_(warps), arena_(arena) {}
+  void start(uint32_t block);
+
+  [[nodiscard]] Touch touch(int warp, uint32_t pc, uint32_t flags) const {
+    return {0,     pc,     static_cast<uint32_t>(warp),
+            flags, block_, (flags & Touch::kInFlight) != 0 ? 0 : warps_[warp].time};
+  }
+
+  /// Whether a whole-block barrier has passed since.
+  [[nodiscard]] bool settled(const Touch& touch) const {
+    return finished_here(touch) && touch.time < settled_;
+  }
+  /// Whether barriers alone put the touch behind every lane of the warp.
+  [[nodiscard]] bool behind_warp(const Touch& touch, int warp) const {
+    return finished_here(touch) && (touch.time < settled_ || touch.time < warps_[warp].up_to[touch.warp]);
+  }
+  /// The lanes of `touch` that do not happen before what this thread does next.
+  Lanes concurrent(const Touch& touch, int warp, int lane);
+
+  void synchronise_block();
+  /// `whole` if the warp has no other live lane.
+  void synchronise_lanes(int warp, Lanes lanes, bool whole);
+  void arrive(int warp, Meeting& meeting);
+  void depart(int warp, const Meeting& meeting);
+
+  void fence(int warp, Lanes lanes, Scope scope, bool acquires, bool releases);
+  /// A strong read; one that does not acquire leaves that to a later fence.
+  void observe(int warp, int lane, const Signal& signal, Scope scope, bool acquires);
+  /// A strong write; one that does not release passes on the thread's last fence.
+  void publish(int warp, int lane, Signal& signal, Scope scope, bool releases);
+  [[nodiscard]] bool has_fenced(int warp) const { return warps_[warp].fenced; }
+
+ private:
+  /// What a thread knew at some moment, apart from its own accesses up to `time`.
+  struct Snapshot {
+    const Fact* facts = nullptr;
+    uint32_t time = 0;
+  };
+  struct ThreadClock {
+    std::array<uint32_t, kWarpSize> up_to{};
+    Knowledge acquired;
+    std::array<const Fact*, 2> observed{};  ///< By the scope of the fence that acquires it.
+    std::array<Snapshot, 2> fenced{};       ///< By scope.
+  };
+  struct WarpClock {
+    uint32_t time = 1;
+    bool fenced = false;
+    std::array<uint32_t, 32> up_to{};
+    Knowledge shared;
+    std::vector<ThreadClock> threads;  ///< Empty until lanes know different things.
+  };
+
+  [[nodiscard]] bool finished_here(const Touch& touch) const {
+    return touch.block == block_ && !touch.is(Touch::kInFlight);
+  }
+  ThreadClock& thread(int warp, int lane);
+  uint32_t tick(int warp) { return warps_[warp].time = ++clock_; }
+  const Fact* join(const Fact* a, const Fact* b);
+  const Fact* state(const Fact* parent, uint32_t warp, Lanes lanes, uint32_t time);
+  const Fact* pool(int warp, Lanes lanes);
+  const Fact* known_to_warp(int warp);
+  const Fact* known_to_thread(int warp, int lane, const Fact* known_to_warp);
+
+  std::vector<WarpClock> warps_;
+  std::deque<Fact>& arena_;
+  Knowledge shared_;
+  uint32_t block_ = 0;
+  uint32_t clock_ = 1;
+  uint32_t settled_ = 0;
+};
+
+}  // namespace tl::sim::ptx

@@ -1,0 +1,176 @@
+#include "sim/ptx/machine/report.h"
+
+#include "support/integer.h"
+
+namespace tl::sim::ptx::report {
+namespace {
+
+std::string coordinates(Dim3 extents, uint64_t index) {
+  const Dim3 at = extents.position(index);
+  if (extents.z > 1) return concat("(", at.x, ", ", at.y, ", ", at.z, ")");
+  return extents.y > 1 ? concat("(", at.x, ", ", at.y, ")") : concat(at.x);
+}
+
+std::string shape_of(const Array& array) {
+  return concat("(", join(array.shape, ", "), array.shape.size() == 1 ? ",)" : ")");
+}
+
+/// A named part of shared memory, and where it starts.
+struct SharedPart {
+  Array array;
+  int64_t offset = 0;
+};
+
+/// The part that holds the offset or, failing that, lies nearest to it.
+SharedPart shared_part(const Device& device, int64_t offset, std::initializer_list<uint32_t> pcs) {
+  const Program& program = device.program;
+  SharedPart best{dense_array("shared", nullptr, 1, {device.launch.shared_bytes}),
+                  program.dynamic_shared_offset};
+  // Smaller is better: the distance to the part, then how many of the lines miss it.
+  std::pair<int64_t, int> best_rank{INT64_MAX, 0};
+  const auto rank = [&](int64_t start, int64_t bytes, int misses) {
+    const std::pair<int64_t, int> candidate{
+        std::max({start - offset, offset - (start + bytes - 1), int64_t{0}}), misses};
+    return candidate < best_rank && (best_rank = candidate, true);
+  };
+  if (device.launch.shared_bytes != 0) rank(best.offset, device.launch.shared_bytes, INT32_MAX);
+  for (const Segment& variable : program.shared_variables) {
+    if (!rank(variable.offset, variable.bytes, 0)) continue;
+    best = {dense_array(variable.name, nullptr, variable.element_bytes,
+                        {variable.bytes / variable.element_bytes}),
+            variable.offset};
+  }
+  for (const SharedBuffer& buffer : device.launch.shared_buffers) {
+    int misses = 0;
+    for (const uint32_t pc : pcs) {
+      const int line = program.positions[pc].line;
+      misses = 2 * misses + (line < buffer.first_line || line > buffer.last_line);
+    }
+    const int64_t start = program.dynamic_shared_offset + buffer.offset;
+    if (rank(start, buffer.bytes, misses))
+      best = {dense_array(buffer.name, nullptr, buffer.element_bytes, buffer.shape), start};
+  }
+  return best;
+}
+
+int64_t offset_in_window(uint64_t address) {
+  return static_cast<int64_t>(address - window::base(window::of(address)));
+}
+
+std::string action(const Touch& touch) {
+  if (touch.is(Touch::kInFlight)) return "asynchronous write";
+  return concat(touch.is(Touch::kStrong) ? "atomic or volatile " : "",
+                touch.is(Touch::kWrite) ? "write" : "read");
+}
+
+std::string advice(const Touch& earlier, const Touch& later) {
+  if (earlier.is(Touch::kInFlight))
+    return "the copy was never waited for; other threads need a barrier after the wait";
+  if (earlier.block != later.block) {
+    return earlier.is(Touch::kStrong) && later.is(Touch::kStrong)
+               ? "an atomic with block scope is not atomic towards other blocks"
+               : "blocks run in any order; use atomics, or a release in one and an acquire in the other";
+  }
+  return earlier.warp == later.warp ? "threads of one warp also need a barrier between such accesses"
+                                    : "a barrier between the two is missing";
+}
+
+}  // namespace
+
+std::string threads(const Launch& launch, uint32_t block, std::vector<uint32_t> indices) {
+  std::ranges::sort(indices);
+  std::vector<std::string> ranges;
+  for (size_t first = 0, last = 0; first < indices.size(); first = ++last) {
+    while (last + 1 < indices.size() && indices[last + 1] == indices[last] + 1) ++last;
+    ranges.push_back(coordinates(launch.block, indices[first]));
+    if (last != first) ranges.back() += concat("-", coordinates(launch.block, indices[last]));
+  }
+  constexpr size_t kMostRanges = 6;
+  if (ranges.size() > kMostRanges) {
+    ranges.resize(kMostRanges);
+    ranges.back() = "...";
+  }
+  return concat(indices.size() == 1 ? "thread " : "threads ", join(ranges, ", "), " of block ",
+                coordinates(launch.grid, block));
+}
+
+std::string place(const Block& block, uint64_t address, std::initializer_list<uint32_t> pcs) {
+  if (const Buffer* buffer = block.device.memory.find(address)) {
+    return buffer->element(static_cast<int64_t>(address - buffer->address));
+  }
+  if (window::of(address) == window::kLocal)
+    return concat("byte ", offset_in_window(address), " of local memory");
+  if (window::of(address) != window::kShared) return concat("address ", static_cast<int64_t>(address));
+  const SharedPart part = shared_part(block.device, offset_in_window(address), pcs);
+  return concat(Buffer(part.array).element(offset_in_window(address) - part.offset), " in shared memory");
+}
+
+Fault::Note note(const Program& program, uint32_t pc, const std::string& text) {
+  const Position& position = program.positions[pc];
+  const std::string in_ptx = concat("PTX line ", position.ptx_line, ": ", position.opcode);
+  if (position.file < 0) return {concat(text, " at ", in_ptx)};
+  const std::string& file = program.files[position.file];
+  return {concat(text, " at ", file, ":", position.line, " (", in_ptx, ")"), file, position.line};
+}
+
+void raise(Fault::Kind kind, const Warp& warp, const Instruction& instruction, int lane, std::string message,
+           std::string hint) {
+  const std::string who = threads(warp.block.device.launch, warp.block.index(), {warp.thread(lane)});
+  throw Fault(kind, std::move(message), {note(warp.program, instruction.pc, concat("in ", who))},
+              std::move(hint));
+}
+
+void out_of_bounds(const Warp& warp, const Instruction& instruction, int lane, uint64_t address,
+                   uint32_t bytes, bool writes) {
+  const Device& device = warp.block.device;
+  std::string why = window::of(address) == 0 ? "the pointer is null, or belongs to another state space"
+                                             : "no argument or variable is near it";
+  if (const Buffer* buffer = device.memory.find(address)) {
+    const bool inside = buffer->contains(static_cast<int64_t>(address - buffer->address), bytes);
+    why = concat("`", buffer->array.name, "` ",
+                 inside ? "is read-only" : concat("has shape ", shape_of(buffer->array)));
+  } else if (window::of(address) == window::kLocal) {
+    why = concat("a thread has ", device.program.local_bytes, " bytes");
+  } else if (window::of(address) == window::kShared) {
+    const Array array = shared_part(device, offset_in_window(address), {instruction.pc}).array;
+    why = concat("`", array.name, "` has shape ", shape_of(array), ", and the launch has ",
+                 device.launch.shared_bytes, " bytes of dynamic shared memory");
+  }
+  raise(Fault::Kind::OutOfBounds, warp, instruction, lane,
+        concat(bytes, "-byte ", writes ? "write to " : "read of ",
+               place(warp.block, address, {instruction.pc}), "; ", why));
+}
+
+void race(const Block& block, uint64_t address, const Conflict& conflict) {
+  const auto& [earlier, later] = conflict;
+  const std::string later_place = place(block, address, {later.pc, earlier.pc});
+  const std::string earlier_place = place(block, address, {earlier.pc, later.pc});
+  const auto describe = [&](const Touch& touch, const std::string& detail) {
+    const uint32_t thread = touch.warp * kWarpSize + std::countr_zero(touch.lanes);
+    return note(block.device.program, touch.pc,
+                concat(action(touch), detail, " by ", threads(block.device.launch, touch.block, {thread})));
+  };
+  throw Fault(
+      Fault::Kind::Race, concat("nothing orders two accesses to ", later_place),
+      {describe(earlier, earlier_place == later_place ? "" : concat(" of the same bytes as ", earlier_place)),
+       describe(later, "")},
+      advice(earlier, later));
+}
+
+void undefined_use(const Warp& warp, const Instruction& instruction, int lane, Origin origin,
+                   const std::string& use) {
+  const Block& block = warp.block;
+  const auto who = [&](uint32_t thread) { return threads(block.device.launch, block.index(), {thread}); };
+  const auto pc = static_cast<uint32_t>(origin.pc);
+  const uint64_t memory =
+      window::base(origin.kind == Origin::SharedMemory ? window::kShared : window::kLocal);
+  const std::string source =
+      origin.kind == Origin::AbsentLane
+          ? concat("a shuffle read lane ", uint64_t{origin.place}, ", which took no part,")
+          : concat(place(block, memory + origin.place, {pc}), " was read before it was written,");
+  throw Fault(Fault::Kind::Uninitialised, concat(source, " and the value ", use),
+              {note(warp.program, pc, concat("read by ", who(origin.thread))),
+               note(warp.program, instruction.pc, concat("used by ", who(warp.thread(lane))))});
+}
+
+}  // namespace tl::sim::ptx::report

@@ -1,0 +1,142 @@
+#pragma once
+#include <array>
+#include <cstring>
+#include <string>
+#include <vector>
+
+#include "sim/ptx/simulator.h"
+#include "sim/ptx/types.h"
+
+namespace tl::sim::ptx {
+
+class Warp;
+struct Instruction;
+
+constexpr int kWarpSize = 32;
+
+/// A set of a warp's threads.
+using Lanes = uint32_t;
+constexpr Lanes kAllLanes = ~Lanes{0};
+constexpr Lanes lane_bit(int lane) { return Lanes{1} << lane; }
+
+/// `for (int lane : each(lanes))` visits the set bits.
+struct EachBit {
+  uint32_t rest;
+  [[nodiscard]] EachBit begin() const { return *this; }
+  [[nodiscard]] static EachBit end() { return {0}; }
+  int operator*() const { return std::countr_zero(rest); }
+  void operator++() { rest &= rest - 1; }
+  bool operator==(const EachBit&) const = default;
+};
+constexpr EachBit each(uint32_t bits) { return {bits}; }
+
+/// An index into a warp's registers. Constants and special registers have slots too, so that every
+/// operand is read in the same way.
+using Slot = uint32_t;
+constexpr Slot kNoSlot = 0;
+constexpr Slot kSinkSlot = 1;          ///< Takes results that nobody reads.
+constexpr Slot kFirstStagingSlot = 2;  ///< Operands of threads that meet from different instructions.
+constexpr Slot kFirstFreeSlot = 10;
+
+/// The generic address space is cut into windows, one for each buffer and each far from the next,
+/// so a stray access cannot land in a neighbour.
+namespace window {
+constexpr int kBits = 40;
+constexpr uint64_t kShared = 1, kLocal = 2, kParameters = 3, kFirstVariable = 4;
+constexpr uint64_t of(uint64_t address) { return address >> kBits; }
+/// A buffer starts in the middle of its window, so that negative offsets still point at it.
+constexpr uint64_t base(uint64_t index) { return (2 * index + 1) << (kBits - 1); }
+}  // namespace window
+
+using Handler = void (*)(Warp&, const Instruction&, Lanes);
+
+enum class Flow : uint8_t {
+  Straight,
+  Branch,  ///< To `targets[0]`, or to the one that `in[0]` picks.
+  Exit,
+  Collective,  ///< Runs once every live thread of `members` has arrived.
+};
+
+struct Instruction {
+  Handler run = nullptr;
+  /// Called before `run` in a warp that holds undefined values (machine/undefined.h). Null if `run`
+  /// looks after them itself.
+  Handler track = nullptr;
+  Slot guard = kNoSlot;
+  bool guard_negated = false;
+  Flow flow = Flow::Straight;
+  bool aligned = false;     ///< A collective whose threads must all be at this very instruction.
+  bool has_effect = false;  ///< It does more than compute outputs from inputs.
+  uint32_t pc = 0;
+  Slot members = kNoSlot;  ///< The whole warp if there is none.
+  uint32_t decisive = 0;   ///< Bit i: an undefined value in `in[i]` is a fault.
+  uint32_t moved = 0;      ///< Bit i: bits of `in[i]` reach the outputs unchanged.
+  std::vector<Slot> out;
+  std::vector<Slot> in;
+  std::vector<uint32_t> targets;
+
+  /// What the family's decoder leaves for its handler.
+  template <class Options>
+  [[nodiscard]] Options options() const {
+    Options value;
+    std::memcpy(static_cast<void*>(&value), option_bytes.data(), sizeof value);
+    return value;
+  }
+  template <class Options>
+  void set_options(const Options& value) {
+    static_assert(std::is_trivially_copyable_v<Options> && sizeof value <= sizeof option_bytes);
+    std::memcpy(option_bytes.data(), &value, sizeof value);
+  }
+  alignas(8) std::array<std::byte, 40> option_bytes{};
+};
+
+/// Where an instruction came from.
+struct Position {
+  std::string opcode;
+  int ptx_line = 0;
+  int file = -1;  ///< Into `Program::files`.
+  int line = 0;
+};
+
+/// A named range of the parameters or of shared memory.
+struct Segment {
+  std::string name;
+  uint32_t offset = 0;
+  uint32_t bytes = 0;
+  uint32_t element_bytes = 1;
+};
+
+/// A `.global` or `.const` variable. The one with index i lives in window `kFirstVariable + i`.
+struct ModuleVariable {
+  std::string name;
+  std::vector<std::byte> bytes;
+  uint32_t element_bytes = 1;
+  bool writable = true;
+};
+
+using SpecialRegister = uint64_t (*)(const Warp&, int lane);
+
+/// One kernel, decoded, with the functions that it calls inlined.
+struct Program {
+  static constexpr int kPcBits = 20;
+
+  std::string name;
+  std::vector<Instruction> code;
+  std::vector<Position> positions;
+  std::vector<std::string> files;
+
+  std::vector<uint8_t> slot_bits;  ///< The width of each slot.
+  std::vector<std::pair<Slot, uint64_t>> constants;
+  std::vector<std::pair<Slot, SpecialRegister>> specials;
+  std::vector<Slot> cleared;   ///< Registers that might be read before they are written.
+  std::vector<Slot> steering;  ///< Registers that can affect whether a loop ends.
+
+  std::vector<Segment> parameters;
+  std::vector<Segment> shared_variables;
+  uint32_t dynamic_shared_offset = 0;
+  uint32_t local_bytes = 0;
+  std::optional<Dim3> required_block;
+  uint64_t most_threads = 1024;
+};
+
+}  // namespace tl::sim::ptx
