@@ -1,1 +1,53 @@
 """Tilewright: a compiler for TileLang kernels."""
+
+from __future__ import annotations
+
+import importlib as _importlib
+import os as _os
+import typing as _typing
+
+from tilelang import _core, language, math
+from tilelang._errors import CompileError
+from tilelang.jit import jit, par_compile
+from tilelang.language import dtypes
+from tilelang.language.dtypes import dtype as DataType
+from tilelang.math import cdiv, next_power_of_2
+from tilelang.transform import PassConfigKey
+
+__all__ = ["CompileError", "DataType", "PassConfigKey", "cdiv", "dtypes", "jit", "language", "math"]
+__all__ += ["next_power_of_2", "par_compile"]
+
+__version__ = "0.1.16"  # Of the TileLang that this implements, since programs test it.
+
+# Each is imported on first use, so that writing a kernel does not wait for what runs it.
+_LAZY = {
+    "compile": "tilelang._runtime",
+    "lower": "tilelang._runtime",
+    "JITKernel": "tilelang._runtime",
+    "disable_cache": "tilelang.env",
+    "enable_cache": "tilelang.env",
+    "is_cache_enabled": "tilelang.env",
+    "Layout": "tilelang.layout",
+    "Fragment": "tilelang.layout",
+}
+
+
+def __getattr__(name: str) -> _typing.Any:
+    if name in _LAZY:
+        return globals().setdefault(name, getattr(_importlib.import_module(_LAZY[name]), name))
+    try:
+        return _importlib.import_module(f"{__name__}.{name}")
+    except ModuleNotFoundError as error:
+        if error.name != f"{__name__}.{name}":
+            raise
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def set_log_level(level: str | int) -> None:
+    """Sets the level of the `tilelang` logger."""
+    import logging
+
+    logging.getLogger(__name__).setLevel(level.upper() if isinstance(level, str) else level)
+
+
+_core.set_library_folder(_os.fsencode(_os.path.join(_os.path.dirname(__file__), "")))

@@ -1,8 +1,16 @@
-#include <nanobind/nanobind.h>
+#include "values.h"
 
-void bind_simulator(nanobind::module_& module);
+namespace tl::bindings {
+void bind_simulator(nb::module_& module);
+}  // namespace tl::bindings
 
 NB_MODULE(_core, module) {
+  using namespace tl::bindings;
   module.doc() = "Tilewright's compiler. Private: use the `tilelang` package.";
+  // Operations and traced functions live in module globals until the interpreter is gone.
+  nb::set_leak_warnings(false);
+  bind_errors(module);
+  bind_ir(module);
+  bind_tracing(module);
   bind_simulator(module);
 }

@@ -1,0 +1,132 @@
+"""`@tilelang.jit`: compiles a kernel when it is first needed, and remembers it."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import FunctionType, MethodType
+from typing import Any
+
+import tilelang
+from tilelang.jit._styles import Eager, Lazy, detect_style
+from tilelang.language._traced import PrimFunc, TracedFunction
+
+__all__ = ["JITImpl", "jit", "par_compile"]
+
+
+class JITImpl:
+    """A function under `@tilelang.jit`. Its attributes are the options of `tilelang.compile`."""
+
+    def __init__(self, func: Callable[..., Any] | PrimFunc, options: Mapping[str, Any]) -> None:
+        functools.update_wrapper(self, func, updated=())  # type: ignore[arg-type]
+        self._options = list(options)
+        vars(self).update(options)
+        self._style: Lazy | Eager | None = None
+        if isinstance(func, FunctionType):
+            self._traced = TracedFunction(func)
+        else:
+            self._style = Lazy((lambda: func) if isinstance(func, PrimFunc) else func, self._compile)
+
+    def _compile(self, function: PrimFunc) -> Any:
+        return tilelang.compile(function, **{name: getattr(self, name) for name in self._options})
+
+    def _styled(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Lazy | Eager:
+        if self._style is None:
+            self._style = detect_style(self._traced, self._compile, args, kwargs)
+        return self._style
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """In the lazy style, the kernel for these arguments; in the eager style, its results."""
+        return (self._style or self._styled(args, kwargs)).call(*args, **kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Any]:
+        return self if instance is None else MethodType(self, instance)
+
+    @property
+    def mode(self) -> str:
+        """`"lazy"` or `"eager"`; `"auto"` until the first call."""
+        return type(self._style).__name__.lower() if self._style else "auto"
+
+    def get_tir(self, /, *args: Any, **kwargs: Any) -> PrimFunc:
+        """The traced function. Each `T.const` may be given by keyword in place of the tensors."""
+        return self._styled(args, kwargs).trace(*args, **kwargs)
+
+    def compile(self, /, *args: Any, **kwargs: Any) -> Any:
+        """The kernel, without running it. Takes what `get_tir` takes."""
+        return self._styled(args, kwargs).compile(*args, **kwargs)
+
+    def get_kernel_source(self, /, *args: Any, **kwargs: Any) -> str:
+        """The kernel's generated code. Takes what `get_tir` takes."""
+        return str(self.compile(*args, **kwargs).get_kernel_source())
+
+    def par_compile(
+        self,
+        configs: Iterable[Mapping[str, Any] | Sequence[Any]],
+        num_workers: int | None = None,
+        ignore_error: bool = False,
+        executor: Any = None,
+    ) -> list[Any]:
+        """A kernel for each set of keyword or positional arguments, compiled on several threads."""
+
+        def build(config: Mapping[str, Any] | Sequence[Any]) -> Any:
+            return self.compile(**config) if isinstance(config, Mapping) else self.compile(*config)
+
+        return _map_on_threads(build, configs, num_workers, ignore_error, executor)
+
+
+def jit(
+    func: Callable[..., Any] | PrimFunc | None = None,
+    *,
+    out_idx: Sequence[int] | int | None = None,
+    target: Any = None,
+    target_host: Any = None,
+    execution_backend: str | None = None,
+    verbose: bool | None = None,
+    pass_configs: Mapping[str, Any] | None = None,
+    debug_root_path: str | None = None,
+    compile_flags: Sequence[str] | str | None = None,
+) -> Any:
+    """Decorates a factory of `T.prim_func`s (lazy), or a function that is itself a kernel (eager).
+
+    The options are those of `tilelang.compile`. `debug_root_path` is accepted and ignored.
+    """
+    options = {
+        "out_idx": out_idx,
+        "target": target,
+        "target_host": target_host,
+        "execution_backend": execution_backend,
+        "verbose": verbose,
+        "pass_configs": pass_configs,
+        "compile_flags": compile_flags,
+    }
+    return functools.partial(JITImpl, options=options) if func is None else JITImpl(func, options)
+
+
+def _map_on_threads(
+    build: Callable[[Any], Any], items: Iterable[Any], workers: int | None, ignore_error: bool, executor: Any
+) -> list[Any]:
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(workers) as own:
+        jobs = [(executor or own).submit(build, item) for item in items]
+        return [None if ignore_error and job.exception() else job.result() for job in jobs]
+
+
+def par_compile(
+    funcs: Iterable[PrimFunc],
+    out_idx: Sequence[int] | int | None = None,
+    *,
+    num_workers: int | None = None,
+    ignore_error: bool = False,
+    executor: Any = None,
+    **options: Any,
+) -> list[Any]:
+    """`tilelang.compile` for each function, on several threads. With `ignore_error`, a failure gives None."""
+    build = functools.partial(tilelang.compile, out_idx=out_idx, **options)
+    return _map_on_threads(build, funcs, num_workers, ignore_error, executor)
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("compile", "JITKernel"):
+        return getattr(tilelang, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,194 @@
+"""The two ways in which a `@tilelang.jit` function describes its kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from types import FunctionType
+from typing import Any
+
+from tilelang._errors import CompileError
+from tilelang.jit._keys import key_of, make_splitter, parameter_names
+from tilelang.language._decorators import POINTER, run_time_type
+from tilelang.language._traced import ConstantSource, PrimFunc, TracedFunction
+
+Compiler = Callable[[PrimFunc], Any]
+
+
+class Lazy:
+    """A factory that returns a `T.prim_func`. Calling it gives a kernel."""
+
+    def __init__(self, factory: Callable[..., Any], compiler: Compiler) -> None:
+        self._factory = factory
+        self._compiler = compiler
+        self._split = (
+            make_splitter(factory, ()) if isinstance(factory, FunctionType) else lambda *a, **k: ((), (a, k))
+        )
+        self.kernels: dict[Hashable, Any] = {}
+
+    def trace(self, /, *args: Any, **kwargs: Any) -> PrimFunc:
+        function = self._factory(*args, **kwargs)
+        if not isinstance(function, PrimFunc):
+            name = getattr(self._factory, "__name__", self._factory)
+            raise TypeError(f"`{name}` must return its `@T.prim_func`, but returned {function!r}")
+        return function
+
+    def compile(self, /, *args: Any, **kwargs: Any) -> Any:
+        key = key_of(self._split(*args, **kwargs)[1])
+        if key in self.kernels:
+            return self.kernels[key]
+        kernel = self._compiler(self.trace(*args, **kwargs))
+        return kernel if key is None else self.kernels.setdefault(key, kernel)
+
+    call = compile
+
+
+def _stride(tensor: Any, axis: int) -> int:
+    return int(tensor.stride(axis) if hasattr(tensor, "stride") else tensor.strides[axis] // tensor.itemsize)
+
+
+class _Family:
+    """The kernels for one set of compile-time arguments: one for each set of `T.const` values."""
+
+    def __init__(self, values: dict[str, Any], sources: list[ConstantSource]) -> None:
+        self.values = values
+        self.sources = sources
+        self.kernels: dict[tuple[int, ...], Any] = {}
+        first = {source.name: source for source in reversed(sources)}
+        self.names = list(first)
+        reads = "".join(
+            f"stride(a[{s.parameter}], {s.axis})," if s.is_stride else f"a[{s.parameter}].shape[{s.axis}],"
+            for s in first.values()
+        )
+        self.read_constants = eval(f"lambda a: ({reads})", {"stride": _stride})
+
+
+class Eager:
+    """A function that is itself the kernel. Calling it compiles if necessary, and launches."""
+
+    def __init__(self, traced: TracedFunction, compiler: Compiler) -> None:
+        self._traced = traced
+        self._compiler = compiler
+        self.types: dict[str, Any] = {}
+        for name in traced.rewritten.parameter_lines:
+            if name in traced.rewritten.declared:
+                self.types[name] = POINTER
+            elif (annotation := _run_time_annotation(traced, name)) is not None:
+                self.types[name] = annotation
+        self._static = [name for name in parameter_names(traced.function) if name not in self.types]
+        self._split = make_splitter(traced.function, self.types)
+        self.kernels: dict[Hashable, _Family] = {}
+
+    def _family(self, static: tuple[Any, ...]) -> _Family:
+        key = key_of(static)
+        if key in self.kernels:
+            return self.kernels[key]
+        values: dict[str, Any] = {}
+        for name, value in zip(self._static, static, strict=True):
+            values.update(value if name.startswith("**") else {"*" if name.startswith("*") else name: value})
+        family = _Family(values, self._traced.find_constants(self.types, values))
+        return family if key is None else self.kernels.setdefault(key, family)
+
+    def _constants(
+        self, family: _Family, arguments: tuple[Any, ...], given: dict[str, Any]
+    ) -> dict[str, int]:
+        """The value of each `T.const`, from keywords or else from the first argument that has it."""
+        function = self._traced.function.__name__
+        constants = {name: int(value) for name, value in given.items()}
+        for source in family.sources:
+            tensor = arguments[source.parameter]
+            if source.name in constants or tensor is None:
+                continue
+            parameter = list(self.types)[source.parameter]
+            if not hasattr(tensor, "shape"):
+                raise TypeError(
+                    f"`{parameter}` of `{function}` must be a tensor, but is a {type(tensor).__name__}"
+                )
+            if source.axis >= len(tensor.shape):
+                raise ValueError(
+                    f"`{parameter}` of `{function}` must have at least {source.axis + 1} dimensions, "
+                    f"but has shape {tuple(tensor.shape)}"
+                )
+            constants[source.name] = (
+                _stride(tensor, source.axis) if source.is_stride else int(tensor.shape[source.axis])
+            )
+        for name in family.names:
+            if name not in constants:
+                raise TypeError(
+                    f"`{function}` needs the constant `{name}`: pass `{name}=...` or a tensor that has it"
+                )
+        return constants
+
+    def _kernel(self, family: _Family, constants: dict[str, int]) -> Any:
+        key = (
+            *(constants[name] for name in family.names),
+            *sorted(c for c in constants.items() if c[0] not in family.names),
+        )
+        if key not in family.kernels:
+            family.kernels.setdefault(
+                key, self._compiler(self._traced.trace(self.types, family.values, constants))
+            )
+        return family.kernels[key]
+
+    def call(self, /, *args: Any, **kwargs: Any) -> Any:
+        arguments, static = self._split(*args, **kwargs)
+        family = self._family(static)
+        try:
+            kernel = family.kernels.get(family.read_constants(arguments))
+        except (AttributeError, IndexError, TypeError):
+            kernel = None
+        if kernel is None:
+            kernel = self._kernel(family, self._constants(family, arguments, {}))
+        return kernel(*arguments)
+
+    def _instance(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[_Family, dict[str, int]]:
+        """As for a call, except that run-time arguments may be left out and constants given by keyword."""
+        code = self._traced.function.__code__
+        parameters = self._traced.rewritten.parameter_lines
+        others = {name: value for name, value in kwargs.items() if name not in parameters}
+        missing = dict.fromkeys(
+            name for name in self.types if name not in code.co_varnames[: code.co_argcount][: len(args)]
+        )
+        collects = any(name.startswith("**") for name in self._static)
+        named = {name: value for name, value in kwargs.items() if collects or name in parameters}
+        arguments, static = self._split(*args, **{**missing, **named})
+        family = self._family(static)
+        for name in others:
+            if not collects and name not in family.names:
+                raise TypeError(f"`{code.co_name}` has no parameter or constant `{name}`")
+        return family, self._constants(
+            family, arguments, {n: v for n, v in others.items() if n in family.names}
+        )
+
+    def trace(self, /, *args: Any, **kwargs: Any) -> PrimFunc:
+        family, constants = self._instance(args, kwargs)
+        return self._traced.trace(self.types, family.values, constants)
+
+    def compile(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._kernel(*self._instance(args, kwargs))
+
+
+def _run_time_annotation(traced: TracedFunction, name: str) -> Any:
+    try:
+        return run_time_type(traced.annotation(name))
+    except NameError:
+        # A postponed annotation of a compile-time parameter may name a type that is never imported.
+        if "Tensor(" in (text := traced.function.__annotations__[name]) or "Tensor[" in text:
+            raise
+        return None
+
+
+def detect_style(
+    traced: TracedFunction, compiler: Compiler, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Lazy | Eager:
+    """Lazy if the function holds a `T.prim_func`, or returns one when it is tried."""
+    function = traced.function
+    if "prim_func" in function.__code__.co_names:
+        return Lazy(function, compiler)
+    try:
+        returns_kernel = isinstance(function(*args, **kwargs), PrimFunc)
+    except Exception as error:
+        eager = Eager(traced, compiler)
+        if eager.types or (isinstance(error, CompileError) and error.code.startswith("outside-")):
+            return eager
+        raise
+    return Lazy(function, compiler) if returns_kernel else Eager(traced, compiler)

@@ -1,0 +1,51 @@
+"""The TileLang language, conventionally imported as `T`.
+
+The operations (`T.copy`, `T.gemm`, ...) are defined in the compiler and copied into this module.
+"""
+
+from __future__ import annotations
+
+import importlib as _importlib
+import typing as _typing
+
+from tilelang import _core
+from tilelang._errors import CompileError as _CompileError
+from tilelang.language import dtypes
+from tilelang.language._decorators import Ref, macro, prim_func, ptr
+from tilelang.language._decorators import TensorType as _TensorType
+from tilelang.language._traced import PrimFunc
+from tilelang.language.dtypes import dtype, get_tvm_dtype, is_float4, is_float4_e2m1fn
+from tilelang.tileop.base import GemmWarpPolicy
+
+PrimExpr = _core.Expr
+inline = macro
+
+_defined: dict[str, _typing.Any] = {**_core.operations(), **{name: dtype(name) for name in dtypes._NAMES}}
+for _name in ("Tensor", "StridedTensor", "Buffer", "SharedBuffer", "FragmentBuffer", "LocalBuffer"):
+    _defined[_name] = _TensorType(_name)
+
+__all__ = ["GemmWarpPolicy", "PrimExpr", "PrimFunc", "Ref", "Var", "dtype", "get_tvm_dtype", "inline"]
+__all__ += ["is_float4", "is_float4_e2m1fn", "macro", "prim_func", "ptr"]
+__all__ += _defined
+
+
+def Var(name: str, dtype: object = "int32") -> _typing.Any:
+    """A new symbol. As an annotation, the older spelling of `T.Ref`."""
+    return _defined["var"](dtype, name)
+
+
+def __getattr__(name: str) -> _typing.Any:
+    if name in ("Layout", "Fragment"):
+        return getattr(_importlib.import_module("tilelang.layout"), name)
+    if dtypes._name_of(name):
+        return dtype(name)
+    if reason := _core.why_unsupported(name):
+
+        def refuse(*args: object, **kwargs: object) -> _typing.NoReturn:
+            raise _CompileError(reason, "unsupported", _core.current_span())
+
+        return refuse
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+globals().update(_defined)

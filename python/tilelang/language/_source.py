@@ -1,0 +1,76 @@
+"""Finds a function's syntax tree, and the variables that its annotations can see."""
+
+from __future__ import annotations
+
+import ast
+import linecache
+import sys
+from types import CodeType, FrameType, FunctionType
+from typing import Any
+
+from tilelang._errors import CompileError
+
+
+def _last_line(code: CodeType) -> int:
+    return max((line for _, _, line in code.co_lines() if line), default=code.co_firstlineno)
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
+
+
+def _find(tree: ast.AST, code: CodeType) -> ast.FunctionDef | None:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
+            first = node.decorator_list[0] if node.decorator_list else node
+            if first.lineno == code.co_firstlineno:
+                return node
+    return None
+
+
+def _parse_alone(lines: list[str], code: CodeType) -> ast.AST:
+    """Parses only the function's lines, padded so that every position stays what it is in the file."""
+    first = code.co_firstlineno - 1
+    indent = _indent(lines[first])
+    end = _last_line(code)
+    while end < len(lines) and (_indent(lines[end]) > indent or lines[end].lstrip()[:1] in ("", "#")):
+        end += 1
+    padding = "\n" * (first - 1) + "if 1:\n" if indent else "\n" * first
+    return ast.parse(padding + "".join(lines[first:end]), code.co_filename)
+
+
+def syntax_of(function: FunctionType) -> ast.FunctionDef:
+    code = function.__code__
+    linecache.checkcache(code.co_filename)
+    lines = linecache.getlines(code.co_filename, function.__globals__)
+    found = None
+    if len(lines) >= code.co_firstlineno:
+        try:
+            found = _find(_parse_alone(lines, code), code)
+        except SyntaxError:
+            # A bracket or string went on at a lesser indent.
+            found = _find(ast.parse("".join(lines), code.co_filename), code)
+    if found is None:
+        raise CompileError(
+            f"cannot find the source of `{code.co_name}`",
+            "no-source",
+            (code.co_filename, code.co_firstlineno, 0, 0, 0),
+            hint="define it with `def` in a file or a notebook cell that has not changed since it was run",
+        )
+    return found
+
+
+def enclosing_variables(function: FunctionType) -> dict[str, Any]:
+    """The variables of the running functions that `function` is written inside.
+
+    Python captures none of those that only postponed annotations use.
+    """
+    variables: dict[str, Any] = {}
+    inner = function.__code__
+    frame: FrameType | None = sys._getframe(1)
+    while frame:
+        if frame.f_locals is not frame.f_globals and any(c is inner for c in frame.f_code.co_consts):
+            variables = {**frame.f_locals, **variables}
+            inner = frame.f_code
+        frame = frame.f_back
+    return variables

@@ -1,0 +1,194 @@
+// Expressions, buffers, functions and operations as Python objects.
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+
+#include "lang/indexing.h"
+#include "lang/op.h"
+#include "lang/scalar.h"
+#include "values.h"
+
+namespace tl::bindings {
+namespace {
+
+using lang::Binary;
+using lang::Unary;
+using lang::Value;
+
+struct PythonOp {
+  const lang::Op* op;
+};
+
+nb::object call_op(const PythonOp& self, const nb::args& args, const nb::kwargs& kwargs) {
+  lang::Keywords keywords;
+  for (const auto [name, value] : kwargs)
+    keywords.emplace_back(nb::cast<std::string_view>(name), to_value(value));
+  return to_python(lang::call(current_builder(), *self.op, *to_value(args).as<lang::List>(), keywords));
+}
+
+nb::object binary(Binary op, nb::handle left, nb::handle right) {
+  const Value a = to_shallow_value(left);
+  const Value b = to_shallow_value(right);
+  if (op == Binary::Eq || op == Binary::Ne) {
+    if (a.as<ir::Buffer>() && b.as<ir::Buffer>()) return nb::bool_(lang::same(a, b) == (op == Binary::Eq));
+    const auto is_ours = [](const Value& v) {
+      return lang::is_scalar(v) || v.as<ir::Buffer>() || v.as<ir::Region>();
+    };
+    if (!is_ours(a) || !is_ours(b)) return nb::not_implemented();
+  }
+  // `[x] * n` and objects with operators of their own are Python's business.
+  const auto is_foreign = [](nb::handle object, const Value& v) {
+    return (v.as<lang::Host>() || v.as<lang::List>()) && !PyLong_Check(object.ptr());
+  };
+  if (is_foreign(left, a) || is_foreign(right, b)) return nb::not_implemented();
+  return nb::cast(lang::apply(op, a, b));
+}
+
+nb::object get_attribute(nb::handle self, std::string_view name) {
+  const Value value = to_shallow_value(self);
+  if (const auto data = lang::attribute(value, name)) return to_python(*data);
+  if (const lang::Op* method = lang::find_method(name)) {
+    return nb::steal(PyMethod_New(nb::cast(PythonOp{method}).ptr(), self.ptr()));
+  }
+  throw nb::attribute_error(concat(lang::describe(value), " has no attribute `", name, '`').c_str());
+}
+
+nb::object iterate(nb::handle self) {
+  return nb::iter(to_python(lang::unpack(current_builder(), to_shallow_value(self))));
+}
+
+/// Expressions, buffers and slices have the same operators; `lang` refuses those that make no sense.
+void define_protocols(nb::handle type) {
+  const auto define = [&](const std::string& name, auto function, auto... extra) {
+    nb::cpp_function_def(function, nb::scope(type), nb::name(name.c_str()), nb::is_method(), extra...);
+  };
+  constexpr std::pair<std::string_view, Binary> kBinary[] = {{"add", Binary::Add},
+                                                             {"sub", Binary::Sub},
+                                                             {"mul", Binary::Mul},
+                                                             {"truediv", Binary::Div},
+                                                             {"floordiv", Binary::FloorDiv},
+                                                             {"mod", Binary::FloorMod},
+                                                             {"pow", Binary::Pow},
+                                                             {"and", Binary::BitAnd},
+                                                             {"or", Binary::BitOr},
+                                                             {"xor", Binary::BitXor},
+                                                             {"lshift", Binary::Shl},
+                                                             {"rshift", Binary::Shr},
+                                                             {"eq", Binary::Eq},
+                                                             {"ne", Binary::Ne},
+                                                             {"lt", Binary::Lt},
+                                                             {"le", Binary::Le},
+                                                             {"gt", Binary::Gt},
+                                                             {"ge", Binary::Ge}};
+  for (const auto& [name, op] : kBinary) {
+    define(
+        concat("__", name, "__"),
+        [op = op](nb::handle self, nb::handle other) { return binary(op, self, other); }, nb::arg().none());
+    if (op >= Binary::Eq) continue;
+    define(
+        concat("__r", name, "__"),
+        [op = op](nb::handle self, nb::handle other) { return binary(op, other, self); }, nb::arg().none());
+  }
+  constexpr std::pair<const char*, Unary> kUnary[] = {{"__pos__", Unary::Plus},
+                                                      {"__neg__", Unary::Minus},
+                                                      {"__invert__", Unary::Invert},
+                                                      {"__abs__", Unary::Abs}};
+  for (const auto& [name, op] : kUnary) {
+    define(name, [op = op](nb::handle self) { return lang::apply(op, to_shallow_value(self)); });
+  }
+  define("__getattr__", get_attribute);
+  define("__iter__", iterate);
+  define(
+      "__getitem__",
+      [](nb::handle self, nb::handle key) {
+        return to_python(lang::subscript(current_builder(), to_value(self), to_value(key)));
+      },
+      nb::arg().none());
+  define(
+      "__setitem__",
+      [](nb::handle self, nb::handle key, nb::handle value) {
+        lang::store_subscript(current_builder(), to_value(self), to_value(key), to_value(value));
+      },
+      nb::arg().none(), nb::arg().none());
+  define("__bool__", [](nb::handle self) {
+    const Value value = to_value(self);
+    return lang::is_scalar(value) ? lang::require_known_truth(lang::to_expr(value))
+                                  : *lang::known_truth(value);
+  });
+  // Makes NumPy scalars leave `numpy.float32(2) * x` to us.
+  type.attr("__array_ufunc__") = nb::none();
+}
+
+void bind_values(nb::module_& module) {
+  nb::class_<ir::Expr> expr(module, "Expr", "A scalar that a kernel computes.");
+  define_protocols(expr);
+  const auto constant = [](const ir::Expr& e) { return to_python(lang::require_constant(e)); };
+  expr.def("__index__", constant)
+      .def("__int__", [=](const ir::Expr& e) { return nb::int_(constant(e)); })
+      .def("__float__", [=](const ir::Expr& e) { return nb::float_(constant(e)); })
+      .def("__hash__",
+           [=](const ir::Expr& e) {
+             return ir::is_constant(e) ? nb::hash(constant(e)) : static_cast<Py_hash_t>(e->hash >> 2);
+           })
+      .def("__repr__", [](const ir::Expr& e) { return to_string(e); });
+
+  nb::class_<ir::Buffer> buffer(module, "Buffer", "A tensor or a tile.");
+  define_protocols(buffer);
+  buffer.def("__hash__", [](const ir::Buffer& b) { return b->id; }).def("__repr__", [](const ir::Buffer& b) {
+    return concat(b->name.empty() ? "Tensor" : b->name, '(', shape_text(b->shape), ", ", b->dtype, ')');
+  });
+
+  nb::class_<ir::Region> region(module, "Region", "A slice of a buffer.");
+  define_protocols(region);
+  region.def("__repr__", [](const ir::Region& r) { return to_string(r); });
+
+  nb::class_<PythonConstruct>(module, "Construct", "A loop or a launch, for a `for` or a `with` to open.")
+      .def("__iter__", iterate)
+      .def("__enter__",
+           [](PythonConstruct& self) {
+             const auto [scope, bound] = current_builder().begin_with(self.construct);
+             self.entered.push_back(scope);
+             return to_python(bound);
+           })
+      .def("__exit__", [](PythonConstruct& self, const nb::args& exception) {
+        const lang::Builder::ScopeId scope = self.entered.at(self.entered.size() - 1);
+        self.entered.pop_back();
+        if (exception[0].is_none()) current_builder().end(scope);
+      });
+}
+
+}  // namespace
+
+void bind_ir(nb::module_& module) {
+  bind_values(module);
+
+  nb::class_<ir::Function>(module, "Function", "A traced function.")
+      .def_ro("name", &ir::Function::name)
+      .def_prop_ro("params",
+                   [](const ir::Function& function) {
+                     lang::List params;
+                     for (const ir::Param& param : function.params)
+                       params.push_back(param.buffer ? Value(param.buffer) : Value(param.var));
+                     return to_python(params);
+                   })
+      .def("__str__", [](const ir::Function& function) { return to_string(function); });
+
+  nb::class_<PythonOp>(module, "Op", "One function of the language.")
+      .def("__call__", call_op)
+      .def_prop_ro("name", [](const PythonOp& self) { return self.op->name; })
+      .def_prop_ro("parameters", [](const PythonOp& self) { return self.op->parameters; })
+      .def_prop_ro("doc", [](const PythonOp& self) { return self.op->doc; })
+      .def("__repr__", [](const PythonOp& self) {
+        return concat("T.", self.op->name, '(', self.op->parameters, "): ", self.op->doc);
+      });
+  module.def("operations", [] {
+    nb::dict table;
+    for (const lang::Op& op : lang::all_ops()) {
+      if (!op.name.starts_with('.')) table[nb::cast(op.name)] = PythonOp{&op};
+    }
+    return table;
+  });
+  module.def("why_unsupported", lang::why_unsupported);
+}
+
+}  // namespace tl::bindings

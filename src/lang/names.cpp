@@ -1,0 +1,127 @@
+// What `x = value` does, and when `x` may be read.
+#include "ir/build.h"
+#include "ir/traverse.h"
+#include "lang/builder.h"
+#include "lang/indexing.h"
+#include "lang/scalar.h"
+
+namespace tl::lang {
+namespace {
+
+/// Small index arithmetic is not given a variable, so that later stages see what an index is made of.
+constexpr uint32_t kLargestAlias = 48;
+constexpr size_t kMaxMacroDepth = 100;
+
+bool is_alias(const ir::Expr& e) {
+  if (!ir::is_pure(e)) return false;
+  return e->args.empty() || ((e->dtype.is_index() || e->dtype.is_bool()) && e->size <= kLargestAlias);
+}
+
+void give_name(const Value& value, const std::string& name) {
+  if (const auto* buffer = value.as<ir::Buffer>(); buffer && (*buffer)->name.empty()) (*buffer)->name = name;
+  if (const auto* expr = value.as<ir::Expr>(); expr && (*expr)->op == ir::Op::Var && (*expr)->name.empty()) {
+    (*expr)->name = name;
+  }
+}
+
+}  // namespace
+
+Value Builder::value_to_bind(const Value& value) {
+  const auto* expr = value.as<ir::Expr>();
+  if (!expr) return value;
+  const ir::Expr& e = *expr;
+  if (e->op == ir::Op::Int && e->dtype == ir::kInt32) return e->integer;
+  return is_alias(e) || (ir::is_pure(e) && !in_kernel()) ? value : Value(let(e));
+}
+
+std::optional<Value> Builder::snapshot(const Value& value) {
+  const auto* expr = value.as<ir::Expr>();
+  if (!expr || ir::is_pure(*expr)) return std::nullopt;
+  return let(*expr);
+}
+
+/// A loop's body is traced once, so it cannot hand a new value of a name to its next iteration.
+void Builder::refuse_carried_value(const std::string& name, const Binding& old) const {
+  for (const Scope& scope : scopes_) {
+    const bool loops = scope.kind >= ScopeKind::Loop;
+    if (!loops || scope.id <= old.newest_at_binding || scope.id > old.newest_at_read) continue;
+    mistake("loop-carried-name", '`', name, "` is read in a run-time loop and then bound again, ",
+            "but the next iteration would not see the new value")
+        .note(old.span, concat("every iteration would read the `", name, "` bound here"))
+        .help(concat("make it a variable, `", name, " = T.alloc_var(dtype, init)`, or use another name"))
+        .raise();
+  }
+}
+
+std::optional<Value> Builder::assign(const std::string& name, const Value& value, Target target) {
+  ensure(!activations_.empty(), "an assignment outside a function");
+  auto owner = activations_.rbegin();
+  if (target == Target::Nonlocal) {
+    owner = std::find_if(owner, activations_.rend(), [&](const auto& a) { return a.names.contains(name); });
+    if (owner == activations_.rend()) owner = activations_.rbegin();
+  }
+  const auto found = owner->names.find(name);
+  const Binding* old = found == owner->names.end() ? nullptr : &found->second;
+  const bool is_new_variable = value.as<ir::Buffer>() && is_variable(*value.as<ir::Buffer>());
+
+  const bool may_store = (target == Target::Local || target == Target::Nonlocal) && !is_new_variable;
+  if (may_store && old && old->place && find_scope(old->scope) && is_scalar(value)) {
+    store(*this, old->place, value);
+    return old->value;
+  }
+
+  Binding binding{.scope = scopes_.back().id, .span = here(), .newest_at_binding = newest_scope_};
+  if (target == Target::Reference && !value.as<ir::Region>()) {
+    const ir::Expr element = is_scalar(value) ? to_expr(value) : ir::Expr();
+    if (!element || element->op != ir::Op::Load) {
+      mistake("not-a-reference", "the `T.Ref` parameter `", name,
+              "` needs a `T.alloc_var` or an element of a buffer, but got ", describe(value))
+          .raise();
+    }
+    binding.place = ir::load(element->buffer, pin(element->args));
+  } else if (is_new_variable) {
+    binding.place = to_expr(value);
+  }
+  binding.value = binding.place ? Value(binding.place) : value_to_bind(value);
+  give_name(is_new_variable ? value : binding.value, name);
+  if (const auto* index = value.as<ir::Expr>(); index && target == Target::Fresh) {
+    ir::walk(*index, [&](const ir::Expr& part) { give_name(part, name); });
+  }
+
+  const bool differs = binding.place || (value.as<ir::Expr>() && !same(binding.value, value));
+  std::optional<Value> result = differs ? std::optional(binding.value) : std::nullopt;
+  if (old && (old->depends_on_path || !same(old->value, binding.value))) {
+    if (target != Target::Fresh && !same(old->value, binding.value)) refuse_carried_value(name, *old);
+    binding.depends_on_path = scopes_.back().kind >= ScopeKind::Branch;
+  }
+  owner->names[name] = std::move(binding);
+  return result;
+}
+
+void Builder::read(const std::string& name) {
+  if (activations_.empty()) return;
+  const auto found = activations_.back().names.find(name);
+  if (found == activations_.back().names.end()) return;
+  Binding& binding = found->second;
+  binding.newest_at_read = newest_scope_;
+  // Any other value is the same on every path; whether its parts still exist is checked where it is used.
+  if (!binding.depends_on_path || find_scope(binding.scope)) return;
+  mistake("out-of-scope", '`', name,
+          "` was bound again inside a run-time branch or loop, so it has no one value here")
+      .note(binding.span, "last bound here")
+      .help(concat("make it a variable before the branch or loop: `", name, " = T.alloc_var(dtype, init)`"))
+      .raise();
+}
+
+void Builder::begin_macro() {
+  if (activations_.size() > kMaxMacroDepth) {
+    mistake("nesting-too-deep", "macros are expanded more than ", kMaxMacroDepth, " deep")
+        .help("a recursive macro must stop on a compile-time condition")
+        .raise();
+  }
+  activations_.push_back({.depth = scopes_.size()});
+}
+
+void Builder::end_macro() { activations_.pop_back(); }
+
+}  // namespace tl::lang

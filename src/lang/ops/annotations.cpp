@@ -1,0 +1,148 @@
+// What a program says about layouts, scheduling and compilation.
+#include "ir/build.h"
+#include "lang/indexing.h"
+#include "lang/ops/families.h"
+#include "lang/scalar.h"
+#include "lang/tiles.h"
+
+namespace tl::lang::ops {
+namespace {
+
+void for_each_buffer(const Args& args, std::string_view name,
+                     const std::function<void(const ir::Buffer&, const Value&)>& visit) {
+  const Dict entries = args.dict(name);
+  for (size_t entry = 0; entry < entries.keys.size(); ++entry) {
+    const auto* buffer = entries.keys[entry].as<ir::Buffer>();
+    if (!buffer) {
+      mistake("bad-argument", "each key in ", args.role(name), " must be a buffer, but one is ",
+              describe(entries.keys[entry]))
+          .raise();
+    }
+    visit(*buffer, entries.values[entry]);
+  }
+}
+
+/// A layout object, or a function from an element's indices to its place.
+ir::LayoutMap layout_for(const ir::Buffer& buffer, const Value& given) {
+  const auto* object = given.as<Host>();
+  if (auto layout = object ? (*object)->as_layout() : std::nullopt) return *std::move(layout);
+  if (!object || !(*object)->is_callable()) {
+    mistake("bad-argument", "the layout of ", quoted(buffer),
+            " must be a `T.Layout` or `T.Fragment`, but is ", describe(given))
+        .raise();
+  }
+  ir::LayoutMap layout{.shape = buffer->shape};
+  for (size_t axis = 0; axis < buffer->shape.size(); ++axis)
+    layout.vars.push_back(ir::var(concat('i', axis)));
+  for (const Value& output : items_of((*object)->call(List(layout.vars.begin(), layout.vars.end())))) {
+    layout.outputs.push_back(to_index(output, "a coordinate that a layout gives"));
+  }
+  return layout;
+}
+
+Value annotate_layout(Builder& b, const Args& args) {
+  for_each_buffer(args, "layout_map", [&](const ir::Buffer& buffer, const Value& given) {
+    ir::LayoutMap layout = layout_for(buffer, given);
+    if (!same_extents(b, layout.shape, buffer->shape)) {
+      mistake("layout-shape", quoted(buffer), " has shape ", shape_text(buffer->shape),
+              " but its layout has shape ", shape_text(layout.shape))
+          .note(buffer->span, "declared here")
+          .raise();
+    }
+    const bool in_registers = buffer->scope == ir::Scope::Fragment || buffer->scope == ir::Scope::Reducer;
+    if (in_registers != static_cast<bool>(layout.thread)) {
+      mistake("layout-kind", quoted(buffer),
+              in_registers ? " is a fragment, so it needs a `T.Fragment`"
+                           : " is not a fragment, so it needs a `T.Layout`")
+          .raise();
+    }
+    if (buffer->scope == ir::Scope::Global) {
+      mistake("unsupported", "Tilewright does not support layouts for tensors in global memory, such as ",
+              quoted(buffer))
+          .raise();
+    }
+    b.kernel().layouts[buffer] = {std::move(layout), b.here()};
+  });
+  return {};
+}
+
+Value annotate_safe_value(Builder& b, const Args& args) {
+  for_each_buffer(args, "safe_value_map", [&](const ir::Buffer& buffer, const Value& given) {
+    const ir::Expr value = convert(given, buffer->dtype);
+    b.require_host_value(value, concat("the safe value of ", quoted(buffer)));
+    b.kernel().safe_values[buffer] = value;
+  });
+  return {};
+}
+
+Value use_swizzle(Builder& b, const Args& args) {
+  if (!args.flag("enable")) return {};
+  b.kernel().swizzle_panel = static_cast<int>(args.integer("panel_size"));
+  b.kernel().swizzle_columns = args.choice("order", {"row", "column", "col"}) > 0;
+  return {};
+}
+
+Value allow_aliasing(Builder& b, const Args& args) {
+  for (const Value& given : *args["buffers"].as<List>()) {
+    b.kernel().may_alias.push_back(args.with("buffers", given).buffer("buffers"));
+  }
+  return {};
+}
+
+Value annotate_pass_configs(Builder& b, const Args& args) {
+  const Dict given = args.dict("configs");
+  Dict& configs = b.result().pass_configs;
+  configs.keys.insert(configs.keys.end(), given.keys.begin(), given.keys.end());
+  configs.values.insert(configs.values.end(), given.values.begin(), given.values.end());
+  return {};
+}
+
+Value annotate_compile_flags(Builder& b, const Args& args) {
+  for (const Value& flag : items_of(args["flags"]))
+    b.result().compile_flags.push_back(args.with("flags", flag).text("flags"));
+  return {};
+}
+
+}  // namespace
+
+void add_annotations(Table& table) {
+  table.push_back({"annotate_layout", "layout_map", Kernel,
+                   "Chooses how shared buffers are stored, and which threads hold a fragment's elements.",
+                   annotate_layout});
+  table.push_back({"annotate_safe_value", "safe_value_map", Function,
+                   "Chooses what a read outside a tensor gives, in place of zero.", annotate_safe_value});
+  table.push_back({"use_swizzle", "panel_size, order='row', enable=True", Function,
+                   "Runs the blocks in panels, so that neighbours share cached data.", use_swizzle});
+  table.push_back({"annotate_restrict_buffers", "*buffers", Function,
+                   "Allows these tensors to overlap in memory.", allow_aliasing});
+  table.push_back({"annotate_min_blocks_per_sm", "n", Function,
+                   "Limits registers so that `n` blocks fit on a multiprocessor.",
+                   [](Builder& b, const Args& args) {
+                     b.kernel().min_blocks_per_sm = static_cast<int>(args.integer("n", 1));
+                     return Value();
+                   }});
+  table.push_back({"annotate_pass_configs", "configs", Function,
+                   "Sets options of the compiler; those given to the decorator win.", annotate_pass_configs});
+  table.push_back({"annotate_compile_flags", "flags", Function, "Adds flags for the device's compiler.",
+                   annotate_compile_flags});
+
+  constexpr std::pair<std::string_view, std::string_view> kHints[] = {
+      {"annotate_l2_hit_ratio", "l2_hit_ratio_map"},
+      {"annotate_producer_reg_dealloc", "reg_count=24"},
+      {"annotate_consumer_reg_alloc", "reg_count=240"},
+      {"disable_warp_group_reg_alloc", ""},
+      {"no_set_max_nreg", ""},
+      {"set_max_nreg", "reg_count, is_inc"},
+      {"inc_max_nreg", "reg_count"},
+      {"dec_max_nreg", "reg_count"},
+      {"prefetch_l1", "addr"},
+      {"prefetch_l2", "addr, eviction_policy=None"},
+      {"ptx_commit_group", ""},
+      {"ptx_wait_group", "num"}};
+  for (const auto& [name, parameters] : kHints) {
+    table.push_back({name, parameters, Function, "Accepted and ignored: it cannot change a result here.",
+                     [](Builder&, const Args&) { return Value(); }});
+  }
+}
+
+}  // namespace tl::lang::ops

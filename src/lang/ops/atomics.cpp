@@ -1,0 +1,136 @@
+// Atomic updates of elements and tiles.
+#include "ir/build.h"
+#include "lang/ops/families.h"
+#include "lang/scalar.h"
+#include "lang/tiles.h"
+
+namespace tl::lang::ops {
+namespace {
+
+using ir::AtomicOp;
+using ir::Expr;
+using ir::MemoryOrder;
+
+MemoryOrder memory_order(const Args& args) {
+  if (!args.has("memory_order")) return MemoryOrder::Relaxed;
+  constexpr MemoryOrder kOrders[] = {MemoryOrder::Relaxed,        MemoryOrder::Acquire,
+                                     MemoryOrder::Acquire,        MemoryOrder::Release,
+                                     MemoryOrder::AcquireRelease, MemoryOrder::Sequential};
+  return kOrders[args.choice("memory_order",
+                             {"relaxed", "consume", "acquire", "release", "acq_rel", "seq_cst"})];
+}
+
+Operand target_of(Builder& b, const Args& args, std::string_view name) {
+  Operand target = to_operand(b, args, name);
+  const ir::Buffer& buffer = target.region.buffer;
+  if (buffer->scope != ir::Scope::Global && buffer->scope != ir::Scope::Shared) {
+    args.refuse(name, "in global or shared memory");
+  }
+  require_computable(buffer->dtype);
+  if (buffer->dtype.is_bool()) args.refuse(name, "a number, not a bool");
+  return target;
+}
+
+Expr atomic(Builder& b, const Args& args, AtomicOp op, const ir::Buffer& buffer, const ir::Exprs& indices,
+            const Value& operand) {
+  return b.expect_use(ir::atomic(op, buffer, indices, convert(operand, buffer->dtype), memory_order(args)));
+}
+
+Value update(Builder& b, const Args& args, AtomicOp op) {
+  Operand target = target_of(b, args, "dst");
+  const ir::Region& region = target.region;
+  if (op == AtomicOp::BitOr && region.buffer->dtype.is_float()) args.refuse("dst", "an integer");
+  const Value& value = args["value"];
+  const bool is_tile_origin = !target.is_point() && b.element_of(value) &&
+                              to_expr(value)->op == ir::Op::Load && !is_variable(to_expr(value)->buffer);
+  if (is_scalar(value) && !is_tile_origin && region.squeezed_extents().empty()) {
+    const Expr previous = atomic(b, args, op, region.buffer, region.origin, value);
+    if (args.flag("return_prev")) return previous;
+    b.evaluate(previous);
+    return {};
+  }
+  if (args.flag("return_prev")) args.refuse("return_prev", "false for a tile");
+
+  std::optional<Operand> source;
+  if (!is_scalar(value) || is_tile_origin) {
+    source = to_operand(b, args, "value");
+    if (target.is_point()) extend_point(target, source->region);
+    if (source->is_point()) extend_point(*source, region);
+    if (!same_extents(b, region.squeezed_extents(), source->region.squeezed_extents())) {
+      mistake("atomic-shape", "cannot combine ", shape_text(source->region.extents), " elements of ",
+              quoted(source->region.buffer), " into ", shape_text(region.extents), " elements of ",
+              quoted(region.buffer))
+          .raise();
+    }
+  }
+  const Expr uniform = source ? Expr() : b.pin(convert(value, region.buffer->dtype));
+  const bool per_thread = source && source->region.buffer->scope == ir::Scope::Local;
+  for_each_position(b, region.squeezed_extents(), per_thread, [&](const ir::Exprs& position) {
+    const ir::Exprs place = region.at_squeezed(position);
+    const Builder::Branch inside = b.begin_if(inside_tile(b, region.buffer, place));
+    const Expr operand =
+        source ? ir::load(source->region.buffer, source->region.at_squeezed(position)) : uniform;
+    if (inside.taken) b.evaluate(atomic(b, args, op, region.buffer, place, operand));
+    b.end(inside.scope);
+  });
+  return {};
+}
+
+Value add_neighbours(Builder& b, const Args& args, int count) {
+  if (args.flag("return_prev"))
+    mistake("unsupported", "Tilewright does not support vector values yet").raise();
+  const ir::Region target = target_of(b, args, "dst").region;
+  const ir::Region source = to_operand(b, args, "value").region;
+  if (target.origin.empty() || source.origin.empty())
+    args.refuse("value", concat("the first of ", count, " elements"));
+  for (int lane = 0; lane < count; ++lane) {
+    ir::Exprs to = target.origin;
+    ir::Exprs from = source.origin;
+    to.back() = to.back() + lane;
+    from.back() = from.back() + lane;
+    b.evaluate(atomic(b, args, AtomicOp::Add, target.buffer, to, ir::load(source.buffer, from)));
+  }
+  return {};
+}
+
+ir::Region one_element(Builder& b, const Args& args, std::string_view name) {
+  const ir::Region region = target_of(b, args, name).region;
+  if (!region.squeezed_extents().empty()) args.refuse(name, "one element");
+  return region;
+}
+
+}  // namespace
+
+void add_atomics(Table& table) {
+  const auto add = [&](std::string_view name, std::string_view parameters, AtomicOp op,
+                       std::string_view doc) {
+    table.push_back(
+        {name, parameters, Kernel, doc, [op](Builder& b, const Args& args) { return update(b, args, op); }});
+  };
+  constexpr std::string_view kUpdate = "dst, value, memory_order=None, return_prev=False, annotations=None";
+  add("atomic_add", "dst, value, memory_order=None, return_prev=False, use_tma=False, annotations=None",
+      AtomicOp::Add, "Adds to an element or a tile atomically.");
+  add("atomic_max", kUpdate, AtomicOp::Max, "Raises an element or a tile to `value` atomically.");
+  add("atomic_min", kUpdate, AtomicOp::Min, "Lowers an element or a tile to `value` atomically.");
+  add("atomic_or", kUpdate, AtomicOp::BitOr, "Sets bits of an element or a tile atomically.");
+  table.push_back({"atomic_addx2", "dst, value, return_prev=False", Kernel,
+                   "Adds two neighbouring elements, each atomically.",
+                   [](Builder& b, const Args& args) { return add_neighbours(b, args, 2); }});
+  table.push_back({"atomic_addx4", "dst, value, return_prev=False", Kernel,
+                   "Adds four neighbouring elements, each atomically.",
+                   [](Builder& b, const Args& args) { return add_neighbours(b, args, 4); }});
+  table.push_back({"atomic_load", "src, memory_order='seq_cst'", Kernel, "Reads an element atomically.",
+                   [](Builder& b, const Args& args) -> Value {
+                     const ir::Region element = one_element(b, args, "src");
+                     return atomic(b, args, AtomicOp::Load, element.buffer, element.origin, 0);
+                   }});
+  table.push_back(
+      {"atomic_store", "dst, src, memory_order='seq_cst'", Kernel, "Writes an element atomically.",
+       [](Builder& b, const Args& args) {
+         const ir::Region element = one_element(b, args, "dst");
+         b.evaluate(atomic(b, args, AtomicOp::Store, element.buffer, element.origin, args.scalar("src")));
+         return Value();
+       }});
+}
+
+}  // namespace tl::lang::ops

@@ -1,0 +1,107 @@
+// Calling the user's own C code.
+#include "ir/build.h"
+#include "lang/ops/families.h"
+#include "lang/scalar.h"
+#include "lang/tiles.h"
+
+namespace tl::lang::ops {
+namespace {
+
+using ir::Expr;
+
+/// A C++ name, perhaps qualified and with template arguments. Nothing in it can end the call it starts.
+bool is_function_name(std::string_view name) {
+  const auto allowed = [](unsigned char letter) {
+    return std::isalnum(letter) ||
+           std::string_view("_:<>, ").find(static_cast<char>(letter)) != std::string_view::npos;
+  };
+  return !name.empty() && std::ranges::all_of(name, allowed);
+}
+
+Value call_extern(Builder& b, const Args& given) {
+  // The result's type comes first, or by keyword.
+  List rest = *given["args"].as<List>();
+  Value dtype = given["dtype"];
+  if (dtype.is_none() && !rest.empty()) {
+    dtype = rest.front();
+    rest.erase(rest.begin());
+  }
+  const ir::DType result = given.with("dtype", dtype).dtype("dtype");
+  const auto* name = rest.empty() ? nullptr : rest.front().as<std::string>();
+  if (!name || !is_function_name(*name)) {
+    mistake("bad-argument", given.callee(), " needs the name of a C function after the type of its result")
+        .raise();
+  }
+  ir::Exprs operands;
+  for (const Value& operand : std::span(rest).subspan(1)) operands.push_back(to_expr(operand));
+  if (result != ir::kVoid) return b.expect_use(ir::call_extern(*name, std::move(operands), result));
+  b.evaluate(ir::call_extern(*name, std::move(operands)));
+  return {};
+}
+
+ir::Access access_argument(const Args& args, std::string_view name) {
+  if (args[name].as<std::string>()) return static_cast<ir::Access>(args.choice(name, {"r", "w", "rw"}) + 1);
+  return static_cast<ir::Access>(args.integer(name, 1, 3));
+}
+
+Expr address(Builder& b, const Args& args, std::string_view name, ir::Access access,
+             const ir::Exprs& extents) {
+  const Operand operand = to_operand(b, args, name);
+  const ir::Region& region = operand.region;
+  if (region.buffer->scope == ir::Scope::Fragment) args.refuse(name, "in global, shared or local memory");
+  ir::Exprs indices = region.origin;
+  if (args.has("offset") && as_integer(args["offset"]) != 0) {
+    if (!region.buffer->strides.empty()) args.refuse("offset", "0 for a strided tensor");
+    indices = ir::unflatten(ir::flatten(indices, region.buffer->shape) + args.index("offset"),
+                            region.buffer->shape);
+  }
+  int64_t elements = operand.is_point() && extents.empty() ? 0 : 1;
+  for (const Expr& extent : extents.empty() ? region.extents : extents)
+    elements *= ir::as_int(extent).value_or(0);
+  return ir::address(region.buffer, std::move(indices), access, elements);
+}
+
+}  // namespace
+
+void add_foreign(Table& table) {
+  table.push_back({"call_extern", "*args, dtype=None", Kernel,
+                   "`T.call_extern(dtype, name, ...)` calls a C function of the kernel's prelude.",
+                   call_extern});
+  add_alias(table, "call_pure_extern", "call_extern");
+  table.push_back({"import_source", "source=None", Function, "Adds C code to the kernel's prelude.",
+                   [](Builder& b, const Args& args) {
+                     std::string& prelude = b.kernel().prelude;
+                     if (args.has("source") && prelude.find(args.text("source")) == std::string::npos) {
+                       prelude += concat('\n', args.text("source"), '\n');
+                     }
+                     return Value();
+                   }});
+  table.push_back(
+      {"address_of", "obj", Kernel, "A pointer to an element, through which C code may read and write.",
+       [](Builder& b, const Args& args) { return address(b, args, "obj", ir::Access::ReadWrite, {}); }});
+  table.push_back({"access_ptr", "base, access_type='r', *extents, offset=0, extent=None, ignore_last_ndim=0",
+                   Kernel,
+                   "A pointer through which C code reads (\"r\"), writes (\"w\") or does both (\"rw\").",
+                   [](Builder& b, const Args& args) {
+                     if (args.integer("ignore_last_ndim") != 0) args.refuse("ignore_last_ndim", "0");
+                     return address(b, args, "base", access_argument(args, "access_type"),
+                                    args.shape(args.has("extent") ? "extent" : "extents"));
+                   }});
+  table.push_back({".access_ptr",
+                   "self, access_mask, ptr_type='handle', content_lanes=1, offset=0, extent=None", Kernel,
+                   "A pointer into the buffer, as from `T.access_ptr`.", [](Builder& b, const Args& args) {
+                     return address(b, args, "self", access_argument(args, "access_mask"),
+                                    args.has("extent") ? args.shape("extent") : ir::Exprs());
+                   }});
+  table.push_back({"__ldg", "load_or_buf, index=None", Kernel,
+                   "Reads an element of a tensor that the kernel does not write.",
+                   [](Builder&, const Args& args) -> Value {
+                     if (!args.has("index")) return args.scalar("load_or_buf");
+                     const ir::Buffer& buffer = args.buffer("load_or_buf");
+                     if (args.indices("index").size() != buffer->shape.size())
+                       args.refuse("index", "one index for each axis");
+                     return ir::load(buffer, args.indices("index"));
+                   }});
+}
+
+}  // namespace tl::lang::ops

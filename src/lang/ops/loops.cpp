@@ -1,0 +1,188 @@
+// Run-time loops. Every one counts from 0 in the IR; starts and steps become arithmetic on the index.
+#include "ir/build.h"
+#include "lang/ops/families.h"
+#include "lang/scalar.h"
+#include "lang/tiles.h"
+#include "support/integer.h"
+
+namespace tl::lang::ops {
+namespace {
+
+using ir::Expr;
+using Kind = ir::For::Kind;
+
+constexpr int64_t kMaxHostIterations = 4096;
+constexpr int64_t kMaxStages = 64;
+
+/// Opens a loop of `trips` iterations and gives its counter.
+Expr open_counted_loop(Builder& b, const Expr& trips, Kind kind, int factor, Builder::ScopeKind scope,
+                       const std::function<Expr(const Expr&)>& guard = nullptr) {
+  Expr extent = trips->args.empty() ? trips : b.facts().simplify(trips);
+  if (extent->op == ir::Op::Int) extent = ir::index(extent->integer);
+  b.use(extent);
+  Expr counter = ir::var("", extent->dtype);
+  b.facts().bind(counter, extent);
+  if (kind == Kind::Pipelined && b.in_parallel()) std::tie(kind, factor) = std::pair(Kind::Serial, 0);
+  b.open(scope, {counter}, [=](ir::Block body, Span span) {
+    if (counter->name.empty()) counter->name = "i";
+    if (guard) body = {ir::Stmt(ir::If{guard(counter), std::move(body), {}}, span)};
+    return ir::Block{ir::Stmt(ir::For{counter, extent, std::move(body), kind, factor}, span)};
+  });
+  return counter;
+}
+
+Expr trip_count(const Expr& start, const Expr& stop, const Expr& step) {
+  const auto forward = [&] { return (stop - start + (step - 1)) / step; };
+  const auto backward = [&] { return (start - stop - (step + 1)) / ir::unary(ir::Op::Neg, step); };
+  if (const auto constant = ir::as_int(step)) return *constant > 0 ? forward() : backward();
+  const Expr zero = ir::number(0, step->dtype);
+  return ir::select(ir::lt(zero, step), forward(), ir::select(ir::lt(step, zero), backward(), zero));
+}
+
+Value range_loop(const Args& args, std::string_view name, Kind kind, int64_t factor) {
+  const Expr first = args.has("stop") ? args.index("start") : ir::index(0);
+  const Expr last = args.index(args.has("stop") ? "stop" : "start");
+  const Expr stride = args.has("step") ? args.index("step") : ir::index(1);
+  if (ir::is_int(stride, 0)) args.refuse("step", "other than zero");
+  Construct loop{
+      Construct::Statement::For, name, [=](Builder& b) -> Value {
+        const Expr start = b.pin(first);
+        const Expr stop = b.pin(last);
+        const Expr step = b.pin(stride);
+        Expr trips = trip_count(start, stop, step);
+        if (b.facts().proves(ir::lt(ir::index(0), step))) trips = (stop - start + (step - 1)) / step;
+        return open_counted_loop(b, trips, kind, static_cast<int>(factor), Builder::ScopeKind::Loop) * step +
+               start;
+      }};
+  if (const auto trips = ir::as_int(trip_count(first, last, stride)); trips && ir::is_constant(first)) {
+    loop.unroll = [=] {
+      if (*trips > kMaxHostIterations) {
+        mistake("program-too-large", "a loop outside `T.Kernel` can have at most ", kMaxHostIterations,
+                " iterations")
+            .raise();
+      }
+      List indices;
+      for (int64_t trip = 0; trip < *trips; ++trip)
+        indices.emplace_back(first->integer + trip * stride->integer);
+      return indices;
+    };
+  }
+  return loop;
+}
+
+Value indices_as_target(const ir::Exprs& indices) {
+  return indices.size() == 1 ? Value(indices[0]) : Value(List(indices.begin(), indices.end()));
+}
+
+ir::Exprs box_extents(const Args& args, std::string_view name) {
+  ir::Exprs extents = args.indices(name);
+  if (extents.empty()) args.refuse(name, "at least one extent");
+  for (Expr& extent : extents) {
+    if (ir::as_int(extent).value_or(0) < 0) extent = ir::index(0);
+  }
+  return extents;
+}
+
+Value parallel(Builder&, const Args& args) {
+  return Construct{Construct::Statement::For, "Parallel",
+                   [extents = box_extents(args, "extents"), hints = loop_hints(args)](Builder& b) {
+                     return indices_as_target(open_parallel_loop(b, b.pin(extents), hints));
+                   }};
+}
+
+Value grid(Builder&, const Args& args) {
+  return Construct{Construct::Statement::For, "grid", [extents = box_extents(args, "extents")](Builder& b) {
+                     return indices_as_target(open_serial_loops(b, b.pin(extents)));
+                   }};
+}
+
+/// Tiles are numbered across a strip of the last axis, then through the other axes, then strip by strip.
+Value open_persistent(Builder& b, const ir::Exprs& domain, const Expr& wave_size, const Expr& block,
+                      const Expr& group_size, int stages) {
+  const Expr width = ir::max(ir::min(group_size, domain.back()), 1);
+  ir::Exprs numbering{(domain.back() + width - 1) / width};
+  numbering.insert(numbering.end(), domain.begin(), domain.end() - 1);
+  numbering.push_back(width);
+  Expr total = ir::index(1);
+  for (const Expr& extent : numbering) total = total * extent;
+
+  const auto tile_at = [=](const Expr& wave) {
+    const ir::Exprs digits = ir::unflatten(wave * wave_size + block, numbering);
+    ir::Exprs tile(digits.begin() + 1, digits.end() - 1);
+    tile.push_back(digits.front() * width + digits.back());
+    return tile;
+  };
+  // A number past the last tile falls in a strip past the last, so one test covers it and the padding.
+  const auto exists = [=](const Expr& wave) { return ir::lt(tile_at(wave).back(), domain.back()); };
+  b.use(block);
+  const Expr wave =
+      open_counted_loop(b, (total + wave_size - 1) / wave_size, stages > 0 ? Kind::Pipelined : Kind::Serial,
+                        stages, Builder::ScopeKind::Loop, exists);
+  wave->name = "wave";
+  const ir::Exprs tile = tile_at(wave);
+  return indices_as_target(tile);
+}
+
+Value persistent(Builder&, const Args& args) {
+  if (as_integer(args["wave_size"]).value_or(1) < 1) args.refuse("wave_size", "positive");
+  const ir::Exprs scalars{args.index("wave_size"), args.index("index"),
+                          args.has("group_size") ? args.index("group_size") : ir::index(INT32_MAX)};
+  const int stages = static_cast<int>(args.integer("num_stages", 0, kMaxStages));
+  return Construct{Construct::Statement::For, "Persistent",
+                   [=, domain = box_extents(args, "domain")](Builder& b) {
+                     const ir::Exprs pinned = b.pin(scalars);
+                     return open_persistent(b, b.pin(domain), pinned[0], pinned[1], pinned[2], stages);
+                   }};
+}
+
+void add_jump(Table& table, std::string_view name, ir::Jump::Kind kind, std::string_view doc) {
+  table.push_back({name, "", Kernel, doc, [kind](Builder& b, const Args& args) {
+                     if (!b.jump_from_innermost(kind))
+                       mistake("outside-loop", args.callee(), " must be inside a loop").raise();
+                     return Value();
+                   }});
+}
+
+}  // namespace
+
+void add_loops(Table& table) {
+  table.push_back({"serial", "start, stop=None, step=None, *, annotations=None", Anywhere,
+                   "A loop that each thread runs in order, like `range`.",
+                   [](Builder&, const Args& args) { return range_loop(args, "serial", Kind::Serial, 0); }});
+  table.push_back({"unroll",
+                   "start, stop=None, step=None, *, explicit=False, unroll_factor=None, annotations=None",
+                   Anywhere, "A serial loop that is unrolled, fully or by `unroll_factor`.",
+                   [](Builder&, const Args& args) {
+                     const int64_t factor = args.has("unroll_factor") ? args.integer("unroll_factor") : 0;
+                     return range_loop(args, "unroll", Kind::Unrolled, factor);
+                   }});
+  table.push_back(
+      {"vectorized", "start, stop=None, *, annotations=None", Anywhere,
+       "A loop of independent iterations that each thread runs with vector instructions.",
+       [](Builder&, const Args& args) { return range_loop(args, "vectorized", Kind::Vectorized, 0); }});
+  table.push_back(
+      {"Pipelined",
+       "start, stop=None, num_stages=0, order=None, stage=None, sync=None, group=None, annotations=None",
+       Anywhere, "A serial loop whose loads may be issued up to `num_stages` iterations early.",
+       [](Builder&, const Args& args) {
+         const int64_t stages = std::max<int64_t>(args.integer("num_stages", -1, kMaxStages), 0);
+         return range_loop(args, "Pipelined", Kind::Pipelined, stages);
+       }});
+  table.push_back({"Parallel",
+                   "*extents, coalesced_width=None, loop_layout=None, prefer_async=None, annotations=None",
+                   Anywhere, "Independent iterations, shared out among the block's threads.", parallel});
+  table.push_back({"grid", "*extents", Anywhere, "Nested serial loops.", grid});
+  table.push_back({"Persistent", "domain, wave_size, index, group_size=8, num_stages=0, *, annotations=None",
+                   Anywhere, "The tiles of `domain` that fall to block `index` of `wave_size` blocks.",
+                   persistent});
+  add_alias(table, "Serial", "serial");
+  add_alias(table, "parallel", "serial");
+  add_alias(table, "Unroll", "unroll");
+  add_alias(table, "Vectorized", "vectorized");
+  add_jump(table, "loop_break", ir::Jump::Kind::Break, "Leaves the innermost run-time loop.");
+  add_alias(table, "break_loop", "loop_break");
+  add_jump(table, "continue_loop", ir::Jump::Kind::Continue,
+           "Goes on to the innermost run-time loop's next iteration.");
+}
+
+}  // namespace tl::lang::ops

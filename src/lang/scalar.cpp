@@ -1,0 +1,312 @@
+#include "lang/scalar.h"
+
+#include <cmath>
+
+#include "arith/analyzer.h"
+#include "ir/build.h"
+
+namespace tl::lang {
+namespace {
+
+using ir::DType;
+using ir::Expr;
+using ir::Op;
+
+constexpr uint32_t kMaxDepth = 500;
+constexpr uint32_t kMaxSize = 200'000;
+constexpr int64_t kLargestUnrolledPower = 16;
+
+std::string_view symbol(Binary op) {
+  constexpr std::string_view kSymbols[] = {
+      "+", "-", "*", "/",  "//", "%",  "T.truncdiv", "T.truncmod", "**", "T.min", "T.max",
+      "&", "|", "^", "<<", ">>", "==", "!=",         "<",          "<=", ">",     ">="};
+  return kSymbols[static_cast<int>(op)];
+}
+
+int float_rank(DType dtype) { return dtype.bits * 2 + (dtype.kind == DType::Kind::Float); }
+
+DType promote(DType a, DType b) {
+  if (a.is_float() && b.is_float()) return float_rank(a) >= float_rank(b) ? a : b;
+  if (a.is_float() || b.is_bool()) return a;
+  if (b.is_float() || a.is_bool()) return b;
+  if (a.bits != b.bits) return a.bits > b.bits ? a : b;
+  return a.is_unsigned() ? a : b;
+}
+
+void require_integer(Binary op, DType dtype) {
+  if (!dtype.is_float()) return;
+  auto problem = mistake("integer-operator", '`', symbol(op), "` takes integers, but an operand is ", dtype);
+  if (op == Binary::FloorDiv) problem.help("for floats, write `T.floor(a / b)`");
+  if (op == Binary::FloorMod) problem.help("for floats, use `T.fmod(a, b)`");
+  problem.raise();
+}
+
+/// In bit operations a literal takes the other operand's type.
+DType bitwise_type(Binary op, const Value& a, const Value& b) {
+  const bool shifts = op == Binary::Shl || op == Binary::Shr;
+  const auto* literal = a.as<int64_t>() ? a.as<int64_t>() : b.as<int64_t>();
+  const Value& other = a.as<int64_t>() ? b : a;
+  if (!literal || other.as<int64_t>()) {
+    const DType dtype = common_type({a, b});
+    require_integer(op, dtype);
+    return shifts && dtype.is_bool() ? ir::kInt32 : dtype;
+  }
+  const DType dtype = common_type(List(1, other));
+  require_integer(op, dtype);
+  if (dtype.is_bool()) return common_type({a, b});
+  const DType as_signed{DType::Kind::Int, dtype.bits};
+  if (ir::wrap_to(dtype, *literal) != *literal && ir::wrap_to(as_signed, *literal) != *literal) {
+    mistake("literal-range", *literal, " does not fit in ", dtype, ", the type of the other operand of `",
+            symbol(op), '`')
+        .help("convert that operand to a wider type first")
+        .raise();
+  }
+  return dtype;
+}
+
+Expr bitwise(Binary op, Op node, const Value& a, const Value& b) {
+  const DType dtype = bitwise_type(op, a, b);
+  const auto count = as_integer(b);
+  if ((node == Op::Shl || node == Op::Shr) && count && (*count < 0 || *count >= dtype.bits)) {
+    mistake("shift-range", "cannot shift a value of type ", dtype, " by ", *count, " bits")
+        .help("convert the value to a wider type first")
+        .raise();
+  }
+  return ir::binary(node, convert(a, dtype), convert(b, dtype));
+}
+
+DType arithmetic_type(const Value& a, const Value& b) {
+  const DType dtype = common_type({a, b});
+  return dtype.is_bool() ? ir::kInt32 : dtype;
+}
+
+Expr arithmetic(Op node, const Value& a, const Value& b) {
+  const DType dtype = arithmetic_type(a, b);
+  return ir::binary(node, convert(a, dtype), convert(b, dtype));
+}
+
+Expr integer_division(Binary op, Op node, const Value& a, const Value& b) {
+  require_integer(op, arithmetic_type(a, b));
+  if (as_integer(b) == 0) mistake("division-by-zero", "the divisor of `", symbol(op), "` is zero").raise();
+  return arithmetic(node, a, b);
+}
+
+Expr true_division(const Value& a, const Value& b) {
+  const DType dtype = arithmetic_type(a, b);
+  if (dtype.is_float()) return arithmetic(Op::Div, a, b);
+  if (!to_expr(a)->dtype.is_unsigned() && !to_expr(b)->dtype.is_unsigned()) {
+    mistake("integer-division", "`/` between two integers could mean either kind of division")
+        .help("use `//` to round down, or convert an operand with `T.float32(...)`")
+        .raise();
+  }
+  return integer_division(Binary::Div, Op::TruncDiv, a, b);
+}
+
+Expr power(const Value& a, const Value& b) {
+  const auto exponent = as_integer(b);
+  DType dtype = arithmetic_type(a, b);
+  if (exponent && *exponent >= 0 && *exponent <= kLargestUnrolledPower && !to_expr(a)->has_effects) {
+    // 16-bit floats are rounded once, at the end.
+    const Expr base = convert(a, dtype.is_float() ? promote(dtype, ir::kFloat32) : dtype);
+    Expr product = *exponent == 0 ? ir::number(1, base->dtype) : base;
+    for (int64_t done = 1; done < *exponent; ++done) product = product * base;
+    return ir::cast(product, dtype);
+  }
+  if (!dtype.is_float()) dtype = ir::kFloat32;
+  return ir::math(ir::Math::Pow, {convert(a, dtype), convert(b, dtype)});
+}
+
+Expr in_common_type(Op node, const Value& a, const Value& b) {
+  const DType dtype = common_type({a, b});
+  return ir::binary(node, convert(a, dtype), convert(b, dtype));
+}
+
+Expr apply_unchecked(Binary op, const Value& a, const Value& b) {
+  switch (op) {
+    case Binary::Add:
+      return arithmetic(Op::Add, a, b);
+    case Binary::Sub:
+      return arithmetic(Op::Sub, a, b);
+    case Binary::Mul:
+      return arithmetic(Op::Mul, a, b);
+    case Binary::Div:
+      return true_division(a, b);
+    case Binary::FloorDiv:
+      return integer_division(op, Op::FloorDiv, a, b);
+    case Binary::FloorMod:
+      return integer_division(op, Op::FloorMod, a, b);
+    case Binary::TruncDiv:
+      return integer_division(op, Op::TruncDiv, a, b);
+    case Binary::TruncMod:
+      return integer_division(op, Op::TruncMod, a, b);
+    case Binary::Pow:
+      return power(a, b);
+    case Binary::Min:
+      return in_common_type(Op::Min, a, b);
+    case Binary::Max:
+      return in_common_type(Op::Max, a, b);
+    case Binary::BitAnd:
+      return bitwise(op, Op::BitAnd, a, b);
+    case Binary::BitOr:
+      return bitwise(op, Op::BitOr, a, b);
+    case Binary::BitXor:
+      return bitwise(op, Op::BitXor, a, b);
+    case Binary::Shl:
+      return bitwise(op, Op::Shl, a, b);
+    case Binary::Shr:
+      return bitwise(op, Op::Shr, a, b);
+    case Binary::Eq:
+      return in_common_type(Op::Eq, a, b);
+    case Binary::Ne:
+      return in_common_type(Op::Ne, a, b);
+    case Binary::Lt:
+      return in_common_type(Op::Lt, a, b);
+    case Binary::Le:
+      return in_common_type(Op::Le, a, b);
+    case Binary::Gt:
+      return in_common_type(Op::Lt, b, a);
+    case Binary::Ge:
+      return in_common_type(Op::Le, b, a);
+  }
+  internal_error("unknown operator");
+}
+
+}  // namespace
+
+Expr to_expr(const Value& value) {
+  if (const auto* expr = value.as<Expr>()) return *expr;
+  if (const auto* number = value.as<int64_t>()) return ir::index(*number);
+  if (const auto* number = value.as<double>()) {
+    const bool overflows = std::isfinite(*number) && std::isinf(ir::round_to(ir::kFloat32, *number));
+    return ir::float_const(*number, overflows ? ir::kFloat64 : ir::kFloat32);
+  }
+  if (const auto* truth = value.as<bool>()) return ir::bool_const(*truth);
+  const auto* buffer = value.as<ir::Buffer>();
+  if (buffer && is_variable(*buffer)) return ir::load(*buffer, {});
+  auto problem =
+      mistake("not-a-scalar", "expected a number or a scalar expression, but got ", describe(value));
+  if (buffer || value.as<ir::Region>()) problem.help("work on its elements, in a `T.Parallel` loop");
+  problem.raise();
+}
+
+Expr convert(const Value& value, DType dtype) {
+  const Expr expr = to_expr(value);
+  if (expr->dtype == dtype) return expr;
+  require_computable(expr->dtype);
+  require_computable(dtype);
+  if (const auto* number = value.as<double>()) return ir::cast(ir::float_const(*number, ir::kFloat64), dtype);
+  return within_limits(ir::cast(expr, dtype));
+}
+
+Expr to_condition(const Value& value) { return convert(value, ir::kBool); }
+
+Expr to_index(const Value& value, std::string_view role) {
+  const Expr expr = is_scalar(value) ? to_expr(value) : Expr();
+  if (!expr || !(expr->dtype.is_integer() || expr->dtype.is_bool())) {
+    mistake("not-an-integer", role, " must be an integer, but is ", describe(value)).raise();
+  }
+  if (expr->dtype.is_index()) return expr;
+  if (expr->op == Op::Int) return ir::index(expr->integer);
+  return convert(expr, expr->dtype.bits < 32 ? ir::kInt32 : ir::kInt64);
+}
+
+DType common_type(const List& values) {
+  DType common = ir::kBool;
+  for (const Value& value : values) {
+    const DType dtype = to_expr(value)->dtype;
+    require_computable(dtype);
+    common = promote(common, dtype);
+  }
+  return common;
+}
+
+void require_computable(DType dtype) {
+  if (ir::is_computable(dtype)) return;
+  if (dtype == ir::kPointer) {
+    mistake("pointer-arithmetic", "a pointer is not a number")
+        .help("make a tensor of it with `T.make_tensor`, or an int64 with `T.reinterpret`")
+        .raise();
+  }
+  if (dtype == ir::kVoid) mistake("not-a-scalar", "this call gives no value").raise();
+  mistake("unsupported-dtype", "Tilewright cannot compute with ", dtype, " yet")
+      .help("it computes with bool, 8- to 64-bit integers, float16, bfloat16, float32 and float64")
+      .raise();
+}
+
+Expr within_limits(Expr e) {
+  if (e->depth <= kMaxDepth && e->size <= kMaxSize) return e;
+  mistake("expression-too-large", "this expression is more than ", kMaxDepth,
+          " levels deep or has more than ", kMaxSize, " operations")
+      .help("use a run-time loop, or assign its parts to names in a `T.macro`")
+      .raise();
+}
+
+Expr apply(Binary op, const Value& a, const Value& b) { return within_limits(apply_unchecked(op, a, b)); }
+
+Expr apply(Unary op, const Value& a) {
+  if (op == Unary::Not) return within_limits(ir::negation(to_condition(a)));
+  const Expr value = to_expr(a);
+  const DType dtype = value->dtype;
+  require_computable(dtype);
+  if (op == Unary::Plus) return value;
+  if (op == Unary::Invert) {
+    if (dtype.is_float()) mistake("integer-operator", "`~` takes an integer, but got ", describe(a)).raise();
+    return within_limits(ir::unary(Op::BitNot, value));
+  }
+  if (op == Unary::Minus) {
+    return within_limits(ir::unary(Op::Neg, dtype.is_bool() ? ir::cast(value, ir::kInt32) : value));
+  }
+  if (dtype.is_unsigned() || dtype.is_bool()) return value;
+  if (value->op == Op::Int) return value->integer < 0 ? ir::unary(Op::Neg, value) : value;
+  if (value->op == Op::Float) return ir::float_const(std::abs(value->real), dtype);
+  return within_limits(ir::math(ir::Math::Abs, {value}));
+}
+
+Expr choose(const Value& condition, const Value& if_true, const Value& if_false) {
+  DType dtype = to_expr(if_true)->dtype;
+  if (dtype != to_expr(if_false)->dtype) dtype = common_type({if_true, if_false});
+  return within_limits(
+      ir::select(to_condition(condition), convert(if_true, dtype), convert(if_false, dtype)));
+}
+
+std::optional<bool> known_truth(const Value& value) {
+  if (const auto* number = value.as<double>()) return *number != 0;
+  if (is_scalar(value)) {
+    const auto constant = ir::as_int(to_condition(value));
+    return constant ? std::optional(*constant != 0) : std::nullopt;
+  }
+  if (const auto* text = value.as<std::string>()) return !text->empty();
+  if (const auto* list = value.as<List>()) return !list->empty();
+  if (const auto* dict = value.as<Dict>()) return !dict->keys.empty();
+  if (const auto* object = value.as<Host>()) return (*object)->truth();
+  if (value.as<ir::Region>()) {
+    mistake("not-a-scalar", describe(value), " is neither true nor false")
+        .help("use `T.any_of` or `T.all_of`")
+        .raise();
+  }
+  return !value.is_none();
+}
+
+bool require_known_truth(const Expr& e) {
+  const Expr condition = to_condition(e);
+  const bool compares = condition->op == Op::Eq || condition->op == Op::Ne;
+  if (compares && !condition->args[0]->dtype.is_float() && condition->args[0] == condition->args[1]) {
+    return condition->op == Op::Eq;
+  }
+  if (const auto constant = ir::as_int(arith::Analyzer().simplify(condition))) return *constant != 0;
+  mistake("run-time-condition", "Python needs to know whether ", describe(e),
+          " is true, but that is known only when the kernel runs")
+      .help("use `T.min`, `T.max` or `T.if_then_else`; a helper that branches on it needs `@T.macro`")
+      .raise();
+}
+
+Value require_constant(const Expr& e) {
+  if (e->op == Op::Float) return e->real;
+  if (e->op == Op::Int) return e->integer;
+  mistake("run-time-value", "Python needs a plain number here, but ", describe(e),
+          " is known only when the kernel runs")
+      .help("convert with `T.cast`; to index a Python list, loop over a list, since `range` means `T.serial`")
+      .raise();
+}
+
+}  // namespace tl::lang

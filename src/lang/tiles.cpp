@@ -1,0 +1,180 @@
+#include "lang/tiles.h"
+
+#include <algorithm>
+
+#include "ir/build.h"
+#include "ir/traverse.h"
+#include "lang/indexing.h"
+#include "lang/scalar.h"
+
+namespace tl::lang {
+namespace {
+
+ir::Exprs loop_variables(Builder& b, const ir::Exprs& extents) {
+  ir::Exprs vars;
+  for (const ir::Expr& extent : extents) {
+    b.use(extent);
+    vars.push_back(ir::var("", extent->dtype));
+    b.facts().bind(vars.back(), extent);
+  }
+  return vars;
+}
+
+void name_indices(const ir::Exprs& vars) {
+  for (size_t axis = 0; axis < vars.size(); ++axis) {
+    if (vars[axis]->name.empty()) vars[axis]->name = concat('i', axis);
+  }
+}
+
+ir::Block nest_serially(const ir::Exprs& vars, const ir::Exprs& extents, ir::Block body, Span span) {
+  for (size_t axis = vars.size(); axis-- > 0;) {
+    body = {ir::Stmt(ir::For{vars[axis], extents[axis], std::move(body)}, span)};
+  }
+  return body;
+}
+
+/// Merges the parallel loop that is the whole body of `loop` into it, and makes any other one serial.
+void absorb_inner_loops(ir::Parallel& loop) {
+  while (const auto* inner = loop.body.size() == 1 ? loop.body[0].as<ir::Parallel>() : nullptr) {
+    const std::set<ir::Expr> outer(loop.vars.begin(), loop.vars.end());
+    if (std::ranges::any_of(inner->extents, [&](const ir::Expr& e) { return ir::uses_any(e, outer); })) break;
+    loop.vars.insert(loop.vars.end(), inner->vars.begin(), inner->vars.end());
+    loop.extents.insert(loop.extents.end(), inner->extents.begin(), inner->extents.end());
+    loop.vector_width = std::max(loop.vector_width, inner->vector_width);
+    loop.body = ir::Block(inner->body);
+  }
+  if (!ir::contains(loop.body, [](const ir::Stmt& stmt) { return stmt.as<ir::Parallel>() != nullptr; }))
+    return;
+  loop.body = ir::rewrite(loop.body, [](const ir::Stmt& stmt) {
+    const auto* inner = stmt.as<ir::Parallel>();
+    return inner ? nest_serially(inner->vars, inner->extents, inner->body, stmt->span) : ir::Block{stmt};
+  });
+}
+
+}  // namespace
+
+Operand to_operand(Builder& b, const Value& value, std::string_view role) {
+  if (const auto* buffer = value.as<ir::Buffer>()) return {ir::Region::whole(current_form(b, *buffer))};
+  if (const auto* region = value.as<ir::Region>()) return {*region, Operand::Form::Slice};
+  const ir::Expr element = b.element_of(value);
+  if (!element) {
+    mistake("bad-argument", role, " must be a buffer, a slice or an element, but is ", describe(value))
+        .raise();
+  }
+  const ir::Exprs ones(element->args.size(), ir::index(1));
+  return {{element->buffer, b.pin(element->args), ones}, Operand::Form::Point};
+}
+
+Operand to_operand(Builder& b, const Args& args, std::string_view name) {
+  Operand operand = to_operand(b, args[name], args.role(name));
+  if (operand.region.buffer->scope == ir::Scope::Reducer) {
+    mistake("reducer-unfinished", quoted(operand.region.buffer), " is used before `T.finalize_reducer`")
+        .raise();
+  }
+  return operand;
+}
+
+ir::Region to_tile(Builder& b, const Args& args, std::string_view name) {
+  const ir::Region region = to_operand(b, args, name).region;
+  const ir::Buffer& buffer = region.buffer;
+  if (buffer->scope == ir::Scope::Global) {
+    mistake("global-operand", args.callee(), " works on tiles, but ", quoted(buffer), " is in global memory")
+        .help("use `T.copy` to move the data through a shared buffer or a fragment")
+        .raise();
+  }
+  require_computable(buffer->dtype);
+  for (size_t axis = 0; axis < region.extents.size(); ++axis) {
+    const ir::Expr& extent = region.extents[axis];
+    if (!ir::as_int(extent)) {
+      mistake("run-time-tile-size", args.callee(), " needs tiles of constant size, but ", quoted(buffer),
+              " has the extent `", extent, "`, which is known only when the kernel runs")
+          .note(buffer->span, "allocated here")
+          .raise();
+    }
+    const auto size = ir::as_int(buffer->shape[axis]);
+    const int64_t start = ir::as_int(region.origin[axis]).value_or(0);
+    if (size && (start < 0 || start + extent->integer > *size)) {
+      mistake("slice-range", "this slice reaches outside ", quoted(buffer), ", whose shape is ",
+              shape_text(buffer->shape))
+          .note(buffer->span, "allocated here")
+          .raise();
+    }
+  }
+  return region;
+}
+
+void extend_point(Operand& point, const ir::Region& other) {
+  ir::Exprs& extents = point.region.extents;
+  const ir::Exprs wanted = other.extents.size() > extents.size() ? other.squeezed_extents() : other.extents;
+  if (wanted.size() > extents.size()) {
+    mistake("tile-rank", "a tile of shape ", shape_text(other.extents), " does not fit in ",
+            quoted(point.region.buffer), ", whose shape is ", shape_text(point.region.buffer->shape))
+        .raise();
+  }
+  std::ranges::copy_backward(wanted, extents.end());
+}
+
+bool same_extents(Builder& b, const ir::Exprs& first, const ir::Exprs& second) {
+  return std::ranges::equal(first, second, [&](const ir::Expr& x, const ir::Expr& y) {
+    return x == y || b.facts().proves_equal(x, y);
+  });
+}
+
+ir::Expr inside_tile(Builder& b, const ir::Buffer& buffer, const ir::Exprs& indices) {
+  if (buffer->scope == ir::Scope::Global) return ir::bool_const(true);
+  return b.facts().simplify(ir::within(indices, buffer->shape));
+}
+
+LoopHints loop_hints(const Args& args) {
+  LoopHints hints;
+  if (const Value width = args.hint("coalesced_width", "coalesced_width"); !width.is_none()) {
+    const int64_t elements = as_integer(width).value_or(0);
+    if (elements < 1 || elements > INT16_MAX) args.refuse("coalesced_width", "a small positive integer");
+    hints.vector_width = static_cast<int>(elements);
+  }
+  if (const Value given = args.hint("loop_layout", "parallel_loop_layout"); !given.is_none()) {
+    auto layout = given.as<Host>() ? (*given.as<Host>())->as_layout() : std::nullopt;
+    if (!layout || !layout->thread) args.refuse("loop_layout", "a `T.Fragment`");
+    hints.layout = std::make_shared<const ir::LayoutMap>(*std::move(layout));
+  }
+  return hints;
+}
+
+ir::Exprs open_serial_loops(Builder& b, const ir::Exprs& extents) {
+  ir::Exprs vars = loop_variables(b, extents);
+  const auto kind = vars.size() == 1 ? Builder::ScopeKind::Loop : Builder::ScopeKind::Grid;
+  b.open(kind, vars, [vars, extents](ir::Block body, Span span) {
+    name_indices(vars);
+    return nest_serially(vars, extents, std::move(body), span);
+  });
+  return vars;
+}
+
+ir::Exprs open_parallel_loop(Builder& b, const ir::Exprs& extents, const LoopHints& hints) {
+  ir::Exprs vars = loop_variables(b, extents);
+  const bool outermost = !b.in_parallel();
+  b.open(Builder::ScopeKind::Parallel, vars, [=](ir::Block body, Span span) {
+    name_indices(vars);
+    ir::Parallel loop{vars, extents, std::move(body), hints.layout, hints.vector_width};
+    if (outermost) absorb_inner_loops(loop);
+    if (outermost && loop.layout && loop.layout->shape.size() != loop.extents.size()) {
+      error("layout-shape", span, "the loop has extents ", shape_text(loop.extents),
+            " but its layout has shape ", shape_text(loop.layout->shape))
+          .raise();
+    }
+    return ir::Block{ir::Stmt(std::move(loop), span)};
+  });
+  return vars;
+}
+
+void for_each_position(Builder& b, const ir::Exprs& extents, bool per_thread,
+                       const std::function<void(const ir::Exprs&)>& body, const LoopHints& hints) {
+  const ir::Exprs box = extents.empty() ? ir::Exprs{ir::index(1)} : extents;
+  const bool serial = per_thread || b.in_parallel();
+  const ir::Exprs position = serial ? open_serial_loops(b, box) : open_parallel_loop(b, box, hints);
+  const Builder::ScopeId scope = b.innermost_scope();
+  body(extents.empty() ? extents : position);
+  b.end(scope);
+}
+
+}  // namespace tl::lang
