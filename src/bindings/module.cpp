@@ -1,8 +1,6 @@
 #include "values.h"
 
-namespace tl::bindings {
-void bind_simulator(nb::module_& module);
-}  // namespace tl::bindings
+void bind_simulator(nanobind::module_& module);
 
 NB_MODULE(_core, module) {
   using namespace tl::bindings;
