@@ -49,8 +49,7 @@ Block::Status Block::run() {
   for (int round = 0; round < kRoundsPerRun && !device.stopping; ++round) {
     const uint64_t version = device.version;
     activity = {};
-    bool ran = false;
-    for (Warp& warp : warps) ran |= warp.run();
+    const bool ran = run_round();
     if (activity.changed_global) ++device.version;
 
     if (std::ranges::all_of(warps, [](const Warp& warp) { return warp.live() == 0; }))
@@ -66,6 +65,35 @@ Block::Status Block::run() {
     if (activity.polled_global && !activity.changed_global) return Status::Waiting;
   }
   return Status::Working;
+}
+
+bool Block::run_round() {
+  bool ran = false;
+  try {
+    for (Warp& warp : warps) ran |= warp.run();
+  } catch (const Fault& fault) {
+    if (fault.kind == Fault::Kind::Uninitialised) look_for_late_write();
+    throw;
+  }
+  return ran;
+}
+
+/// A value may be undefined only because a barrier is missing and its writer has not had a turn yet.
+/// Then the race is the fault to report, so the other threads run on for as long as they can.
+void Block::look_for_late_write() {
+  constexpr int kMostRounds = 4096;
+  bool ran = true;
+  for (int round = 0; ran && round < kMostRounds && !device.stopping; ++round) {
+    ran = false;
+    for (Warp& warp : warps) {
+      try {
+        ran |= warp.run();
+      } catch (const Fault& fault) {
+        if (fault.kind == Fault::Kind::Race) throw;
+        ran = true;
+      }
+    }
+  }
 }
 
 bool Block::repeats(uint64_t version) {

@@ -80,6 +80,8 @@ class Block {
     bool read_global = false;
   };
 
+  bool run_round();
+  void look_for_late_write();
   bool repeats(uint64_t version);
 
   uint32_t index_ = 0;

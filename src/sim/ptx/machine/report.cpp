@@ -1,6 +1,6 @@
 #include "sim/ptx/machine/report.h"
 
-#include "support/integer.h"
+#include <cxxabi.h>
 
 namespace tl::sim::ptx::report {
 namespace {
@@ -15,30 +15,33 @@ std::string shape_of(const Array& array) {
   return concat("(", join(array.shape, ", "), array.shape.size() == 1 ? ",)" : ")");
 }
 
-/// A named part of shared memory, and where it starts.
+/// A named part of shared memory. PTX declares most arrays as bytes, and those have no shape.
 struct SharedPart {
-  Array array;
+  std::string name;
   int64_t offset = 0;
+  int64_t bytes = 0;
+  std::optional<Array> elements;
 };
+
+std::string demangled(const std::string& name) {
+  if (!name.starts_with("_Z")) return name;
+  const std::unique_ptr<char, decltype(&std::free)> text(
+      abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), &std::free);
+  return text ? text.get() : name;
+}
 
 /// The part that holds the offset or, failing that, lies nearest to it.
 SharedPart shared_part(const Device& device, int64_t offset, std::initializer_list<uint32_t> pcs) {
   const Program& program = device.program;
-  SharedPart best{dense_array("shared", nullptr, 1, {device.launch.shared_bytes}),
-                  program.dynamic_shared_offset};
-  // Smaller is better: the distance to the part, then how many of the lines miss it.
-  std::pair<int64_t, int> best_rank{INT64_MAX, 0};
-  const auto rank = [&](int64_t start, int64_t bytes, int misses) {
-    const std::pair<int64_t, int> candidate{
-        std::max({start - offset, offset - (start + bytes - 1), int64_t{0}}), misses};
-    return candidate < best_rank && (best_rank = candidate, true);
-  };
-  if (device.launch.shared_bytes != 0) rank(best.offset, device.launch.shared_bytes, INT32_MAX);
+  std::vector<std::pair<SharedPart, int>> parts;  // With how badly each misses the lines of `pcs`.
   for (const Segment& variable : program.shared_variables) {
-    if (!rank(variable.offset, variable.bytes, 0)) continue;
-    best = {dense_array(variable.name, nullptr, variable.element_bytes,
-                        {variable.bytes / variable.element_bytes}),
-            variable.offset};
+    SharedPart part{concat("`", demangled(variable.name), "` in shared memory"), variable.offset,
+                    variable.bytes};
+    if (variable.element_bytes > 1) {
+      part.elements = dense_array(demangled(variable.name), nullptr, variable.element_bytes,
+                                  {variable.bytes / variable.element_bytes});
+    }
+    parts.emplace_back(std::move(part), 0);
   }
   for (const SharedBuffer& buffer : device.launch.shared_buffers) {
     int misses = 0;
@@ -46,11 +49,21 @@ SharedPart shared_part(const Device& device, int64_t offset, std::initializer_li
       const int line = program.positions[pc].line;
       misses = 2 * misses + (line < buffer.first_line || line > buffer.last_line);
     }
-    const int64_t start = program.dynamic_shared_offset + buffer.offset;
-    if (rank(start, buffer.bytes, misses))
-      best = {dense_array(buffer.name, nullptr, buffer.element_bytes, buffer.shape), start};
+    parts.emplace_back(SharedPart{"", program.dynamic_shared_offset + buffer.offset, buffer.bytes,
+                                  dense_array(buffer.name, nullptr, buffer.element_bytes, buffer.shape)},
+                       misses);
   }
-  return best;
+  parts.emplace_back(
+      SharedPart{"dynamic shared memory", program.dynamic_shared_offset, device.launch.shared_bytes},
+      INT32_MAX);
+  return std::ranges::min(parts, {},
+                          [&](const auto& candidate) {
+                            const auto& [part, misses] = candidate;
+                            return std::pair(std::max({part.offset - offset,
+                                                       offset - (part.offset + part.bytes - 1), int64_t{0}}),
+                                             misses);
+                          })
+      .first;
 }
 
 int64_t offset_in_window(uint64_t address) {
@@ -102,7 +115,9 @@ std::string place(const Block& block, uint64_t address, std::initializer_list<ui
     return concat("byte ", offset_in_window(address), " of local memory");
   if (window::of(address) != window::kShared) return concat("address ", static_cast<int64_t>(address));
   const SharedPart part = shared_part(block.device, offset_in_window(address), pcs);
-  return concat(Buffer(part.array).element(offset_in_window(address) - part.offset), " in shared memory");
+  const int64_t offset = offset_in_window(address) - part.offset;
+  if (!part.elements) return concat("byte ", offset, " of ", part.name);
+  return concat(Buffer(*part.elements).element(offset), " in shared memory");
 }
 
 Fault::Note note(const Program& program, uint32_t pc, const std::string& text) {
@@ -132,9 +147,13 @@ void out_of_bounds(const Warp& warp, const Instruction& instruction, int lane, u
   } else if (window::of(address) == window::kLocal) {
     why = concat("a thread has ", device.program.local_bytes, " bytes");
   } else if (window::of(address) == window::kShared) {
-    const Array array = shared_part(device, offset_in_window(address), {instruction.pc}).array;
-    why = concat("`", array.name, "` has shape ", shape_of(array), ", and the launch has ",
-                 device.launch.shared_bytes, " bytes of dynamic shared memory");
+    const int64_t offset = offset_in_window(address);
+    const SharedPart part = shared_part(device, offset, {instruction.pc});
+    why = part.elements ? concat("`", part.elements->name, "` has shape ", shape_of(*part.elements))
+                        : concat("it has ", part.bytes, " bytes");
+    if (offset >= part.offset && offset + bytes <= part.offset + part.bytes) {
+      why = concat("the launch has only ", device.launch.shared_bytes, " bytes of it");
+    }
   }
   raise(Fault::Kind::OutOfBounds, warp, instruction, lane,
         concat(bytes, "-byte ", writes ? "write to " : "read of ",
