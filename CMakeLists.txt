@@ -26,6 +26,8 @@ tl_layer(target USES support)
 tl_layer(lang USES arith)
 tl_layer(analysis USES arith)
 tl_layer(passes USES analysis)
+tl_layer(backend/common USES passes target)
+tl_layer(backend/cuda USES backend/common layout)
 tl_layer(sim USES support)
 
 if(TILEWRIGHT_PYTHON)

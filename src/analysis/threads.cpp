@@ -32,8 +32,11 @@ struct Divergence::Flow {
   bool some_returned = false;
 };
 
-Divergence::Divergence(const ir::Kernel& kernel)
-    : extents_(kernel.threads), thread_index_(kernel.thread_index), analysed_(kernel.body) {
+Divergence::Divergence(const ir::Kernel& kernel, Returns returns)
+    : returns_(returns),
+      extents_(kernel.threads),
+      thread_index_(kernel.thread_index),
+      analysed_(kernel.body) {
   for (int axis = 0; axis < 3; ++axis) {
     if (extents_[axis] > 1) varying_vars_.insert(thread_index_[axis]);
   }
@@ -170,6 +173,7 @@ void Divergence::visit(const ir::Block& block, Flow& flow) {
     } else if (const auto* lowered = stmt.as<ir::Lowered>()) {
       visit(lowered->body, flow);
     } else if (const auto* jump = stmt.as<ir::Jump>()) {
+      if (jump->kind == ir::Jump::Kind::Return && returns_ == Returns::Ignored) continue;
       if (!flow.reach.together || threads != flow.loop_threads) {
         flow.loop_parted = true;
         flow.loop_parted_at = stmt->span;

@@ -31,7 +31,10 @@ struct Reach {
 /// store to it is uniform and is made by all the threads that have it.
 class Divergence {
  public:
-  explicit Divergence(const ir::Kernel& kernel);
+  /// A GPU's barriers do not wait for threads that have ended, so planning them may ignore returns.
+  enum class Returns : uint8_t { Followed, Ignored };
+
+  explicit Divergence(const ir::Kernel& kernel, Returns returns = Returns::Followed);
 
   [[nodiscard]] bool is_uniform(const ir::Expr& e) const;
   /// Whether a local buffer holds the same values in every thread.
@@ -51,6 +54,7 @@ class Divergence {
   [[nodiscard]] Reach narrowed(Reach reach, const ir::Expr& condition, Span span) const;
   [[nodiscard]] bool is_uniform_among(const ir::Expr& e, const ThreadSet& threads) const;
 
+  Returns returns_;
   std::array<int, 3> extents_;
   std::array<ir::Expr, 3> thread_index_;
   std::set<ir::Expr> varying_vars_;

@@ -190,6 +190,19 @@ void for_each_access(const Stmt& stmt, const std::function<void(const Buffer&, A
              stmt->kind);
 }
 
+void for_each_element(const Stmt& stmt, const ElementVisitor& visit) {
+  for_each_expr(stmt, [&](const Expr& root) {
+    walk(root, [&](const Expr& e) {
+      if (e->buffer) visit(e->buffer, e->op == Op::Atomic ? e->indices() : e->args, e->access());
+    });
+  });
+  if (const auto* store = stmt.as<Store>()) visit(store->buffer, store->indices, Access::Write);
+}
+
+void for_each_element(const Block& block, const ElementVisitor& visit) {
+  walk(block, [&](const Stmt& stmt) { for_each_element(stmt, visit); });
+}
+
 bool Effects::touches(const Buffer& buffer) const {
   return read.contains(buffer.storage()) || written.contains(buffer.storage());
 }

@@ -42,6 +42,11 @@ void walk(const Block& block, const std::function<void(const Stmt&)>& visit);
 /// What the statement itself does to memory, without nested statements. Views are not resolved.
 void for_each_access(const Stmt& stmt, const std::function<void(const Buffer&, Access)>& visit);
 
+/// The single elements that the statement itself touches, or that a block does at any depth.
+using ElementVisitor = std::function<void(const Buffer&, const Exprs& indices, Access)>;
+void for_each_element(const Stmt& stmt, const ElementVisitor& visit);
+void for_each_element(const Block& block, const ElementVisitor& visit);
+
 /// The storages that a block reads and writes, at any depth.
 struct Effects {
   std::set<Buffer> read;

@@ -12,12 +12,18 @@ using ir::Block;
 using ir::Expr;
 using ir::Exprs;
 
+/// An empty loop over a region, and the position in it along the squeezed extents.
+std::pair<ir::Parallel, Exprs> loop_over(const ir::Region& region) {
+  const Exprs extents = region.squeezed_extents();
+  const Exprs position = loop_vars(extents);
+  if (position.empty()) return {{.vars = {ir::var("i")}, .extents = {ir::index(1)}}, {}};
+  return {{.vars = position, .extents = extents}, position};
+}
+
 /// A loop over `destination` that stores `value(position, what is known there)`.
 ir::Parallel store_each(const ir::Region& destination, const Analyzer& outside, Span span,
                         const std::function<Expr(const Exprs&, const Analyzer&)>& value) {
-  ir::Parallel loop{.extents = destination.squeezed_extents()};
-  const Exprs position = loop.vars = loop_vars(loop.extents);
-  if (position.empty()) loop = {.vars = {ir::var("i")}, .extents = {ir::index(1)}};
+  auto [loop, position] = loop_over(destination);
   Analyzer known = outside;
   for (size_t axis = 0; axis < position.size(); ++axis) known.bind(position[axis], loop.extents[axis]);
 
@@ -40,6 +46,50 @@ bool may_overlap(const ir::Region& a, const ir::Region& b, const Analyzer& known
     if (ends_before(a, b) || ends_before(b, a)) return false;
   }
   return a.origin != b.origin || a.extents != b.extents;
+}
+
+/// A reduction or scan as a parallel loop over its lines, each walked from one end to the other.
+template <class Operation>
+ir::Parallel by_lines(const Operation& operation, Span span) {
+  const ir::Region& source = operation.source;
+  const ir::Buffer& destination = operation.destination.buffer;
+  const Expr step = ir::var("step");
+  const Expr length = source.extents[operation.axis];
+  ir::Parallel lines{.extents = source.extents};
+  lines.extents[operation.axis] = ir::index(1);
+  Exprs position = lines.vars = loop_vars(lines.extents);
+  position[operation.axis] = step;
+
+  const ir::Buffer running({.name = "running", .dtype = destination->dtype, .scope = ir::Scope::Local});
+  const auto absorb = [&](const Expr& value) {
+    return ir::Stmt(ir::Store{running, {}, ir::combine(operation.combiner, ir::load(running, {}), value)},
+                    span);
+  };
+  const auto term = [&] {
+    return ir::cast(ir::load(source.buffer, source.at(position)), destination->dtype);
+  };
+  const auto write = [&](const Exprs& indices) {
+    return ir::Stmt(ir::Store{destination, indices, ir::load(running, {})}, span);
+  };
+  lines.body = {{ir::Alloc{running}, span},
+                {ir::Store{running, {}, ir::identity(operation.combiner, destination->dtype)}, span}};
+  if constexpr (std::is_same_v<Operation, ir::Scan>) {
+    if (operation.reverse) position[operation.axis] = length - 1 - step;
+    lines.body.emplace_back(
+        ir::For{step, length, {absorb(term()), write(operation.destination.at(position))}}, span);
+  } else {
+    lines.body.emplace_back(
+        ir::For{step, length, {absorb(operation.absolute ? ir::math(ir::Math::Abs, {term()}) : term())}},
+        span);
+    Exprs kept;
+    for (size_t axis = 0; axis < position.size(); ++axis) {
+      if (!ir::is_int(lines.extents[axis], 1)) kept.push_back(position[axis]);
+    }
+    const Exprs indices = operation.destination.at_squeezed(kept);
+    if (!operation.clear) lines.body.push_back(absorb(ir::load(destination, indices)));
+    lines.body.push_back(write(indices));
+  }
+  return lines;
 }
 
 }  // namespace
@@ -67,6 +117,42 @@ ir::Parallel as_parallel(const ir::Copy& copy, const ir::Kernel& kernel, const A
 
 ir::Parallel as_parallel(const ir::Fill& fill, const Analyzer& known, Span span) {
   return store_each(fill.destination, known, span, [&](const Exprs&, const Analyzer&) { return fill.value; });
+}
+
+ir::Parallel plain_copy(const ir::Region& source, const ir::Region& destination, Span span) {
+  auto [loop, position] = loop_over(destination);
+  const Expr value =
+      ir::cast(ir::load(source.buffer, source.at_squeezed(position)), destination.buffer->dtype);
+  loop.body = {{ir::Store{destination.buffer, destination.at_squeezed(position), value}, span}};
+  return loop;
+}
+
+ir::Parallel as_parallel(const ir::Gemm& gemm, Span span) {
+  const Expr i = ir::var("i"), j = ir::var("j"), k = ir::var("k");
+  const ir::DType result = gemm.c.buffer->dtype;
+  const ir::DType wide = result.is_float() && result.bits < 32 ? ir::kFloat32 : result;
+  const auto at = [](const ir::Region& matrix, const Expr& row, const Expr& column, bool transposed) {
+    Exprs position(matrix.origin.size() - 2, ir::index(0));
+    position.insert(position.end(), {transposed ? column : row, transposed ? row : column});
+    return ir::load(matrix.buffer, matrix.at(position));
+  };
+  const ir::Buffer sum({.name = "sum", .dtype = wide, .scope = ir::Scope::Local});
+  const Expr c = at(gemm.c, i, j, false);
+  const Expr term =
+      ir::cast(at(gemm.a, i, k, gemm.transpose_a), wide) * ir::cast(at(gemm.b, k, j, gemm.transpose_b), wide);
+  return {{i, j},
+          ir::indices({gemm.m(), gemm.n()}),
+          {{ir::Alloc{sum}, span},
+           {ir::Store{sum, {}, ir::select(gemm.clear, ir::number(0, wide), ir::cast(c, wide))}, span},
+           {ir::For{k, ir::index(gemm.k()), {{ir::Store{sum, {}, ir::load(sum, {}) + term}, span}}}, span},
+           {ir::Store{c->buffer, c->args, ir::cast(ir::load(sum, {}), result)}, span}}};
+}
+
+Block as_serial(const ir::Stmt& operation) {
+  const Span span = operation->span;
+  if (const auto* gemm = operation.as<ir::Gemm>()) return as_serial(as_parallel(*gemm, span), span);
+  if (const auto* reduce = operation.as<ir::Reduce>()) return as_serial(by_lines(*reduce, span), span);
+  return as_serial(by_lines(*operation.as<ir::Scan>(), span), span);
 }
 
 Block separate_overlapping_copies(const Block& block, const Analyzer& known) {

@@ -14,6 +14,13 @@ namespace tl::passes {
                                        const arith::Analyzer& known, Span span);
 [[nodiscard]] ir::Parallel as_parallel(const ir::Fill& fill, const arith::Analyzer& known, Span span);
 
+/// A copy between regions that are known to lie inside their buffers: one store, with no guards.
+[[nodiscard]] ir::Parallel plain_copy(const ir::Region& source, const ir::Region& destination, Span span);
+/// A GEMM as a parallel loop over the result, each iteration summing one element.
+[[nodiscard]] ir::Parallel as_parallel(const ir::Gemm& gemm, Span span);
+/// A GEMM, reduction or scan as serial loops, for one thread to run alone.
+[[nodiscard]] ir::Block as_serial(const ir::Stmt& operation);
+
 /// Sends a copy within one buffer through a temporary, unless its sides provably do not meet.
 [[nodiscard]] ir::Block separate_overlapping_copies(const ir::Block& block, const arith::Analyzer& known);
 

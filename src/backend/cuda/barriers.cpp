@@ -1,0 +1,400 @@
+#include <algorithm>
+#include <utility>
+
+#include "analysis/footprint.h"
+#include "backend/cuda/lowering.h"
+#include "backend/cuda/split_branch.h"
+#include "ir/build.h"
+#include "ir/traverse.h"
+#include "support/diagnostic.h"
+
+namespace tl::backend::cuda {
+namespace {
+
+using analysis::Footprint;
+using analysis::Overlap;
+using ir::Block;
+using ir::Buffer;
+using ir::Expr;
+using ir::Stmt;
+
+struct Touch {
+  Footprint footprint;
+  const ir::StmtNode* operation = nullptr;  ///< The tile operation that it is part of, if any.
+};
+using Touches = std::vector<Touch>;
+
+void extend(Touches& touches, const Touches& more) {
+  touches.insert(touches.end(), more.begin(), more.end());
+}
+
+/// All that the code around a statement needs to know of it.
+struct Summary {
+  Touches exposed;          ///< Can happen before its first barrier.
+  Touches pending;          ///< Can happen after its last barrier.
+  bool transparent = true;  ///< Control can pass through without meeting a barrier.
+  bool jumps = false;       ///< Control can leave for the enclosing loop's head or end,
+  Touches at_jumps;         ///< with these pending.
+  bool hand_synchronised = false;
+};
+
+struct Planned {
+  Stmt stmt;
+  Summary summary;
+};
+
+/// What changes from one iteration of a loop to the next.
+std::vector<Footprint::Repeat> repeats_of(const Stmt& loop) {
+  std::vector<Footprint::Repeat> repeats;
+  if (const auto* counted = loop.as<ir::For>())
+    repeats.push_back({counted->var, ir::as_int(counted->extent).value_or(0)});
+  ir::walk({loop}, [&](const Stmt& stmt) {
+    if (const auto* let = stmt.as<ir::Let>()) repeats.push_back({let->var, 0});
+  });
+  return repeats;
+}
+
+void repeat(Touches& touches, const std::vector<Footprint::Repeat>& repeats) {
+  for (Touch& touch : touches)
+    touch.footprint.repeats.insert(touch.footprint.repeats.end(), repeats.begin(), repeats.end());
+}
+
+class Planner {
+ public:
+  explicit Planner(const Lowering& lowering)
+      : lowering_(lowering),
+        divergence_(lowering.kernel, analysis::Divergence::Returns::Ignored),
+        written_(ir::effects_of(lowering.kernel.body).written) {
+    for (const SharedPlacement& placed : lowering.shared) placements_.emplace(placed.buffer, &placed);
+    ir::walk(lowering.kernel.body, [&](const Stmt& stmt) {
+      if (const auto* barrier = stmt.as<ir::Barrier>(); barrier && ir::as_int(barrier->id))
+        taken_ids_.insert(barrier->id->integer);
+    });
+  }
+
+  Block run() { return statements(sequence(plan_each(lowering_.kernel.body), {}).first); }
+
+  /// The kernel with the branches split in which a barrier was needed but could not stand.
+  [[nodiscard]] Block split_stuck_branches(const Block& block) const {
+    Block out;
+    for (const Stmt& stmt : block) {
+      if (to_split_.contains(stmt.get())) {
+        ir::append(out, split_branch(stmt, divergence_));
+      } else {
+        out.push_back(ir::map_blocks(stmt, [&](const Block& inner) { return split_stuck_branches(inner); }));
+      }
+    }
+    return out;
+  }
+  [[nodiscard]] bool wants_splitting() const { return !to_split_.empty(); }
+
+  void refuse_if_racy() const {
+    if (!race_) return;
+    const auto& [earlier, later] = *race_;
+    error("unplaceable-barrier", later.span, "another thread may still be using this element of `",
+          later.buffer->name,
+          "`, and no barrier can be placed here because not all threads get here together")
+        .note(earlier.span, "the other access")
+        .help("move the accesses out of the loop or branch that differs between threads")
+        .raise();
+  }
+
+ private:
+  struct Step {
+    Planned planned;
+    std::optional<Stmt> barrier;  ///< One that could stand before it.
+  };
+
+  static Block statements(const std::vector<Step>& steps) {
+    Block block;
+    for (const Step& step : steps) block.push_back(step.planned.stmt);
+    return block;
+  }
+
+  // ---- Who touches what ----
+
+  void collect(const Stmt& stmt, const Footprint& context, const ir::StmtNode* operation,
+               Touches& out) const {
+    const auto add = [&](const Buffer& buffer, const ir::Exprs& indices, ir::Access access, ir::Op how) {
+      const bool matters = buffer->scope == ir::Scope::Shared ||
+                           (buffer->scope == ir::Scope::Global && written_.contains(buffer.storage()));
+      if (!matters) return;
+      Footprint footprint = context;
+      footprint.buffer = buffer;
+      footprint.access = access;
+      footprint.atomic = how == ir::Op::Atomic;
+      footprint.span = stmt->span;
+      if (how != ir::Op::Address) footprint.element = ir::flatten(indices, buffer->shape);
+      out.push_back({std::move(footprint), operation});
+    };
+    ir::for_each_expr(stmt, [&](const Expr& root) {
+      ir::walk(root, [&](const Expr& e) {
+        if (e->buffer) add(e->buffer, e->indices(), e->access(), e->op);
+      });
+    });
+    if (const auto* store = stmt.as<ir::Store>())
+      add(store->buffer, store->indices, ir::Access::Write, ir::Op::Load);
+    if (!operation) return;
+
+    bool first = true;
+    ir::for_each_block(stmt, [&](const Block& block) {
+      Footprint inside = context;
+      if (const auto* loop = stmt.as<ir::For>())
+        inside.repeats.push_back({loop->var, ir::as_int(loop->extent).value_or(0)});
+      if (const auto* branch = stmt.as<ir::If>())
+        inside.guards.push_back(std::exchange(first, false) ? branch->condition
+                                                            : ir::negation(branch->condition));
+      for (const Stmt& inner : block) {
+        if (const auto* let = inner.as<ir::Let>()) inside.repeats.push_back({let->var, 0});
+        collect(inner, inside, operation, out);
+      }
+    });
+  }
+
+  /// The statement's own accesses; for a tile operation, all of them.
+  [[nodiscard]] Touches touches_of(const Stmt& stmt) const {
+    Touches touches;
+    collect(stmt, {.threads = divergence_.reach(stmt).threads}, stmt.as<ir::Lowered>() ? stmt.get() : nullptr,
+            touches);
+    return touches;
+  }
+
+  [[nodiscard]] Overlap hazard(const Touch& earlier, const Touch& later) const {
+    const Footprint& a = earlier.footprint;
+    const Footprint& b = later.footprint;
+    if ((!writes(a.access) && !writes(b.access)) || (a.atomic && b.atomic)) return Overlap::None;
+    if (a.buffer.storage() != b.buffer.storage()) {
+      const auto x = placements_.find(a.buffer.storage()), y = placements_.find(b.buffer.storage());
+      const bool share_memory = x != placements_.end() && y != placements_.end() &&
+                                x->second->offset < y->second->offset + y->second->bytes &&
+                                y->second->offset < x->second->offset + x->second->bytes;
+      return share_memory ? Overlap::Possible : Overlap::None;
+    }
+    // Only tile operations promise to be complete in global memory, and one that just writes its output
+    // on each trip round a loop has nothing to wait for.
+    const bool rewrites_output = earlier.operation == later.operation && !reads(a.access) && !reads(b.access);
+    if (a.buffer->scope == ir::Scope::Global && ((!earlier.operation && !later.operation) || rewrites_output))
+      return Overlap::None;
+    return analysis::overlap_across_threads(a, b, lowering_.thread(), divergence_, lowering_.known);
+  }
+
+  // ---- Which barrier ----
+
+  std::optional<Stmt> barrier_for(const analysis::ThreadSet& threads, Span span) {
+    const auto range = analysis::as_range(threads);
+    if (range && range->count == lowering_.kernel.thread_count()) return Stmt(ir::Barrier{}, span);
+    size_t first = 0;
+    while (!threads[first]) ++first;
+    if (const analysis::ThreadSet in_warp = threads >> (first / 32 * 32); (in_warp >> 32).none()) {
+      return Stmt(
+          ir::Evaluate{ir::warp(ir::WarpOp::Sync,
+                                {ir::int_const(static_cast<int64_t>(in_warp.to_ullong()), ir::kUInt32)})},
+          span);
+    }
+    if (!range || !range->is_whole_warps()) return std::nullopt;
+    // The id is chosen when one is used, by `name_barrier`.
+    return Stmt(ir::Barrier{ir::index(-1 - range->first), ir::index(range->count)}, span);
+  }
+
+  Stmt name_barrier(const Stmt& stmt) {
+    const auto* barrier = stmt.as<ir::Barrier>();
+    if (!barrier || !barrier->id) return stmt;
+    int64_t& id = ids_[{barrier->id->integer, barrier->threads->integer}];
+    for (int64_t free = target::cuda_limits(lowering_.target.sm).named_barriers - 1; id == 0 && free > 0;
+         --free) {
+      if (taken_ids_.insert(free).second) id = free;
+    }
+    if (id == 0)
+      error("barrier-limit", stmt->span,
+            "this kernel has more groups of threads than the GPU has named barriers")
+          .raise();
+    return {ir::Barrier{ir::index(id), barrier->threads}, stmt->span};
+  }
+
+  // ---- Where ----
+
+  std::vector<Step> plan_each(const Block& block) {
+    // A barrier that the user wrote here says that all the threads do get here.
+    const bool vouched_for = std::ranges::any_of(
+        block, [](const Stmt& s) { return s.as<ir::Barrier>() && !s.as<ir::Barrier>()->id; });
+    std::vector<Step> steps;
+    for (const Stmt& stmt : block) {
+      const analysis::Reach& reach = divergence_.reach(stmt);
+      if (reach.threads.none()) continue;
+      const auto barrier =
+          reach.together || vouched_for ? barrier_for(reach.threads, stmt->span) : std::nullopt;
+      steps.push_back({plan(stmt, barrier), barrier});
+    }
+    return steps;
+  }
+
+  /// Puts a barrier before each step that needs one, given what is pending when they start.
+  std::pair<std::vector<Step>, Summary> sequence(const std::vector<Step>& steps, Touches inherited) {
+    std::vector<Step> out;
+    Summary all;
+    const auto pass = [&](const Step& step) {
+      const Summary& next = step.planned.summary;
+      if (all.transparent) extend(all.exposed, next.exposed);
+      if (next.jumps) extend(all.at_jumps, all.pending);
+      extend(all.at_jumps, next.at_jumps);
+      if (!next.transparent) {
+        all.pending.clear();
+        inherited.clear();
+      }
+      extend(all.pending, next.pending);
+      all.transparent &= next.transparent;
+      all.jumps |= next.jumps;
+      all.hand_synchronised |= next.hand_synchronised;
+      out.push_back(step);
+    };
+    for (const Step& step : steps) {
+      if (needs_barrier(inherited, step) || needs_barrier(all.pending, step)) {
+        pass({{name_barrier(*step.barrier), {.transparent = false}}, step.barrier});
+      }
+      pass(step);
+    }
+    return {out, all};
+  }
+
+  bool needs_barrier(const Touches& pending, const Step& step) {
+    if (!lowering_.options.plan_barriers) return false;
+    for (const Touch& later : step.planned.summary.exposed) {
+      for (const Touch& earlier : pending) {
+        const Overlap overlap = hazard(earlier, later);
+        if (overlap == Overlap::None) continue;
+        if (step.barrier) return true;
+        if (later.footprint.buffer->scope != ir::Scope::Shared) continue;
+        stuck_ = true;
+        const bool same_store = earlier.footprint.element == later.footprint.element;
+        if (overlap == Overlap::Certain && !same_store && !race_)
+          race_ = {earlier.footprint, later.footprint};
+      }
+    }
+    return false;
+  }
+
+  Planned plan(const Stmt& stmt, const std::optional<Stmt>& barrier) {
+    if (stmt.as<ir::If>()) return plan_branch(stmt, barrier.has_value());
+    if (stmt.as<ir::For>() || stmt.as<ir::While>()) return plan_loop(stmt);
+    if (const auto* written = stmt.as<ir::Barrier>()) {
+      if (written->id || written->whole_grid)
+        return {stmt, {.transparent = false, .hand_synchronised = !written->whole_grid}};
+      if (!barrier) {
+        error("unplaceable-barrier", stmt->span,
+              "a barrier needs all threads of the block, whole warps, or part of one warp")
+            .help("move it out of the condition on the thread index")
+            .raise();
+      }
+      return {name_barrier(*barrier), {.transparent = false}};
+    }
+    if (const auto* jump = stmt.as<ir::Jump>())
+      return {stmt, {.jumps = jump->kind != ir::Jump::Kind::Return}};
+    const Touches touches = touches_of(stmt);
+    const bool is_prefetch = stmt.as<ir::Lowered>() && stmt.as<ir::Lowered>()->prefetch;
+    return {stmt, {.exposed = touches, .pending = is_prefetch ? Touches() : touches}};
+  }
+
+  Planned plan_branch(const Stmt& stmt, bool barrier_can_stand) {
+    const bool uniform = divergence_.is_uniform(stmt.as<ir::If>()->condition);
+    const Touches tested = touches_of(stmt);
+    const bool stuck_before = std::exchange(stuck_, false);
+    const auto race_before = race_;
+    Summary all{.exposed = tested, .transparent = false};
+    const Stmt planned = ir::map_blocks(stmt, [&](const Block& block) {
+      const auto [steps, side] = sequence(plan_each(block), tested);
+      extend(all.exposed, side.exposed);
+      extend(all.pending, side.pending);
+      extend(all.at_jumps, side.at_jumps);
+      all.transparent |= side.transparent;
+      all.jumps |= side.jumps;
+      all.hand_synchronised |= side.hand_synchronised;
+      return statements(steps);
+    });
+    if (!uniform) {
+      // Barriers inside order nothing for the threads outside. But groups that signal to each other
+      // run side by side, and a barrier between them would deadlock.
+      all.exposed = all.pending = all.hand_synchronised ? Touches() : everything_in(stmt);
+      all.transparent = true;
+    } else if (all.transparent) {
+      extend(all.pending, tested);
+    }
+    if (all.jumps) extend(all.at_jumps, uniform ? tested : all.pending);
+    if (stuck_ && barrier_can_stand && !all.hand_synchronised) to_split_.insert(stmt.get());
+    if (all.hand_synchronised) race_ = race_before;
+    stuck_ = stuck_before || (stuck_ && !barrier_can_stand);
+    return {planned, all};
+  }
+
+  [[nodiscard]] Touches everything_in(const Stmt& stmt) const {
+    Touches touches = touches_of(stmt);
+    if (stmt.as<ir::Lowered>()) return touches;
+    ir::for_each_block(stmt, [&](const Block& block) {
+      for (const Stmt& inner : block) extend(touches, everything_in(inner));
+    });
+    if (!stmt.as<ir::If>()) repeat(touches, repeats_of(stmt));
+    return touches;
+  }
+
+  Planned plan_loop(const Stmt& stmt) {
+    const auto repeats = repeats_of(stmt);
+    const auto* counted = stmt.as<ir::For>();
+    const int64_t least_trips = counted ? lowering_.known.bounds(counted->extent).min : 0;
+    const bool goes_round = !counted || (counted->kind != ir::For::Kind::Vectorized &&
+                                         lowering_.known.bounds(counted->extent).max > 1);
+    Summary all;
+    const Stmt planned = ir::map_blocks(stmt, [&](const Block& body) {
+      auto [steps, once] = sequence(plan_each(body), {});
+      Touches carried = once.pending;
+      extend(carried, once.at_jumps);
+      repeat(carried, repeats);
+      for (Step& step : steps) repeat(step.planned.summary.exposed, repeats);
+      if (goes_round) {
+        // A variable's value in another iteration is not known to differ, so nothing here is certain.
+        const auto race_before = race_;
+        std::vector<Step> again = steps;
+        for (Step& step : again) step.planned.summary.pending.clear();
+        auto [final_steps, final_summary] = sequence(again, carried);
+        race_ = race_before;
+        steps = std::move(final_steps);
+        once.exposed = std::move(final_summary.exposed);
+        once.transparent = final_summary.transparent;
+      } else {
+        repeat(once.exposed, repeats);
+      }
+      all = {.exposed = once.exposed,
+             .pending = carried,
+             .transparent = once.transparent || once.jumps || least_trips < 1,
+             .hand_synchronised = once.hand_synchronised};
+      return statements(steps);
+    });
+    return {planned, all};
+  }
+
+  const Lowering& lowering_;
+  analysis::Divergence divergence_;
+  std::set<Buffer> written_;
+  std::map<Buffer, const SharedPlacement*> placements_;
+  std::set<int64_t> taken_ids_;
+  std::map<std::pair<int64_t, int64_t>, int64_t> ids_;
+  bool stuck_ = false;  ///< A barrier was needed where none can stand.
+  std::set<const ir::StmtNode*> to_split_;
+  std::optional<std::pair<Footprint, Footprint>> race_;
+};
+
+}  // namespace
+
+void plan_barriers(Lowering& lowering) {
+  Planner first(lowering);
+  Block planned = first.run();
+  if (first.wants_splitting()) {
+    lowering.kernel.body = first.split_stuck_branches(lowering.kernel.body);
+    Planner second(lowering);
+    planned = second.run();
+    second.refuse_if_racy();
+  } else {
+    first.refuse_if_racy();
+  }
+  lowering.kernel.body = std::move(planned);
+}
+
+}  // namespace tl::backend::cuda

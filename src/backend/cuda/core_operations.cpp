@@ -1,0 +1,160 @@
+#include "analysis/knowledge.h"
+#include "analysis/threads.h"
+#include "backend/cuda/lowering.h"
+#include "backend/cuda/mma.h"
+#include "backend/cuda/scan.h"
+#include "ir/build.h"
+#include "ir/places.h"
+#include "ir/traverse.h"
+#include "passes/expand.h"
+#include "support/diagnostic.h"
+
+namespace tl::backend::cuda {
+namespace {
+
+using ir::Block;
+using ir::Buffer;
+using ir::Expr;
+using ir::Scope;
+using ir::Stmt;
+
+bool has_operand_in(const Stmt& stmt, Scope scope) {
+  bool found = false;
+  ir::for_each_access(stmt, [&](const Buffer& buffer, ir::Access) { found |= buffer->scope == scope; });
+  return found;
+}
+
+/// A fragment that is never spread over a loop or a tile operation is one copy per thread: a local.
+/// One seen in another element type has no registers to speak of, and lives in shared memory.
+Block settle_scopes(const Block& body) {
+  std::set<Buffer> fragments, spread, retyped;
+  ir::walk(body, [&](const Stmt& stmt) {
+    ir::for_each_access(stmt, [&](const Buffer& buffer, ir::Access) {
+      if (buffer->scope != Scope::Fragment) return;
+      fragments.insert(buffer.storage());
+      if (ir::is_tile_operation(stmt) && !stmt.as<ir::Fill>()) spread.insert(buffer.storage());
+      if (buffer->dtype != buffer.storage()->dtype) retyped.insert(buffer.storage());
+    });
+    if (const auto* loop = stmt.as<ir::Parallel>()) {
+      ir::for_each_element(loop->body, [&](const Buffer& buffer, const ir::Exprs& indices, ir::Access) {
+        if (!ir::as_ints(indices)) spread.insert(buffer.storage());
+      });
+    }
+  });
+  std::map<Buffer, Buffer> moves;
+  for (const Buffer& fragment : fragments) {
+    if (!spread.contains(fragment)) {
+      moves.emplace(fragment, ir::with_scope(fragment, Scope::Local));
+    } else if (retyped.contains(fragment)) {
+      moves.emplace(fragment, ir::with_scope(fragment, Scope::Shared));
+    }
+  }
+  return ir::replace_storage(body, moves);
+}
+
+/// Later passes put statements before the one that needs them, which a loop's condition does not allow.
+Block test_conditions_inside_loops(const Block& body) {
+  return ir::rewrite(body, [](const Stmt& stmt) -> Block {
+    const auto* loop = stmt.as<ir::While>();
+    if (!loop) return {stmt};
+    Block inside{
+        {ir::If{ir::negation(loop->condition), {{ir::Jump{ir::Jump::Kind::Break}, stmt->span}}}, stmt->span}};
+    ir::append(inside, loop->body);
+    return {{ir::While{ir::bool_const(true), inside}, stmt->span}};
+  });
+}
+
+/// One thread's own copy or fill, with its last axis in vectors.
+Block for_one_thread(const ir::Parallel& loop, Span span) {
+  Block nest = loop.body;
+  for (size_t axis = loop.vars.size(); axis-- > 0;) {
+    const bool last = axis + 1 == loop.vars.size();
+    nest = {{ir::For{loop.vars[axis], loop.extents[axis], nest,
+                     last ? ir::For::Kind::Vectorized : ir::For::Kind::Serial},
+             span}};
+  }
+  return nest;
+}
+
+class OperationRewriter {
+ public:
+  explicit OperationRewriter(Lowering& lowering) : lowering_(lowering), divergence_(lowering.kernel) {}
+
+  std::optional<Block> operator()(const Stmt& stmt, const arith::Analyzer& known) const {
+    if (!ir::is_tile_operation(stmt)) return std::nullopt;
+    const Span span = stmt->span;
+    const analysis::Reach& reach = divergence_.reach(stmt);
+    if (reach.threads.none()) return Block{};
+    const auto team = reach.together ? analysis::as_range(reach.threads) : std::nullopt;
+    bool same_operands = true;
+    ir::for_each_expr(stmt, [&](const Expr& e) { same_operands &= divergence_.is_uniform(e); });
+    const bool collective = team && (same_operands || team->count == 1);
+
+    if (stmt.as<ir::Copy>() || stmt.as<ir::Fill>()) {
+      const ir::Parallel loop = stmt.as<ir::Copy>()
+                                    ? passes::as_parallel(*stmt.as<ir::Copy>(), lowering_.kernel, known, span)
+                                    : passes::as_parallel(*stmt.as<ir::Fill>(), known, span);
+      const bool is_private = has_operand_in(stmt, Scope::Local) || has_operand_in(stmt, Scope::Reducer);
+      return collective && !is_private ? Block{{loop, span}} : for_one_thread(loop, span);
+    }
+    if (!stmt.as<ir::Parallel>() && has_operand_in(stmt, Scope::Local)) return passes::as_serial(stmt);
+    if (!collective) refuse_divergent(stmt, reach, same_operands);
+
+    if (const auto* scan = stmt.as<ir::Scan>()) return lower_scan(*scan, *team, lowering_.thread(), span);
+    if (const auto* gemm = stmt.as<ir::Gemm>()) return reduce_gemm(*gemm, *team, span);
+    return Block{stmt};
+  }
+
+ private:
+  [[noreturn]] static void refuse_divergent(const Stmt& stmt, const analysis::Reach& reach,
+                                            bool same_operands) {
+    Diagnostic refusal = error("divergent-tile-operation", stmt->span,
+                               "the threads of a block run this operation together, but ",
+                               !reach.together  ? "which of them get here depends on run-time data"
+                               : !same_operands ? "its extents or slices differ from thread to thread"
+                                                : "those that get here are not consecutive");
+    if (!reach.together) refusal.note(reach.parted_at, "the threads part here");
+    refusal.help("move it out of the condition, or write it as a serial loop").raise();
+  }
+
+  Block reduce_gemm(const ir::Gemm& gemm, ThreadRange team, Span span) const {
+    const Mma* mma = find_mma(gemm.a.buffer->dtype, gemm.b.buffer->dtype, gemm.c.buffer->dtype);
+    if (!mma || !team.is_whole_warps()) {
+      lowering_.facts.push_back({Fact::Kind::Instruction, span, gemm.c.buffer->name,
+                                 mma ? "scalar multiply-adds: tensor cores need whole warps"
+                                     : "scalar multiply-adds: tensor cores lack these types"});
+      return {{passes::as_parallel(gemm, span), span}};
+    }
+    if (gemm.c.buffer->dtype == mma->accumulator) return {{gemm, span}};
+    const Buffer wide({.name = gemm.c.buffer->name + "_wide",
+                       .dtype = mma->accumulator,
+                       .scope = Scope::Fragment,
+                       .shape = ir::indices({gemm.m(), gemm.n()}),
+                       .span = span});
+    ir::Gemm widened = gemm;
+    widened.c = ir::Region::whole(wide);
+    const auto copy = [&](const ir::Region& from, const ir::Region& to) {
+      return Stmt(passes::as_parallel(ir::Copy{from, to}, lowering_.kernel, lowering_.known, span), span);
+    };
+    Block steps{{ir::Alloc{wide}, span}};
+    if (!ir::is_int(gemm.clear, 1))
+      steps.emplace_back(ir::If{ir::negation(gemm.clear), {copy(gemm.c, widened.c)}}, span);
+    ir::append(steps, {{widened, span}, copy(widened.c, gemm.c)});
+    return steps;
+  }
+
+  Lowering& lowering_;
+  analysis::Divergence divergence_;
+};
+
+}  // namespace
+
+void reduce_to_core_operations(Lowering& lowering) {
+  Block& body = lowering.kernel.body;
+  body =
+      test_conditions_inside_loops(settle_scopes(passes::separate_overlapping_copies(body, lowering.known)));
+  const OperationRewriter rewriter(lowering);
+  body = analysis::rewrite_knowing(body, lowering.known, std::cref(rewriter));
+}
+
+}  // namespace tl::backend::cuda

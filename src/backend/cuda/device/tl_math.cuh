@@ -1,0 +1,105 @@
+// Arithmetic and the functions of the tile IR, overloaded on type.
+#pragma once
+#include "tl_types.cuh"
+
+namespace tl {
+
+template <class T>
+TL_INLINE T floor_div(T a, T b) {
+  return a / b - (a % b != 0 && (a < 0) != (b < 0));
+}
+template <class T>
+TL_INLINE T floor_mod(T a, T b) {
+  return a % b + (a % b != 0 && (a < 0) != (b < 0) ? b : 0);
+}
+template <class T>
+TL_INLINE T min(T a, T b) {
+  return b < a ? b : a;
+}
+template <class T>
+TL_INLINE T max(T a, T b) {
+  return a < b ? b : a;
+}
+template <class T>
+TL_INLINE T fabs(T a) {
+  return a < 0 ? (T)(0 - (unsigned long long)a) : a;
+}
+template <class T>
+TL_INLINE T popcount(T a) {
+  return sizeof(T) == 8 ? __popcll(a) : __popc((unsigned)a << (32 - 8 * sizeof(T)) % 32);
+}
+template <class T>
+TL_INLINE T clz(T a) {
+  constexpr unsigned kUnused = (32 - 8 * sizeof(T)) % 32;
+  return sizeof(T) == 8 ? __clzll(a) : __clz((unsigned)a << kUnused >> kUnused) - kUnused;
+}
+
+// With `.rn` spelt out, the assembler may not fuse a product and a sum, which would skip a rounding.
+#define TL_HALF_OPERATION(name)                                                      \
+  TL_INLINE half name(half a, half b) {                                              \
+    half result;                                                                     \
+    asm(#name ".rn.f16 %0, %1, %2;" : "=h"(result.bits) : "h"(a.bits), "h"(b.bits)); \
+    return result;                                                                   \
+  }
+TL_HALF_OPERATION(add)
+TL_HALF_OPERATION(sub)
+TL_HALF_OPERATION(mul)
+
+#define TL_UNARY(name, in_float, in_double)               \
+  TL_INLINE float name(float a) { return ::in_float(a); } \
+  TL_INLINE double name(double a) { return ::in_double(a); }
+#define TL_BINARY(name, in_float, in_double)                          \
+  TL_INLINE float name(float a, float b) { return ::in_float(a, b); } \
+  TL_INLINE double name(double a, double b) { return ::in_double(a, b); }
+#define TL_TERNARY(name, in_float, in_double)                                     \
+  TL_INLINE float name(float a, float b, float c) { return ::in_float(a, b, c); } \
+  TL_INLINE double name(double a, double b, double c) { return ::in_double(a, b, c); }
+#define TL_STANDARD(kind, name) kind(name, name##f, name)
+#define TL_ROUNDED(kind, name, stem)                                                         \
+  kind(name, __f##stem##_rn, __d##stem##_rn) kind(name##_rz, __f##stem##_rz, __d##stem##_rz) \
+      kind(name##_ru, __f##stem##_ru, __d##stem##_ru) kind(name##_rd, __f##stem##_rd, __d##stem##_rd)
+
+// clang-format off
+TL_STANDARD(TL_UNARY, fabs)   TL_STANDARD(TL_UNARY, acos)   TL_STANDARD(TL_UNARY, acosh)
+TL_STANDARD(TL_UNARY, asin)   TL_STANDARD(TL_UNARY, asinh)  TL_STANDARD(TL_UNARY, atan)
+TL_STANDARD(TL_UNARY, atanh)  TL_STANDARD(TL_UNARY, ceil)   TL_STANDARD(TL_UNARY, cos)
+TL_STANDARD(TL_UNARY, cosh)   TL_STANDARD(TL_UNARY, erf)    TL_STANDARD(TL_UNARY, exp)
+TL_STANDARD(TL_UNARY, exp2)   TL_STANDARD(TL_UNARY, exp10)  TL_STANDARD(TL_UNARY, floor)
+TL_STANDARD(TL_UNARY, log)    TL_STANDARD(TL_UNARY, log2)   TL_STANDARD(TL_UNARY, log10)
+TL_STANDARD(TL_UNARY, log1p)  TL_STANDARD(TL_UNARY, round)  TL_STANDARD(TL_UNARY, nearbyint)
+TL_STANDARD(TL_UNARY, rsqrt)  TL_STANDARD(TL_UNARY, sin)    TL_STANDARD(TL_UNARY, sinh)
+TL_STANDARD(TL_UNARY, sqrt)   TL_STANDARD(TL_UNARY, tan)    TL_STANDARD(TL_UNARY, tanh)
+TL_STANDARD(TL_UNARY, trunc)  TL_STANDARD(TL_BINARY, atan2) TL_STANDARD(TL_BINARY, copysign)
+TL_STANDARD(TL_BINARY, fmod)  TL_STANDARD(TL_BINARY, hypot) TL_STANDARD(TL_BINARY, pow)
+TL_STANDARD(TL_TERNARY, fma)  TL_BINARY(min, fminf, fmin)   TL_BINARY(max, fmaxf, fmax)
+
+TL_UNARY(fast_cos, __cosf, cos)        TL_UNARY(fast_sin, __sinf, sin)  TL_UNARY(fast_tan, __tanf, tan)
+TL_UNARY(fast_exp, __expf, exp)        TL_UNARY(fast_exp10, __exp10f, exp10)
+TL_UNARY(fast_log, __logf, log)        TL_UNARY(fast_log2, __log2f, log2)
+TL_UNARY(fast_log10, __log10f, log10)  TL_UNARY(ieee_rsqrt, __frsqrt_rn, rsqrt)
+
+TL_ROUNDED(TL_BINARY, ieee_add, add)  TL_ROUNDED(TL_BINARY, ieee_sub, sub)  TL_ROUNDED(TL_BINARY, ieee_mul, mul)
+TL_ROUNDED(TL_BINARY, ieee_div, div)  TL_ROUNDED(TL_UNARY, ieee_sqrt, sqrt)
+TL_TERNARY(ieee_fma, __fmaf_rn, __fma_rn)     TL_TERNARY(ieee_fma_rz, __fmaf_rz, __fma_rz)
+TL_TERNARY(ieee_fma_ru, __fmaf_ru, __fma_ru)  TL_TERNARY(ieee_fma_rd, __fmaf_rd, __fma_rd)
+
+TL_INLINE float fast_rcp(float a) { return __fdividef(1.0f, a); }
+// clang-format on
+TL_INLINE double fast_rcp(double a) { return 1.0 / a; }
+TL_INLINE float ldexp(float a, int exponent) { return ::ldexpf(a, exponent); }
+TL_INLINE double ldexp(double a, int exponent) { return ::ldexp(a, exponent); }
+
+template <class T>
+TL_INLINE bool isnan(T a) {
+  return a != a;
+}
+template <class T>
+TL_INLINE bool isinf(T a) {
+  return fabs(a) == (T)__uint_as_float(0x7f800000u);
+}
+template <class T>
+TL_INLINE bool isfinite(T a) {
+  return fabs(a) < (T)__uint_as_float(0x7f800000u);
+}
+
+}  // namespace tl

@@ -1,0 +1,69 @@
+// Exchanges and barriers between threads, the order of blocks, and failure.
+#pragma once
+#include "tl_types.cuh"
+
+namespace tl {
+
+// Moves a value of any type as one or two 32-bit words.
+#define TL_SHUFFLE(name, builtin)                                                        \
+  template <class T>                                                                     \
+  TL_INLINE T name(unsigned mask, T value, int argument, int width) {                    \
+    union {                                                                              \
+      unsigned words[2];                                                                 \
+      T value;                                                                           \
+    } moved = {};                                                                        \
+    moved.value = value;                                                                 \
+    moved.words[0] = builtin(mask, moved.words[0], argument, width);                     \
+    if (sizeof(T) == 8) moved.words[1] = builtin(mask, moved.words[1], argument, width); \
+    return moved.value;                                                                  \
+  }
+TL_SHUFFLE(shuffle, __shfl_sync)
+TL_SHUFFLE(shuffle_xor, __shfl_xor_sync)
+TL_SHUFFLE(shuffle_up, __shfl_up_sync)
+TL_SHUFFLE(shuffle_down, __shfl_down_sync)
+
+TL_INLINE unsigned ballot(unsigned mask, bool condition) { return __ballot_sync(mask, condition); }
+TL_INLINE void sync_warp(unsigned mask) { __syncwarp(mask); }
+TL_INLINE void sync_group(int id, int threads) {
+  asm volatile("bar.sync %0, %1;" ::"r"(id), "r"(threads) : "memory");
+}
+
+// Needs a cooperative launch. The arrivals of a round add up to the top bit, so it flips when the last
+// block arrives and the counter is ready for the next round, and the next launch.
+template <class = void>
+TL_INLINE void sync_grid() {
+  static unsigned arrivals;
+  __syncthreads();
+  if ((threadIdx.x | threadIdx.y | threadIdx.z) == 0) {
+    const unsigned blocks = gridDim.x * gridDim.y * gridDim.z;
+    const unsigned share = (blockIdx.x | blockIdx.y | blockIdx.z) == 0 ? 0x80000000u - (blocks - 1) : 1;
+    unsigned before, now;
+    asm volatile("atom.add.acq_rel.gpu.u32 %0, [%1], %2;"
+                 : "=r"(before)
+                 : "l"(&arrivals), "r"(share)
+                 : "memory");
+    do {
+      asm volatile("ld.acquire.gpu.u32 %0, [%1];" : "=r"(now) : "l"(&arrivals) : "memory");
+    } while (((before ^ now) & 0x80000000u) == 0);
+  }
+  __syncthreads();
+}
+
+// Renumbers blocks so that those running at the same time cover a panel of `kPanel` rows, or columns,
+// and find each other's tiles in L2.
+template <unsigned kPanel, bool kColumns>
+TL_INLINE uint3 in_panels() {
+  const unsigned across = kColumns ? gridDim.x : gridDim.y;
+  const unsigned along = kColumns ? gridDim.y : gridDim.x;
+  const unsigned position = blockIdx.y * gridDim.x + blockIdx.x;
+  const unsigned first = position / (kPanel * along) * kPanel;
+  const unsigned width = across - first < kPanel ? across - first : kPanel;
+  const unsigned inside = position % (kPanel * along);
+  const unsigned a = first + inside % width;
+  const unsigned b = inside / width;
+  return kColumns ? uint3{a, b, blockIdx.z} : uint3{b, a, blockIdx.z};
+}
+
+TL_INLINE void fail(const char* message) { __assertfail(message, "", 0, "", 1); }
+
+}  // namespace tl

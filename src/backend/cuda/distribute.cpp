@@ -1,0 +1,230 @@
+#include <algorithm>
+
+#include "backend/cuda/distributor.h"
+#include "ir/build.h"
+#include "ir/places.h"
+#include "ir/traverse.h"
+#include "passes/expand.h"
+#include "support/diagnostic.h"
+#include "support/integer.h"
+
+namespace tl::backend::cuda {
+namespace {
+
+using ir::Block;
+using ir::Buffer;
+using ir::Expr;
+using ir::Stmt;
+
+/// Longer loops would cost more compile time than registers could repay; their arrays live in local memory.
+constexpr int64_t kLongestUnrolled = 512;
+
+/// An array stays in registers only if its indices are constants once loops are unrolled.
+Block unroll_register_loops(const Block& body) {
+  std::set<Expr> indexing;
+  ir::for_each_element(body, [&](const Buffer& buffer, const ir::Exprs& indices, ir::Access) {
+    if (buffer->scope != ir::Scope::Fragment) return;
+    ir::walk(indices[0], [&](const Expr& e) {
+      if (e->op == ir::Op::Var) indexing.insert(e);
+    });
+  });
+  return ir::rewrite(body, [&](const Stmt& stmt) -> Block {
+    const auto* loop = stmt.as<ir::For>();
+    if (!loop || loop->kind != ir::For::Kind::Serial || !indexing.contains(loop->var)) return {stmt};
+    if (ir::as_int(loop->extent).value_or(INT64_MAX) > kLongestUnrolled) return {stmt};
+    return {{ir::For{loop->var, loop->extent, loop->body, ir::For::Kind::Unrolled}, stmt->span}};
+  });
+}
+
+/// Moves fragments to shared memory. Threads that all stored one value to their own copies now share
+/// one, so the first of them stores it, after all have computed it.
+Block move_to_shared(const Lowering& lowering, const std::map<Buffer, Span>& misfits) {
+  const analysis::Divergence divergence(lowering.kernel);
+  const std::function<Block(const Block&)> store_once = [&](const Block& block) {
+    Block result;
+    for (const Stmt& stmt : block) {
+      const auto* store = stmt.as<ir::Store>();
+      const analysis::Reach& reach = divergence.reach(stmt);
+      const auto team = reach.together ? analysis::as_range(reach.threads) : std::nullopt;
+      const auto uniform = [&](const Expr& e) { return divergence.is_uniform(e); };
+      if (store && team && misfits.contains(store->buffer.storage()) &&
+          std::ranges::all_of(store->indices, uniform)) {
+        const Expr value = ir::var("value", store->value->dtype);
+        result.emplace_back(ir::Let{value, store->value}, stmt->span);
+        result.emplace_back(ir::If{ir::eq(lowering.thread(), team->first),
+                                   {{ir::Store{store->buffer, store->indices, value}, stmt->span}}},
+                            stmt->span);
+      } else {
+        result.push_back(stmt.as<ir::Parallel>() ? stmt : ir::map_blocks(stmt, store_once));
+      }
+    }
+    return result;
+  };
+  std::map<Buffer, Buffer> moves;
+  for (const auto& [fragment, span] : misfits)
+    moves.emplace(fragment, ir::with_scope(fragment, ir::Scope::Shared));
+  return ir::replace_storage(store_once(lowering.kernel.body), moves);
+}
+
+}  // namespace
+
+Distributor::Distributor(Lowering& lowering)
+    : lowering_(lowering), divergence_(lowering.kernel), homes_(infer_homes(lowering.kernel, divergence_)) {}
+
+const Buffer& Distributor::registers(const Buffer& fragment) {
+  const Buffer& owner = fragment.storage();
+  if (!registers_.contains(owner)) {
+    ir::BufferNode array = *owner;
+    if (owner->scope == ir::Scope::Reducer) {
+      array.scope = ir::Scope::Local;
+    } else {
+      array.shape = {ir::index(homes_.of(owner).registers())};
+    }
+    registers_.emplace(owner, std::move(array));
+  }
+  return registers_.at(owner);
+}
+
+Block Distributor::in_registers(const Block& block, const Served& served, const Expr& reg) {
+  return ir::map_places(block, [&](ir::Place place) -> ir::Place {
+    if (place.buffer->scope == ir::Scope::Reducer) return {registers(place.buffer), std::move(place.indices)};
+    const auto found = served.find({place.buffer, place.indices});
+    if (found == served.end()) return place;
+    return {registers(place.buffer), {ir::substitute(found->second, {{Fragment::reg(), reg}})}};
+  });
+}
+
+Buffer Distributor::new_fragment(std::string name, ir::DType dtype, const Fragment& layout, const Site& site,
+                                 Block& out) {
+  Buffer fragment({.name = std::move(name),
+                   .dtype = dtype,
+                   .scope = ir::Scope::Fragment,
+                   .shape = ir::indices(layout.shape()),
+                   .span = site.span});
+  homes_.settle(fragment, layout);
+  out.emplace_back(ir::Alloc{registers(fragment)}, site.span);
+  return fragment;
+}
+
+Buffer Distributor::new_shared(std::string name, ir::DType dtype, const ir::Exprs& shape, const Site& site,
+                               Block& out) {
+  Buffer tile({.name = std::move(name),
+               .dtype = dtype,
+               .scope = ir::Scope::Shared,
+               .shape = shape,
+               .span = site.span});
+  out.emplace_back(ir::Alloc{tile}, site.span);
+  return tile;
+}
+
+void Distributor::copy(const ir::Region& from, const ir::Region& to, const Site& site, Block& out) {
+  ir::append(out, distribute_loop(passes::plain_copy(from, to, site.span), site));
+}
+
+ir::Region Distributor::spill(const ir::Region& region, std::string_view reason, const Site& site,
+                              Block& out) {
+  const Buffer& fragment = region.buffer;
+  const Buffer tile = new_shared(fragment->name + "_shared", fragment->dtype, fragment->shape, site, out);
+  lowering_.storage.swizzle(tile);
+  if (!reason.empty()) {
+    lowering_.facts.push_back(
+        {Fact::Kind::Conversion, site.span, fragment->name, concat("goes through shared memory: ", reason)});
+  }
+  const Fragment home = homes_.of(fragment);
+  if (site.team.contains(home.threads())) {
+    copy(ir::Region::whole(fragment), ir::Region::whole(tile), site, out);
+  } else {
+    misfits_.emplace(fragment.storage(), site.span);
+  }
+  return {tile, region.origin, region.extents};
+}
+
+Stmt Distributor::each_register(int64_t count, Span span,
+                                const std::function<Block(const Expr&)>& body) const {
+  const Expr reg = ir::var("r");
+  return {ir::For{reg, ir::index(count), body(reg),
+                  count <= kLongestUnrolled ? ir::For::Kind::Unrolled : ir::For::Kind::Serial},
+          span};
+}
+
+Stmt Distributor::lowered(Block body, ThreadRange threads, const Site& site) const {
+  const Expr& thread = lowering_.thread();
+  if (threads != site.team) {
+    body = {{ir::If{ir::both(ir::ge(thread, threads.first), ir::lt(thread, threads.end())), std::move(body)},
+             site.span}};
+  }
+  return {ir::Lowered{std::move(body)}, site.span};
+}
+
+/// A statement that each thread runs for itself, which is a loop of one iteration, replicated.
+Block Distributor::distribute_scalar(const Stmt& stmt, const SerialLoops& around) {
+  const analysis::Reach& reach = divergence_.reach(stmt);
+  const auto team = analysis::as_range(reach.threads);
+  const Fragment once =
+      Fragment::replicated({}, team.value_or(ThreadRange{0, lowering_.kernel.thread_count()}));
+  const auto* store = stmt.as<ir::Store>();
+  const bool replicas_agree = !store || (team && reach.together && divergence_.is_uniform(store->value));
+  Served served;
+  for (const FragmentAccess& access : fragment_accesses(stmt, around, false)) {
+    const auto reg =
+        access.writes && !(store && replicas_agree) ? std::nullopt : homes_.find_register(access, {}, once);
+    if (!reg) misfits_.emplace(access.buffer.storage(), stmt->span);
+    if (reg) served.emplace(std::pair(access.buffer, access.indices), *reg);
+  }
+  const Stmt inner =
+      ir::map_blocks(stmt, [&](const Block& block) { return distribute(block, entered(around, stmt)); });
+  const bool uses_reducer = store && store->buffer->scope == ir::Scope::Reducer;
+  return served.empty() && !uses_reducer ? Block{inner} : in_registers({inner}, served, ir::index(0));
+}
+
+Block Distributor::distribute(const Block& block, const SerialLoops& around) {
+  Block out;
+  for (const Stmt& stmt : block) {
+    const analysis::Reach& reach = divergence_.reach(stmt);
+    if (reach.threads.none()) continue;
+    if (const auto* alloc = stmt.as<ir::Alloc>()) {
+      const ir::Scope scope = alloc->buffer->scope;
+      const bool spread = scope == ir::Scope::Fragment || scope == ir::Scope::Reducer;
+      out.push_back(spread ? Stmt(ir::Alloc{registers(alloc->buffer)}, stmt->span) : stmt);
+    } else if (!ir::is_tile_operation(stmt)) {
+      ir::append(out, distribute_scalar(stmt, around));
+    } else {
+      const Site site{analysis::as_range(reach.threads).value(), around, stmt->span};
+      if (const auto* loop = stmt.as<ir::Parallel>()) ir::append(out, distribute_loop(*loop, site));
+      if (const auto* gemm = stmt.as<ir::Gemm>()) ir::append(out, distribute_gemm(*gemm, site));
+      if (const auto* reduce = stmt.as<ir::Reduce>()) ir::append(out, distribute_reduce(*reduce, site));
+      if (const auto* finish = stmt.as<ir::FinishReducer>()) ir::append(out, finish_reducer(*finish, site));
+    }
+  }
+  return out;
+}
+
+void distribute_over_threads(Lowering& lowering) {
+  // Each round that fails moves at least one fragment to shared memory, where everything works.
+  while (true) {
+    const size_t facts = lowering.facts.size();
+    Distributor distributor(lowering);
+    const Homes inferred = distributor.homes();
+    const Block body = distributor.distribute(lowering.kernel.body, {});
+    if (distributor.misfits().empty()) {
+      for (const auto& [fragment, home] : inferred.all()) {
+        lowering.facts.push_back({Fact::Kind::Layout, fragment->span, fragment->name, to_string(home)});
+      }
+      lowering.kernel.body = unroll_register_loops(body);
+      return;
+    }
+    lowering.facts.resize(facts, {});
+    for (const auto& [fragment, span] : distributor.misfits()) {
+      lowering.facts.push_back(
+          {Fact::Kind::Conversion, span, fragment->name,
+           "is kept in shared memory: threads that do not hold its elements use them here"});
+    }
+    Block moved = move_to_shared(lowering, distributor.misfits());
+    ensure(!std::ranges::any_of(distributor.misfits(),
+                                [&](const auto& misfit) { return !inferred.has(misfit.first); }),
+           "a temporary does not fit its own layout");
+    lowering.kernel.body = std::move(moved);
+  }
+}
+
+}  // namespace tl::backend::cuda

@@ -1,0 +1,210 @@
+#include <algorithm>
+
+#include "backend/cuda/distributor.h"
+#include "ir/build.h"
+#include "ir/traverse.h"
+#include "passes/expand.h"
+#include "support/integer.h"
+#include "support/text.h"
+
+namespace tl::backend::cuda {
+namespace {
+
+using ir::Access;
+using ir::Block;
+using ir::Buffer;
+using ir::Expr;
+using ir::Exprs;
+
+/// Fills a thread's words of one operand for one step along K.
+class OperandLoader {
+ public:
+  /// `element(coordinates, register of the operand's layout)` reads it wherever it is kept.
+  using Element = std::function<Expr(const Exprs&, const Expr&)>;
+
+  OperandLoader(const WarpTiling& tiling, Operand which, bool k_major, const Lowering& lowering,
+                const Site& site)
+      : tiling_(tiling),
+        which_(which),
+        k_major_(k_major),
+        layout_(tiling.operand(which)),
+        lowering_(lowering),
+        site_(site) {}
+
+  [[nodiscard]] const Fragment& layout() const { return layout_; }
+
+  void read_with(Element element) { element_ = std::move(element); }
+  void read_shared(const ir::Region& region) {
+    element_ = [region](const Exprs& at, const Expr&) {
+      return ir::load(region.buffer, region_access(region, at, {}).indices);
+    };
+    if (has_aligned_rows(region)) matrices_ = region;
+  }
+
+  /// A step that is `whole` lies inside the tile along K.
+  Buffer load(const Expr& step, bool whole, Block& out) const {
+    Buffer words({.name = which_ == Operand::A ? "a_words" : "b_words",
+                  .dtype = tiling_.mma->operand,
+                  .scope = ir::Scope::Local,
+                  .shape = {ir::index(tiling_.slots(which_))}});
+    out.emplace_back(ir::Alloc{words}, site_.span);
+    if (matrices_ && whole) {
+      load_matrices(words, step, out);
+    } else {
+      out.push_back(load_elements(words, step));
+    }
+    return words;
+  }
+
+ private:
+  [[nodiscard]] int64_t outer_extent() const { return layout_.shape()[k_major_ ? 0 : 1]; }
+
+  /// `ldmatrix` reads rows of 16 bytes, and can transpose only 16-bit elements.
+  [[nodiscard]] bool has_aligned_rows(const ir::Region& region) const {
+    const int64_t width = 16 / region.buffer->dtype.bytes();
+    if (!k_major_ && (width != 8 || outer_extent() % 8 != 0)) return false;
+    const Expr row = ir::var("row"), chunk = ir::var("chunk"), lane = ir::var("lane");
+    arith::Analyzer known = lowering_.known;
+    known.bind(lane, width);
+    return lowering_.storage.is_aligned_run(
+        region.buffer, region_access(region, {row, chunk * width + lane}, {}).indices, lane, width, known);
+  }
+
+  [[nodiscard]] ir::Stmt load_elements(const Buffer& words, const Expr& step) const {
+    const Expr slot = ir::var("slot");
+    const Expr reg = step * tiling_.slots(which_) + slot;
+    const Exprs at = layout_.at(lowering_.thread(), reg);
+    const Expr value = ir::select(ir::within(at, ir::indices(layout_.shape())), element_(at, reg),
+                                  ir::number(0, words->dtype));
+    return {
+        ir::For{
+            slot, words->shape[0], {{ir::Store{words, {slot}, value}, site_.span}}, ir::For::Kind::Unrolled},
+        site_.span};
+  }
+
+  /// Each `ldmatrix` covers 16 rows of A or columns of B, as four 8-row matrices; B may end with half of
+  /// that.
+  void load_matrices(const Buffer& words, const Expr& step, Block& out) const {
+    const int64_t total = tiling_.slots(which_) / tiling_.mma->per_word();
+    const Expr group = ir::var("group");
+    if (total >= 4)
+      out.emplace_back(
+          ir::For{group, ir::index(total / 4), {load_group(words, step, group, 4)}, ir::For::Kind::Unrolled},
+          site_.span);
+    if (total % 4 != 0) out.push_back(load_group(words, step, ir::index(total / 4), 2));
+  }
+
+  [[nodiscard]] ir::Stmt load_group(const Buffer& words, const Expr& step, const Expr& group,
+                                    int count) const {
+    const int per_word = tiling_.mma->per_word();
+    const Expr thread = lowering_.thread() - site_.team.first;
+    const Expr matrix = thread / 8 % count;
+    const Expr row = thread % 8;
+    const bool is_a = which_ == Operand::A;
+    const Expr depth = step * tiling_.mma->depth() + (is_a ? matrix / 2 : matrix % 2) * (4 * per_word);
+    const Expr outer = tiling_.origin(which_, thread) + group * 16 + (is_a ? matrix % 2 : matrix / 2) * 8;
+    // Rows that overhang the tile only feed results that nobody reads, so any row will do for them.
+    const Exprs at = k_major_ ? Exprs{ir::min(outer + row, outer_extent() - 1), depth}
+                              : Exprs{depth + row, ir::min(outer / 8, outer_extent() / 8 - 1) * 8};
+    const Exprs args{ir::address(words, {group * (4 * per_word)}, Access::Write, count * per_word),
+                     ir::address(matrices_->buffer, region_access(*matrices_, at, {}).indices, Access::Read,
+                                 4 * per_word)};
+    return {ir::Evaluate{ir::call_extern(concat("tl::ldmatrix_x", count, k_major_ ? "" : "_trans"), args)},
+            site_.span};
+  }
+
+  const WarpTiling& tiling_;
+  Operand which_;
+  bool k_major_;
+  Fragment layout_;
+  const Lowering& lowering_;
+  const Site& site_;
+  Element element_;
+  std::optional<ir::Region> matrices_;
+};
+
+Block multiply_step(const WarpTiling& tiling, const OperandLoader& a, const OperandLoader& b, const Buffer& c,
+                    const Expr& step, bool whole, Span span) {
+  Block out;
+  const Buffer a_words = a.load(step, whole, out);
+  const Buffer b_words = b.load(step, whole, out);
+  const int64_t per_word = tiling.mma->per_word();
+  const int64_t columns = tiling.tiles(Operand::B);
+  const Expr i = ir::var("i"), j = ir::var("j");
+  const Expr call = ir::call_extern(std::string(tiling.mma->function),
+                                    {ir::address(c, {(i * columns + j) * 4}, Access::ReadWrite, 4),
+                                     ir::address(a_words, {i * (4 * per_word)}, Access::Read, 4 * per_word),
+                                     ir::address(b_words, {j * (2 * per_word)}, Access::Read, 2 * per_word)});
+  const ir::For row{j, ir::index(columns), {{ir::Evaluate{call}, span}}, ir::For::Kind::Unrolled};
+  out.emplace_back(ir::For{i, ir::index(tiling.tiles(Operand::A)), {{row, span}}, ir::For::Kind::Unrolled},
+                   span);
+  return out;
+}
+
+}  // namespace
+
+Block Distributor::distribute_gemm(const ir::Gemm& gemm, const Site& site) {
+  const std::vector<WarpTiling> ways = WarpTiling::all(gemm, site.team);
+  const bool in_place = gemm.c.buffer->scope == ir::Scope::Fragment && gemm.c.is_whole();
+  const auto tiling = std::ranges::find_if(ways, [&](const WarpTiling& way) {
+    return in_place && homes_.of(gemm.c.buffer).reshaped({gemm.m(), gemm.n()}) == way.accumulator();
+  });
+  Block out;
+  if (tiling == ways.end()) {
+    ir::Gemm moved = gemm;
+    moved.c = ir::Region::whole(new_fragment(gemm.c.buffer->name + "_sum", gemm.c.buffer->dtype,
+                                             ways.front().accumulator(), site, out));
+    lowering_.facts.push_back({Fact::Kind::Conversion, site.span, gemm.c.buffer->name,
+                               "is copied to and from the accumulator's layout"});
+    Block before;
+    if (!ir::is_int(gemm.clear, 1)) copy(gemm.c, moved.c, site, before);
+    out.emplace_back(ir::If{ir::negation(gemm.clear), before}, site.span);
+    ir::append(out, distribute_gemm(moved, site));
+    copy(moved.c, gemm.c, site, out);
+    return out;
+  }
+
+  OperandLoader a(*tiling, Operand::A, !gemm.transpose_a, lowering_, site);
+  OperandLoader b(*tiling, Operand::B, gemm.transpose_b, lowering_, site);
+  for (const auto& [loader, region] : {std::pair(&a, &gemm.a), std::pair(&b, &gemm.b)}) {
+    if (region->buffer->scope != ir::Scope::Fragment) {
+      loader->read_shared(*region);
+      continue;
+    }
+    const Exprs vars{ir::var("i"), ir::var("j")};
+    const bool is_result = region->buffer.storage() == gemm.c.buffer.storage();
+    const auto reg =
+        is_result ? std::nullopt
+                  : homes_.find_register(region_access(*region, vars, site.around), vars, loader->layout());
+    if (reg) {
+      loader->read_with([array = registers(region->buffer), reg = *reg](const Exprs&, const Expr& slot) {
+        return ir::load(array, {ir::substitute(reg, {{Fragment::reg(), slot}})});
+      });
+    } else {
+      loader->read_shared(spill(*region, "the warps of this GEMM need it in another layout", site, out));
+    }
+  }
+
+  const Buffer& c = registers(gemm.c.buffer);
+  const ir::Stmt clear = each_register(c->shape[0]->integer, site.span, [&](const Expr& reg) {
+    return Block{{ir::Store{c, {reg}, ir::number(0, c->dtype)}, site.span}};
+  });
+  Block body{{ir::If{gemm.clear, {clear}}, site.span}};
+  const int64_t whole_steps = gemm.k() / tiling->mma->depth();
+  const Expr step = ir::var("step");
+  if (whole_steps > 0) {
+    body.emplace_back(
+        ir::For{step, ir::index(whole_steps), multiply_step(*tiling, a, b, c, step, true, site.span),
+                ir::For::Kind::Unrolled},
+        site.span);
+  }
+  if (whole_steps < tiling->steps())
+    ir::append(body, multiply_step(*tiling, a, b, c, ir::index(whole_steps), false, site.span));
+  out.push_back(lowered(body, site.team, site));
+  lowering_.facts.push_back({Fact::Kind::Instruction, site.span, gemm.c.buffer->name,
+                             concat("mma.sync.m16n8k", tiling->mma->depth(), " on ", tiling->warps_m, " x ",
+                                    tiling->warps_n, " warps")});
+  return out;
+}
+
+}  // namespace tl::backend::cuda

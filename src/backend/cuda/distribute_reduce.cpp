@@ -1,0 +1,139 @@
+#include "backend/cuda/distributor.h"
+#include "ir/build.h"
+#include "ir/traverse.h"
+#include "layout/digits.h"
+#include "layout/reduction.h"
+#include "passes/expand.h"
+#include "support/diagnostic.h"
+#include "support/integer.h"
+
+namespace tl::backend::cuda {
+
+using ir::Block;
+using ir::Buffer;
+using ir::Expr;
+using ir::Exprs;
+
+bool Distributor::reduce_registers(const ir::Reduce& reduce, const Fragment& source,
+                                   const std::function<Expr(const Expr&)>& value, const Site& site,
+                                   Block& out) {
+  const auto plan = layout::plan_reduction(source, reduce.axis);
+  if (!plan) return false;
+  const Span span = site.span;
+  const Buffer& destination = reduce.destination.buffer;
+  const ir::DType dtype = destination->dtype;
+  const Fragment& result = plan->result;
+  const Buffer partial = new_fragment(destination->name + "_partial", dtype, result, site, out);
+  const Buffer array = registers(partial);
+  const Expr& thread = lowering_.thread();
+  const auto each_result = [&](const std::function<Block(const Expr&)>& body) {
+    return each_register(result.registers(), span, body);
+  };
+  const auto set = [&](const Expr& reg, const Expr& to) {
+    return ir::Stmt(ir::Store{array, {reg}, to}, span);
+  };
+  const auto add = [&](const Expr& reg, const Expr& more) {
+    return set(reg, ir::combine(reduce.combiner, ir::load(array, {reg}), more));
+  };
+
+  // -0.0 + x is x for every x, so the compiler can drop the first addition; it cannot for +0.0.
+  const bool sums_floats = reduce.combiner == ir::Combiner::Sum && dtype.is_float();
+  const Expr neutral = sums_floats ? ir::float_const(-0.0, dtype) : ir::identity(reduce.combiner, dtype);
+  Block own{each_result([&](const Expr& reg) { return Block{set(reg, neutral)}; })};
+  own.push_back(each_register(source.registers(), span, [&](const Expr& reg) -> Block {
+    Expr term = ir::cast(value(reg), dtype);
+    if (reduce.absolute) term = ir::math(ir::Math::Abs, {term});
+    const Expr is_held = ir::within(source.at(thread, reg), ir::indices(source.shape()));
+    return {{ir::If{is_held, {add(layout::closed_form(plan->result_register, reg), term)}}, span}};
+  }));
+  for (const int mask : plan->shuffle_masks) {
+    own.push_back(each_result([&](const Expr& reg) -> Block {
+      const Expr other = ir::var("other", dtype);
+      const Exprs args{ir::int_const(-1, ir::kUInt32), ir::load(array, {reg}), ir::index(mask),
+                       ir::index(32)};
+      return {{ir::Let{other, ir::warp(ir::WarpOp::ShuffleXor, args)}, span}, add(reg, other)};
+    }));
+  }
+  out.push_back(lowered(own, source.threads(), site));
+
+  if (plan->parts > 0) {
+    const Exprs shape = ir::indices(result.shape());
+    const Buffer parts = new_shared(destination->name + "_parts", dtype,
+                                    ir::indices({plan->parts, product(result.shape())}), site, out);
+    const auto where_held = [&](const std::function<Block(const Expr&, const Expr&)>& body) {
+      return each_result([&](const Expr& reg) -> Block {
+        const Exprs at = result.at(thread, reg);
+        return {{ir::If{ir::within(at, shape), body(reg, ir::flatten(at, shape))}, span}};
+      });
+    };
+    const Expr local = thread - source.threads().first;
+    const ir::Stmt write = where_held([&](const Expr& reg, const Expr& element) -> Block {
+      return {{ir::Store{parts, {layout::closed_form(plan->part, local), element}, ir::load(array, {reg})},
+               span}};
+    });
+    const ir::Stmt read = where_held([&](const Expr& reg, const Expr& element) -> Block {
+      return {set(reg, ir::load(parts, {ir::index(0), element})),
+              each_register(plan->parts - 1, span, [&](const Expr& part) {
+                return Block{add(reg, ir::load(parts, {part + 1, element}))};
+              })};
+    });
+    out.push_back(lowered({{ir::If{ir::eq(layout::closed_form(plan->writer_rank, local), 0), {write}}, span}},
+                          source.threads(), site));
+    out.push_back(lowered({read}, source.threads(), site));
+  }
+  lowering_.facts.push_back(
+      {Fact::Kind::Instruction, span, destination->name,
+       concat(plan->shuffle_masks.size(), " shuffles",
+              plan->parts ? concat(", then ", plan->parts, " parts in shared memory") : "")});
+
+  ir::Parallel finish = passes::plain_copy(ir::Region::whole(partial), reduce.destination, span);
+  if (!reduce.clear) {
+    ir::Store store = *finish.body[0].as<ir::Store>();
+    store.value = ir::combine(reduce.combiner, ir::load(store.buffer, store.indices), store.value);
+    finish.body = {{store, span}};
+  }
+  ir::append(out, distribute_loop(finish, site));
+  return true;
+}
+
+Block Distributor::distribute_reduce(const ir::Reduce& reduce, const Site& site) {
+  const Exprs vars = passes::loop_vars(reduce.source.extents);
+  const layout::Shape extents = *ir::as_ints(reduce.source.extents);
+  Block out;
+  ir::Region source = reduce.source;
+  if (source.buffer->scope == ir::Scope::Fragment) {
+    const FragmentAccess access = region_access(source, vars, site.around);
+    const auto layout = homes_.follow(access, vars, extents, site.team);
+    const auto held_in = layout ? homes_.find_register(access, vars, *layout) : std::nullopt;
+    const auto value = [&](const Expr& reg) {
+      return ir::load(registers(source.buffer), {ir::substitute(*held_in, {{Fragment::reg(), reg}})});
+    };
+    if (held_in && reduce_registers(reduce, *layout, value, site, out)) return out;
+    source = spill(source, "its layout is too irregular to reduce in registers", site, out);
+  }
+  const Fragment layout = Fragment::spread(extents, site.team, 1);
+  const auto value = [&](const Expr& reg) {
+    return ir::load(source.buffer, source.at(layout.at(lowering_.thread(), reg)));
+  };
+  ensure(reduce_registers(reduce, layout, value, site, out), "the default layout cannot be reduced");
+  return out;
+}
+
+/// Each thread has a whole tile of partial results, so the threads are one more axis to reduce.
+Block Distributor::finish_reducer(const ir::FinishReducer& finish, const Site& site) {
+  layout::Shape shape = ir::static_shape(finish.reducer);
+  const int64_t size = product(shape);
+  Exprs coordinates = ir::unflatten(Fragment::reg(), finish.reducer->shape);
+  shape.insert(shape.begin(), site.team.count);
+  coordinates.insert(coordinates.begin(), Fragment::thread());
+  const auto value = [&](const Expr& reg) {
+    return ir::load(registers(finish.reducer), ir::unflatten(reg, finish.reducer->shape));
+  };
+  Block out;
+  const ir::Reduce reduce{.destination = ir::Region::whole(finish.destination), .combiner = finish.combiner};
+  ensure(reduce_registers(reduce, {shape, site.team, size, coordinates}, value, site, out),
+         "a reducer cannot be reduced");
+  return out;
+}
+
+}  // namespace tl::backend::cuda

@@ -1,0 +1,76 @@
+#pragma once
+#include "backend/cuda/homes.h"
+#include "backend/cuda/lowering.h"
+#include "backend/cuda/mma.h"
+
+namespace tl::backend::cuda {
+
+/// Where a tile operation stands.
+struct Site {
+  ThreadRange team;
+  SerialLoops around;
+  Span span;
+};
+
+/// The workings of `distribute_over_threads`. An operation whose operands are not where it needs them
+/// is rewritten into copies through a temporary, which are then distributed like any other loop.
+class Distributor {
+ public:
+  explicit Distributor(Lowering& lowering);
+
+  // distribute.cpp
+  [[nodiscard]] ir::Block distribute(const ir::Block& block, const SerialLoops& around);
+  /// Fragments that turned out not to work in registers. If there are any, the result is void.
+  [[nodiscard]] const std::map<ir::Buffer, Span>& misfits() const { return misfits_; }
+  [[nodiscard]] const Homes& homes() const { return homes_; }
+
+ private:
+  /// The register expression of each access of a loop, by buffer and indices.
+  using Served = std::map<std::pair<ir::Buffer, ir::Exprs>, ir::Expr>;
+
+  // distribute.cpp
+  [[nodiscard]] ir::Block distribute_scalar(const ir::Stmt& stmt, const SerialLoops& around);
+  /// The array of a fragment's registers, or of a reducer's partial results.
+  const ir::Buffer& registers(const ir::Buffer& fragment);
+  [[nodiscard]] ir::Block in_registers(const ir::Block& block, const Served& served, const ir::Expr& reg);
+  /// Both append the allocation to `out`.
+  ir::Buffer new_fragment(std::string name, ir::DType dtype, const Fragment& layout, const Site& site,
+                          ir::Block& out);
+  ir::Buffer new_shared(std::string name, ir::DType dtype, const ir::Exprs& shape, const Site& site,
+                        ir::Block& out);
+  void copy(const ir::Region& from, const ir::Region& to, const Site& site, ir::Block& out);
+  /// Copies a region of a fragment to a new shared tile.
+  ir::Region spill(const ir::Region& region, std::string_view reason, const Site& site, ir::Block& out);
+  /// Runs `body(register)` for each register of a layout.
+  [[nodiscard]] ir::Stmt each_register(int64_t count, Span span,
+                                       const std::function<ir::Block(const ir::Expr&)>& body) const;
+  /// `body`, for those of the site's threads that are in `threads`.
+  [[nodiscard]] ir::Stmt lowered(ir::Block body, ThreadRange threads, const Site& site) const;
+
+  // distribute_loop.cpp
+  [[nodiscard]] ir::Block distribute_loop(const ir::Parallel& loop, const Site& site);
+  [[nodiscard]] ir::Block stage(const ir::Parallel& loop, const std::set<ir::Buffer>& staged,
+                                const Site& site);
+  [[nodiscard]] ir::Stmt run_in_layout(const ir::Parallel& loop, const Fragment& layout, const Served& served,
+                                       bool writes_fragments, const Site& site);
+  [[nodiscard]] ir::Stmt run_in_order(const ir::Parallel& loop, const Site& site);
+
+  // distribute_gemm.cpp
+  [[nodiscard]] ir::Block distribute_gemm(const ir::Gemm& gemm, const Site& site);
+
+  // distribute_reduce.cpp
+  [[nodiscard]] ir::Block distribute_reduce(const ir::Reduce& reduce, const Site& site);
+  [[nodiscard]] ir::Block finish_reducer(const ir::FinishReducer& finish, const Site& site);
+  /// Reduces `value(register)`, laid out as `source`. False if the layout is too irregular.
+  bool reduce_registers(const ir::Reduce& reduce, const Fragment& source,
+                        const std::function<ir::Expr(const ir::Expr&)>& value, const Site& site,
+                        ir::Block& out);
+
+  Lowering& lowering_;
+  analysis::Divergence divergence_;
+  Homes homes_;
+  std::map<ir::Buffer, ir::Buffer> registers_;
+  std::map<ir::Buffer, Span> misfits_;
+};
+
+}  // namespace tl::backend::cuda

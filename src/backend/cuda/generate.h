@@ -1,0 +1,11 @@
+#pragma once
+#include "backend/common/artifact.h"
+#include "target/target.h"
+
+namespace tl::backend::cuda {
+
+/// CUDA C++ for sm_80 and later: one `extern "C" __global__` function for each kernel.
+[[nodiscard]] Artifact generate(const ir::Function& function, const target::Target& target,
+                                const Options& options);
+
+}  // namespace tl::backend::cuda

@@ -1,0 +1,73 @@
+#pragma once
+#include "analysis/threads.h"
+#include "layout/fragment.h"
+
+namespace tl::backend::cuda {
+
+using layout::Fragment;
+
+/// The serial loops around a statement that have constant extents.
+struct SerialLoop {
+  ir::Expr var;
+  int64_t extent;
+};
+using SerialLoops = std::vector<SerialLoop>;
+[[nodiscard]] SerialLoops entered(SerialLoops outer, const ir::Stmt& stmt);
+
+/// One way in which a loop touches a fragment.
+struct FragmentAccess {
+  ir::Buffer buffer;
+  ir::Exprs indices;
+  bool writes = false;
+  SerialLoops serial;  ///< Those that `indices` use, inside the parallel loop or around it.
+};
+
+/// The access of a region by a loop with one variable for each of its axes, or for each of its last few.
+[[nodiscard]] FragmentAccess region_access(const ir::Region& region, const ir::Exprs& vars,
+                                           const SerialLoops& around);
+/// Each distinct access in the statement's own expressions, and with `nested` in the statements inside it.
+[[nodiscard]] std::vector<FragmentAccess> fragment_accesses(const ir::Stmt& stmt, const SerialLoops& around,
+                                                            bool nested);
+
+/// The layout in which each fragment is kept, and what follows from it for the loops that touch it.
+class Homes {
+ public:
+  [[nodiscard]] bool has(const ir::Buffer& buffer) const { return layouts_.contains(buffer.storage()); }
+  /// In the shape of `buffer`, which may be a view.
+  [[nodiscard]] Fragment of(const ir::Buffer& buffer) const;
+  /// The first layout given to a fragment stays.
+  void settle(const ir::Buffer& buffer, const Fragment& layout);
+  [[nodiscard]] const std::map<ir::Buffer, Fragment>& all() const { return layouts_; }
+
+  /// The loop layout that follows the accessed fragment, if the access is a shifted, permuted or
+  /// reshaped window on it and all its threads are in `team`.
+  [[nodiscard]] std::optional<Fragment> follow(const FragmentAccess& access, const ir::Exprs& vars,
+                                               const layout::Shape& extents, ThreadRange team) const;
+  /// The register that serves the access, in terms of the loop's `Fragment::reg()` and the serial
+  /// variables. Nothing if the elements are not where the loop needs them.
+  [[nodiscard]] std::optional<ir::Expr> find_register(const FragmentAccess& access, const ir::Exprs& vars,
+                                                      const Fragment& loop) const;
+
+ private:
+  std::map<ir::Buffer, Fragment> layouts_;
+};
+
+/// The layout in which a loop would have just the elements it touches, if that is the whole fragment.
+[[nodiscard]] std::optional<Fragment> projection(const FragmentAccess& access, const ir::Exprs& vars,
+                                                 const Fragment& loop);
+
+/// Loop layouts worth trying, best first: the user's own, those that follow a fragment, those of other
+/// tiles of this shape. With `guess` the last two kinds are sure to give one.
+[[nodiscard]] std::vector<Fragment> candidate_layouts(const ir::Parallel& loop,
+                                                      const std::vector<FragmentAccess>& accesses,
+                                                      const Homes& homes, ThreadRange team, Span span,
+                                                      bool guess);
+
+/// How many neighbouring iterations each thread should take to make 16-byte accesses.
+[[nodiscard]] int64_t preferred_vector_width(const ir::Parallel& loop, ThreadRange team);
+
+/// Gives a home to every fragment of the kernel. In order: annotations, GEMMs, scalars that every thread
+/// reads, and then whatever loops and reductions pass on from those, largest first.
+[[nodiscard]] Homes infer_homes(const ir::Kernel& kernel, const analysis::Divergence& divergence);
+
+}  // namespace tl::backend::cuda

@@ -1,0 +1,192 @@
+#include <algorithm>
+
+#include "backend/cuda/homes.h"
+#include "backend/cuda/mma.h"
+#include "ir/build.h"
+#include "ir/print.h"
+#include "ir/traverse.h"
+#include "layout/map.h"
+#include "layout/reduction.h"
+#include "passes/expand.h"
+#include "support/diagnostic.h"
+#include "support/integer.h"
+
+namespace tl::backend::cuda {
+namespace {
+
+using ir::Buffer;
+using ir::Stmt;
+
+/// Up to this size, a fragment that threads index for themselves is kept whole in each of them.
+constexpr int64_t kLargestReplicated = 64;
+
+/// A statement that has a say in layouts.
+struct Use {
+  Stmt stmt;
+  ThreadRange team;
+  SerialLoops around;
+  std::vector<FragmentAccess> accesses;
+  int64_t size = 0;
+};
+
+bool covers(const ir::Region& region) {
+  return region.buffer->scope == ir::Scope::Fragment && region.is_whole();
+}
+
+class Inference {
+ public:
+  Inference(const ir::Kernel& kernel, const analysis::Divergence& divergence)
+      : kernel_(kernel), divergence_(divergence) {}
+
+  Homes run() {
+    collect(kernel_.body, {});
+    for (const auto& [buffer, annotation] : kernel_.layouts) {
+      if (buffer->scope == ir::Scope::Fragment) settle_annotated(buffer, annotation);
+    }
+    for (const Use& gemm : gemms_) settle_gemm(gemm);
+    for (const auto& [buffer, team] : scalars_)
+      homes_.settle(buffer, Fragment::replicated(ir::static_shape(buffer), team));
+
+    std::ranges::stable_sort(open_, std::greater<>(), &Use::size);
+    while (!open_.empty()) {
+      if (std::erase_if(open_, [&](const Use& use) { return pass_on(use, false); }) > 0) continue;
+      auto seed =
+          std::ranges::find_if(open_, [](const Use& use) { return use.stmt.as<ir::Parallel>() != nullptr; });
+      if (seed == open_.end()) seed = open_.begin();
+      // A reduction that is larger than any loop should decide the layout of its result itself.
+      if (open_.front().size > seed->size) seed = open_.begin();
+      pass_on(*seed, true);
+      open_.erase(seed);
+    }
+    for (const auto& [buffer, team] : teams_)
+      homes_.settle(buffer, Fragment::spread(ir::static_shape(buffer), team, 1));
+    return homes_;
+  }
+
+ private:
+  void collect(const ir::Block& block, const SerialLoops& around) {
+    for (const Stmt& stmt : block) {
+      const ThreadRange team = analysis::as_range(divergence_.reach(stmt).threads)
+                                   .value_or(ThreadRange{0, kernel_.thread_count()});
+      if (const auto* alloc = stmt.as<ir::Alloc>(); alloc && alloc->buffer->scope == ir::Scope::Fragment) {
+        teams_.emplace(alloc->buffer, team);
+      } else if (const auto* loop = stmt.as<ir::Parallel>()) {
+        const auto extents = ir::as_ints(loop->extents);
+        auto accesses = fragment_accesses(stmt, around, true);
+        if (!extents || accesses.empty() || product(*extents) <= 0 ||
+            product(*extents) > Fragment::kMostSlots / 4)
+          continue;
+        open_.push_back({stmt, team, around, std::move(accesses), product(*extents)});
+      } else if (const auto* reduce = stmt.as<ir::Reduce>()) {
+        open_.push_back({stmt, team, around, {}, product(*ir::as_ints(reduce->source.extents))});
+      } else if (stmt.as<ir::Gemm>()) {
+        gemms_.push_back({stmt, team, around});
+      } else if (!stmt.as<ir::Lowered>() || stmt.as<ir::Lowered>()->prefetch) {
+        for (const FragmentAccess& access : fragment_accesses(stmt, around, false)) {
+          const Buffer& owner = access.buffer.storage();
+          if (product(ir::static_shape(owner)) <= kLargestReplicated)
+            scalars_.emplace(owner, teams_.at(owner));
+        }
+        ir::for_each_block(stmt, [&](const ir::Block& inner) { collect(inner, entered(around, stmt)); });
+      }
+    }
+  }
+
+  void settle_annotated(const Buffer& buffer, const ir::Kernel::AnnotatedLayout& annotation) {
+    try {
+      if (!annotation.map.thread)
+        error("layout", {}, "a fragment needs a `T.Fragment`, not a `T.Layout`").raise();
+      const Fragment given = layout::as_fragment(annotation.map);
+      if (product(given.shape()) != product(ir::static_shape(buffer))) {
+        error("layout", {}, "it is for the shape ", ir::shape_text(annotation.map.shape), ", not ",
+              ir::shape_text(buffer->shape))
+            .raise();
+      }
+      if (given.threads().end() > kernel_.thread_count()) {
+        error("layout", {}, "it needs ", given.threads().end(), " threads, but the kernel has ",
+              kernel_.thread_count())
+            .raise();
+      }
+      homes_.settle(buffer, given);
+      if (homes_.of(buffer) != given.reshaped(ir::static_shape(buffer))) {
+        error("layout", {}, "it contradicts the one given to another view of `", buffer.storage()->name, "`")
+            .raise();
+      }
+    } catch (const CompileError& failure) {
+      error("layout", annotation.span, "`", buffer->name,
+            "` cannot have this layout: ", failure.diagnostic().message)
+          .raise();
+    }
+  }
+
+  /// The left operand of a GEMM is usually the result of an earlier one, and stays in its registers
+  /// only if both give each warp whole rows.
+  [[nodiscard]] bool wants_whole_rows(const ir::Gemm& gemm) const {
+    return gemm.policy == ir::Gemm::Policy::Square && std::ranges::any_of(gemms_, [&](const Use& use) {
+             const ir::Gemm& other = *use.stmt.as<ir::Gemm>();
+             return other.a.buffer->scope == ir::Scope::Fragment && other.m() == gemm.m() &&
+                    !other.transpose_a;
+           });
+  }
+
+  void settle_gemm(const Use& use) {
+    ir::Gemm gemm = *use.stmt.as<ir::Gemm>();
+    if (wants_whole_rows(gemm)) gemm.policy = ir::Gemm::Policy::FullRow;
+    const std::vector<WarpTiling> ways = WarpTiling::all(gemm, use.team);
+    const auto fitting = std::ranges::find_if(ways, [&](const WarpTiling& way) {
+      return covers(gemm.c) && homes_.has(gemm.c.buffer) &&
+             homes_.of(gemm.c.buffer).reshaped({gemm.m(), gemm.n()}) == way.accumulator();
+    });
+    const WarpTiling& tiling = fitting != ways.end() ? *fitting : ways.front();
+    if (covers(gemm.c)) homes_.settle(gemm.c.buffer, tiling.accumulator());
+    if (covers(gemm.a)) homes_.settle(gemm.a.buffer, tiling.operand(Operand::A));
+    if (covers(gemm.b)) homes_.settle(gemm.b.buffer, tiling.operand(Operand::B));
+  }
+
+  /// Settles the fragments that follow from those settled already, or with `guess` from a default.
+  bool pass_on(const Use& use, bool guess) {
+    if (const auto* reduce = use.stmt.as<ir::Reduce>()) return pass_on(*reduce, use, guess);
+    if (std::ranges::all_of(use.accesses, [&](const auto& access) { return homes_.has(access.buffer); }))
+      return true;
+    const ir::Parallel& loop = *use.stmt.as<ir::Parallel>();
+    const auto candidates = candidate_layouts(loop, use.accesses, homes_, use.team, use.stmt->span, guess);
+    if (candidates.empty()) return false;
+    // The one with the fewest registers has the least replication to pass on.
+    const Fragment& chosen = *std::ranges::min_element(candidates, {}, &Fragment::registers);
+    for (const FragmentAccess& access : use.accesses) {
+      if (homes_.has(access.buffer)) continue;
+      if (const auto home = projection(access, loop.vars, chosen)) homes_.settle(access.buffer, *home);
+    }
+    return true;
+  }
+
+  bool pass_on(const ir::Reduce& reduce, const Use& use, bool guess) {
+    if (!covers(reduce.destination) || homes_.has(reduce.destination.buffer)) return true;
+    const ir::Exprs vars = passes::loop_vars(reduce.source.extents);
+    const layout::Shape extents = *ir::as_ints(reduce.source.extents);
+    const bool from_registers = reduce.source.buffer->scope == ir::Scope::Fragment;
+    auto source = from_registers
+                      ? homes_.follow(region_access(reduce.source, vars, use.around), vars, extents, use.team)
+                      : std::nullopt;
+    if (!source && from_registers && !guess) return false;
+    if (!source) source = Fragment::spread(extents, use.team, 1);
+    homes_.settle(reduce.destination.buffer, layout::without_axis(*source, reduce.axis));
+    return true;
+  }
+
+  const ir::Kernel& kernel_;
+  const analysis::Divergence& divergence_;
+  Homes homes_;
+  std::vector<Use> open_;
+  std::vector<Use> gemms_;
+  std::map<Buffer, ThreadRange> scalars_;
+  std::map<Buffer, ThreadRange> teams_;  ///< Who allocates each fragment.
+};
+
+}  // namespace
+
+Homes infer_homes(const ir::Kernel& kernel, const analysis::Divergence& divergence) {
+  return Inference(kernel, divergence).run();
+}
+
+}  // namespace tl::backend::cuda

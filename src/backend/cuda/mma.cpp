@@ -1,0 +1,96 @@
+#include "backend/cuda/mma.h"
+
+#include <algorithm>
+
+#include "ir/build.h"
+#include "support/integer.h"
+
+namespace tl::backend::cuda {
+namespace {
+
+using ir::Expr;
+using layout::Fragment;
+
+constexpr Mma kInstructions[] = {
+    {ir::kFloat16, ir::kFloat32, "tl::mma_f16_f32"},   {ir::kFloat16, ir::kFloat16, "tl::mma_f16_f16"},
+    {ir::kBFloat16, ir::kFloat32, "tl::mma_bf16_f32"}, {ir::kFloat32, ir::kFloat32, "tl::mma_tf32_f32"},
+    {ir::kInt8, ir::kInt32, "tl::mma_s8_s32"},         {ir::kUInt8, ir::kInt32, "tl::mma_u8_s32"},
+};
+
+}  // namespace
+
+const Mma* find_mma(ir::DType a, ir::DType b, ir::DType c) {
+  const Mma* wider = nullptr;
+  for (const Mma& mma : kInstructions) {
+    if (mma.operand != a || mma.operand != b) continue;
+    if (mma.accumulator == c) return &mma;
+    if (!wider && mma.accumulator.is_float() == c.is_float() && mma.accumulator.bits > c.bits) wider = &mma;
+  }
+  return wider;
+}
+
+std::vector<WarpTiling> WarpTiling::all(const ir::Gemm& gemm, ThreadRange team) {
+  WarpTiling tiling;
+  tiling.mma = find_mma(gemm.a.buffer->dtype, gemm.b.buffer->dtype, gemm.c.buffer->dtype);
+  tiling.team_ = team;
+  tiling.m_ = gemm.m();
+  tiling.n_ = gemm.n();
+  tiling.k_ = gemm.k();
+  tiling.transpose_a_ = gemm.transpose_a;
+  tiling.transpose_b_ = gemm.transpose_b;
+
+  const int warps = team.count / 32;
+  std::vector<WarpTiling> ways;
+  for (tiling.warps_m = warps; tiling.warps_m >= 1; --tiling.warps_m) {
+    if (warps % tiling.warps_m != 0) continue;
+    tiling.warps_n = warps / tiling.warps_m;
+    tiling.tiles_m_ = ceil_div(tiling.m_, 16 * tiling.warps_m);
+    tiling.tiles_n_ = ceil_div(tiling.n_, 8 * tiling.warps_n);
+    ways.push_back(tiling);
+  }
+  std::ranges::stable_sort(ways, {}, [&](const WarpTiling& way) {
+    using Policy = ir::Gemm::Policy;
+    const int64_t operand_rows = 16 * way.tiles_m_ + 8 * way.tiles_n_;
+    return std::pair(way.tiles_m_ * way.tiles_n_, gemm.policy == Policy::FullRow   ? way.warps_n
+                                                  : gemm.policy == Policy::FullCol ? way.warps_m
+                                                                                   : operand_rows);
+  });
+  return ways;
+}
+
+int64_t WarpTiling::steps() const { return ceil_div(k_, mma->depth()); }
+
+int64_t WarpTiling::slots(Operand operand) const {
+  return tiles(operand) * (operand == Operand::A ? 4 : 2) * mma->per_word();
+}
+
+Expr WarpTiling::origin(Operand operand, const Expr& thread) const {
+  const Expr warp = thread / 32;
+  return operand == Operand::A ? warp % warps_m * (16 * tiles_m_) : warp / warps_m * (8 * tiles_n_);
+}
+
+Fragment WarpTiling::accumulator() const {
+  const Expr& thread = Fragment::thread();
+  const Expr& reg = Fragment::reg();
+  const Expr row = origin(Operand::A, thread) + reg / (4 * tiles_n_) * 16 + reg / 2 % 2 * 8 + thread % 32 / 4;
+  const Expr column = origin(Operand::B, thread) + reg / 4 % tiles_n_ * 8 + thread % 4 * 2 + reg % 2;
+  return {{m_, n_}, team_, tiles_m_ * tiles_n_ * 4, {row, column}};
+}
+
+Fragment WarpTiling::operand(Operand which) const {
+  const Expr& thread = Fragment::thread();
+  const Expr& reg = Fragment::reg();
+  const bool is_a = which == Operand::A;
+  const int per_word = mma->per_word();
+  const Expr word = reg % slots(which) / per_word;
+  const Expr outer =
+      origin(which, thread) + (is_a ? word / 4 * 16 + word % 2 * 8 : word / 2 * 8) + thread % 32 / 4;
+  const Expr half = (is_a ? word / 2 : word) % 2;
+  const Expr depth = reg / slots(which) * mma->depth() + (half * 4 + thread % 4) * per_word + reg % per_word;
+  const int64_t extent = is_a ? m_ : n_;
+  const int64_t registers = steps() * slots(which);
+  if (is_a ? transpose_a_ : !transpose_b_) return {{k_, extent}, team_, registers, {depth, outer}};
+  return {{extent, k_}, team_, registers, {outer, depth}};
+}
+
+}  // namespace tl::backend::cuda

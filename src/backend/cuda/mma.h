@@ -1,0 +1,54 @@
+#pragma once
+#include "ir/stmt.h"
+#include "layout/fragment.h"
+
+namespace tl::backend::cuda {
+
+/// One `mma.sync` instruction of shape 16 x 8 x `depth()`. All of them pass operands in 32-bit words with
+/// one arrangement: lane l holds word `l % 4` of row `l / 4` of each 8-row, 16-byte matrix.
+struct Mma {
+  ir::DType operand;
+  ir::DType accumulator;
+  std::string_view function;  ///< In the device header.
+
+  [[nodiscard]] int per_word() const { return 4 / operand.bytes(); }
+  [[nodiscard]] int depth() const { return 8 * per_word(); }
+};
+
+/// The instruction that accumulates in `c`, else one that accumulates in a wider type; null if none fits.
+[[nodiscard]] const Mma* find_mma(ir::DType a, ir::DType b, ir::DType c);
+
+enum class Operand : uint8_t { A, B };
+
+/// How the warps divide a GEMM: each takes a block of whole instructions, and those at the edges may
+/// overhang the tile.
+class WarpTiling {
+ public:
+  /// Every way to arrange the team's warps, best first: least overhang, then what the policy asks for.
+  [[nodiscard]] static std::vector<WarpTiling> all(const ir::Gemm& gemm, ThreadRange team);
+
+  /// Instructions per warp along M for `A`, and along N for `B`.
+  [[nodiscard]] int64_t tiles(Operand operand) const { return operand == Operand::A ? tiles_m_ : tiles_n_; }
+  [[nodiscard]] int64_t steps() const;
+  /// The elements that a thread passes for one step along K.
+  [[nodiscard]] int64_t slots(Operand operand) const;
+  /// The first row of A, or column of B, of the warp of a thread that is counted from the team's first.
+  [[nodiscard]] ir::Expr origin(Operand operand, const ir::Expr& thread) const;
+
+  /// M x N, with each instruction's four values in consecutive registers, N fastest.
+  [[nodiscard]] layout::Fragment accumulator() const;
+  /// In the shape in which the operand is stored, with the registers `step * slots() + slot`.
+  [[nodiscard]] layout::Fragment operand(Operand which) const;
+
+  const Mma* mma = nullptr;
+  int warps_m = 1;
+  int warps_n = 1;
+
+ private:
+  ThreadRange team_;
+  int64_t m_ = 0, n_ = 0, k_ = 0;
+  bool transpose_a_ = false, transpose_b_ = false;
+  int64_t tiles_m_ = 0, tiles_n_ = 0;
+};
+
+}  // namespace tl::backend::cuda

@@ -1,0 +1,135 @@
+#include <algorithm>
+
+#include "analysis/threads.h"
+#include "backend/cuda/lowering.h"
+#include "ir/traverse.h"
+#include "support/diagnostic.h"
+#include "support/integer.h"
+
+namespace tl::backend::cuda {
+namespace {
+
+using ir::Buffer;
+using ir::Stmt;
+
+/// Swizzles assume that a tile starts at the first bank.
+constexpr int64_t kTileAlignment = 128;
+
+struct Lifetime {
+  SharedPlacement placement;
+  int first = INT32_MAX;  ///< Statements, numbered in source order.
+  int last = 0;
+  size_t depth = 0;  ///< How many loops and divergent branches were around its allocation.
+
+  [[nodiscard]] bool meets(const Lifetime& other) const { return first <= other.last && other.first <= last; }
+};
+
+/// A buffer used in a loop is live throughout it, unless each iteration allocates it anew. Branches
+/// that different threads take run at the same time, so they count as one step.
+class Liveness {
+ public:
+  explicit Liveness(const ir::Kernel& kernel) : divergence_(kernel) { visit(kernel.body); }
+  std::map<Buffer, Lifetime> lifetimes;
+
+ private:
+  struct Extent {
+    int first;
+    bool concurrent;
+    std::vector<Buffer> live_throughout;
+  };
+
+  void use(const Buffer& buffer, Span span) {
+    Lifetime& life = lifetimes[buffer];
+    const auto concurrent = std::ranges::find_if(open_, &Extent::concurrent) - open_.begin();
+    const size_t depth = std::min<size_t>(life.depth, concurrent);
+    if (depth < open_.size()) open_[depth].live_throughout.push_back(buffer);
+    life.first = std::min(life.first, depth < open_.size() ? open_[depth].first : clock_);
+    life.last = std::max(life.last, clock_);
+    int& first_line = life.placement.first_line;
+    first_line = first_line == 0 ? span.line : std::min(first_line, span.line);
+    life.placement.last_line = std::max(life.placement.last_line, span.line);
+  }
+
+  void visit(const ir::Block& block) {
+    for (const Stmt& stmt : block) {
+      ++clock_;
+      if (const auto* alloc = stmt.as<ir::Alloc>(); alloc && alloc->buffer->scope == ir::Scope::Shared)
+        lifetimes[alloc->buffer].depth = open_.size();
+      ir::for_each_access(stmt, [&](const Buffer& buffer, ir::Access) {
+        if (buffer->scope != ir::Scope::Shared) return;
+        use(buffer.storage(), stmt->span);
+        // A pointer that is kept may be used at any later time.
+        const auto* let = stmt.as<ir::Let>();
+        if (let && ir::contains(let->value, [](const ir::Expr& e) { return e->op == ir::Op::Address; }))
+          lifetimes[buffer.storage()].last = INT32_MAX;
+      });
+      const auto* branch = stmt.as<ir::If>();
+      const bool concurrent =
+          stmt.as<ir::Lowered>() || (branch && !divergence_.is_uniform(branch->condition));
+      const bool extends = concurrent || stmt.as<ir::For>() || stmt.as<ir::While>();
+      if (extends) open_.push_back({clock_, concurrent, {}});
+      ir::for_each_block(stmt, [&](const ir::Block& inner) { visit(inner); });
+      if (!extends) continue;
+      for (const Buffer& buffer : open_.back().live_throughout)
+        lifetimes[buffer].last = std::max(lifetimes[buffer].last, clock_);
+      open_.pop_back();
+    }
+  }
+
+  analysis::Divergence divergence_;
+  std::vector<Extent> open_;
+  int clock_ = 0;
+};
+
+[[noreturn]] void refuse_too_much(const Lowering& lowering, int64_t needed, int64_t limit) {
+  Diagnostic refusal =
+      error("shared-memory-limit", lowering.kernel.span, "this kernel needs ", needed,
+            " bytes of shared memory, but sm_", lowering.target.sm, " gives a block at most ", limit);
+  for (const SharedPlacement& placed : lowering.shared)
+    refusal.note(placed.buffer->span, concat("`", placed.buffer->name, "` takes ", placed.bytes, " bytes"));
+  refusal.help("use smaller tiles or fewer pipeline stages").raise();
+}
+
+}  // namespace
+
+void pack_shared_memory(Lowering& lowering) {
+  std::vector<Lifetime> lives;
+  Liveness liveness(lowering.kernel);
+  for (auto& [buffer, life] : liveness.lifetimes) {
+    if (life.last == 0) continue;
+    life.placement.buffer = buffer;
+    life.placement.bytes = lowering.storage.bytes(buffer);
+    lives.push_back(life);
+  }
+  // Reuse is safe only between barriers that the compiler places itself.
+  const bool reuse = lowering.options.reuse_shared_memory && lowering.options.plan_barriers &&
+                     !ir::contains(lowering.kernel.body, [](const Stmt& stmt) {
+                       return stmt.as<ir::Barrier>() && stmt.as<ir::Barrier>()->id;
+                     });
+
+  std::ranges::stable_sort(lives, std::greater<>(),
+                           [](const Lifetime& life) { return life.placement.bytes; });
+  int64_t total = 0;
+  for (auto life = lives.begin(); life != lives.end(); ++life) {
+    std::map<int64_t, int64_t> taken;
+    for (auto other = lives.begin(); other != life; ++other) {
+      if (reuse && !other->meets(*life)) continue;
+      int64_t& end = taken[other->placement.offset];
+      end = std::max(end, other->placement.offset + other->placement.bytes);
+    }
+    SharedPlacement& placed = life->placement;
+    for (const auto& [start, end] : taken) {
+      if (placed.offset + placed.bytes <= start) break;
+      placed.offset =
+          std::max(placed.offset, round_up(end, placed.bytes >= kTileAlignment ? kTileAlignment : 16));
+    }
+    total = std::max(total, placed.offset + placed.bytes);
+    lowering.shared.push_back(placed);
+  }
+  const int64_t limit = target::cuda_limits(lowering.target.sm).shared_bytes;
+  if (total > limit) refuse_too_much(lowering, total, limit);
+  lowering.facts.push_back(
+      {Fact::Kind::Memory, lowering.kernel.span, "", concat(total, " bytes of shared memory")});
+}
+
+}  // namespace tl::backend::cuda

@@ -1,0 +1,277 @@
+#include <algorithm>
+
+#include "analysis/threads.h"
+#include "backend/cuda/lowering.h"
+#include "ir/build.h"
+#include "ir/places.h"
+#include "ir/traverse.h"
+#include "layout/map.h"
+
+namespace tl::backend::cuda {
+namespace {
+
+using ir::Block;
+using ir::Buffer;
+using ir::Expr;
+using ir::Scope;
+using ir::Stmt;
+
+/// The store by which a parallel loop sets every element of a shared tile, if that is all it does.
+const ir::Store* whole_tile_store(const Stmt& stmt) {
+  const auto* loop = stmt.as<ir::Parallel>();
+  if (!loop || loop->body.empty()) return nullptr;
+  const auto* store = loop->body.back().as<ir::Store>();
+  const auto names_value = [](const Stmt& s) {
+    return s.as<ir::Let>() && !s.as<ir::Let>()->value->has_effects;
+  };
+  if (!store || store->buffer->scope != Scope::Shared || store->buffer->viewed) return nullptr;
+  if (!std::all_of(loop->body.begin(), loop->body.end() - 1, names_value)) return nullptr;
+  std::set<Expr> used;
+  for (size_t axis = 0; axis < store->indices.size(); ++axis) {
+    const Expr& extent = store->buffer->shape[axis];
+    if (ir::is_int(extent, 1)) continue;
+    const auto var = std::ranges::find(loop->vars, store->indices[axis]);
+    if (var == loop->vars.end() || loop->extents[var - loop->vars.begin()] != extent ||
+        !used.insert(*var).second)
+      return nullptr;
+  }
+  return ir::effects_of(loop->body).read.contains(store->buffer) ? nullptr : store;
+}
+
+bool is_global_load(const Expr& value) {
+  if (value->op == ir::Op::Select) return is_global_load(value->args[1]) && ir::is_constant(value->args[2]);
+  return value->op == ir::Op::Load && value->buffer->scope == Scope::Global && !value->has_effects;
+}
+
+/// Whether anything outside `loop` can read what `loop` left in `tile`.
+class Leftovers {
+ public:
+  Leftovers(const Block& body, Stmt loop, Buffer tile) : loop_(std::move(loop)), tile_(std::move(tile)) {
+    follow(body, false);
+  }
+  [[nodiscard]] bool are_read() const { return read_; }
+
+ private:
+  bool follow(const Block& block, bool left) {
+    for (const Stmt& stmt : block) {
+      const ir::Store* store = whole_tile_store(stmt);
+      if (stmt.get() == loop_.get() || (store && store->buffer == tile_)) {
+        left = !store;
+        continue;
+      }
+      ir::for_each_access(stmt, [&](const Buffer& buffer, ir::Access access) {
+        read_ |= left && reads(access) && buffer.storage() == tile_;
+      });
+      const bool on_entry = left;
+      ir::for_each_block(stmt, [&](const Block& inner) {
+        const bool after = follow(inner, on_entry);
+        if (after && !on_entry && !stmt.as<ir::If>()) follow(inner, true);
+        left |= after;
+      });
+    }
+    return left;
+  }
+
+  Stmt loop_;
+  Buffer tile_;
+  bool read_ = false;
+};
+
+Stmt call(std::string function, Span span) {
+  return {ir::Evaluate{ir::call_extern(std::move(function), {})}, span};
+}
+
+class LoopPipeliner {
+ public:
+  LoopPipeliner(Lowering& lowering, const analysis::Divergence& divergence, const Stmt& stmt)
+      : lowering_(lowering),
+        divergence_(divergence),
+        stmt_(stmt),
+        loop_(*stmt.as<ir::For>()),
+        effects_(ir::effects_of(loop_.body)) {}
+
+  std::optional<Block> run() {
+    const Span span = stmt_->span;
+    Block rest = take_loads(loop_.body, ir::bool_const(true), {});
+    if (versions_.empty()) return std::nullopt;
+    const int stages = loop_.factor;
+    const Expr early = ir::var("early", loop_.var->dtype);
+    const Stmt commit = call("tl::cp_async_commit", span);
+
+    Block out;
+    for (const auto& [tile, versioned] : versions_) out.emplace_back(ir::Alloc{versioned}, tile->span);
+    out.emplace_back(ir::For{early,
+                             ir::int_const(stages - 1, early->dtype),
+                             {loads_for(early), commit},
+                             ir::For::Kind::Unrolled},
+                     span);
+    // The barrier both publishes this iteration's tiles and frees the versions that the last one read.
+    Block body{call(concat("tl::cp_async_wait<", stages - 2, ">"), span),
+               {ir::Barrier{}, span},
+               loads_for(loop_.var + (stages - 1)),
+               commit};
+    ir::append(body, in_version(rest, loop_.var));
+    out.emplace_back(ir::For{loop_.var, loop_.extent, body, ir::For::Kind::Pipelined, stages}, span);
+    lowering_.facts.push_back({Fact::Kind::Pipeline, span, "",
+                               concat(stages, " stages for ", join(versions_, ", ", [](const auto& entry) {
+                                        return entry.first->name;
+                                      }))});
+    return out;
+  }
+
+ private:
+  /// Whether the statement gives the same whenever it runs: it reads nothing that the loop makes.
+  [[nodiscard]] bool can_run_early(const Stmt& stmt) const {
+    bool can = true;
+    ir::walk({stmt}, [&](const Stmt& inner) {
+      ir::for_each_expr(inner, [&](const Expr& e) { can &= !e->has_effects && !ir::uses_any(e, late_); });
+    });
+    return can && std::ranges::none_of(ir::effects_of({stmt}).read, [&](const Buffer& buffer) {
+             return effects_.written.contains(buffer) || buffer->address || declared_.contains(buffer);
+           });
+  }
+
+  [[nodiscard]] bool can_have_versions(const Buffer& tile, const Block& later) const {
+    const auto uses = [&](const Block& block) {
+      int count = 0;
+      ir::walk(block, [&](const Stmt& stmt) {
+        ir::for_each_access(stmt,
+                            [&](const Buffer& buffer, ir::Access) { count += buffer.storage() == tile; });
+      });
+      return count;
+    };
+    bool plain = true;
+    ir::walk(later, [&](const Stmt& stmt) {
+      ir::for_each_access(stmt, [&](const Buffer& buffer, ir::Access) { plain &= buffer->viewed != tile; });
+    });
+    for (const auto& [annotated, layout] : lowering_.kernel.layouts) plain &= annotated->viewed != tile;
+    return plain && uses(loop_.body) == 1 + uses(later) &&
+           !Leftovers(lowering_.kernel.body, stmt_, tile).are_read();
+  }
+
+  /// The block without the loads that can be started early, which go to `loads_`.
+  Block take_loads(const Block& block, const Expr& condition, ir::Substitution values) {
+    Block rest;
+    for (auto next = block.begin(); next != block.end();) {
+      const Stmt& stmt = *next++;
+      const auto self_contained = [&](const Stmt& s) { return ir::substitute(Block{s}, values)[0]; };
+      const ir::Store* store = whole_tile_store(stmt);
+      const auto* branch = stmt.as<ir::If>();
+      if (store && is_global_load(store->value) && can_run_early(stmt) &&
+          can_have_versions(store->buffer, {next, block.end()})) {
+        add_versions(store->buffer);
+        loads_.emplace_back(ir::If{condition, {self_contained(stmt)}}, stmt->span);
+      } else if (branch && divergence_.is_uniform(branch->condition) &&
+                 can_run_early({ir::Evaluate{branch->condition}, stmt->span})) {
+        const Expr holds = ir::substitute(branch->condition, values);
+        rest.emplace_back(
+            ir::If{branch->condition, take_loads(branch->then, ir::both(condition, holds), values),
+                   take_loads(branch->otherwise, ir::both(condition, ir::negation(holds)), values)},
+            stmt->span);
+      } else {
+        if (const auto* let = stmt.as<ir::Let>()) {
+          if (can_run_early(stmt)) {
+            values.emplace(let->var, ir::substitute(let->value, values));
+          } else {
+            late_.insert(let->var);
+          }
+        }
+        if (const auto* alloc = stmt.as<ir::Alloc>()) declared_.insert(alloc->buffer);
+        rest.push_back(stmt);
+      }
+    }
+    return rest;
+  }
+
+  void add_versions(const Buffer& tile) {
+    ir::BufferNode versioned = *tile;
+    versioned.shape.insert(versioned.shape.begin(), ir::index(loop_.factor));
+    const Buffer& added = versions_.emplace(tile, std::move(versioned)).first->second;
+    auto& layouts = lowering_.kernel.layouts;
+    if (const auto annotation = layouts.find(tile); annotation != layouts.end()) {
+      layouts[added] = {layout::expanded(annotation->second.map, {ir::index(loop_.factor)}),
+                        annotation->second.span};
+    }
+  }
+
+  [[nodiscard]] Block in_version(const Block& block, const Expr& iteration) const {
+    const Block used = ir::rewrite(block, [&](const Stmt& stmt) {
+      return stmt.as<ir::Alloc>() && versions_.contains(stmt.as<ir::Alloc>()->buffer) ? Block{} : Block{stmt};
+    });
+    return ir::map_places(used, [&](ir::Place place) {
+      const auto found = versions_.find(place.buffer);
+      if (found == versions_.end()) return place;
+      place.indices.insert(place.indices.begin(), iteration % loop_.factor);
+      return ir::Place{found->second, std::move(place.indices)};
+    });
+  }
+
+  [[nodiscard]] Stmt loads_for(const Expr& iteration) const {
+    const Block loads = in_version(ir::substitute(loads_, {{loop_.var, iteration}}), iteration);
+    return {ir::If{ir::lt(iteration, loop_.extent), {{ir::Lowered{loads, true}, stmt_->span}}}, stmt_->span};
+  }
+
+  Lowering& lowering_;
+  const analysis::Divergence& divergence_;
+  const Stmt& stmt_;
+  const ir::For& loop_;
+  ir::Effects effects_;
+  std::set<Expr> late_;  ///< Values that depend on what the loop computes.
+  std::set<Buffer> declared_;
+  std::map<Buffer, Buffer> versions_;
+  Block loads_;
+};
+
+/// A jump would leave loads in flight, and code that synchronises by hand may be waiting for its data.
+bool prevents_pipelining(const Stmt& stmt) {
+  bool synchronises = false;
+  ir::for_each_expr(stmt, [&](const Expr& root) {
+    synchronises |= ir::contains(root, [](const Expr& e) {
+      return e->op == ir::Op::Atomic &&
+             (e->atomic_op() == ir::AtomicOp::Load || e->order() != ir::MemoryOrder::Relaxed);
+    });
+  });
+  const auto* barrier = stmt.as<ir::Barrier>();
+  const auto* loop = stmt.as<ir::For>();
+  return synchronises || stmt.as<ir::Jump>() || (barrier && (barrier->id || barrier->whole_grid)) ||
+         (loop && loop->kind == ir::For::Kind::Pipelined && loop->factor > 1);
+}
+
+Block pipeline_block(const Block& block, Lowering& lowering, const analysis::Divergence& divergence) {
+  Block out;
+  for (const Stmt& stmt : block) {
+    const auto* loop = stmt.as<ir::For>();
+    const analysis::Reach& reach = divergence.reach(stmt);
+    const auto team = reach.together ? analysis::as_range(reach.threads) : std::nullopt;
+    const bool can_wait = team && (team->is_whole_warps() || team->count == lowering.kernel.thread_count());
+    if (loop && loop->kind == ir::For::Kind::Pipelined && loop->factor > 1 && can_wait &&
+        divergence.is_uniform(loop->extent) && !ir::contains(loop->body, prevents_pipelining)) {
+      if (const auto pipelined = LoopPipeliner(lowering, divergence, stmt).run()) {
+        ir::append(out, *pipelined);
+        continue;
+      }
+    }
+    const Stmt inner =
+        ir::map_blocks(stmt, [&](const Block& body) { return pipeline_block(body, lowering, divergence); });
+    if (loop && loop->kind == ir::For::Kind::Pipelined) {
+      if (loop->factor > 1)
+        lowering.facts.push_back(
+            {Fact::Kind::Pipeline, stmt->span, "", "serial: no load in it can be started early"});
+      out.emplace_back(ir::For{loop->var, loop->extent, inner.as<ir::For>()->body}, stmt->span);
+    } else {
+      out.push_back(inner);
+    }
+  }
+  return out;
+}
+
+}  // namespace
+
+void pipeline_loops(Lowering& lowering) {
+  const bool can_copy_early = lowering.options.async_copies && lowering.kernel.may_alias.empty();
+  if (!can_copy_early) return;
+  const analysis::Divergence divergence(lowering.kernel);
+  lowering.kernel.body = pipeline_block(lowering.kernel.body, lowering, divergence);
+}
+
+}  // namespace tl::backend::cuda

@@ -1,0 +1,152 @@
+#include "backend/cuda/printer.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "backend/common/arguments.h"
+#include "backend/cuda/vector_loop.h"
+#include "ir/build.h"
+#include "ir/traverse.h"
+
+namespace tl::backend::cuda {
+namespace {
+
+using ir::Expr;
+using ir::Op;
+
+/// Vector instructions need their tensors aligned to the width of the access.
+void require_alignments(const ir::Block& body, std::vector<Entry::Argument>& arguments) {
+  ir::walk(body, [&](const ir::Stmt& stmt) {
+    const auto* call = stmt.as<ir::Evaluate>();
+    if (!call || !(call->value->name.starts_with(kVectorCopy) || call->value->name.starts_with(kAsyncCopy)))
+      return;
+    for (const Expr& arg : call->value->args) {
+      if (arg->op != Op::Address) continue;
+      const auto argument = std::ranges::find(arguments, arg->buffer.storage(), &Entry::Argument::buffer);
+      if (argument != arguments.end())
+        argument->alignment =
+            std::max(argument->alignment, static_cast<int>(arg->integer) * arg->buffer->dtype.bytes());
+    }
+  });
+}
+
+}  // namespace
+
+std::string CudaPrinter::parameter(const Entry::Argument& argument, const ir::Effects& effects) {
+  if (argument.var) return concat(type_name(argument.var->dtype), " ", names_.declare(argument.var));
+  const bool written = effects.written.contains(argument.buffer);
+  const bool may_alias = !lowering_->kernel.may_alias.empty();
+  // What threads both write and read may pass between them at a barrier, which `restrict` would hide.
+  const bool exclusive = !may_alias && !(written && effects.read.contains(argument.buffer));
+  return concat(written ? "" : "const ", storage_type_name(argument.buffer->dtype),
+                exclusive ? "* __restrict__ " : "* ", names_.declare(argument.buffer));
+}
+
+void CudaPrinter::declare_indices(const ir::Kernel& original) {
+  const auto& [x, y, z] = original.threads;
+  out_.line("const int ", names_.declare(lowering_->thread()), " = threadIdx.x",
+            y > 1 ? concat(" + threadIdx.y * ", x) : "", z > 1 ? concat(" + threadIdx.z * ", x * y) : "",
+            ";");
+  std::string block = "blockIdx";
+  if (original.swizzle_panel > 1) {
+    block = names_.fresh("block");
+    out_.line("const uint3 ", block, " = tl::in_panels<", original.swizzle_panel, ", ",
+              original.swizzle_columns ? "true" : "false", ">();");
+  }
+  for (int axis = 0; axis < 3; ++axis) {
+    const Expr& index = original.block_index[axis];
+    if (ir::is_int(original.grid[axis], 1)) {
+      names_.alias(index, "0");
+    } else {
+      out_.line("const int ", names_.declare(index), " = ", block, ".", "xyz"[axis], ";");
+    }
+  }
+}
+
+Entry CudaPrinter::add_kernel(const ir::Function& function, const ir::Kernel& original,
+                              const Lowering& lowering) {
+  lowering_ = &lowering;
+  const ir::Kernel& kernel = lowering.kernel;
+  names_.reserve(original);
+  if (!original.prelude.empty() && preludes_.insert(original.prelude).second) out_.verbatim(original.prelude);
+
+  Entry entry{.symbol = names_.fresh(original.name.empty() ? function.name + "_kernel" : original.name),
+              .arguments = arguments_of(function, original),
+              .shared = lowering.shared};
+  require_alignments(kernel.body, entry.arguments);
+  entry.cooperative = ir::contains(
+      kernel.body, [](const ir::Stmt& s) { return s.as<ir::Barrier>() && s.as<ir::Barrier>()->whole_grid; });
+
+  const Scope scope(*this);
+  known_ = lowering.known;
+  const ir::Effects effects = ir::effects_of(kernel.body);
+  const std::string parameters = join(
+      entry.arguments, ", ", [&](const Entry::Argument& argument) { return parameter(argument, effects); });
+  out_.line();
+  mark_line(kernel.span);
+  out_.open("extern \"C\" __global__ void __launch_bounds__(", kernel.thread_count(), ", ",
+            std::max(1, kernel.min_blocks_per_sm), ") ", entry.symbol, "(", parameters, ")");
+  declare_indices(original);
+  for (const SharedPlacement& placed : lowering.shared) {
+    const std::string type = storage_type_name(placed.buffer->dtype);
+    out_.line(type, "* const ", names_.declare(placed.buffer), " = (", type, "*)(tl::shared_memory + ",
+              placed.offset, ");");
+    entry.shared_bytes = std::max(entry.shared_bytes, placed.offset + placed.bytes);
+  }
+  emit_block(kernel.body);
+  out_.close();
+  return entry;
+}
+
+std::string CudaPrinter::source() const {
+  return concat("#include \"tilewright.cuh\"\n", table_definitions("static __device__ const"), out_.text());
+}
+
+Code CudaPrinter::print_narrow_float(const Expr& e) {
+  if (e->dtype == ir::kFloat16 && (e->op == Op::Add || e->op == Op::Sub || e->op == Op::Mul)) {
+    return call(e->op == Op::Add ? "tl::add" : e->op == Op::Sub ? "tl::sub" : "tl::mul", e->args);
+  }
+  return Printer::print_narrow_float(e);
+}
+
+Code CudaPrinter::element(const ir::Buffer& buffer, const ir::Exprs& indices) {
+  if (!lowering_->storage.has_layout(buffer)) return Printer::element(buffer, indices);
+  return {concat(pointer(buffer).as(Binding::Atom), "[",
+                 print(lowering_->storage.offset(buffer, indices, known_)), "]")};
+}
+
+void CudaPrinter::emit(const ir::Stmt& stmt) {
+  if (const auto* alloc = stmt.as<ir::Alloc>(); alloc && alloc->buffer->scope == ir::Scope::Shared) return;
+  const auto* barrier = stmt.as<ir::Barrier>();
+  if (!barrier) return Printer::emit(stmt);
+  before(stmt);
+  if (barrier->whole_grid) {
+    out_.line("tl::sync_grid();");
+  } else if (barrier->id) {
+    out_.line(
+        call("tl::sync_group", {barrier->id, barrier->threads ? barrier->threads
+                                                              : ir::index(lowering_->kernel.thread_count())}),
+        ";");
+  } else {
+    out_.line("__syncthreads();");
+  }
+}
+
+void CudaPrinter::before(const ir::Stmt& stmt) {
+  // Line numbers go on counting after a mark, so each statement that does something needs its own.
+  if (!stmt.as<ir::Alloc>() && !stmt.as<ir::For>()) mark_line(stmt->span);
+}
+
+void CudaPrinter::mark_line(const Span& span) {
+  if (!span) return;
+  out_.verbatim(
+      concat("#line ", span.line,
+             std::exchange(file_, span.file) == span.file ? "" : " " + c_string_literal(span.file)));
+}
+
+std::string CudaPrinter::loop_pragma(const ir::For& loop) {
+  if (loop.kind != ir::For::Kind::Unrolled) return {};
+  return loop.factor > 0 ? concat("#pragma unroll ", loop.factor) : "#pragma unroll";
+}
+
+}  // namespace tl::backend::cuda

@@ -1,0 +1,31 @@
+#pragma once
+#include "backend/common/printer.h"
+#include "backend/cuda/lowering.h"
+#include "ir/traverse.h"
+
+namespace tl::backend::cuda {
+
+/// Prints lowered kernels as one CUDA C++ file, with `#line` marks that lead back to the Python source.
+class CudaPrinter : private Printer {
+ public:
+  /// `original` gives the shape of the block, which `lowering` has made one-dimensional.
+  Entry add_kernel(const ir::Function& function, const ir::Kernel& original, const Lowering& lowering);
+  [[nodiscard]] std::string source() const;
+
+ private:
+  std::string parameter(const Entry::Argument& argument, const ir::Effects& effects);
+  void declare_indices(const ir::Kernel& original);
+  void mark_line(const Span& span);
+
+  Code print_narrow_float(const ir::Expr& e) override;
+  Code element(const ir::Buffer& buffer, const ir::Exprs& indices) override;
+  void emit(const ir::Stmt& stmt) override;
+  void before(const ir::Stmt& stmt) override;
+  std::string loop_pragma(const ir::For& loop) override;
+
+  const Lowering* lowering_ = nullptr;
+  std::set<std::string> preludes_;
+  std::string_view file_;  ///< Named by the last `#line`.
+};
+
+}  // namespace tl::backend::cuda

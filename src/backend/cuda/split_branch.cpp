@@ -1,0 +1,68 @@
+#include "backend/cuda/split_branch.h"
+
+#include <utility>
+
+#include "ir/build.h"
+#include "ir/traverse.h"
+
+namespace tl::backend::cuda {
+namespace {
+
+using ir::Block;
+using ir::Expr;
+using ir::Stmt;
+
+class Splitter {
+ public:
+  explicit Splitter(const analysis::Divergence& divergence) : divergence_(divergence) {}
+
+  void split(const Block& block, const Expr& taken, Block& out) {
+    for (const Stmt& stmt : block) split(stmt, taken, out);
+  }
+
+ private:
+  void split(const Stmt& stmt, const Expr& taken, Block& out) {
+    const Span span = stmt->span;
+    const auto current = [&](const Expr& e) { return ir::substitute(e, values_); };
+    const auto guarded = [&](const Stmt& inner) { out.emplace_back(ir::If{taken, {inner}}, span); };
+    const auto* loop = stmt.as<ir::For>();
+    const auto is_jump = [](const Stmt& s) { return s.as<ir::Jump>() != nullptr; };
+    if (stmt.as<ir::Alloc>()) {
+      out.push_back(stmt);
+    } else if (const auto* let = stmt.as<ir::Let>()) {
+      const ir::Buffer kept({.name = let->var->name, .dtype = let->var->dtype, .scope = ir::Scope::Local});
+      out.emplace_back(ir::Alloc{kept}, span);
+      guarded({ir::Store{kept, {}, current(let->value)}, span});
+      values_.emplace(let->var, ir::load(kept, {}));
+    } else if (const auto* branch = stmt.as<ir::If>()) {
+      Expr holds = ir::both(taken, current(branch->condition));
+      if (!ir::is_pure(holds)) {
+        const Expr value = std::exchange(holds, ir::var("taken", ir::kBool));
+        out.emplace_back(ir::Let{holds, value}, span);
+      }
+      split(branch->then, holds, out);
+      split(branch->otherwise, ir::both(taken, ir::negation(holds)), out);
+    } else if (loop && divergence_.is_uniform(loop->extent) && current(loop->extent) == loop->extent &&
+               !ir::contains(loop->body, is_jump)) {
+      ir::For outside = *loop;
+      outside.body.clear();
+      split(loop->body, taken, outside.body);
+      out.emplace_back(outside, span);
+    } else if (!stmt.as<ir::Assume>()) {
+      guarded(ir::substitute(Block{stmt}, values_)[0]);
+    }
+  }
+
+  const analysis::Divergence& divergence_;
+  ir::Substitution values_;
+};
+
+}  // namespace
+
+Block split_branch(const Stmt& branch, const analysis::Divergence& divergence) {
+  Block out;
+  Splitter(divergence).split(Block{branch}, ir::bool_const(true), out);
+  return out;
+}
+
+}  // namespace tl::backend::cuda

@@ -1,0 +1,136 @@
+#include "backend/cuda/storage.h"
+
+#include "arith/addressing.h"
+#include "backend/cuda/lowering.h"
+#include "ir/build.h"
+#include "ir/traverse.h"
+#include "layout/map.h"
+#include "layout/swizzle.h"
+#include "support/diagnostic.h"
+#include "support/integer.h"
+
+namespace tl::backend::cuda {
+namespace {
+
+using ir::Buffer;
+using ir::Expr;
+
+void apply_annotation(Lowering& lowering, const Buffer& buffer,
+                      const ir::Kernel::AnnotatedLayout& annotation) {
+  const Buffer& owner = buffer.storage();
+  try {
+    const bool as_declared = owner == buffer && annotation.map.shape == owner->shape;
+    const ir::LayoutMap map =
+        as_declared ? annotation.map
+                    : layout::reshaped(annotation.map, owner->shape, buffer->dtype.bits, owner->dtype.bits);
+    if (buffer->scope == ir::Scope::Shared && !layout::is_injective(map)) {
+      error("layout", {}, "it puts two elements in one place").raise();
+    }
+    const ir::Exprs extents = layout::output_shape(map);
+    const Expr elements = std::accumulate(extents.begin(), extents.end(), ir::index(1), std::multiplies<>());
+    const auto declared = ir::as_ints(owner->shape);
+    if (buffer->scope == ir::Scope::Global && declared && ir::as_int(elements) > product(*declared)) {
+      error("layout", {}, "it spans ", elements->integer, " elements, but the tensor has ",
+            product(*declared))
+          .raise();
+    }
+    lowering.storage.set_layout(owner, {map.vars, ir::flatten(map.outputs, extents), elements});
+    lowering.facts.push_back({Fact::Kind::Layout, buffer->span, buffer->name, layout::describe(map)});
+  } catch (const CompileError& failure) {
+    error("layout", annotation.span, "`", buffer->name,
+          "` cannot have this layout: ", failure.diagnostic().message)
+        .raise();
+  }
+}
+
+/// The shared tiles in which neighbouring threads touch different rows.
+std::set<Buffer> accessed_across_rows(const ir::Block& body) {
+  const bool has_gemm =
+      ir::contains(body, [](const ir::Stmt& stmt) { return stmt.as<ir::Gemm>() != nullptr; });
+  std::set<Buffer> found;
+  ir::walk(body, [&](const ir::Stmt& stmt) {
+    if (const auto* gemm = stmt.as<ir::Gemm>()) found.insert({gemm->a.buffer, gemm->b.buffer});
+    const auto* loop = stmt.as<ir::Parallel>();
+    if (!loop) return;
+    bool follows_accumulator = false;
+    ir::walk(loop->body, [&](const ir::Stmt& inner) {
+      ir::for_each_access(inner, [&](const Buffer& buffer, ir::Access) {
+        follows_accumulator |= has_gemm && buffer->scope == ir::Scope::Fragment;
+      });
+    });
+    ir::for_each_element(loop->body, [&](const Buffer& buffer, const ir::Exprs& indices, ir::Access) {
+      if (indices.size() < 2 || loop->vars.size() < 2) return;
+      if (follows_accumulator || ir::uses(indices[indices.size() - 2], loop->vars.back()))
+        found.insert(buffer);
+    });
+  });
+  return found;
+}
+
+}  // namespace
+
+int Storage::swizzle(const Buffer& owner) {
+  if (owner->shape.size() < 2) return 0;
+  const std::vector<int64_t> shape = ir::static_shape(owner);
+  const int span = layout::widest_swizzle(shape.back() * owner->dtype.bytes());
+  if (span == 16) return 0;
+  const ir::LayoutMap map = layout::swizzled(owner->shape, owner->dtype.bits, span);
+  set_layout(owner, {map.vars, ir::flatten(map.outputs, owner->shape), ir::index(product(shape))});
+  return span;
+}
+
+Expr Storage::offset(const Buffer& buffer, const ir::Exprs& indices, const arith::Analyzer& known) const {
+  const Buffer& owner = buffer.storage();
+  const auto found = layouts_.find(owner);
+  if (found == layouts_.end()) return arith::element_offset(buffer, indices, known);
+  const Layout& layout = found->second;
+  const auto place = [&](const ir::Exprs& at) {
+    const Expr offset = ir::substitute(layout.offset, ir::pair_up(layout.vars, at));
+    return ir::as_int(layout.elements).value_or(INT64_MAX) > INT32_MAX ? arith::widen(offset) : offset;
+  };
+  if (buffer == owner) return known.simplify(place(indices));
+  const int size = buffer->dtype.bytes();
+  const int owner_size = owner->dtype.bytes();
+  const Expr byte = arith::element_offset(buffer, indices, known) * size;
+  return known.simplify(
+      (place(ir::unflatten(byte / owner_size, owner->shape)) * owner_size + byte % owner_size) / size);
+}
+
+int64_t Storage::bytes(const Buffer& shared) const {
+  const auto found = layouts_.find(shared);
+  return (found != layouts_.end() ? found->second.elements->integer : product(ir::static_shape(shared))) *
+         shared->dtype.bytes();
+}
+
+bool Storage::is_aligned_run(const Buffer& buffer, const ir::Exprs& indices, const Expr& lane, int64_t width,
+                             const arith::Analyzer& known) const {
+  // Nothing is known about the alignment of an address that the program computed.
+  if (buffer.storage()->address) return width == 1;
+  const Expr at = offset(buffer, indices, known);
+  return width == 1 || (known.stride(at, lane) == 1 && known.divisor(at - lane) % width == 0);
+}
+
+void choose_storage_layouts(Lowering& lowering) {
+  for (const auto& [buffer, annotation] : lowering.kernel.layouts) {
+    const bool in_memory = buffer->scope == ir::Scope::Shared || buffer->scope == ir::Scope::Global;
+    if (in_memory && !annotation.map.thread) apply_annotation(lowering, buffer, annotation);
+  }
+  std::set<Buffer> candidates = accessed_across_rows(lowering.kernel.body);
+  // Whoever takes an address may count from it.
+  ir::walk(lowering.kernel.body, [&](const ir::Stmt& stmt) {
+    ir::for_each_expr(stmt, [&](const Expr& root) {
+      ir::walk(root, [&](const Expr& e) {
+        if (e->op == ir::Op::Address) candidates.erase(e->buffer.storage());
+      });
+    });
+  });
+  for (const Buffer& buffer : candidates) {
+    if (buffer->scope != ir::Scope::Shared || buffer->viewed || lowering.storage.has_layout(buffer)) continue;
+    if (const int span = lowering.storage.swizzle(buffer)) {
+      lowering.facts.push_back(
+          {Fact::Kind::Layout, buffer->span, buffer->name, concat(span, "-byte swizzle")});
+    }
+  }
+}
+
+}  // namespace tl::backend::cuda

@@ -1,0 +1,40 @@
+#pragma once
+#include "arith/analyzer.h"
+#include "ir/stmt.h"
+
+namespace tl::backend::cuda {
+
+/// Where the elements of shared and global buffers lie: as their strides say, unless given a layout.
+class Storage {
+ public:
+  /// `offset` is over `vars`, one for each axis of the owning buffer; the layout spans `elements`.
+  struct Layout {
+    ir::Exprs vars;
+    ir::Expr offset;
+    ir::Expr elements;
+  };
+
+  void set_layout(const ir::Buffer& owner, Layout layout) {
+    layouts_.insert_or_assign(owner, std::move(layout));
+  }
+  [[nodiscard]] bool has_layout(const ir::Buffer& buffer) const {
+    return layouts_.contains(buffer.storage());
+  }
+  /// Gives a shared tile whose rows are whole 16-byte chunks the swizzle that suits their length.
+  /// Returns its span in bytes, or 0 if the tile is left as it is.
+  int swizzle(const ir::Buffer& owner);
+
+  /// In elements of `buffer`, which may be a view, from the start of the memory.
+  [[nodiscard]] ir::Expr offset(const ir::Buffer& buffer, const ir::Exprs& indices,
+                                const arith::Analyzer& known) const;
+  [[nodiscard]] int64_t bytes(const ir::Buffer& shared) const;
+
+  /// Whether `buffer[indices]` is one aligned run in memory as `lane` goes from 0 to `width`.
+  [[nodiscard]] bool is_aligned_run(const ir::Buffer& buffer, const ir::Exprs& indices, const ir::Expr& lane,
+                                    int64_t width, const arith::Analyzer& known) const;
+
+ private:
+  std::map<ir::Buffer, Layout> layouts_;
+};
+
+}  // namespace tl::backend::cuda

@@ -1,0 +1,88 @@
+#include "ir/places.h"
+
+#include "ir/build.h"
+#include "ir/traverse.h"
+
+namespace tl::ir {
+namespace {
+
+using PlaceMap = std::function<Place(Place)>;
+
+Expr move_access(const Expr& e, const PlaceMap& change) {
+  if (!e->buffer) return e;
+  Place place = change({e->buffer, e->indices()});
+  if (place.buffer == e->buffer && place.indices == e->indices()) return e;
+  ExprNode node = *e;
+  node.buffer = place.buffer;
+  node.args = std::move(place.indices);
+  if (e->op == Op::Atomic) node.args.push_back(e->args.back());
+  return make(std::move(node));
+}
+
+template <class Kind>
+void move_operands(Kind& s, const PlaceMap& change) {
+  const auto element = [&](Buffer& buffer, Exprs& indices) {
+    Place place = change({buffer, indices});
+    buffer = place.buffer;
+    indices = std::move(place.indices);
+  };
+  const auto region = [&](Region& r) {
+    element(r.buffer, r.origin);
+    const int added = static_cast<int>(r.origin.size() - r.extents.size());
+    r.extents.insert(r.extents.begin(), added, index(1));
+    return added;
+  };
+  const auto whole = [&](Buffer& buffer) { buffer = change({buffer, Region::whole(buffer).origin}).buffer; };
+  if constexpr (std::is_same_v<Kind, Alloc>) whole(s.buffer);
+  if constexpr (std::is_same_v<Kind, Store>) element(s.buffer, s.indices);
+  if constexpr (std::is_same_v<Kind, Accumulate>) element(s.reducer, s.indices);
+  if constexpr (std::is_same_v<Kind, Copy>) region(s.source);
+  if constexpr (requires { s.axis; }) s.axis += region(s.source);
+  if constexpr (requires { s.destination.origin; }) region(s.destination);
+  if constexpr (std::is_same_v<Kind, FinishReducer>) {
+    whole(s.reducer);
+    whole(s.destination);
+  }
+  if constexpr (std::is_same_v<Kind, Gemm>) {
+    for (Region* operand : {&s.a, &s.b, &s.c}) region(*operand);
+  }
+}
+
+}  // namespace
+
+Block map_places(const Block& block, const PlaceMap& change) {
+  return rewrite(block, [&](const Stmt& stmt) -> Block {
+    const Stmt inner = map_exprs(stmt, [&](const Expr& root) {
+      return rewrite(root, [&](const Expr& e) { return move_access(e, change); });
+    });
+    return {std::visit(
+        [&](auto copy) {
+          move_operands(copy, change);
+          return Stmt(std::move(copy), stmt->span);
+        },
+        inner->kind)};
+  });
+}
+
+Block replace_storage(const Block& block, std::map<Buffer, Buffer> moves) {
+  if (moves.empty()) return block;
+  return map_places(block, [&](Place place) {
+    const auto owner = moves.find(place.buffer.storage());
+    if (owner == moves.end()) return place;
+    if (!moves.contains(place.buffer)) {
+      BufferNode view = *place.buffer;
+      view.viewed = owner->second;
+      view.scope = owner->second->scope;
+      moves.emplace(place.buffer, std::move(view));
+    }
+    return Place{moves.at(place.buffer), std::move(place.indices)};
+  });
+}
+
+Buffer with_scope(const Buffer& buffer, Scope scope) {
+  BufferNode moved = *buffer;
+  moved.scope = scope;
+  return Buffer(std::move(moved));
+}
+
+}  // namespace tl::ir
