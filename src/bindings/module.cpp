@@ -9,6 +9,7 @@ NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);
   bind_errors(module);
   bind_ir(module);
+  bind_layout(module);
   bind_tracing(module);
   bind_simulator(module);
 }

@@ -27,6 +27,7 @@ struct PythonConstruct {
 
 void bind_errors(nb::module_& module);
 void bind_ir(nb::module_& module);
+void bind_layout(nb::module_& module);
 void bind_tracing(nb::module_& module);
 
 }  // namespace tl::bindings

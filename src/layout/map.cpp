@@ -137,7 +137,7 @@ LayoutMap row_major(const Exprs& shape) {
 }
 
 LayoutMap completed(LayoutMap map) {
-  if (map.thread && !map.replica) map.replica = ir::var("rep");
+  if (map.thread && !map.replica) map.replica = ir::var("_rep");
   if (map.thread && map.outputs.empty()) {
     const Column threads = Domain(map).values(map.thread);
     std::unordered_map<int32_t, int32_t> used;
@@ -283,7 +283,7 @@ LayoutMap tiled(const LayoutMap& fragment, const Shape& repeats, bool on_threads
 
 LayoutMap replicated(const LayoutMap& fragment, int64_t times) {
   LayoutMap result = fragment;
-  result.replica = ir::var("rep");
+  result.replica = ir::var("_rep");
   result.replicas *= times;
   result.thread = ir::substitute(fragment.thread, {{fragment.replica, result.replica % fragment.replicas}}) +
                   result.replica / fragment.replicas * thread_extent(fragment);
@@ -300,7 +300,7 @@ LayoutMap without_idle_replicas(const LayoutMap& fragment) {
     if (distinct.insert(std::move(of_replica)).second) kept.push_back(replica);
   }
   LayoutMap result = fragment;
-  result.replica = ir::var("rep");
+  result.replica = ir::var("_rep");
   result.replicas = std::ssize(kept);
   result.thread = ir::substitute(fragment.thread, {{fragment.replica, closed_form(kept, result.replica)}});
   return completed(result);

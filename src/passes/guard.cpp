@@ -37,7 +37,8 @@ class StatementGuard {
 
  private:
   ir::Stmt only_if(const Expr& condition, const ir::Stmt& stmt) const {
-    return ir::is_int(condition, 1) ? stmt : ir::Stmt(ir::If{condition, {stmt}}, span_);
+    if (ir::is_int(condition, 1)) return stmt;
+    return {ir::If{condition, {stmt}}, span_};
   }
 
   /// A guard repeats an index and may skip a value, which their effects must survive.
