@@ -105,7 +105,8 @@ class Builder {
 
   // ---- For operations (builder.cpp, function.cpp) ----------------------------------------------------
 
-  enum class ScopeKind : uint8_t { Function, Kernel, Branch, Loop, Grid, Parallel };
+  /// From `Branch` on, whether and how often the body runs is decided at run time.
+  enum class ScopeKind : uint8_t { Function, Kernel, Plain, Branch, Loop, Grid, Parallel };
   /// Makes the statements that stand for a finished scope, from its body and place.
   using Closer = std::function<ir::Block(ir::Block, Span)>;
 
@@ -154,6 +155,8 @@ class Builder {
   ir::Buffer retype_parameter(const ir::Expr& pointer, const ir::Buffer& annotation);
   Value constant(const std::string& name, ir::DType dtype);
   [[nodiscard]] Traced& result() { return traced_; }
+  /// What the enclosing `with T.attr(value, key, ...)` statements have set.
+  [[nodiscard]] std::map<std::string, Value>& attributes() { return attributes_; }
 
   struct Reducer {
     enum class Stage : uint8_t { Allocated, Collecting, Finished };
@@ -186,7 +189,8 @@ class Builder {
     Span span;
     ScopeId newest_at_binding = 0;  ///< The newest scope that had been opened by then.
     ScopeId newest_at_read = 0;     ///< The same for its last read.
-    bool depends_on_path = false;   ///< It replaced another value, under run-time control flow.
+    ScopeId path = 0;  ///< The innermost run-time branch or loop around it.
+    bool depends_on_path = false;  ///< On another path, the name has another value.
   };
   struct Activation {
     std::unordered_map<std::string, Binding> names;
@@ -227,6 +231,7 @@ class Builder {
   std::map<ir::Buffer, ScopeId> buffers_;
   std::map<ir::Buffer, Reducer> reducers_;
   std::vector<std::pair<ir::Expr, Span>> unused_calls_;
+  std::map<std::string, Value> attributes_;
   arith::Analyzer facts_;
 };
 

@@ -109,7 +109,7 @@ Builder::Loop Builder::begin_while(const Thunk& condition, bool has_else) {
 bool Builder::jump(const Loop& loop, ir::Jump::Kind kind) {
   const bool breaks = kind == ir::Jump::Kind::Break;
   const auto is_inside = [&](const Scope& scope) {
-    return scope.id > loop.outer && scope.kind != ScopeKind::Kernel;
+    return scope.id > loop.outer && scope.kind >= ScopeKind::Branch;
   };
   if (loop.scope == 0) {
     if (std::ranges::none_of(scopes_, is_inside)) return true;
@@ -176,7 +176,7 @@ bool Builder::check(const Value& condition, const std::function<std::string()>& 
 
 void Builder::before_return() const {
   for (size_t depth = activations_.back().depth; depth < scopes_.size(); ++depth) {
-    if (scopes_[depth].kind == ScopeKind::Kernel) continue;
+    if (scopes_[depth].kind < ScopeKind::Branch) continue;
     mistake("run-time-return", "`return` cannot be under run-time control flow")
         .note(scopes_[depth].span, "this is decided when the kernel runs")
         .help("use `T.thread_return()` to stop a thread, or `T.if_then_else` to choose a value")

@@ -30,6 +30,7 @@ Expr element_index(Builder& b, const ir::Buffer& buffer, const Value& key, const
   const auto* given = key.as<Expr>();
   const Expr index =
       given && (*given)->dtype.is_index() ? *given : to_index(key, concat("an index of ", quoted(buffer)));
+  if (index->has_effects) return b.let(index);  // Guards repeat an index.
   if (may_be_negative(index) && b.facts().bounds(index).max < 0) {
     Expr wrapped = index + extent;
     if (b.facts().bounds(wrapped).max < 0) refuse_index(buffer, index, extent);
@@ -125,7 +126,9 @@ Value subscript(Builder& b, const Value& base, const Value& key) {
 
 void store(Builder& b, const Expr& element, const Value& value) {
   if (element->buffer->scope == ir::Scope::Reducer) return update_reducer_in_place(b, element, value);
-  b.emit(ir::Store{element->buffer, element->args, convert(value, element->dtype)});
+  const Expr converted = convert(value, element->dtype);
+  // A stray store is skipped, but an atomic or a shuffle in its value must still happen.
+  b.emit(ir::Store{element->buffer, element->args, converted->has_effects ? b.let(converted) : converted});
 }
 
 void store_subscript(Builder& b, const Value& base, const Value& key, const Value& value) {

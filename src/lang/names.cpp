@@ -71,6 +71,9 @@ std::optional<Value> Builder::assign(const std::string& name, const Value& value
   }
 
   Binding binding{.scope = scopes_.back().id, .span = here(), .newest_at_binding = newest_scope_};
+  for (const Scope& scope : scopes_) {
+    if (scope.kind >= ScopeKind::Branch) binding.path = scope.id;
+  }
   if (target == Target::Reference && !value.as<ir::Region>()) {
     const ir::Expr element = is_scalar(value) ? to_expr(value) : ir::Expr();
     if (!element || element->op != ir::Op::Load) {
@@ -92,8 +95,9 @@ std::optional<Value> Builder::assign(const std::string& name, const Value& value
   std::optional<Value> result = differs ? std::optional(binding.value) : std::nullopt;
   if (old && (old->depends_on_path || !same(old->value, binding.value))) {
     if (target != Target::Fresh && !same(old->value, binding.value)) refuse_carried_value(name, *old);
-    binding.depends_on_path = scopes_.back().kind >= ScopeKind::Branch;
+    binding.depends_on_path = binding.path != 0 && (old->depends_on_path || old->path != binding.path);
   }
+    if (old && !old->depends_on_path && same(old->value, binding.value) && find_scope(old->scope)) return result;
   owner->names[name] = std::move(binding);
   return result;
 }
@@ -105,7 +109,7 @@ void Builder::read(const std::string& name) {
   Binding& binding = found->second;
   binding.newest_at_read = newest_scope_;
   // Any other value is the same on every path; whether its parts still exist is checked where it is used.
-  if (!binding.depends_on_path || find_scope(binding.scope)) return;
+  if (!binding.depends_on_path || find_scope(binding.path)) return;
   mistake("out-of-scope", '`', name,
           "` was bound again inside a run-time branch or loop, so it has no one value here")
       .note(binding.span, "last bound here")

@@ -30,11 +30,12 @@ constexpr Feature kFeatures[] = {
      "ptx_* mma_* activemask match_any_sync match_all_sync shuffle_elect __ffs __fns prefetchu_l1"},
     {"dependent launches", "pdl_*"},
     {"random numbers", "rng_*"},
+{"this function", "nextafter"},
     {"printing from a kernel", "print"},
     {"host-mapped tensors", "annotate_host_mapped_buffers"},
     {"kernels given as source text", "CUDASourceCodeKernel"},
     {"TVM's own constructs",
-     "tvm_* comm_reducer attr call_intrin call_packed func_attr launch_thread thread_binding "
+     "tvm_* let func_attr call_intrin call_packed launch_thread "
      "env_thread sblock* block* decl_buffer allocate reads writes"},
 };
 

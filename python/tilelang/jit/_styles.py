@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Hashable
 from types import FunctionType
 from typing import Any
 
+from tilelang import _core
 from tilelang._errors import CompileError
 from tilelang.jit._keys import key_of, make_splitter, parameter_names
 from tilelang.language._decorators import POINTER, run_time_type
@@ -184,11 +186,15 @@ def detect_style(
     function = traced.function
     if "prim_func" in function.__code__.co_names:
         return Lazy(function, compiler)
-    try:
-        returns_kernel = isinstance(function(*args, **kwargs), PrimFunc)
-    except Exception as error:
+    # A factory need not be something that could be rewritten.
+    with contextlib.suppress(CompileError):
         eager = Eager(traced, compiler)
-        if eager.types or (isinstance(error, CompileError) and error.code.startswith("outside-")):
+        if any(isinstance(kind, _core.Buffer) or kind is POINTER for kind in eager.types.values()):
             return eager
-        raise
-    return Lazy(function, compiler) if returns_kernel else Eager(traced, compiler)
+    try:
+        if isinstance(function(*args, **kwargs), PrimFunc):
+            return Lazy(function, compiler)
+    except CompileError as error:
+        if not error.code.startswith("outside-"):
+            raise
+    return Eager(traced, compiler)

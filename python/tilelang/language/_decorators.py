@@ -9,7 +9,7 @@ from typing import Any, overload
 
 from tilelang import _core
 from tilelang.language._traced import PrimFunc, TracedFunction
-from tilelang.language.dtypes import dtype
+from tilelang.language.dtypes import _name_of, dtype
 
 _operations = _core.operations()
 POINTER = dtype("handle")
@@ -26,7 +26,7 @@ class TensorType:
         return self._make(*args, **kwargs)
 
     def __getitem__(self, key: Any) -> Any:
-        has_shape_first = isinstance(key, tuple) and any(isinstance(k, tuple | list | str) for k in key)
+        has_shape_first = isinstance(key, tuple) and any(isinstance(k, tuple | list) or _name_of(k) for k in key)
         return self._make(*key) if has_shape_first else self._make(key)
 
     def __instancecheck__(self, instance: object) -> bool:
@@ -51,6 +51,9 @@ class Ref:
 def ptr(dtype: object = None, storage_scope: str = "global", *, is_size_var: bool = False) -> Any:
     """Annotates a parameter that is an address, for `T.make_tensor`."""
     return _operations["var"](POINTER)
+
+
+ptr.__dict__["_dtype_name"] = "handle"
 
 
 def run_time_type(annotation: Any) -> Any:

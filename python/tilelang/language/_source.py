@@ -69,7 +69,7 @@ def enclosing_variables(function: FunctionType) -> dict[str, Any]:
     inner = function.__code__
     frame: FrameType | None = sys._getframe(1)
     while frame:
-        if frame.f_locals is not frame.f_globals and any(c is inner for c in frame.f_code.co_consts):
+        if any(c is inner for c in frame.f_code.co_consts) and frame.f_locals is not frame.f_globals:
             variables = {**frame.f_locals, **variables}
             inner = frame.f_code
         frame = frame.f_back

@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import re
 import sys
+from types import FunctionType
 from typing import Any
 
 from tilelang import _core
@@ -61,7 +62,7 @@ def _name_of(value: object) -> str | None:
     ):
         name = numpy.dtype(value).name
     else:
-        return None
+        return getattr(value, "_dtype_name", None) if isinstance(value, FunctionType) else None
     name = _ALIASES.get(name, name)
     return name if _split(name)[0] in _BITS else None
 

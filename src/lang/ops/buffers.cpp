@@ -15,6 +15,7 @@ constexpr size_t kMaxRank = 16;
 ir::BufferNode declaration(const Args& args, Scope scope) {
   ir::BufferNode node{.dtype = args.dtype("dtype"), .scope = scope, .shape = args.shape("shape")};
   if (node.dtype == ir::kVoid) args.refuse("dtype", "the type of an element");
+  if (node.dtype == ir::kPointer) node.dtype = ir::kInt64;  // How callers make a table of addresses.
   if (node.shape.size() > kMaxRank) args.refuse("shape", concat("at most ", kMaxRank, " extents"));
   if (args.has("strides")) node.strides = args.indices("strides");
   if (!node.strides.empty() && node.strides.size() != node.shape.size()) {
@@ -209,12 +210,12 @@ void add_buffers(Table& table) {
                    "A mutable scalar of each thread's own. Without `init` it starts as zero.",
                    allocate_variable});
   table.push_back(
-      {"reshape", "src, shape", Function, "The same memory with another shape, in row-major order.", view});
-  table.push_back({"view", "src, shape=None, dtype=None, strides=None", Function,
-                   "The same memory with another shape or element type.", view});
+      {"reshape", "src, shape", Anywhere, "The same memory with another shape, in row-major order.", view});
+  table.push_back({"view", "src, shape=None, dtype=None, strides=None", Anywhere, "The same memory with another shape or element type.", view});
   table.push_back({"make_tensor", "ptr, shape, dtype='float32', strides=None", Function,
                    "The tensor that starts at a `T.ptr` or an int64 address.", make_tensor});
-  add_alias(table, "match_buffer", "make_tensor");
+  table.push_back({"match_buffer", "ptr, shape, dtype='float32', *, strides=None, align=-1, offset_factor=0", Function,
+ "Gives a `T.handle` parameter the type of a tensor.", make_tensor});
   table.push_back({"make_tensor_from_addr", "addr, shape, dtype='float32', strides=None", Function,
                    "The tensor that starts at an int64 address.", make_tensor});
   table.push_back({".scope", "self", Anywhere, "Where the buffer lives, such as `shared.dyn`.",

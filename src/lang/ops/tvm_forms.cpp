@@ -1,0 +1,100 @@
+// Spellings that TileLang inherited from TVM and that real kernels still use.
+#include "ir/build.h"
+#include "lang/indexing.h"
+#include "lang/ops/families.h"
+#include "lang/scalar.h"
+#include "lang/tiles.h"
+
+namespace tl::lang::ops {
+namespace {
+
+using ir::Expr;
+
+Value thread_binding(Builder& b, const Args& args) {
+  const int axis = args.choice("thread", {"threadIdx.x", "threadIdx.y", "threadIdx.z"});
+  const bool from_zero = !args.has("stop") || as_integer(args["start"]) == 0;
+  const std::string_view extent = args.has("stop") ? "stop" : "start";
+  if (!from_zero) args.refuse("start", "0");
+  if (as_integer(args[extent]) != b.kernel().threads[axis]) {
+    args.refuse(extent, concat(b.kernel().threads[axis], ", the kernel's number of threads along that axis"));
+  }
+  return b.kernel().thread_index[axis];
+}
+
+Value attribute_scope(Builder&, const Args& args) {
+  (void)args.choice("attr_key", {"reduce_scope"});
+  return Construct{Construct::Statement::With, "attr", [key = args.text("attr_key"), node = args["node"]](Builder& b) {
+    const Value outer = std::exchange(b.attributes()[key], node);
+    b.open(Builder::ScopeKind::Plain, {}, [&b, key, outer](ir::Block body, Span) {
+      b.attributes()[key] = outer;
+      return body;
+    });
+    return Value();
+  }};
+}
+
+/// Each thread publishes its value, then combines those of the threads that differ from it along `axes`.
+Value all_reduce(Builder& b, const Args& args) {
+  const List reducer = items_of(b.attributes()["reduce_scope"]);
+  if (reducer.size() != 2 || !reducer[0].as<Host>()) {
+    mistake("bad-call", args.callee(), " must be inside `with T.attr(T.comm_reducer(...), \"reduce_scope\", ...)`").raise();
+  }
+  (void)args.integer("count", 1, 1);
+  const Expr result = b.element_of(args["result"]);
+  if (!result) args.refuse("result", "an element of a buffer");
+  const Expr identity = convert(items_of(reducer[1]).at(0), result->dtype);
+
+  const ir::Exprs thread(b.kernel().thread_index.rbegin(), b.kernel().thread_index.rend());
+  const ir::Exprs counts = ir::indices({b.kernel().threads.rbegin(), b.kernel().threads.rend()});
+  std::vector<size_t> axes;
+  ir::Exprs extents;
+  for (const Expr& index : args.indices("axes")) {
+    axes.push_back(std::ranges::find(thread, index) - thread.begin());
+    if (axes.back() == thread.size()) args.refuse("axes", "thread indices");
+    extents.push_back(counts[axes.back()]);
+  }
+
+  const ir::Buffer values = b.allocate({.name = "values", .dtype = result->dtype, .scope = ir::Scope::Shared, .shape = counts});
+  store(b, ir::load(values, thread), choose(args.scalar("condition"), args.scalar("value"), identity));
+  b.emit(ir::Barrier{});
+  store(b, result, identity);
+  for_each_position(b, extents, true, [&](const ir::Exprs& position) {
+    ir::Exprs other = thread;
+    for (size_t axis = 0; axis < axes.size(); ++axis) other[axes[axis]] = position[axis];
+    store(b, result, (*reducer[0].as<Host>())->call({result, ir::load(values, other)}));
+  });
+  b.emit(ir::Barrier{});
+  return {};
+}
+
+}  // namespace
+
+void add_tvm_forms(Table& table) {
+  table.push_back({"thread_binding", "start, stop=None, thread=None, *, annotations=None", Kernel,
+                   "The thread's index along an axis such as \"threadIdx.x\".", thread_binding});
+  table.push_back({"comm_reducer", "combiner, identity", Anywhere, "How `T.tvm_thread_allreduce` combines two values.",
+                   [](Builder&, const Args& args) {
+                     const auto* combiner = args["combiner"].as<Host>();
+                     if (!combiner || !(*combiner)->is_callable()) args.refuse("combiner", "a function");
+                     if (items_of(args["identity"]).size() != 1) args.refuse("identity", "one value");
+                     return List{args["combiner"], args["identity"]};
+                   }});
+  table.push_back({"attr", "node, attr_key, value", Kernel, "Sets the `T.comm_reducer` for a `with` body.", attribute_scope});
+  table.push_back({"tvm_thread_allreduce", "count, value, condition, result, *axes, dtype=None", Tile,
+                   "Combines a value over the threads along `axes`; each gets the result.", all_reduce});
+  table.push_back({"tvm_storage_sync", "storage_scope", Tile, "The same as `T.sync_threads`.", [](Builder& b, const Args& args) {
+                     (void)args.choice("storage_scope", {"shared", "shared.dyn"});
+                     b.emit(ir::Barrier{});
+                     return Value();
+                   }});
+  constexpr std::pair<std::string_view, std::string_view> kShuffles[] = {
+      {"tvm_warp_shuffle", "shfl_sync"}, {"tvm_warp_shuffle_up", "shfl_up"}, {"tvm_warp_shuffle_down", "shfl_down"}};
+  for (const auto& [name, modern] : kShuffles) {
+    table.push_back({name, "mask, value, lane, width, warp_size", Tile, "A warp shuffle with its mask first.",
+                     [modern = modern](Builder& b, const Args& args) {
+                       return call(b, *find_op(modern), {args["value"], args["lane"], args["width"], args["mask"]});
+                     }});
+  }
+}
+
+}  // namespace tl::lang::ops
