@@ -6,7 +6,7 @@ import importlib as _importlib
 import os as _os
 import typing as _typing
 
-from tilelang import _core, language, math
+from tilelang import _core, _tvm_alias, language, math
 from tilelang._errors import CompileError
 from tilelang.jit import jit, par_compile
 from tilelang.language import dtypes
@@ -51,3 +51,4 @@ def set_log_level(level: str | int) -> None:
 
 
 _core.set_library_folder(_os.fsencode(_os.path.join(_os.path.dirname(__file__), "")))
+_tvm_alias.install()

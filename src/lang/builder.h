@@ -189,8 +189,8 @@ class Builder {
     Span span;
     ScopeId newest_at_binding = 0;  ///< The newest scope that had been opened by then.
     ScopeId newest_at_read = 0;     ///< The same for its last read.
-    ScopeId path = 0;  ///< The innermost run-time branch or loop around it.
-    bool depends_on_path = false;  ///< On another path, the name has another value.
+    ScopeId path = 0;               ///< The innermost run-time branch or loop around it.
+    bool depends_on_path = false;   ///< On another path, the name has another value.
   };
   struct Activation {
     std::unordered_map<std::string, Binding> names;

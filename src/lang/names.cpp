@@ -92,14 +92,15 @@ std::optional<Value> Builder::assign(const std::string& name, const Value& value
   }
 
   const bool differs = binding.place || (value.as<ir::Expr>() && !same(binding.value, value));
-  std::optional<Value> result = differs ? std::optional(binding.value) : std::nullopt;
+  const Value bound = binding.value;
   if (old && (old->depends_on_path || !same(old->value, binding.value))) {
     if (target != Target::Fresh && !same(old->value, binding.value)) refuse_carried_value(name, *old);
     binding.depends_on_path = binding.path != 0 && (old->depends_on_path || old->path != binding.path);
   }
-    if (old && !old->depends_on_path && same(old->value, binding.value) && find_scope(old->scope)) return result;
-  owner->names[name] = std::move(binding);
-  return result;
+  const bool repeats = old && !old->depends_on_path && same(old->value, bound) && find_scope(old->scope);
+  if (!repeats) owner->names[name] = std::move(binding);
+  if (differs) return bound;
+  return std::nullopt;
 }
 
 void Builder::read(const std::string& name) {

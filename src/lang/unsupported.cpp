@@ -30,7 +30,7 @@ constexpr Feature kFeatures[] = {
      "ptx_* mma_* activemask match_any_sync match_all_sync shuffle_elect __ffs __fns prefetchu_l1"},
     {"dependent launches", "pdl_*"},
     {"random numbers", "rng_*"},
-{"this function", "nextafter"},
+    {"this function", "nextafter"},
     {"printing from a kernel", "print"},
     {"host-mapped tensors", "annotate_host_mapped_buffers"},
     {"kernels given as source text", "CUDASourceCodeKernel"},

@@ -26,7 +26,9 @@ class TensorType:
         return self._make(*args, **kwargs)
 
     def __getitem__(self, key: Any) -> Any:
-        has_shape_first = isinstance(key, tuple) and any(isinstance(k, tuple | list) or _name_of(k) for k in key)
+        has_shape_first = isinstance(key, tuple) and any(
+            isinstance(k, tuple | list) or _name_of(k) for k in key
+        )
         return self._make(*key) if has_shape_first else self._make(key)
 
     def __instancecheck__(self, instance: object) -> bool:

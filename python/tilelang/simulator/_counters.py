@@ -26,7 +26,9 @@ class Counts:
     tensor_core_ops: int = 0
 
     def __add__(self, other: "Counts") -> "Counts":
-        return Counts(*(mine + theirs for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True)))
+        return Counts(
+            *(mine + theirs for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True))
+        )
 
 
 @dataclasses.dataclass
@@ -43,9 +45,21 @@ class Counters:
         return sum(self.lines.values(), Counts())
 
     def __str__(self) -> str:
-        rows = [["line", "shared requests", "bank conflicts", "global sectors", "bytes used", "tensor-core ops", ""]]
+        rows = [
+            [
+                "line",
+                "shared requests",
+                "bank conflicts",
+                "global sectors",
+                "bytes used",
+                "tensor-core ops",
+                "",
+            ]
+        ]
         for (file, line), counts in sorted(self.lines.items()):
-            rows.append([f"{os.path.basename(file) or 'PTX'}:{line}", *_cells(counts), source_line(file, line)])
+            rows.append(
+                [f"{os.path.basename(file) or 'PTX'}:{line}", *_cells(counts), source_line(file, line)]
+            )
         rows.append(["total", *_cells(self.total), ""])
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         return "\n".join(

@@ -26,7 +26,9 @@ class Array(NamedTuple):
 
     @staticmethod
     def of(name: str, array: np.ndarray[Any, Any]) -> "Array":
-        return Array(name, array.ctypes.data, array.itemsize, array.shape, array.strides, array.flags.writeable)
+        return Array(
+            name, array.ctypes.data, array.itemsize, array.shape, array.strides, array.flags.writeable
+        )
 
 
 class SharedBuffer(NamedTuple):
@@ -93,7 +95,9 @@ def run_ptx(
     Raises `Fault` if the kernel does something wrong.
     """
     arguments = [_argument(f"args[{index}]", value) for index, value in enumerate(args)]
-    return Module(ptx).launch(kernel_name, grid=grid, block=block, arguments=arguments, shared_bytes=shared_bytes)
+    return Module(ptx).launch(
+        kernel_name, grid=grid, block=block, arguments=arguments, shared_bytes=shared_bytes
+    )
 
 
 def _argument(name: str, value: object) -> Array | bytes:

@@ -211,11 +211,12 @@ void add_buffers(Table& table) {
                    allocate_variable});
   table.push_back(
       {"reshape", "src, shape", Anywhere, "The same memory with another shape, in row-major order.", view});
-  table.push_back({"view", "src, shape=None, dtype=None, strides=None", Anywhere, "The same memory with another shape or element type.", view});
+  table.push_back({"view", "src, shape=None, dtype=None, strides=None", Anywhere,
+                   "The same memory with another shape or element type.", view});
   table.push_back({"make_tensor", "ptr, shape, dtype='float32', strides=None", Function,
                    "The tensor that starts at a `T.ptr` or an int64 address.", make_tensor});
-  table.push_back({"match_buffer", "ptr, shape, dtype='float32', *, strides=None, align=-1, offset_factor=0", Function,
- "Gives a `T.handle` parameter the type of a tensor.", make_tensor});
+  table.push_back({"match_buffer", "ptr, shape, dtype='float32', *, strides=None, align=-1, offset_factor=0",
+                   Function, "Gives a `T.handle` parameter the type of a tensor.", make_tensor});
   table.push_back({"make_tensor_from_addr", "addr, shape, dtype='float32', strides=None", Function,
                    "The tensor that starts at an int64 address.", make_tensor});
   table.push_back({".scope", "self", Anywhere, "Where the buffer lives, such as `shared.dyn`.",

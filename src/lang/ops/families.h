@@ -21,9 +21,9 @@ void add_scalars(Table& table);
 void add_tvm_forms(Table& table);
 void add_warp(Table& table);
 
-inline constexpr void (*kFamilies[])(Table&) = {add_buffers, add_kernel,     add_loops,   add_copies,
-                                                add_gemm,    add_reductions, add_atomics, add_scalars,
-                                                add_math,    add_warp,       add_foreign, add_annotations, add_tvm_forms};
+inline constexpr void (*kFamilies[])(Table&) = {
+    add_buffers, add_kernel, add_loops, add_copies,  add_gemm,        add_reductions, add_atomics,
+    add_scalars, add_math,   add_warp,  add_foreign, add_annotations, add_tvm_forms};
 
 /// Adds another name for an operation that is already in the table.
 inline void add_alias(Table& table, std::string_view alias, std::string_view original) {

@@ -23,21 +23,24 @@ Value thread_binding(Builder& b, const Args& args) {
 
 Value attribute_scope(Builder&, const Args& args) {
   (void)args.choice("attr_key", {"reduce_scope"});
-  return Construct{Construct::Statement::With, "attr", [key = args.text("attr_key"), node = args["node"]](Builder& b) {
-    const Value outer = std::exchange(b.attributes()[key], node);
-    b.open(Builder::ScopeKind::Plain, {}, [&b, key, outer](ir::Block body, Span) {
-      b.attributes()[key] = outer;
-      return body;
-    });
-    return Value();
-  }};
+  return Construct{Construct::Statement::With, "attr",
+                   [key = args.text("attr_key"), node = args["node"]](Builder& b) {
+                     const Value outer = std::exchange(b.attributes()[key], node);
+                     b.open(Builder::ScopeKind::Plain, {}, [&b, key, outer](ir::Block body, Span) {
+                       b.attributes()[key] = outer;
+                       return body;
+                     });
+                     return Value();
+                   }};
 }
 
 /// Each thread publishes its value, then combines those of the threads that differ from it along `axes`.
 Value all_reduce(Builder& b, const Args& args) {
   const List reducer = items_of(b.attributes()["reduce_scope"]);
   if (reducer.size() != 2 || !reducer[0].as<Host>()) {
-    mistake("bad-call", args.callee(), " must be inside `with T.attr(T.comm_reducer(...), \"reduce_scope\", ...)`").raise();
+    mistake("bad-call", args.callee(),
+            " must be inside `with T.attr(T.comm_reducer(...), \"reduce_scope\", ...)`")
+        .raise();
   }
   (void)args.integer("count", 1, 1);
   const Expr result = b.element_of(args["result"]);
@@ -54,7 +57,8 @@ Value all_reduce(Builder& b, const Args& args) {
     extents.push_back(counts[axes.back()]);
   }
 
-  const ir::Buffer values = b.allocate({.name = "values", .dtype = result->dtype, .scope = ir::Scope::Shared, .shape = counts});
+  const ir::Buffer values =
+      b.allocate({.name = "values", .dtype = result->dtype, .scope = ir::Scope::Shared, .shape = counts});
   store(b, ir::load(values, thread), choose(args.scalar("condition"), args.scalar("value"), identity));
   b.emit(ir::Barrier{});
   store(b, result, identity);
@@ -72,27 +76,32 @@ Value all_reduce(Builder& b, const Args& args) {
 void add_tvm_forms(Table& table) {
   table.push_back({"thread_binding", "start, stop=None, thread=None, *, annotations=None", Kernel,
                    "The thread's index along an axis such as \"threadIdx.x\".", thread_binding});
-  table.push_back({"comm_reducer", "combiner, identity", Anywhere, "How `T.tvm_thread_allreduce` combines two values.",
-                   [](Builder&, const Args& args) {
+  table.push_back({"comm_reducer", "combiner, identity", Anywhere,
+                   "How `T.tvm_thread_allreduce` combines two values.", [](Builder&, const Args& args) {
                      const auto* combiner = args["combiner"].as<Host>();
                      if (!combiner || !(*combiner)->is_callable()) args.refuse("combiner", "a function");
                      if (items_of(args["identity"]).size() != 1) args.refuse("identity", "one value");
                      return List{args["combiner"], args["identity"]};
                    }});
-  table.push_back({"attr", "node, attr_key, value", Kernel, "Sets the `T.comm_reducer` for a `with` body.", attribute_scope});
+  table.push_back({"attr", "node, attr_key, value", Kernel, "Sets the `T.comm_reducer` for a `with` body.",
+                   attribute_scope});
   table.push_back({"tvm_thread_allreduce", "count, value, condition, result, *axes, dtype=None", Tile,
                    "Combines a value over the threads along `axes`; each gets the result.", all_reduce});
-  table.push_back({"tvm_storage_sync", "storage_scope", Tile, "The same as `T.sync_threads`.", [](Builder& b, const Args& args) {
+  table.push_back({"tvm_storage_sync", "storage_scope", Tile, "The same as `T.sync_threads`.",
+                   [](Builder& b, const Args& args) {
                      (void)args.choice("storage_scope", {"shared", "shared.dyn"});
                      b.emit(ir::Barrier{});
                      return Value();
                    }});
   constexpr std::pair<std::string_view, std::string_view> kShuffles[] = {
-      {"tvm_warp_shuffle", "shfl_sync"}, {"tvm_warp_shuffle_up", "shfl_up"}, {"tvm_warp_shuffle_down", "shfl_down"}};
+      {"tvm_warp_shuffle", "shfl_sync"},
+      {"tvm_warp_shuffle_up", "shfl_up"},
+      {"tvm_warp_shuffle_down", "shfl_down"}};
   for (const auto& [name, modern] : kShuffles) {
     table.push_back({name, "mask, value, lane, width, warp_size", Tile, "A warp shuffle with its mask first.",
                      [modern = modern](Builder& b, const Args& args) {
-                       return call(b, *find_op(modern), {args["value"], args["lane"], args["width"], args["mask"]});
+                       return call(b, *find_op(modern),
+                                   {args["value"], args["lane"], args["width"], args["mask"]});
                      }});
   }
 }

@@ -1,0 +1,16 @@
+"""The few names of TVM that TileLang kernels use. There is no TVM behind them."""
+
+import importlib
+from typing import Any
+
+from tilelang.language.dtypes import dtype as DataType
+
+__all__ = ["DataType"]
+
+_SUBMODULES = ("target", "te", "tir", "tirx")
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBMODULES:
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"`tvm.{name}` is not available: Tilewright is not built on TVM")

@@ -1,0 +1,10 @@
+"""TVM's spelling of `T.dynamic`."""
+
+from typing import Any
+
+from tilelang import language
+
+
+def var(name: str = "n", dtype: object = "int32") -> Any:
+    """A size that each call reads from its arguments."""
+    return language.Var(name, dtype)
