@@ -24,9 +24,11 @@ bool has_operand_in(const Stmt& stmt, Scope scope) {
   return found;
 }
 
-/// A fragment that is never spread over a loop or a tile operation is one copy per thread: a local.
+/// A fragment that threads never divide between them is one copy per thread: a local.
 /// One seen in another element type has no registers to speak of, and lives in shared memory.
-Block settle_scopes(const Block& body) {
+Block settle_scopes(const ir::Kernel& kernel) {
+  const Block& body = kernel.body;
+  const analysis::Divergence divergence(kernel);
   std::set<Buffer> fragments, spread, retyped;
   ir::walk(body, [&](const Stmt& stmt) {
     ir::for_each_access(stmt, [&](const Buffer& buffer, ir::Access) {
@@ -35,11 +37,11 @@ Block settle_scopes(const Block& body) {
       if (ir::is_tile_operation(stmt) && !stmt.as<ir::Fill>()) spread.insert(buffer.storage());
       if (buffer->dtype != buffer.storage()->dtype) retyped.insert(buffer.storage());
     });
-    if (const auto* loop = stmt.as<ir::Parallel>()) {
-      ir::for_each_element(loop->body, [&](const Buffer& buffer, const ir::Exprs& indices, ir::Access) {
-        if (!ir::as_ints(indices)) spread.insert(buffer.storage());
-      });
-    }
+    ir::for_each_element(stmt, [&](const Buffer& buffer, const ir::Exprs& indices, ir::Access) {
+      for (const Expr& index : indices) {
+        if (!divergence.is_uniform(index)) spread.insert(buffer.storage());
+      }
+    });
   });
   std::map<Buffer, Buffer> moves;
   for (const Buffer& fragment : fragments) {
@@ -151,8 +153,8 @@ class OperationRewriter {
 
 void reduce_to_core_operations(Lowering& lowering) {
   Block& body = lowering.kernel.body;
-  body =
-      test_conditions_inside_loops(settle_scopes(passes::separate_overlapping_copies(body, lowering.known)));
+  body = passes::separate_overlapping_copies(body, lowering.known);
+  body = test_conditions_inside_loops(settle_scopes(lowering.kernel));
   const OperationRewriter rewriter(lowering);
   body = analysis::rewrite_knowing(body, lowering.known, std::cref(rewriter));
 }

@@ -98,19 +98,28 @@ class LoopPipeliner {
     const Expr early = ir::var("early", loop_.var->dtype);
     const Stmt commit = call("tl::cp_async_commit", span);
 
-    Block out;
+    // Counting the version round is cheaper than a remainder.
+    const Buffer counter({.name = "next_stage", .dtype = ir::kInt32, .scope = Scope::Local});
+    const Expr stage = ir::var("stage");
+    const Expr freed = ir::var("freed_stage");
+
+    Block out{{ir::Alloc{counter}, span}};
     for (const auto& [tile, versioned] : versions_) out.emplace_back(ir::Alloc{versioned}, tile->span);
     out.emplace_back(ir::For{early,
                              ir::int_const(stages - 1, early->dtype),
-                             {loads_for(early), commit},
+                             {loads_for(early, early), commit},
                              ir::For::Kind::Unrolled},
                      span);
+    const Expr current = ir::load(counter, {});
     // The barrier both publishes this iteration's tiles and frees the versions that the last one read.
-    Block body{call(concat("tl::cp_async_wait<", stages - 2, ">"), span),
+    Block body{{ir::Let{stage, current}, span},
+               {ir::Let{freed, ir::select(ir::eq(current, 0), ir::index(stages - 1), current - 1)}, span},
+               {ir::Store{counter, {}, ir::select(ir::eq(stage, stages - 1), ir::index(0), stage + 1)}, span},
+               call(concat("tl::cp_async_wait<", stages - 2, ">"), span),
                {ir::Barrier{}, span},
-               loads_for(loop_.var + (stages - 1)),
+               loads_for(loop_.var + (stages - 1), freed),
                commit};
-    ir::append(body, in_version(rest, loop_.var));
+    ir::append(body, in_version(rest, stage));
     out.emplace_back(ir::For{loop_.var, loop_.extent, body, ir::For::Kind::Pipelined, stages}, span);
     lowering_.facts.push_back({Fact::Kind::Pipeline, span, "",
                                concat(stages, " stages for ", join(versions_, ", ", [](const auto& entry) {
@@ -194,20 +203,20 @@ class LoopPipeliner {
     }
   }
 
-  [[nodiscard]] Block in_version(const Block& block, const Expr& iteration) const {
+  [[nodiscard]] Block in_version(const Block& block, const Expr& version) const {
     const Block used = ir::rewrite(block, [&](const Stmt& stmt) {
       return stmt.as<ir::Alloc>() && versions_.contains(stmt.as<ir::Alloc>()->buffer) ? Block{} : Block{stmt};
     });
     return ir::map_places(used, [&](ir::Place place) {
       const auto found = versions_.find(place.buffer);
       if (found == versions_.end()) return place;
-      place.indices.insert(place.indices.begin(), iteration % loop_.factor);
+      place.indices.insert(place.indices.begin(), version);
       return ir::Place{found->second, std::move(place.indices)};
     });
   }
 
-  [[nodiscard]] Stmt loads_for(const Expr& iteration) const {
-    const Block loads = in_version(ir::substitute(loads_, {{loop_.var, iteration}}), iteration);
+  [[nodiscard]] Stmt loads_for(const Expr& iteration, const Expr& version) const {
+    const Block loads = in_version(ir::substitute(loads_, {{loop_.var, iteration}}), version);
     return {ir::If{ir::lt(iteration, loop_.extent), {{ir::Lowered{loads, true}, stmt_->span}}}, stmt_->span};
   }
 

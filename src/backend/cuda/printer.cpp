@@ -102,6 +102,33 @@ std::string CudaPrinter::source() const {
   return concat("#include \"tilewright.cuh\"\n", table_definitions("static __device__ const"), out_.text());
 }
 
+/// A thread's own part of an address is the same on every trip round a loop. Keeping it apart from the
+/// rest, and in bytes, leaves one addition at most for each access.
+Code CudaPrinter::shared_address(const Expr& address) {
+  const ir::Buffer& buffer = address->buffer;
+  const arith::Sum bytes =
+      known_.normalize(lowering_->storage.offset(buffer, address->args, known_) * buffer->dtype.bytes());
+  arith::Sum own, common{.constant = bytes.constant};
+  for (const arith::Sum::Term& term : bytes.terms)
+    (ir::uses(term.atom, lowering_->thread()) ? own : common).terms.push_back(term);
+  return {concat("tl::shared_address(", pointer(buffer), ", ", print(own.to_expr(ir::kInt32)), ", ",
+                 print(common.to_expr(ir::kInt32)), ")")};
+}
+
+Code CudaPrinter::print(const Expr& e) {
+  const bool takes_shared_address =
+      e->op == Op::Extern && (e->name.starts_with(kAsyncCopy) || e->name.starts_with("tl::ldmatrix"));
+  if (!takes_shared_address) return Printer::print(e);
+  return {concat(e->name, "(",
+                 join(e->args, ", ",
+                      [&](const Expr& arg) {
+                        return arg->op == Op::Address && arg->buffer->scope == ir::Scope::Shared
+                                   ? shared_address(arg)
+                                   : print(arg);
+                      }),
+                 ")")};
+}
+
 Code CudaPrinter::print_narrow_float(const Expr& e) {
   if (e->dtype == ir::kFloat16 && (e->op == Op::Add || e->op == Op::Sub || e->op == Op::Mul)) {
     return call(e->op == Op::Add ? "tl::add" : e->op == Op::Sub ? "tl::sub" : "tl::mul", e->args);
@@ -145,7 +172,12 @@ void CudaPrinter::mark_line(const Span& span) {
 }
 
 std::string CudaPrinter::loop_pragma(const ir::For& loop) {
-  if (loop.kind != ir::For::Kind::Unrolled) return {};
+  // Repeating a whole GEMM gains nothing, and costs compile time and instruction cache.
+  const auto multiplies = [](const ir::Stmt& stmt) {
+    return stmt.as<ir::Evaluate>() && stmt.as<ir::Evaluate>()->value->name.starts_with("tl::mma");
+  };
+  if (loop.kind != ir::For::Kind::Unrolled)
+    return ir::contains(loop.body, multiplies) ? "#pragma unroll 1" : "";
   return loop.factor > 0 ? concat("#pragma unroll ", loop.factor) : "#pragma unroll";
 }
 

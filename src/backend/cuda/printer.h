@@ -17,6 +17,9 @@ class CudaPrinter : private Printer {
   void declare_indices(const ir::Kernel& original);
   void mark_line(const Span& span);
 
+  Code shared_address(const ir::Expr& address);
+
+  Code print(const ir::Expr& e) override;
   Code print_narrow_float(const ir::Expr& e) override;
   Code element(const ir::Buffer& buffer, const ir::Exprs& indices) override;
   void emit(const ir::Stmt& stmt) override;

@@ -60,6 +60,17 @@ Expr alignment_condition(const Block& block, const Analyzer& known) {
   return condition;
 }
 
+/// The version for odd sizes is kept small, since its code is built whether or not it ever runs.
+Block rolled_up(const Block& block) {
+  const auto* loop = block.size() == 1 ? block[0].as<ir::For>() : nullptr;
+  bool uses_registers = false;
+  ir::for_each_element(block, [&](const Buffer& buffer, const ir::Exprs&, ir::Access) {
+    uses_registers |= buffer->scope == ir::Scope::Fragment;
+  });
+  if (!loop || uses_registers) return block;
+  return {{ir::For{loop->var, loop->extent, loop->body, ir::For::Kind::Unrolled, 1}, block[0]->span}};
+}
+
 class Vectorizer {
  public:
   explicit Vectorizer(const Lowering& lowering)
@@ -122,7 +133,7 @@ class Vectorizer {
       Analyzer assuming = known;
       assuming.assume(aligned);
       const Block fast = rewritten(assuming);
-      if (merit(fast) > merit(body)) body = {{ir::If{aligned, fast, body}, span}};
+      if (merit(fast) > merit(body)) body = {{ir::If{aligned, fast, rolled_up(body)}, span}};
     }
     Block out{{ir::Lowered{body}, span}};
     if (async == Async::Awaited && ir::contains(body, [](const Stmt& s) { return calls(s, kAsyncCopy); }))

@@ -6,7 +6,10 @@ namespace tl {
 
 extern __shared__ __align__(1024) unsigned char shared_memory[];
 
-TL_INLINE unsigned shared_address(const void* pointer) { return (unsigned)__cvta_generic_to_shared(pointer); }
+// The offset comes in two parts: the thread's own, and the one common to all threads.
+TL_INLINE unsigned shared_address(const void* tile, int own_bytes, int common_bytes) {
+  return (unsigned)__cvta_generic_to_shared(tile) + own_bytes + common_bytes;
+}
 
 template <int kBytes>
 struct Word;
@@ -26,26 +29,22 @@ TL_INLINE void copy_bytes(void* to, const void* from) {
 
 // From global to shared memory. Only 16-byte copies may bypass L1.
 template <int kBytes>
-TL_INLINE void cp_async(void* to, const void* from) {
+TL_INLINE void cp_async(unsigned to, const void* from) {
   if constexpr (kBytes == 16) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(to)), "l"(from) : "memory");
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(from) : "memory");
   } else {
-    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(shared_address(to)), "l"(from), "n"(kBytes)
-                 : "memory");
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(to), "l"(from), "n"(kBytes) : "memory");
   }
 }
 
 // Writes zeros, and reads nothing, unless `readable`.
 template <int kBytes>
-TL_INLINE void cp_async(void* to, const void* from, bool readable) {
+TL_INLINE void cp_async(unsigned to, const void* from, bool readable) {
   const int read = readable ? kBytes : 0;
   if constexpr (kBytes == 16) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),
-                 "r"(read)
-                 : "memory");
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(read) : "memory");
   } else {
-    asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(shared_address(to)), "l"(from),
-                 "n"(kBytes), "r"(read)
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(to), "l"(from), "n"(kBytes), "r"(read)
                  : "memory");
   }
 }

@@ -5,18 +5,18 @@
 namespace tl {
 
 #define TL_LDMATRIX(suffix, qualifier)                                                           \
-  TL_INLINE void ldmatrix_x4##suffix(void* to, const void* row) {                                \
+  TL_INLINE void ldmatrix_x4##suffix(void* to, unsigned row) {                                   \
     unsigned* w = (unsigned*)to;                                                                 \
     asm volatile("ldmatrix.sync.aligned.m8n8.x4" qualifier ".shared.b16 {%0, %1, %2, %3}, [%4];" \
                  : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3])                                \
-                 : "r"(shared_address(row))                                                      \
+                 : "r"(row)                                                                      \
                  : "memory");                                                                    \
   }                                                                                              \
-  TL_INLINE void ldmatrix_x2##suffix(void* to, const void* row) {                                \
+  TL_INLINE void ldmatrix_x2##suffix(void* to, unsigned row) {                                   \
     unsigned* w = (unsigned*)to;                                                                 \
     asm volatile("ldmatrix.sync.aligned.m8n8.x2" qualifier ".shared.b16 {%0, %1}, [%2];"         \
                  : "=r"(w[0]), "=r"(w[1])                                                        \
-                 : "r"(shared_address(row))                                                      \
+                 : "r"(row)                                                                      \
                  : "memory");                                                                    \
   }
 TL_LDMATRIX(, "")

@@ -82,12 +82,4 @@ TL_INLINE To convert(From x) {
   return Convert<To>::from(x);
 }
 
-// Two conversions in one instruction. `to` must be aligned to four bytes.
-TL_INLINE void convert_pair(half* to, float first, float second) {
-  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(*(unsigned*)to) : "f"(second), "f"(first));
-}
-TL_INLINE void convert_pair(bfloat16* to, float first, float second) {
-  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(*(unsigned*)to) : "f"(second), "f"(first));
-}
-
 }  // namespace tl
