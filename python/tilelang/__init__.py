@@ -7,7 +7,7 @@ import os as _os
 import typing as _typing
 
 from tilelang import _core, _tvm_alias, language, math
-from tilelang._errors import CompileError
+from tilelang._errors import ArgumentError, CompileError, ToolchainError
 from tilelang.jit import jit, par_compile
 from tilelang.language import dtypes
 from tilelang.language.dtypes import dtype as DataType
@@ -15,7 +15,7 @@ from tilelang.math import cdiv, next_power_of_2
 from tilelang.transform import PassConfigKey
 
 __all__ = ["CompileError", "DataType", "PassConfigKey", "cdiv", "dtypes", "jit", "language", "math"]
-__all__ += ["next_power_of_2", "par_compile"]
+__all__ += ["ArgumentError", "ToolchainError", "next_power_of_2", "par_compile"]
 
 __version__ = "0.1.16"  # Of the TileLang that this implements, since programs test it.
 

@@ -1,4 +1,4 @@
-"""The exception that every stage of the compiler raises for a wrong program."""
+"""The exceptions for a wrong program, a wrong call and a missing tool."""
 
 from __future__ import annotations
 
@@ -79,3 +79,18 @@ class CompileError(ValueError, RuntimeError):
 
     def __str__(self) -> str:
         return self._text
+
+
+class ArgumentError(TypeError, ValueError, RuntimeError):
+    """The arguments of a call do not suit the kernel. Nothing has been written.
+
+    TileLang raises one or another of the base classes, depending on its execution back end.
+    """
+
+    __module__ = "tilelang"
+
+
+class ToolchainError(RuntimeError):
+    """The C++ compiler or NVRTC is missing, or did not build the generated code."""
+
+    __module__ = "tilelang"

@@ -11,5 +11,7 @@ NB_MODULE(_core, module) {
   bind_ir(module);
   bind_layout(module);
   bind_tracing(module);
+  bind_compile(module);
+  bind_runtime(module);
   bind_simulator(module);
 }

@@ -26,6 +26,8 @@ struct PythonConstruct {
 };
 
 void bind_errors(nb::module_& module);
+void bind_compile(nb::module_& module);
+void bind_runtime(nb::module_& module);
 void bind_ir(nb::module_& module);
 void bind_layout(nb::module_& module);
 void bind_tracing(nb::module_& module);

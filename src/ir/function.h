@@ -13,6 +13,7 @@ struct Kernel {
   std::array<Expr, 3> grid;
   std::array<Expr, 3> block_index;  ///< int32 variables, as the thread indices are.
   std::array<int, 3> threads{128, 1, 1};
+  bool threads_declared = true;  ///< False if `threads` is only the default.
   std::array<Expr, 3> thread_index;
   Block body;
 

@@ -56,6 +56,12 @@ Code float_literal(float value) {
 
 }  // namespace
 
+std::pair<std::string_view, Binding> c_operator(Op op) {
+  const Operator* found = std::ranges::find(kOperators, op, &Operator::op);
+  ensure(found != std::end(kOperators), "an operation has no C operator");
+  return {found->symbol, found->binding};
+}
+
 Code infix(const Code& left, std::string_view symbol, Binding binding, const Code& right) {
   auto needed_left = binding;
   auto needed_right = static_cast<Binding>(static_cast<int>(binding) + 1);
@@ -180,16 +186,15 @@ Code Printer::print_cast(const Expr& e) {
 Code Printer::print_narrow_float(const Expr& e) { return print(in_float32(e)); }
 
 Code Printer::print_operator(const Expr& e) {
-  const Operator* found = std::ranges::find(kOperators, e->op, &Operator::op);
-  ensure(found != std::end(kOperators), "an operation has no C operator");
-  if (found->binding == Binding::Unary) {
-    const Code result{concat(found->symbol, print(e->args[0]).as(Binding::Atom)), Binding::Unary};
+  const auto [symbol, binding] = c_operator(e->op);
+  if (binding == Binding::Unary) {
+    const Code result{concat(symbol, print(e->args[0]).as(Binding::Atom)), Binding::Unary};
     return e->op == Op::Not ? result : wrapped(result, e->dtype);
   }
   // Two uint16 values would be multiplied as `int`, which can overflow.
   const bool widen = e->op == Op::Mul && e->dtype == ir::kUInt16;
-  const Code result = infix(print(widen ? ir::cast(e->args[0], ir::kUInt32) : e->args[0]), found->symbol,
-                            found->binding, print(e->args[1]));
+  const Code result = infix(print(widen ? ir::cast(e->args[0], ir::kUInt32) : e->args[0]), symbol, binding,
+                            print(e->args[1]));
   return e->op >= Op::Eq ? result : wrapped(result, e->dtype);
 }
 

@@ -35,6 +35,9 @@ inline const std::string& to_string(const Code& code) { return code.text; }
 /// `left symbol right`, left-associative. Only the parentheses that C needs, or that its readers do.
 [[nodiscard]] Code infix(const Code& left, std::string_view symbol, Binding binding, const Code& right);
 
+/// The symbol and binding of an operation that C has an operator for.
+[[nodiscard]] std::pair<std::string_view, Binding> c_operator(ir::Op op);
+
 /// Prints per-thread IR as C++. A back end derives from it, declares the names that come from outside a
 /// block (arguments, thread indices), and overrides what differs. Accesses are printed unguarded.
 ///

@@ -31,12 +31,14 @@ Value launch(Builder&, const Args& args) {
       !std::ranges::all_of(args.shape("cluster_dims"), [](const ir::Expr& e) { return ir::is_int(e, 1); })) {
     mistake("unsupported", "Tilewright does not support clusters of blocks yet").raise();
   }
-  const auto open = [grid, threads = thread_counts(args), name = args.has("name") ? args.text("name") : "",
+  const auto open = [grid, threads = thread_counts(args), threads_declared = args.has("threads"),
+                     name = args.has("name") ? args.text("name") : "",
                      prelude = args.has("prelude") ? args.text("prelude") : ""](Builder& b) {
     ir::Kernel kernel = b.in_kernel() ? ir::Kernel() : b.kernel();
     kernel.name = name;
     kernel.prelude += prelude;
     kernel.threads = threads;
+    kernel.threads_declared = threads_declared;
     for (size_t axis = 0; axis < 3; ++axis)
       kernel.grid[axis] = axis < grid.size() ? grid[axis] : ir::index(1);
     b.open_kernel(std::move(kernel));

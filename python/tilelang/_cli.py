@@ -1,0 +1,84 @@
+"""The `tilewright` command."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from importlib import metadata
+
+import tilelang
+from tilelang import _core, env
+from tilelang._runtime import cxx, nvrtc, targets
+
+
+def _cpu() -> str:
+    return f"{targets.CPU_LEVELS[_core.cpu_level()]}, {_core.cpu_threads()} threads"
+
+
+def _compiler() -> str:
+    command = cxx.find_compiler()
+    done = subprocess.run([*command, "--version"], capture_output=True, text=True, errors="replace", check=False)
+    if done.returncode != 0:
+        raise RuntimeError(f"`{command[0]} --version` fails; {cxx.HOW_TO_INSTALL}")
+    return f"{done.stdout.partition(os.linesep)[0]} at {command[0]}"
+
+
+def _nvrtc() -> str:
+    found = nvrtc.find()
+    return f"{found.version[0]}.{found.version[1]} at {found.path}"
+
+
+def _driver() -> str:
+    version = _core.cuda_driver_version()
+    names = ", ".join(f"{name} (sm_{sm})" for name, sm in _core.gpus())
+    return f"CUDA {version // 1000}.{version % 1000 // 10}; {names or 'no GPU'}"
+
+
+def _package() -> str:
+    if rival := next(iter(metadata.distributions(name="tilelang")), None):
+        raise RuntimeError(
+            f"TileLang {rival.version} is installed too, and both provide the package `tilelang`; run "
+            "`pip uninstall tilelang` and then reinstall tilewright, or give each an environment of its own"
+        )
+    return os.path.dirname(tilelang.__file__)
+
+
+def _cache() -> str:
+    return env.get_cache_write_dir() if env.is_cache_enabled() else "disabled"
+
+
+def doctor() -> int:
+    """Fails if the package clashes with TileLang's, or if kernels can run neither on the CPU nor on a GPU."""
+    checks: dict[str, Callable[[], str]] = {
+        "package": _package,
+        "CPU": _cpu,
+        "C++ compiler": _compiler,
+        "NVRTC": _nvrtc,
+        "CUDA driver": _driver,
+        "cache": _cache,
+        "default target": lambda: str(targets.resolve(None)),
+    }
+    failed = set()
+    for name, check in checks.items():
+        try:
+            print(f"ok   {name}: {check()}")
+        except (RuntimeError, OSError, ValueError) as problem:
+            failed.add(name)
+            print(f"no   {name}: {problem}")
+    can_run = "C++ compiler" not in failed or not failed & {"NVRTC", "CUDA driver"}
+    return 0 if can_run and not failed & {"package", "default target"} else 1
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="tilewright", description="A compiler for TileLang kernels.")
+    commands = parser.add_subparsers(required=True, metavar="command")
+    summary = "check the C++ compiler, NVRTC, the CUDA driver and the installation"
+    commands.add_parser("doctor", help=summary, description=summary).set_defaults(run=doctor)
+    return int(parser.parse_args(argv).run())
+
+
+if __name__ == "__main__":
+    sys.exit(main())

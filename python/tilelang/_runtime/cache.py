@@ -1,0 +1,109 @@
+"""Keeps what compilers have built, in memory and on disk.
+
+An entry is one file: a line with the format and a checksum of the rest, a line of JSON with the size of
+each part, and the parts. One that does not check out is built again.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+import os
+import re
+import tempfile
+import threading
+import warnings
+from collections import OrderedDict
+from collections.abc import Callable, Collection, Iterable
+
+from tilelang import env
+
+Parts = dict[str, bytes]
+
+_FORMAT = b"tilewright-cache 1"
+_MOST_IN_MEMORY = 512
+
+_lock = threading.Lock()
+_recent: OrderedDict[str, Parts] = OrderedDict()  # Guarded by `_lock`.
+
+
+def _heading(path: str, body: bytes) -> bytes:
+    name = os.path.basename(path).encode()
+    return _FORMAT + b" " + hashlib.sha256(name + body).hexdigest().encode()
+
+
+def _read(path: str) -> Parts | None:
+    try:
+        with open(path, "rb") as file:
+            heading, _, body = file.read().partition(b"\n")
+    except OSError:
+        return None
+    if heading != _heading(path, body):
+        return None
+    sizes, _, rest = body.partition(b"\n")
+    parts = {}
+    for name, size in json.loads(sizes).items():
+        parts[name], rest = rest[:size], rest[size:]
+    return parts
+
+
+def _write(path: str, parts: Parts) -> None:
+    sizes = json.dumps({name: len(data) for name, data in parts.items()})
+    body = b"".join([sizes.encode(), b"\n", *parts.values()])
+    folder = os.path.dirname(path)
+    os.makedirs(folder, exist_ok=True)
+    handle, draft = tempfile.mkstemp(dir=folder, suffix=".tmp")
+    try:
+        with open(handle, "wb") as file:
+            file.write(_heading(path, body) + b"\n" + body)
+        os.replace(draft, path)
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(draft)
+
+
+def cached(inputs: Iterable[str | bytes], build: Callable[[], Parts]) -> Parts:
+    """What `build` gives, which must depend on nothing but `inputs`."""
+    if not env.is_cache_enabled():
+        return build()
+    key = hashlib.sha256(_FORMAT)
+    for each in inputs:
+        data = os.fsencode(each)
+        key.update(b"%d:%b" % (len(data), data))
+    path = os.path.join(env.get_cache_write_dir(), "tilewright", key.hexdigest())
+
+    with _lock:
+        parts = _recent.pop(path, None)
+    parts = parts or _read(path)
+    if parts is None:
+        parts = build()
+        try:
+            _write(path, parts)
+        except OSError as error:
+            reason = f"{error.strerror}; set TILELANG_CACHE_DIR to a folder that can be written"
+            warnings.warn(f"kernels cannot be cached in {os.path.dirname(path)}: {reason}", stacklevel=1)
+    with _lock:
+        _recent[path] = parts
+        if len(_recent) > _MOST_IN_MEMORY:
+            _recent.popitem(last=False)
+    return parts
+
+
+def identity(path: str) -> str:
+    """Changes whenever the program or library at `path` does."""
+    status = os.stat(path)
+    return f"{os.path.realpath(path)} {status.st_size} {status.st_mtime_ns}"
+
+
+def foreign_includes(source: bytes, headers: Collection[str]) -> list[str]:
+    """The files that a kernel's prelude includes."""
+    names = re.findall(rb'^[ \t]*#[ \t]*include[ \t]*[<"]([^>"]*)', source, re.MULTILINE)
+    return [name for name in map(os.fsdecode, names) if name not in headers]
+
+
+def may_read_user_files(source: bytes, headers: Collection[str], flags: Iterable[str]) -> bool:
+    """Such files can change while the inputs of `cached` do not, so what is built from them is not kept."""
+    included = foreign_includes(source, headers)
+    searches = any(flag.startswith(("-I", "--include-path")) for flag in flags)
+    return bool(included) and (searches or any(map(os.path.exists, included)))

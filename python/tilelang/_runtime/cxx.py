@@ -1,0 +1,97 @@
+"""Builds CPU kernels with the system's C++ compiler."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shlex
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from tilelang import env
+from tilelang._errors import ToolchainError
+from tilelang._runtime import cache
+
+_FLAGS = [
+    *("-std=c++17", "-O2", "-fPIC", "-shared", "-pipe", "-w", "-fno-exceptions", "-fno-stack-protector"),
+    # The language's own rules: integers wrap, views alias, and a product may fuse with a sum.
+    *("-fwrapv", "-fno-strict-aliasing", "-ffp-contract=fast", "-fno-math-errno"),
+    *("-fno-tree-vectorize", "-fno-asynchronous-unwind-tables"),
+]
+_AVX2 = ["-mavx2", "-mfma", "-mf16c"]
+_AVX512 = [*_AVX2, "-mavx512bw", "-mavx512dq", "-mavx512vl"]
+_LEVEL_FLAGS = {"portable": [], "avx2": _AVX2, "avx512": _AVX512, "avx512_bf16": [*_AVX512, "-mavx512bf16"]}
+
+# Generated code needs only libc and libm, which Python has loaded; not reading them halves the link's time.
+_BARE_LINK = ["-nostdlib", "-lgcc"]
+
+HOW_TO_INSTALL = "install g++ or clang++ (on Debian and Ubuntu: `apt install g++`), or set CXX to one"
+
+
+def find_compiler() -> list[str]:
+    """The command in `CXX`, or else the first C++ compiler on the path."""
+    chosen = os.environ.get("CXX", "").strip()
+    if chosen:
+        candidates = [[chosen] if os.path.isfile(chosen) else shlex.split(chosen)]
+    else:
+        candidates = [["g++"], ["clang++"], ["c++"]]
+    for program, *arguments in candidates:
+        if path := shutil.which(program):
+            return [path, *arguments]
+    found = f"CXX is {chosen!r}, which is not a program" if chosen else "there is none on the path"
+    raise ToolchainError(f"CPU kernels need a C++ compiler, and {found}; {HOW_TO_INSTALL}")
+
+
+def _applies_here(flag: str) -> bool:
+    """The same program passes its flags to every target, and most of those are for nvcc."""
+    return flag.startswith(("-D", "-U", "-I", "-L", "-l", "-O", "-f", "-m", "-g", "-std=", "-Wl,")) and not (
+        flag.startswith(("-ftz", "-fmad", "-maxrregcount", "-gencode", "-lineinfo"))
+    )
+
+
+@contextlib.contextmanager
+def scratch_folder() -> Iterator[Path]:
+    folder = tempfile.mkdtemp(prefix="tilewright-")
+    try:
+        yield Path(folder)
+    finally:
+        if env._is_on("TILELANG_CLEANUP_TEMP_FILES"):
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _compile(command: list[str], files: Mapping[str, bytes]) -> bytes:
+    import subprocess
+
+    with scratch_folder() as folder:
+        for name, text in files.items():
+            (folder / name).write_bytes(text)
+        library = folder / "kernel.so"
+        program, *arguments = (str(folder / word) if word == "kernel.cpp" else word for word in command)
+        try:
+            done = subprocess.run(
+                [program, *arguments, "-o", library], stdin=subprocess.DEVNULL, capture_output=True, check=False
+            )
+        except OSError as error:
+            raise ToolchainError(f"{program} cannot be run ({error.strerror}); {HOW_TO_INSTALL}") from None
+        if done.returncode != 0 or not library.is_file():
+            log = done.stderr.decode(errors="replace").replace(f"{folder}{os.sep}", "")
+            raise ToolchainError(f"{program} did not build the kernel:\n{log[:8000]}")
+        return library.read_bytes()
+
+
+def build(source: bytes, headers: Mapping[str, bytes], level: str, flags: Sequence[str]) -> cache.Parts:
+    compiler = find_compiler()
+    command = [*compiler, *_FLAGS, *_LEVEL_FLAGS[level], "kernel.cpp", *filter(_applies_here, flags)]
+    if not cache.foreign_includes(source, headers):
+        command += _BARE_LINK
+    files = {**headers, "kernel.cpp": source}
+
+    def run() -> cache.Parts:
+        return {"library": _compile(command, files)}
+
+    if cache.may_read_user_files(source, headers, flags):
+        return run()
+    tools = [cache.identity(path) for word in compiler if (path := shutil.which(word))]
+    return cache.cached([*tools, *command, *files.values()], run)

@@ -1,0 +1,69 @@
+"""What the native launcher asks of NumPy and PyTorch. PyTorch is used only if the program has imported it."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from typing import Any
+
+_CACHE_LINE = 64
+_LARGE = 1 << 16
+
+
+@functools.cache
+def _numpy_dtype(name: str) -> Any:
+    import numpy
+
+    if name == "bfloat16":
+        import ml_dtypes
+
+        return numpy.dtype(ml_dtypes.bfloat16)
+    return numpy.dtype(name)
+
+
+def _numpy_empty(shape: list[int], strides: list[int], name: str) -> Any:
+    dtype = _numpy_dtype(name)
+    numpy = sys.modules["numpy"]
+    if not strides:
+        array = numpy.empty(shape, dtype)
+        if array.nbytes < _LARGE:
+            return array
+        size = array.nbytes
+        del array
+    else:
+        last = sum((extent - 1) * stride for extent, stride in zip(shape, strides, strict=True))
+        size = (last + 1) * dtype.itemsize if all(shape) else 0
+    # NumPy aligns to 16 bytes, which would make every vector straddle two cache lines.
+    memory = numpy.empty(size + _CACHE_LINE, numpy.uint8)
+    byte_strides = [stride * dtype.itemsize for stride in strides] or None
+    return numpy.ndarray(shape, dtype, memory, -memory.ctypes.data % _CACHE_LINE, byte_strides)
+
+
+def allocate(shape: list[int], strides: list[int], dtype: str, like_torch: bool | None, gpu: int | None) -> Any:
+    """An uninitialised tensor of the same kind as the call's first. No `strides` means row-major."""
+    torch = sys.modules.get("torch")
+    if gpu is None and (like_torch is False or torch is None):
+        return _numpy_empty(shape, strides, dtype)
+    if torch is None:
+        raise RuntimeError("allocating a kernel's tensors on a GPU needs PyTorch; import it before the call")
+    device = "cpu" if gpu is None else torch.device("cuda", gpu)
+    if strides:
+        return torch.empty_strided(shape, strides, dtype=getattr(torch, dtype), device=device)
+    return torch.empty(shape, dtype=getattr(torch, dtype), device=device)
+
+
+def _torch_using_cuda() -> Any:
+    torch = sys.modules.get("torch")
+    return torch if torch and torch.cuda.is_initialized() else None
+
+
+def current_gpu() -> int:
+    torch = _torch_using_cuda()
+    return int(torch.cuda.current_device()) if torch else 0
+
+
+def current_stream(gpu: int) -> int:
+    """PyTorch's current stream on that GPU, or else the default stream."""
+    torch = _torch_using_cuda()
+    # `torch.cuda.current_stream` takes longer than the rest of a launch; PyTorch's own compiler calls this.
+    return int(torch._C._cuda_getCurrentRawStream(gpu)) if torch else 0

@@ -1,0 +1,177 @@
+"""`tilelang.compile`, and the kernel object that it returns."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from tilelang import _core, env
+from tilelang._errors import ToolchainError
+from tilelang._runtime import host, targets
+from tilelang._runtime.lowering import CompiledArtifact, Flags, OutIdx
+from tilelang._runtime.targets import TargetLike
+from tilelang.language import PrimFunc
+
+_Path = str | os.PathLike[str]
+
+_EXECUTION_BACKENDS = ("auto", "tvm_ffi", "cython", "nvrtc", "torch", "dlpack", "ctypes")
+
+
+def _save(path: _Path, data: bytes) -> None:
+    os.makedirs(os.path.dirname(os.path.abspath(path)), exist_ok=True)
+    with open(path, "wb") as file:
+        file.write(data)
+
+
+class JITKernel:
+    """A compiled function. Call it with its parameters in order, leaving out the outputs, which it returns."""
+
+    __module__ = "tilelang"
+
+    def __init__(
+        self,
+        func: PrimFunc,
+        out_idx: OutIdx = None,
+        execution_backend: str | None = None,
+        target: TargetLike | None = None,
+        target_host: TargetLike | None = None,
+        verbose: bool | None = None,
+        pass_configs: Mapping[str, Any] | None = None,
+        compile_flags: Flags = None,
+    ) -> None:
+        if execution_backend not in (None, *_EXECUTION_BACKENDS):
+            raise ValueError(f"the execution backend {execution_backend!r} is not supported; leave it out")
+        started = time.perf_counter()
+        self.prim_func = func
+        self.execution_backend = execution_backend or "auto"
+        self.pass_configs = dict(pass_configs or {})
+        self.artifact = CompiledArtifact(func, target, out_idx, pass_configs, compile_flags)
+        self.target = self.artifact.target
+        self._built = self.artifact._build()
+        self._call: Callable[..., Any] = self._load_and_call if "cubin" in self._built else self._load_library()
+        if verbose or env._is_on("TILELANG_PRINT_ON_COMPILATION"):
+            spent = (time.perf_counter() - started) * 1e3
+            print(f"tilewright: compiled `{func.__name__}` for {self.target} in {spent:.0f} ms", file=sys.stderr)
+
+    def _load_library(self) -> Any:
+        from tilelang._runtime import cxx
+
+        # A private copy, so that nothing that happens to the cache can touch running code.
+        with cxx.scratch_folder() as folder:
+            (path := folder / "kernel.so").write_bytes(self._built["library"])
+            try:
+                return _core.Executable.on_cpu(self.artifact._native.plan, host, os.fsencode(path)).call
+            except RuntimeError as error:
+                reason = str(error).removeprefix(f"{path}: ")
+                raise ToolchainError(f"`{self.prim_func.__name__}` cannot be loaded: {reason}") from None
+
+    def _load_and_call(self, *args: Any) -> Any:
+        """A CUDA kernel needs the driver or the simulator only once it is called."""
+        native, ptx = self.artifact._native, self._built["ptx"]
+        if targets.simulating():
+            from tilelang._runtime import simulated
+
+            executable = _core.Executable.in_simulator(native.plan, host, simulated.launcher(ptx, native.kernels))
+        else:
+            _core.cuda_driver_version()  # Raises, saying what to do, if there is no driver.
+            executable = _core.Executable.on_gpu(native.plan, host, self._built["cubin"], ptx)
+        self._call = executable.call
+        return self._call(*args)
+
+    def __call__(self, *args: Any) -> Any:
+        return self._call(*args)
+
+    def __class_getitem__(cls, item: object) -> type[JITKernel]:
+        return cls
+
+    def __repr__(self) -> str:
+        return f"<JITKernel `{self.prim_func.__name__}` for {self.target}>"
+
+    @property
+    def params(self) -> list[Any]:
+        """A buffer for each tensor parameter and a variable for each other one, outputs included."""
+        return self.artifact.params
+
+    @property
+    def out_idx(self) -> list[int]:
+        return list(self.artifact._outputs)
+
+    @property
+    def kernel_source(self) -> str:
+        return self.artifact.kernel_source
+
+    def get_kernel_source(self, kernel_only: bool = True) -> str:
+        """The generated C++ or CUDA."""
+        return self.kernel_source
+
+    @property
+    def host_source(self) -> str:
+        return self.get_host_source()
+
+    def get_host_source(self) -> str:
+        """No host code is generated, so this only describes the launches, as C++ comments."""
+        return "".join(
+            f"// launch {name}: {x}x{y}x{z} threads, {size} bytes of tiles for each block\n"
+            for name, (x, y, z), size, _ in self.artifact._native.kernels
+        )
+
+    def show_source(self, which: str = "kernel") -> None:
+        """Prints the "kernel" source, the "host" source, or "both"."""
+        if which not in ("kernel", "host", "both"):
+            raise ValueError(f'`which` must be "kernel", "host" or "both", not {which!r}')
+        print((self.kernel_source if which != "host" else "") + (self.host_source if which != "kernel" else ""))
+
+    def export_sources(self, kernel_path: _Path | None = None, host_path: _Path | None = None) -> None:
+        if kernel_path is None and host_path is None:
+            raise ValueError("give `kernel_path`, `host_path` or both")
+        for path, text in ((kernel_path, self.kernel_source), (host_path, self.host_source)):
+            if path is not None:
+                _save(path, text.encode())
+
+    def _ptx(self) -> bytes:
+        if "ptx" not in self._built:
+            raise ValueError(f"only CUDA kernels have PTX, and this one is for {self.target}")
+        return self._built["ptx"]
+
+    def show_ptx(self) -> None:
+        print(self._ptx().decode(errors="replace"))
+
+    def export_ptx(self, path: _Path) -> None:
+        _save(path, self._ptx())
+
+    def _most(self, pattern: bytes) -> int | None:
+        return max(map(int, re.findall(pattern, self._built.get("log", b""))), default=None)
+
+    @property
+    def n_regs(self) -> int | None:
+        """Registers for each thread, in the kernel that uses the most. None on the CPU."""
+        return self._most(rb"Used (\d+) registers")
+
+    @property
+    def n_spills(self) -> int | None:
+        """The 32-bit words that each thread keeps in memory for want of registers. None on the CPU."""
+        frame = self._most(rb"(\d+) bytes stack frame")
+        return None if frame is None else frame // 4
+
+
+def compile(
+    func: PrimFunc,
+    out_idx: OutIdx = None,
+    execution_backend: str | None = None,
+    target: TargetLike | None = None,
+    target_host: TargetLike | None = None,
+    verbose: bool | None = None,
+    pass_configs: Mapping[str, Any] | None = None,
+    compile_flags: Flags = None,
+) -> JITKernel:
+    """Compiles a `T.prim_func`.
+
+    `out_idx` names the parameters that each call allocates and returns. `target` is "cuda", "c" for the
+    CPU, or a dict such as `{"kind": "cuda", "arch": "sm_80"}`; by default, the GPU if there is one.
+    There is one way to launch, so `execution_backend` and `target_host` change nothing.
+    """
+    return JITKernel(func, out_idx, execution_backend, target, target_host, verbose, pass_configs, compile_flags)

@@ -1,0 +1,118 @@
+"""From a traced function to source text."""
+
+from __future__ import annotations
+
+import functools
+import operator
+import shlex
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tilelang import _core
+from tilelang._runtime import targets
+from tilelang._runtime.targets import TargetLike
+from tilelang.language import PrimFunc
+from tilelang.transform import PassConfigKey as Key
+
+Flags = Sequence[str] | str | None
+OutIdx = Sequence[int] | int | None
+
+# Each key that changes the code: the option that it sets, and whether it turns that off.
+_SWITCHES = {
+    Key.TL_ENABLE_FAST_MATH: ("fast_math", False),
+    Key.TL_DISABLE_FAST_MATH: ("fast_math", True),
+    Key.TL_DISABLE_SAFE_MEMORY_ACCESS: ("guard_global_accesses", True),
+    Key.TL_DISABLE_THREAD_STORAGE_SYNC: ("plan_barriers", True),
+    Key.TL_DISABLE_SHARED_MEMORY_REUSE: ("reuse_shared_memory", True),
+    Key.TL_ENABLE_ASYNC_COPY: ("async_copies", False),
+    Key.TIR_USE_ASYNC_COPY: ("async_copies", False),
+    Key.TIR_DISABLE_VECTORIZE: ("vectorize", True),
+}
+
+
+def _key(name: str) -> Key:
+    # Earlier versions of TileLang spelt the `tirx.` keys with `tir.`.
+    for spelling in (name, str(name).replace("tir.", "tirx.", 1)):
+        if spelling in Key._value2member_map_:
+            return Key(spelling)
+    raise ValueError(f"`pass_configs` has the unknown key {name!r}; see `tilelang.PassConfigKey`")
+
+
+def _split(flags: Flags) -> list[str]:
+    items = [flags] if isinstance(flags, str) else flags or []
+    return [word for item in items for word in shlex.split(item)]
+
+
+def _outputs(func: PrimFunc, out_idx: OutIdx) -> list[int]:
+    if out_idx is None or (isinstance(out_idx, Sequence) and not out_idx):
+        return list(func._out_idx or [])
+    name, count = func.__name__, len(func.params)
+    if func._out_idx:
+        raise ValueError(f"`{name}` returns tensors made by `T.empty`, so it cannot also have `out_idx`")
+    positions = [operator.index(each) for each in (out_idx if isinstance(out_idx, Sequence) else [out_idx])]
+    for position in positions:
+        if not -count <= position < count:
+            raise ValueError(f"`out_idx` has {position}, but `{name}` has {count} parameters")
+    return [position % count for position in positions]
+
+
+class CompiledArtifact:
+    """The generated source of a function, and what is needed to build and call it."""
+
+    def __init__(
+        self,
+        func: PrimFunc,
+        target: TargetLike | None,
+        out_idx: OutIdx = None,
+        pass_configs: Mapping[str, Any] | None = None,
+        compile_flags: Flags = None,
+    ) -> None:
+        if not isinstance(func, PrimFunc):
+            raise TypeError(f"only a `@T.prim_func` can be compiled, not {func!r}")
+        self.target = targets.resolve(target)
+        self.params = func.params
+        self._outputs = _outputs(func, out_idx)
+        given = (*func._pass_configs.items(), *(pass_configs or {}).items())
+        configs = {_key(name): value for name, value in given}
+        self._flags = _split(func._compile_flags) + _split(compile_flags)
+        self._flags += _split(configs.get(Key.TL_DEVICE_COMPILE_FLAGS))
+        self._options = _core.Options()
+        for key, (option, turns_off) in _SWITCHES.items():
+            if key in configs:
+                setattr(self._options, option, bool(configs[key]) != turns_off)
+
+        if self.target.kind.name == "cuda":
+            generate, chip = _core.compile_for_cuda, targets.sm_of(self.target.arch)
+        else:
+            generate, chip = _core.compile_for_cpu, targets.CPU_LEVELS.index(self.target.attrs["level"])
+        self._native = generate(func._ir, self._outputs, self._options, chip)
+
+    @functools.cached_property
+    def kernel_source(self) -> str:
+        return bytes(self._native.source).decode(errors="replace")
+
+    def _build(self) -> dict[str, bytes]:
+        """The "library" for the CPU; the "cubin", "ptx" and "log" for CUDA."""
+        source, headers = self._native.source, self._native.headers
+        if self.target.kind.name == "cuda":
+            from tilelang._runtime import nvrtc
+
+            return nvrtc.build(source, headers, self.target.arch, self._options.fast_math, self._flags)
+        from tilelang._runtime import cxx
+
+        return cxx.build(source, headers, self.target.attrs["level"], self._flags)
+
+
+def lower(
+    func_or_mod: PrimFunc,
+    target: TargetLike | None = "auto",
+    target_host: TargetLike | None = None,
+    runtime_only: bool = False,
+    enable_host_codegen: bool = False,
+    enable_device_compile: bool = False,
+) -> CompiledArtifact:
+    """Generates a function's source, as `.kernel_source`. Needs no compiler, unless asked to build it too."""
+    artifact = CompiledArtifact(func_or_mod, target)
+    if enable_device_compile:
+        artifact._build()
+    return artifact

@@ -1,0 +1,117 @@
+"""Builds CUDA kernels with NVRTC, which needs neither a GPU nor a toolkit."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import glob
+import os
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from tilelang import _core, env
+from tilelang._errors import ToolchainError
+from tilelang._runtime import cache, targets
+
+HOW_TO_INSTALL = 'run `pip install "tilewright[cuda]"`, or set CUDA_HOME to a CUDA toolkit of version 12.8 or later'
+
+_OLDEST = (12, 8)
+_MAJORS = (13, 12)
+
+# Options of nvcc that programs commonly pass, and that NVRTC refuses or has no use for.
+_ONLY_FOR_NVCC = ("-O", "--expt-", "-expt-", "--extended-lambda", "--compiler-options", "-Xcompiler", "-L", "-l")
+
+
+class Nvrtc(NamedTuple):
+    path: str
+    version: tuple[int, int]
+    library: ctypes.CDLL
+    include_folders: list[str]
+
+
+def _installations(major: int) -> Iterator[tuple[str, str]]:
+    """Folders that may hold the library, each with the folder of CUDA's headers: wheels, then toolkits."""
+    for site in sys.path:
+        wheels = os.path.join(site, "nvidia")
+        yield os.path.join(wheels, f"cu{major}", "lib"), os.path.join(wheels, f"cu{major}", "include")
+        yield os.path.join(wheels, "cuda_nvrtc", "lib"), os.path.join(wheels, "cuda_runtime", "include")
+    for root in filter(None, (env.CUDA_HOME, os.environ.get("CUDA_PATH"), "/usr/local/cuda", sys.prefix)):
+        for name in ("lib64", "lib"):
+            yield os.path.join(root, name), os.path.join(root, "include")
+
+
+def _open(path: str, includes: str) -> Nvrtc:
+    library = ctypes.CDLL(path)
+    major, minor = ctypes.c_int(), ctypes.c_int()
+    library.nvrtcVersion(ctypes.byref(major), ctypes.byref(minor))
+    library.nvrtcGetErrorString.restype = ctypes.c_char_p
+    # NVRTC opens its built-ins by bare name, which finds them only if they are loaded or on the path.
+    pattern = os.path.join(glob.escape(os.path.dirname(path)), f"libnvrtc-builtins.so.{major.value}.{minor.value}")
+    for builtins in glob.glob(pattern):
+        ctypes.CDLL(builtins)
+    folders = [folder for folder in (includes, os.path.join(includes, "cccl")) if os.path.isdir(folder)]
+    return Nvrtc(path, (major.value, minor.value), library, folders)
+
+
+@functools.cache
+def find() -> Nvrtc:
+    """The newest NVRTC, among those whose output the driver can load if there are such."""
+    driver_major = _core.cuda_driver_version() // 1000 if targets.gpus() else max(_MAJORS)
+    problems = []
+    for major in sorted(_MAJORS, key=lambda major: major > driver_major):
+        for folder, includes in _installations(major):
+            path = os.path.join(folder, f"libnvrtc.so.{major}")
+            if not os.path.exists(path):
+                continue
+            try:
+                nvrtc = _open(path, includes)
+            except OSError as error:
+                problems.append(f"; {error}")
+                continue
+            if nvrtc.version >= _OLDEST:
+                return nvrtc
+            problems.append(f"; {path} is version {nvrtc.version[0]}.{nvrtc.version[1]}")
+    raise ToolchainError(f"CUDA kernels need NVRTC, and none was found{''.join(problems)}; {HOW_TO_INSTALL}")
+
+
+def _strings(items: Sequence[bytes]) -> ctypes.Array[ctypes.c_char_p]:
+    return (ctypes.c_char_p * len(items))(*items)
+
+
+def _compile(library: ctypes.CDLL, source: bytes, headers: Mapping[str, bytes], options: list[str]) -> cache.Parts:
+    def check(status: int, log: bytes = b"") -> None:
+        if status != 0:
+            reason = library.nvrtcGetErrorString(status).decode()
+            raise ToolchainError(f"NVRTC did not build the kernel ({reason}):\n{log.decode(errors='replace')[:8000]}")
+
+    def fetch(what: str) -> bytes:
+        size = ctypes.c_size_t()
+        check(getattr(library, f"nvrtcGet{what}Size")(program, ctypes.byref(size)))
+        data = ctypes.create_string_buffer(size.value)
+        check(getattr(library, f"nvrtcGet{what}")(program, data))
+        return data.raw
+
+    program = ctypes.c_void_p()
+    texts, names = _strings(list(headers.values())), _strings([name.encode() for name in headers])
+    check(library.nvrtcCreateProgram(ctypes.byref(program), source, b"kernel.cu", len(headers), texts, names))
+    try:
+        status = library.nvrtcCompileProgram(program, len(options), _strings([*map(os.fsencode, options)]))
+        log = fetch("ProgramLog").rstrip(b"\0")
+        check(status, log)
+        return {"cubin": fetch("CUBIN"), "ptx": fetch("PTX").rstrip(b"\0"), "log": log}
+    finally:
+        library.nvrtcDestroyProgram(ctypes.byref(program))
+
+
+def build(source: bytes, headers: Mapping[str, bytes], arch: str, fast_math: bool, flags: Sequence[str]) -> cache.Parts:
+    nvrtc = find()
+    options = [f"-arch={arch}", "--minimal", "-lineinfo", "--ptxas-options=-v"]
+    options += [flag for flag in flags if flag.startswith("-") and not flag.startswith(_ONLY_FOR_NVCC)]
+    if fast_math and not any(flag.lstrip("-") == "use_fast_math" for flag in flags):
+        options.append("--use_fast_math")
+    options += [f"-I{folder}" for folder in nvrtc.include_folders]
+    run = functools.partial(_compile, nvrtc.library, source, headers, list(dict.fromkeys(options)))
+    if cache.may_read_user_files(source, headers, flags):
+        return run()
+    return cache.cached([cache.identity(nvrtc.path), *options, *headers, *headers.values(), source], run)

@@ -1,0 +1,70 @@
+"""Fills in what the user left open about a target."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from tilelang import _core, env
+from tilelang._runtime import host
+from tilelang.tvm.target import Target
+
+TargetLike = str | Mapping[str, Any] | Target
+
+CPU_LEVELS = ("portable", "avx2", "avx512", "avx512_bf16")
+OLDEST_SM = 80
+
+
+@functools.cache
+def gpus() -> list[tuple[str, int]]:
+    """The name and compute capability of each GPU; none without a working driver."""
+    try:
+        return list(_core.gpus())
+    except RuntimeError:
+        return []
+
+
+def simulating() -> bool:
+    return env._is_on("TILELANG_SIMULATE")
+
+
+def _current_sm() -> int:
+    return gpus()[host.current_gpu()][1] if gpus() else 0
+
+
+def sm_of(arch: str) -> int:
+    match = re.fullmatch(r"sm_([0-9]{2,3})[af]?", arch)
+    if not match or int(match[1]) < OLDEST_SM:
+        raise ValueError(f"a CUDA target's arch must be sm_{OLDEST_SM} or later, such as sm_90a, not {arch!r}")
+    return int(match[1])
+
+
+def _cpu(requested: Target) -> Target:
+    level = requested.attrs.get("level") or env.TILELANG_CPU_LEVEL or CPU_LEVELS[_core.cpu_level()]
+    if level not in CPU_LEVELS:
+        raise ValueError(f"the CPU level must be one of {', '.join(CPU_LEVELS)}, not {level!r}")
+    return Target({"kind": "c", "level": level})
+
+
+def _cuda(requested: Target) -> Target:
+    arch = requested.arch
+    if not arch:
+        sm = OLDEST_SM if simulating() else _current_sm() or OLDEST_SM
+        arch = f"sm_{sm}a" if sm >= 90 else f"sm_{sm}"
+    sm_of(arch)
+    return Target({"kind": "cuda", "arch": arch})
+
+
+def resolve(target: TargetLike | None) -> Target:
+    """A target of kind "c" with its `level`, or "cuda" with its `arch`."""
+    requested = Target(env.get_default_target() if target is None else target)
+    if requested.kind.name == "auto":
+        on_gpu = simulating() or _current_sm() >= OLDEST_SM
+        requested = Target.current() or Target("cuda" if on_gpu else "c")
+    if requested.kind.name == "cuda":
+        return _cuda(requested)
+    if "cpu" in requested.keys:
+        return _cpu(requested)
+    raise ValueError(f'the target {requested.kind.name!r} is not supported; use "cuda", "c" (the CPU) or "auto"')

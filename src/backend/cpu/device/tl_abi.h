@@ -1,0 +1,93 @@
+// What generated CPU code and the runtime that calls it agree on. Like every header in this folder it
+// includes nothing from the system: that would take longer than compiling the kernel.
+#pragma once
+
+namespace tl::abi {
+
+constexpr int kVersion = 1;
+
+/// Tiles of global memory that a loop's next iteration will read. Matrix products fetch them bit by bit.
+struct Lookahead {
+  struct Tile {
+    const char* row;
+    long pitch;  ///< In bytes, like `width`.
+    int rows;
+    int width;
+  };
+  static constexpr int kCapacity = 8;
+
+  Tile tiles[kCapacity];
+  int count;
+  int next;
+  int share;  ///< How many bytes each product fetches.
+};
+
+/// What a matrix product multiplies. The pair formats take two neighbours along K as one 32-bit word.
+enum Format { kFloat32, kFloat64, kBFloat16Pairs, kInt16Pairs, kFormats };
+
+/// `c = (clear ? 0 : c) + a * b`. Sizes and pitches count elements.
+struct Gemm {
+  int m, n, k;
+  const void* a;
+  long a_pitch;
+  bool transpose_a;
+  const void* b;
+  long b_pitch;
+  bool transpose_b;
+  void* c;
+  long c_pitch;
+  bool clear;
+  void* spare;  ///< Room for the operands that must be rearranged; see `spare_bytes`.
+};
+
+/// The pitch, in words, of a rearranged operand: whole cache lines, and not a large power of two of them.
+constexpr long packed_pitch(long words) {
+  return (words + 15) / 16 * 16 + ((words + 15) / 16 % 8 == 0 ? 16 : 0);
+}
+
+constexpr long spare_bytes(Format format, long m, long n, long k, bool transpose_a, bool transpose_b) {
+  const bool pairs = format >= kBFloat16Pairs;
+  const long words =
+      (pairs || transpose_b ? packed_pitch(n) : 0) + (pairs && transpose_a ? packed_pitch(m) : 0);
+  return words * (pairs ? k / 2 : k) * (format == kFloat64 ? 8 : 4);
+}
+
+/// Routines that are built once for each vector width rather than with every kernel.
+struct Routines {
+  void (*gemm[kFormats])(const Gemm&, Lookahead&);
+};
+
+/// How the warps of a kernel wait for each other, when they are fibers.
+struct Waits {
+  /// Waits at named barrier `id` for `threads` threads; with 0, for all that have not ended.
+  void (*barrier)(void* fiber, int id, int threads);
+  /// Waits for the warps in the bit mask to come to `place`. True in the one that resumes first.
+  bool (*meet)(void* fiber, int place, unsigned warps);
+  void (*grid_barrier)(void* fiber);
+  /// Lets the others run, in a loop that waits for one of them.
+  void (*yield)(void* fiber);
+};
+
+/// What one block, or one warp of it, runs with.
+struct Block {
+  const Routines* routines;
+  const Waits* waits;
+  const void* arguments;  ///< Eight bytes each.
+  char* scratch;          ///< The block's tiles. Aligned to a cache line.
+  int index[3];
+  int warp;
+  void* fiber;
+  const char* failure;  ///< Set by an assertion that does not hold.
+  Lookahead ahead;
+};
+
+/// What a library exports for each kernel.
+struct Kernel {
+  int version;
+  void (*run)(Block&);
+  int level;   ///< As `tl::target::CpuLevel` counts.
+  int fibers;  ///< How many calls of `run` make up a block and must be able to wait; 0: one that never does.
+  bool has_grid_barrier;
+};
+
+}  // namespace tl::abi

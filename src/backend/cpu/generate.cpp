@@ -1,0 +1,104 @@
+#include "backend/cpu/generate.h"
+
+#include <algorithm>
+
+#include "analysis/knowledge.h"
+#include "backend/cpu/buffers.h"
+#include "backend/cpu/effects.h"
+#include "backend/cpu/gemm.h"
+#include "backend/cpu/guards.h"
+#include "backend/cpu/lockstep.h"
+#include "backend/cpu/lookahead.h"
+#include "backend/cpu/loops.h"
+#include "backend/cpu/printer.h"
+#include "backend/cpu/roles.h"
+#include "backend/cpu/scopes.h"
+#include "backend/cpu/structure.h"
+#include "backend/cpu/tiles.h"
+#include "backend/cpu/vectorize.h"
+#include "passes/expand.h"
+#include "passes/simplify.h"
+#include "support/integer.h"
+
+namespace tl::backend::cpu {
+namespace {
+
+using ir::Block;
+using ir::Expr;
+using ir::Stmt;
+
+Block rewrite_exprs(const Block& block, const ir::ExprMap& change) {
+  return ir::rewrite(block, [&](const Stmt& stmt) -> Block {
+    return {ir::map_exprs(stmt, [&](const Expr& root) { return ir::rewrite(root, change); })};
+  });
+}
+
+/// A program that neither asks for threads nor looks at them was written for one, as TileLang's own CPU
+/// target has it.
+bool is_single_threaded(const ir::Kernel& kernel) {
+  bool looks = kernel.threads_declared;
+  for_each_var(kernel.body,
+               [&](const Expr& var) { looks = looks || std::ranges::count(kernel.thread_index, var); });
+  return !looks && !ir::contains(kernel.body, warp_operation);
+}
+
+LoweredKernel lower(const ir::Function& function, ir::Kernel kernel, target::CpuLevel level,
+                    const Options& options, std::vector<Fact>& facts) {
+  LoweredKernel lowered;
+  const Services& services = lowered.services;
+  Block& body = kernel.body;
+
+  // From the code of many threads to the code of one.
+  SpinWaits waits;
+  body = separate_effects(yield_in_spin_loops(body, services, waits));
+  if (is_single_threaded(kernel)) kernel.threads = {1, 1, 1};
+  arith::Analyzer known = analysis::known_at_entry(function, kernel);
+  body = passes::separate_overlapping_copies(passes::simplify(body, known), known);
+  body = settle_scopes(kernel);
+  const bool branches_wait =
+      ir::contains(body, [](const Stmt& stmt) { return stmt.as<ir::Barrier>(); }) &&
+      std::ranges::any_of(body, std::bind_front(&Roles::waits_across_branches, Roles(kernel)));
+  const bool one_warp = kernel.thread_count() > 32 && (waits.on_warps || branches_wait);
+  lowered.has_grid_barrier = ir::contains(
+      body, [](const Stmt& stmt) { return stmt.as<ir::Barrier>() && stmt.as<ir::Barrier>()->whole_grid; });
+  lowered.waits_for_other_blocks = lowered.has_grid_barrier || waits.on_blocks;
+  lowered.fibers = one_warp ? static_cast<int>(ceil_div(kernel.thread_count(), 32))
+                            : lowered.waits_for_other_blocks || waits.on_warps;
+  known.bind(services.warp, std::max(1, lowered.fibers));
+  body = structure_control_flow(kernel);
+  body = relax_block_atomics(run_in_lockstep(kernel, services, one_warp));
+
+  // From tiles to loops and calls of micro-kernels.
+  body = expand_tile_operations(plan_lookahead(body, services), kernel, known);
+  body = store_tiles_for_gemm(body, level);
+  lowered.dot_product_operands = dot_product_operands(body, level);
+  body = expand_tile_operations(lower_gemms(body, level, services, facts), kernel, known);
+  body = rewrite_exprs(passes::simplify(body, known), [](const Expr& e) {
+    const Expr simpler = without_special_math(e);
+    return simpler ? simpler : e;
+  });
+
+  // From loops to vectors.
+  if (kernel.may_alias.empty()) body = fuse_parallel_loops(find_parallel_loops(body));
+  body = guard_accesses(body, kernel, known, options.guard_global_accesses);
+  lowered.body = passes::simplify(vectorize(body, known, options.vectorize ? lanes_at(level) : 1), known);
+  return lowered;
+}
+
+}  // namespace
+
+backend::Artifact generate(const ir::Function& function, const target::Target& target,
+                           const Options& options) {
+  Artifact artifact{.headers = embedded::backend_cpu()};
+  Printer printer(function, target.cpu_level);
+  for (const ir::Kernel& kernel : function.kernels) {
+    const Entry& entry = artifact.entries.emplace_back(
+        printer.add(kernel, lower(function, kernel, target.cpu_level, options, artifact.facts)));
+    artifact.facts.push_back({backend::Fact::Kind::Memory, kernel.span, "",
+                              concat(entry.shared_bytes, " bytes of tiles for each core")});
+  }
+  artifact.source = printer.source();
+  return artifact;
+}
+
+}  // namespace tl::backend::cpu

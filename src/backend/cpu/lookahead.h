@@ -1,0 +1,10 @@
+#pragma once
+#include "backend/cpu/services.h"
+
+namespace tl::backend::cpu {
+
+/// The CPU's form of a pipeline. In each loop that copies tiles from global memory and multiplies, names
+/// the tiles of the next iteration, which the matrix products then fetch into cache as they work.
+[[nodiscard]] ir::Block plan_lookahead(const ir::Block& block, const Services& services);
+
+}  // namespace tl::backend::cpu

@@ -1,0 +1,70 @@
+// From a traced function to source text and a launch plan.
+#include "compile/compile.h"
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+namespace tl::bindings {
+
+namespace nb = nanobind;
+using backend::Options;
+using compile::Compiled;
+
+namespace {
+
+nb::bytes as_bytes(std::string_view text) { return nb::bytes(text.data(), text.size()); }
+
+nb::dict headers(const Compiled& compiled) {
+  nb::dict files;
+  for (const auto& [name, text] : compiled.artifact.headers) files[nb::cast(name)] = as_bytes(text);
+  return files;
+}
+
+/// For each kernel: its name, block size, bytes of shared memory, and where its shared buffers lie.
+nb::list kernels(const Compiled& compiled) {
+  nb::list result;
+  for (size_t i = 0; i < compiled.artifact.entries.size(); ++i) {
+    const backend::Entry& entry = compiled.artifact.entries[i];
+    const auto& [x, y, z] = compiled.plan.launches[i].threads;
+    nb::list buffers;
+    for (const auto& [buffer, offset, bytes, first_line, last_line] : entry.shared) {
+      buffers.append(nb::make_tuple(buffer->name, offset, bytes, buffer->dtype.bytes(),
+                                    ir::static_shape(buffer), first_line, last_line));
+    }
+    result.append(nb::make_tuple(entry.symbol, nb::make_tuple(x, y, z), entry.shared_bytes, buffers));
+  }
+  return result;
+}
+
+}  // namespace
+
+void bind_compile(nb::module_& module) {
+  nb::class_<Options>(module, "Options")
+      .def(nb::init<>())
+      .def_rw("fast_math", &Options::fast_math)
+      .def_rw("guard_global_accesses", &Options::guard_global_accesses)
+      .def_rw("plan_barriers", &Options::plan_barriers)
+      .def_rw("reuse_shared_memory", &Options::reuse_shared_memory)
+      .def_rw("async_copies", &Options::async_copies)
+      .def_rw("vectorize", &Options::vectorize);
+
+  nb::class_<plan::Plan>(module, "Plan");  // NOLINT(bugprone-unused-raii)
+  nb::class_<Compiled>(module, "Compiled")
+      .def_ro("plan", &Compiled::plan)
+      .def_prop_ro("source", [](const Compiled& self) { return as_bytes(self.artifact.source); })
+      .def_prop_ro("headers", headers)
+      .def_prop_ro("kernels", kernels);
+
+  module.def("compile_for_cpu", [](const ir::Function& function, const std::vector<int>& outputs,
+                                   const Options& options, int level) {
+    return compile::compile(function, outputs, {.cpu_level = static_cast<target::CpuLevel>(level)}, options);
+  });
+  module.def("compile_for_cuda", [](const ir::Function& function, const std::vector<int>& outputs,
+                                    const Options& options, int sm) {
+    return compile::compile(function, outputs, {.kind = target::Target::Kind::Cuda, .sm = sm}, options);
+  });
+}
+
+}  // namespace tl::bindings

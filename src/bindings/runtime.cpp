@@ -1,0 +1,240 @@
+// Calling compiled kernels with Python arguments.
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <bit>
+#include <variant>
+
+#include "runtime/cpu/module.h"
+#include "runtime/cpu/routines.h"
+#include "runtime/cpu/workers.h"
+#include "runtime/cuda/driver.h"
+#include "runtime/cuda/module.h"
+#include "runtime/memory.h"
+#include "support/text.h"
+#include "tensors.h"
+
+namespace tl::bindings {
+
+namespace nb = nanobind;
+
+namespace {
+
+using runtime::Device;
+using runtime::ReadyLaunch;
+using Kind = plan::Type::Kind;
+
+std::string text_of(nb::handle object) { return nb::str(object).c_str(); }
+std::string a_type(nb::handle object) {
+  return object.is_none() ? "None" : concat("of type ", nb::inst_name(object).c_str());
+}
+
+/// A call's arguments, and the Python objects that keep them alive.
+class Arguments {
+ public:
+  Arguments(const plan::Plan& plan, Device::Kind device, const nb::args& given)
+      : call(plan, device, given.size()), plan_(plan) {
+    borrowed_.reserve(given.size() + plan.tensors.size());
+    for (size_t position = 0; position < given.size(); ++position) {
+      const plan::Slot slot = plan.inputs[position];
+      if (slot.is_tensor) {
+        give_tensor(slot.index, given[position]);
+      } else {
+        call.give_scalar(slot.index, scalar(slot.index, given[position]));
+      }
+    }
+    call.resolve();
+  }
+
+  void give_tensor(int index, nb::handle object) {
+    if (object.is_none()) return call.give_nothing(index);
+    const plan::Tensor& wanted = plan_.tensors[index];
+    const runtime::TensorView* view = borrow(wanted.name, object);
+    if (!view) call.refuse(wanted.name, "be a NumPy array or a PyTorch tensor, but it is " + a_type(object));
+    if (view->type.kind == Kind::Other && nb::hasattr(object, "dtype")) {
+      call.refuse(wanted.name,
+                  concat("have dtype ", wanted.type, ", but it has ", text_of(object.attr("dtype"))));
+    }
+    call.give_tensor(index, *view);
+  }
+
+  /// Whether the first tensor was PyTorch's; None if there was no tensor.
+  [[nodiscard]] nb::object came_from_torch() const {
+    return borrowed_.empty() ? nb::none() : nb::cast(borrowed_[0].is_torch);
+  }
+
+  /// For the simulator, which must know the bounds of each tensor: a tuple for one, or a scalar's bytes.
+  [[nodiscard]] nb::object describe(plan::Slot slot, uint64_t word) const {
+    const auto pointee = slot.is_tensor ? pointees_.end() : pointees_.find(slot.index);
+    if (!slot.is_tensor && pointee == pointees_.end())
+      return nb::bytes(&word, plan_.symbols[slot.index].type.bytes());
+    const runtime::TensorView& view = slot.is_tensor ? *call.tensor(slot.index) : *pointee->second;
+    std::vector<int64_t> byte_strides;
+    for (size_t axis = 0; axis < view.shape.size(); ++axis)
+      byte_strides.push_back(view.stride(axis) * view.type.bytes());
+    return nb::make_tuple(slot.is_tensor ? plan_.tensors[slot.index].name : plan_.symbols[slot.index].name,
+                          word, view.type.bytes(), std::vector(view.shape.begin(), view.shape.end()),
+                          byte_strides, !view.read_only);
+  }
+
+  runtime::Call call;
+
+ private:
+  const runtime::TensorView* borrow(const std::string& name, nb::handle object) {
+    try {
+      auto tensor = borrow_tensor(object);
+      return tensor ? &borrowed_.emplace_back(*std::move(tensor)).view : nullptr;
+    } catch (const nb::python_error& error) {
+      if (!error.matches(PyExc_Exception)) throw;
+      call.refuse(name, "be a dense tensor whose memory can be shared, but: " + text_of(error.value()));
+    }
+  }
+
+  plan::Value scalar(int index, nb::handle object) {
+    const plan::Symbol& symbol = plan_.symbols[index];
+    const Kind kind = symbol.type.kind;
+    if (kind == Kind::Pointer) {
+      if (object.is_none()) return {};
+      if (const runtime::TensorView* view = borrow(symbol.name, object)) {
+        call.use_device(symbol.name, view->device);
+        pointees_[index] = view;
+        return {reinterpret_cast<int64_t>(view->data)};
+      }
+    }
+    plan::Value value;
+    if (symbol.type.is_float() || kind == Kind::Bool) {
+      value.real = PyFloat_AsDouble(object.ptr());
+      value.integer = value.real != 0;
+    } else if (const nb::object whole = nb::steal(PyNumber_Index(object.ptr())); whole.is_valid()) {
+      const bool all_bits = symbol.type.bits == 64 && kind != Kind::Int;
+      value.integer = all_bits ? static_cast<int64_t>(PyLong_AsUnsignedLongLong(whole.ptr()))
+                               : PyLong_AsLongLong(whole.ptr());
+    }
+    if (!PyErr_Occurred()) return value;
+    const nb::python_error error;
+    if (error.matches(PyExc_OverflowError))
+      call.refuse(symbol.name, concat("fit in ", symbol.type, ", but it is ", text_of(object)));
+    const char* wanted = kind == Kind::Pointer    ? "a tensor or an address"
+                         : kind == Kind::Bool     ? "a bool"
+                         : symbol.type.is_float() ? "a number"
+                                                  : "an integer";
+    call.refuse(symbol.name, concat("be ", wanted, " (", symbol.type, "), but it is ", a_type(object)));
+  }
+
+  const plan::Plan& plan_;
+  std::vector<BorrowedTensor> borrowed_;  ///< Never grows past its first reservation, so views stay put.
+  std::map<int, const runtime::TensorView*> pointees_;
+};
+
+/// A function that is ready to call. `host` is the module `tilelang._runtime.host`.
+class Executable {
+ public:
+  template <class Runner, class... Parts>
+  Executable(const plan::Plan& plan, nb::handle host, std::in_place_type_t<Runner> kind, Parts&&... parts)
+      : plan_(plan),
+        host_(nb::borrow(host)),
+        allocate_(host.attr("allocate")),
+        runner_(kind, std::forward<Parts>(parts)...) {}
+
+  nb::object operator()(const nb::args& given) {
+    const bool on_gpu = std::holds_alternative<runtime::cuda::Module>(runner_);
+    Arguments arguments(plan_, on_gpu ? Device::Kind::Cuda : Device::Kind::Cpu, given);
+    const auto device = arguments.call.device();
+    const nb::object gpu = !on_gpu  ? nb::none()
+                           : device ? nb::cast(device->number)
+                                    : host_.attr("current_gpu")();
+
+    std::vector<nb::object> allocated;
+    for (int index = 0; index < std::ssize(plan_.tensors); ++index) {
+      if (plan_.tensors[index].role == plan::Tensor::Role::Given) continue;
+      allocated.resize(plan_.tensors.size());
+      allocated[index] = allocate(index, arguments, gpu);
+    }
+    run(arguments, gpu);
+
+    if (plan_.outputs.size() <= 1) return plan_.outputs.empty() ? nb::none() : allocated[plan_.outputs[0]];
+    nb::list results;
+    for (const int index : plan_.outputs) results.append(allocated[index]);
+    return results;
+  }
+
+ private:
+  nb::object allocate(int index, Arguments& arguments, nb::handle gpu) const {
+    const runtime::Call& call = arguments.call;
+    nb::object tensor = allocate_(call.shape_of(index), call.strides_of(index),
+                                  to_string(plan_.tensors[index].type), arguments.came_from_torch(), gpu);
+    arguments.give_tensor(index, tensor);
+    if (gpu.is_none())
+      runtime::prefer_huge_pages(call.tensor(index)->data, extent_in_bytes(*call.tensor(index)));
+    return tensor;
+  }
+
+  void run(const Arguments& arguments, nb::handle gpu) {
+    std::vector<ReadyLaunch> launches = arguments.call.launches();
+    if (auto* cpu = std::get_if<runtime::cpu::Module>(&runner_)) {
+      const nb::gil_scoped_release others_may_run;
+      return cpu->run(launches);
+    }
+    if (auto* cuda = std::get_if<runtime::cuda::Module>(&runner_)) {
+      const auto stream = nb::cast<uintptr_t>(host_.attr("current_stream")(gpu));
+      const int device = nb::cast<int>(gpu);
+      const nb::gil_scoped_release others_may_run;
+      return cuda->run(launches, device, std::bit_cast<void*>(stream));
+    }
+    for (const ReadyLaunch& launch : launches) {
+      nb::list values;
+      for (size_t i = 0; i < launch.arguments.size(); ++i) {
+        values.append(arguments.describe(plan_.launches[launch.number].arguments[i], launch.arguments[i]));
+      }
+      std::get<nb::callable>(runner_)(launch.number, launch.grid, values);
+    }
+  }
+
+  const plan::Plan plan_;
+  nb::object host_;
+  nb::object allocate_;
+  std::variant<runtime::cpu::Module, runtime::cuda::Module, nb::callable> runner_;
+};
+
+std::string as_string(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
+}  // namespace
+
+void bind_runtime(nb::module_& module) {
+  nb::register_exception_translator([](const std::exception_ptr& thrown, void*) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const runtime::ArgumentError& error) {
+      PyErr_Format(nb::module_::import_("tilelang._errors").attr("ArgumentError").ptr(), "%s", error.what());
+    }
+  });
+
+  nb::class_<Executable>(module, "Executable")
+      .def_static("on_cpu",
+                  [](const plan::Plan& plan, nb::handle host, const nb::bytes& path) {
+                    return new Executable(plan, host, std::in_place_type<runtime::cpu::Module>, plan,
+                                          as_string(path));
+                  })
+      .def_static("on_gpu",
+                  [](const plan::Plan& plan, nb::handle host, const nb::bytes& cubin, const nb::bytes& ptx) {
+                    return new Executable(plan, host, std::in_place_type<runtime::cuda::Module>, plan,
+                                          as_string(cubin), as_string(ptx));
+                  })
+      .def_static("in_simulator",
+                  [](const plan::Plan& plan, nb::handle host, const nb::callable& launch) {
+                    return new Executable(plan, host, std::in_place_type<nb::callable>, launch);
+                  })
+      .def("call", &Executable::operator());
+
+  module.def("cpu_level", runtime::cpu::supported_level);
+  module.def("cpu_threads", runtime::cpu::worker_count);
+  module.def("cuda_driver_version", runtime::cuda::driver_version);
+  module.def("gpus", [] {
+    nb::list gpus;
+    for (const auto& [name, sm] : runtime::cuda::list_gpus()) gpus.append(nb::make_tuple(name, sm));
+    return gpus;
+  });
+}
+
+}  // namespace tl::bindings

@@ -1,0 +1,63 @@
+#include "compile/compile.h"
+
+#include "backend/cpu/generate.h"
+#include "backend/cuda/generate.h"
+#include "compile/launch_plan.h"
+#include "ir/traverse.h"
+#include "support/diagnostic.h"
+
+namespace tl::compile {
+namespace {
+
+void refuse_unless_computable(ir::DType dtype, Span span, std::string_view subject) {
+  if (ir::is_computable(dtype) || dtype == ir::kPointer || dtype == ir::kVoid) return;
+  error("unsupported-dtype", span, subject, " has the type ", dtype, ", which kernels cannot use yet")
+      .help("the supported types are bool, 8- to 64-bit integers, float16, bfloat16, float32 and float64")
+      .raise();
+}
+
+void check_dtypes(const ir::Function& function) {
+  const auto check_buffer = [](const ir::Buffer& buffer, Span used_at) {
+    if (ir::is_computable(buffer->dtype)) return;
+    refuse_unless_computable(buffer->dtype, buffer->span ? buffer->span : used_at, "`" + buffer->name + "`");
+  };
+  for (const ir::Param& param : function.params) {
+    if (param.buffer) check_buffer(param.buffer, param.span);
+    if (param.var) refuse_unless_computable(param.var->dtype, param.span, "`" + param.name() + "`");
+  }
+  for (const ir::Buffer& workspace : function.workspaces) check_buffer(workspace, function.span);
+  for (const ir::Kernel& kernel : function.kernels) {
+    ir::walk(kernel.body, [&](const ir::Stmt& stmt) {
+      if (const auto* alloc = stmt.as<ir::Alloc>()) check_buffer(alloc->buffer, stmt->span);
+      ir::for_each_access(stmt,
+                          [&](const ir::Buffer& buffer, ir::Access) { check_buffer(buffer, stmt->span); });
+      ir::for_each_expr(stmt, [&](const ir::Expr& root) {
+        ir::walk(root,
+                 [&](const ir::Expr& e) { refuse_unless_computable(e->dtype, stmt->span, "a value here"); });
+      });
+    });
+  }
+}
+
+backend::Artifact generate(const ir::Function& function, const target::Target& target,
+                           const backend::Options& options) {
+  switch (target.kind) {
+    case target::Target::Kind::Cpu:
+      return backend::cpu::generate(function, target, options);
+    case target::Target::Kind::Cuda:
+      return backend::cuda::generate(function, target, options);
+  }
+  internal_error("unknown kind of target");
+}
+
+}  // namespace
+
+Compiled compile(const ir::Function& function, const std::vector<int>& outputs, const target::Target& target,
+                 const backend::Options& options) {
+  check_dtypes(function);
+  backend::Artifact artifact = generate(function, target, options);
+  plan::Plan plan = plan_launches(function, outputs, artifact);
+  return {std::move(artifact), std::move(plan)};
+}
+
+}  // namespace tl::compile

@@ -1,0 +1,181 @@
+#include "compile/launch_plan.h"
+
+#include <algorithm>
+
+#include "backend/common/arguments.h"
+#include "compile/formulas.h"
+#include "ir/build.h"
+#include "ir/traverse.h"
+#include "support/diagnostic.h"
+
+namespace tl::compile {
+namespace {
+
+using ir::Expr;
+using ir::Op;
+using plan::Formula;
+using Role = plan::Tensor::Role;
+
+/// Whether `e` is `a * var + b` for some `a` and `b` without `var`.
+bool is_linear_in(const Expr& e, const Expr& var) {
+  if (e->op == Op::Var || !ir::uses(e, var)) return true;
+  if (e->op == Op::Mul && ir::uses(e->args[0], var) && ir::uses(e->args[1], var)) return false;
+  const bool linear = e->op == Op::Add || e->op == Op::Sub || e->op == Op::Mul || e->op == Op::Neg ||
+                      (e->op == Op::Cast && e->dtype.is_integer());
+  return linear && std::ranges::all_of(e->args, [&](const Expr& arg) { return is_linear_in(arg, var); });
+}
+
+class Planner {
+ public:
+  explicit Planner(const ir::Function& function)
+      : function_(function), symbols_(backend::symbols_of(function)), plan_{.name = function.name} {
+    for (const Expr& symbol : symbols_) plan_.symbols.push_back({symbol->name, plan_type(symbol->dtype)});
+  }
+
+  plan::Plan build(const std::vector<int>& outputs, const backend::Artifact& artifact) && {
+    add_parameters(outputs);
+    for (const ir::Buffer& workspace : function_.workspaces) add_tensor(workspace, Role::Workspace);
+    for (const ir::Stmt& check : function_.checks) add_check(check);
+    for (size_t i = 0; i < function_.kernels.size(); ++i)
+      add_launch(function_.kernels[i], artifact.entries.at(i));
+    for (const plan::Tensor& tensor : plan_.tensors) {
+      if (!tensor.used && tensor.role == Role::Given) continue;
+      for (const Formula& extent : tensor.shape) need(extent);
+      for (const Formula& stride : tensor.strides) need(stride);
+    }
+    check_solvable();
+    return std::move(plan_);
+  }
+
+ private:
+  void add_parameters(const std::vector<int>& outputs) {
+    for (int position = 0; position < std::ssize(function_.params); ++position) {
+      const ir::Param& param = function_.params[position];
+      const bool is_output = std::ranges::count(outputs, position) > 0;
+      if (is_output && !param.buffer) {
+        error("output-not-tensor", param.span, "`out_idx` names `", param.name(), "`, which is not a tensor")
+            .raise();
+      }
+      if (param.buffer) add_tensor(param.buffer, is_output ? Role::Output : Role::Given);
+      if (!is_output) plan_.inputs.push_back(slot_of(param.buffer, param.var));
+    }
+    for (const int position : outputs) {
+      plan_.outputs.push_back(slot_of(function_.params.at(position).buffer, {}).index);
+    }
+  }
+
+  void add_tensor(const ir::Buffer& buffer, Role role) {
+    plan::Tensor tensor{.name = buffer->name, .role = role, .type = plan_type(buffer->dtype)};
+    for (const Expr& extent : buffer->shape) tensor.shape.push_back(formula(extent, buffer->span));
+    for (const Expr& stride : buffer->strides) tensor.strides.push_back(formula(stride, buffer->span));
+    if (role == Role::Given) {
+      add_solutions(buffer->shape, false, buffer->span);
+      add_solutions(buffer->strides, true, buffer->span);
+    }
+    plan_.tensors.push_back(std::move(tensor));
+    buffers_.push_back(buffer);
+  }
+
+  void add_solutions(const ir::Exprs& sizes, bool from_stride, Span span) {
+    for (int axis = 0; axis < std::ssize(sizes); ++axis) {
+      for (int symbol = 0; symbol < std::ssize(symbols_); ++symbol) {
+        const Expr& var = symbols_[symbol];
+        if (!ir::uses(sizes[axis], var) || !is_linear_in(sizes[axis], var)) continue;
+        const auto at = [&](int value) { return ir::substitute(sizes[axis], {{var, ir::index(value)}}); };
+        plan::Solution solution{.symbol = symbol,
+                                .tensor = static_cast<int>(buffers_.size()),
+                                .axis = axis,
+                                .from_stride = from_stride,
+                                .factor = formula(at(1) - at(0), span),
+                                .rest = formula(at(0), span)};
+        solution.factor.collect_symbols(solution.needs);
+        plan_.solutions.push_back(std::move(solution));
+      }
+    }
+  }
+
+  void add_check(const ir::Stmt& stmt) {
+    const auto* check = stmt.as<ir::Assert>();
+    if (!check) return;
+    const std::string message = check->message.empty() ? "assertion failed" : check->message;
+    plan_.checks.push_back({need(formula(check->condition, stmt->span)), concat(stmt->span, ": ", message)});
+  }
+
+  void add_launch(const ir::Kernel& kernel, const backend::Entry& entry) {
+    plan::Launch launch{.entry = entry.symbol,
+                        .condition = need(formula(kernel.condition, kernel.span)),
+                        .threads = kernel.threads,
+                        .shared_bytes = entry.shared_bytes,
+                        .cooperative = entry.cooperative};
+    for (int axis = 0; axis < 3; ++axis) launch.grid[axis] = need(formula(kernel.grid[axis], kernel.span));
+    const ir::Effects effects = ir::effects_of(kernel.body);
+    for (const backend::Entry::Argument& argument : entry.arguments) {
+      const plan::Slot slot = launch.arguments.emplace_back(slot_of(argument.buffer, argument.var));
+      if (!slot.is_tensor) {
+        plan_.symbols[slot.index].needed = true;
+        continue;
+      }
+      plan::Tensor& tensor = plan_.tensors[slot.index];
+      tensor.used = true;
+      tensor.written |= effects.written.contains(argument.buffer);
+      tensor.alignment = std::max(tensor.alignment, argument.alignment);
+    }
+    plan_.launches.push_back(std::move(launch));
+  }
+
+  void check_solvable() const {
+    std::vector<bool> known(symbols_.size());
+    for (const plan::Slot input : plan_.inputs) {
+      if (!input.is_tensor) known[input.index] = true;
+    }
+    for (size_t round = 0; round < symbols_.size(); ++round) {
+      for (const plan::Solution& solution : plan_.solutions) {
+        if (std::ranges::all_of(solution.needs, [&](int n) { return known[n]; }))
+          known[solution.symbol] = true;
+      }
+    }
+    for (size_t n = 0; n < symbols_.size(); ++n) {
+      if (known[n] || !plan_.symbols[n].needed) continue;
+      const auto mentions = [&](const Expr& size) { return ir::uses(size, symbols_[n]); };
+      const auto param = std::ranges::find_if(function_.params, [&](const ir::Param& p) {
+        return p.buffer && (std::ranges::any_of(p.buffer->shape, mentions) ||
+                            std::ranges::any_of(p.buffer->strides, mentions));
+      });
+      error("unknown-size", param->span, "`", param->name(), "` depends on `", symbols_[n]->name,
+            "`, which cannot be worked out from the arguments of a call")
+          .help("let it be an extent of an input tensor on its own, or make it a scalar parameter")
+          .raise();
+    }
+  }
+
+  [[nodiscard]] Formula formula(const Expr& e, Span span) const { return to_formula(e, symbols_, span); }
+
+  Formula need(const Formula& formula) {
+    std::vector<int> numbers;
+    formula.collect_symbols(numbers);
+    for (const int n : numbers) plan_.symbols[n].needed = true;
+    return formula;
+  }
+
+  [[nodiscard]] plan::Slot slot_of(const ir::Buffer& buffer, const Expr& var) const {
+    const auto index = buffer ? std::ranges::find(buffers_, buffer) - buffers_.begin()
+                              : std::ranges::find(symbols_, var) - symbols_.begin();
+    ensure(index < (buffer ? std::ssize(buffers_) : std::ssize(symbols_)),
+           "a kernel takes an unknown argument");
+    return {static_cast<bool>(buffer), static_cast<int>(index)};
+  }
+
+  const ir::Function& function_;
+  const ir::Exprs symbols_;
+  std::vector<ir::Buffer> buffers_;  ///< One for each of the plan's tensors.
+  plan::Plan plan_;
+};
+
+}  // namespace
+
+plan::Plan plan_launches(const ir::Function& function, const std::vector<int>& outputs,
+                         const backend::Artifact& artifact) {
+  return Planner(function).build(outputs, artifact);
+}
+
+}  // namespace tl::compile

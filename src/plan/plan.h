@@ -1,0 +1,72 @@
+#pragma once
+#include <array>
+
+#include "plan/formula.h"
+
+/// What the compiler tells the runtime: how to turn a call's arguments into kernel launches.
+namespace tl::plan {
+
+/// A scalar parameter, or a size that each call works out from its tensors.
+struct Symbol {
+  std::string name;
+  Type type;
+  bool needed = false;  ///< Something other than the shape of an unused tensor depends on it.
+};
+
+struct Tensor {
+  enum class Role : uint8_t { Given, Output, Workspace };
+
+  std::string name;
+  Role role = Role::Given;
+  Type type;
+  std::vector<Formula> shape;
+  std::vector<Formula> strides;  ///< In elements. Empty means row-major.
+  int alignment = 1;             ///< Of the first element, in bytes.
+  bool used = false;             ///< If not, the caller may pass nothing for it.
+  bool written = false;
+};
+
+/// An index into `Plan::tensors` or `Plan::symbols`.
+struct Slot {
+  bool is_tensor = false;
+  int index = 0;
+};
+
+/// One way to find a symbol: an extent or stride of a given tensor equals `factor * symbol + rest`.
+struct Solution {
+  int symbol = 0;
+  int tensor = 0;
+  int axis = 0;
+  bool from_stride = false;
+  Formula factor;
+  Formula rest;
+  std::vector<int> needs;  ///< The symbols in `factor` and `rest`.
+};
+
+struct Check {
+  Formula condition;
+  std::string message;
+};
+
+struct Launch {
+  std::string entry;  ///< The generated function's name.
+  Formula condition;
+  std::array<Formula, 3> grid;
+  std::array<int, 3> threads{};
+  int64_t shared_bytes = 0;
+  bool cooperative = false;
+  std::vector<Slot> arguments;
+};
+
+struct Plan {
+  std::string name;
+  std::vector<Symbol> symbols;
+  std::vector<Tensor> tensors;
+  std::vector<Slot> inputs;  ///< What the caller passes, in order.
+  std::vector<int> outputs;  ///< The tensors that the caller gets back, in order.
+  std::vector<Solution> solutions;
+  std::vector<Check> checks;
+  std::vector<Launch> launches;
+};
+
+}  // namespace tl::plan

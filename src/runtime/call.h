@@ -1,0 +1,100 @@
+#pragma once
+#include <optional>
+#include <stdexcept>
+
+#include "plan/plan.h"
+
+namespace tl::runtime {
+
+/// The arguments of a call do not suit the function. Nothing has been written when this is thrown.
+class ArgumentError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// Numbered as DLPack numbers them.
+struct Device {
+  enum class Kind : int32_t { Cpu = 1, Cuda = 2 };
+  Kind kind = Kind::Cpu;
+  int32_t number = 0;
+
+  bool operator==(const Device&) const = default;
+};
+[[nodiscard]] std::string to_string(Device device);
+
+/// A tensor that someone else owns. The spans must stay valid for the whole call.
+struct TensorView {
+  void* data = nullptr;
+  Device device;
+  plan::Type type;
+  std::span<const int64_t> shape;
+  std::span<const int64_t> strides;  ///< Empty means row-major.
+  int64_t stride_unit = 1;  ///< What a step of one element adds to a stride: 1, or its size in bytes.
+  bool read_only = false;
+
+  /// In elements.
+  [[nodiscard]] int64_t stride(size_t axis) const;
+};
+
+using Grid = std::array<int64_t, 3>;
+
+/// A launch that is ready to go. Each argument is in the first bytes of its word.
+struct ReadyLaunch {
+  size_t number;  ///< Its place in the plan.
+  Grid grid;
+  std::vector<uint64_t> arguments;
+};
+
+/// One call of a compiled function. Give it every input, `resolve` it, give it the tensors that the plan
+/// says to allocate, and take the launches.
+class Call {
+ public:
+  Call(const plan::Plan& plan, Device::Kind device_kind, size_t argument_count);
+
+  /// Checks all that does not depend on other arguments.
+  void give_tensor(int index, const TensorView& tensor);
+  void give_nothing(int index) const;
+  void give_scalar(int index, plan::Value value);
+  /// Notes the device of a tensor that stands for a pointer.
+  void use_device(const std::string& parameter, Device device);
+
+  /// Works out the symbols, and checks shapes, strides and the function's own assertions.
+  void resolve();
+
+  /// Nothing if no argument was a tensor.
+  [[nodiscard]] std::optional<Device> device() const { return device_; }
+  [[nodiscard]] std::vector<int64_t> shape_of(int index) const;
+  /// Empty for a row-major tensor.
+  [[nodiscard]] std::vector<int64_t> strides_of(int index) const;
+  [[nodiscard]] const std::optional<TensorView>& tensor(int index) const { return tensors_[index]; }
+
+  /// Those whose condition holds and whose grid is not empty.
+  [[nodiscard]] std::vector<ReadyLaunch> launches() const;
+
+  /// Throws an `ArgumentError`: "`parameter` of `function` must ...".
+  [[noreturn]] void refuse(const std::string& parameter, const std::string& requirement) const;
+
+ private:
+  void solve_symbols();
+  bool try_solution(const plan::Solution& solution, bool trust_every_stride);
+  void check_layout(int index) const;
+  [[nodiscard]] int64_t evaluate(const plan::Formula& formula) const;
+  [[nodiscard]] std::vector<int64_t> evaluate(const std::vector<plan::Formula>& formulas) const;
+  [[nodiscard]] std::string explain(const std::vector<plan::Formula>& formulas) const;
+
+  static constexpr int kUnknown = -2;
+  static constexpr int kScalar = -1;
+
+  const plan::Plan& plan_;
+  Device::Kind device_kind_;
+  std::optional<Device> device_;
+  const std::string* first_on_device_ = nullptr;
+  std::vector<std::optional<TensorView>> tensors_;
+  std::vector<plan::Value> symbols_;
+  std::vector<int> sources_;  ///< For each symbol, the tensor that gave its value, or one of the above.
+};
+
+/// The bytes from a tensor's first element to the end of its last.
+[[nodiscard]] int64_t extent_in_bytes(const TensorView& tensor);
+
+}  // namespace tl::runtime

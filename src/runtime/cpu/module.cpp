@@ -1,0 +1,184 @@
+#include "runtime/cpu/module.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "runtime/cpu/fibers.h"
+#include "runtime/cpu/routines.h"
+#include "runtime/cpu/workers.h"
+#include "runtime/memory.h"
+#include "support/text.h"
+
+namespace tl::runtime::cpu {
+namespace {
+
+/// A launch gets one more thread for each this much work; less is not worth the handing over.
+constexpr double kSecondsPerHelper = 10e-6;
+/// More than a GPU holds at once, so a kernel that relies on its blocks being resident works here too.
+constexpr int64_t kResidentBlocks = 8192;
+
+using State = FiberBlock::State;
+
+int64_t block_count(const Grid& grid) { return grid[0] * grid[1] * grid[2]; }
+
+abi::Block first_block(const abi::Kernel& code, const ReadyLaunch& launch) {
+  return {.routines = &routines_for(code.level), .arguments = launch.arguments.data()};
+}
+
+void move_to(abi::Block& block, int64_t number, const Grid& grid) {
+  for (int axis = 0; axis < 3; number /= grid[axis++])
+    block.index[axis] = static_cast<int>(number % grid[axis]);
+}
+
+void move_to_next(abi::Block& block, const Grid& grid) {
+  for (int axis = 0; axis < 3 && ++block.index[axis] == grid[axis]; ++axis) block.index[axis] = 0;
+}
+
+/// Hands out runs of consecutive blocks: long ones first, for locality, and single blocks at the end.
+class BlockQueue {
+ public:
+  BlockQueue(int64_t blocks, int workers) : blocks_(blocks), shares_(workers == 1 ? 1 : 4 * workers) {}
+
+  bool take(int64_t& first, int64_t& end) {
+    first = next_.load(std::memory_order_relaxed);
+    do {
+      if (first >= blocks_) return false;
+      end = first + std::max<int64_t>(1, (blocks_ - first) / shares_);
+    } while (!next_.compare_exchange_weak(first, end, std::memory_order_relaxed));
+    return true;
+  }
+  void cancel() { next_ = blocks_; }
+
+ private:
+  std::atomic<int64_t> next_ = 0;
+  int64_t blocks_;
+  int shares_;
+};
+
+/// Each thread keeps its scratch memory from launch to launch, so that it stays mapped and in cache.
+char* thread_scratch(int64_t bytes) {
+  thread_local Pages pages;
+  if (static_cast<int64_t>(pages.size()) < bytes) pages = Pages(bytes);
+  return pages.data();
+}
+
+/// Runs blocks until the queue is empty, and counts them. Gives the first failure, if any.
+const char* drain(BlockQueue& queue, const abi::Kernel& code, int64_t scratch_bytes,
+                  const ReadyLaunch& launch, int64_t& count) {
+  abi::Block block = first_block(code, launch);
+  std::optional<FiberBlock> fibers;
+  if (code.fibers > 0) {
+    fibers.emplace(code, scratch_bytes);
+  } else {
+    block.scratch = thread_scratch(scratch_bytes);
+  }
+  for (int64_t number = 0, end = 0; queue.take(number, end);) {
+    count += end - number;
+    for (move_to(block, number, launch.grid); number < end; ++number, move_to_next(block, launch.grid)) {
+      if (fibers) {
+        for (fibers->start(block); fibers->state() == State::Running;) fibers->resume();
+        block.failure = fibers->failure();
+      } else {
+        code.run(block);
+      }
+      if (block.failure) return block.failure;
+    }
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+Module::Module(const plan::Plan& plan, const std::string& path) : library_(path) {
+  for (const plan::Launch& launch : plan.launches) {
+    const auto* code = library_.find<const abi::Kernel>(launch.entry);
+    if (code->version != abi::kVersion)
+      throw std::runtime_error("a kernel was built by another version of Tilewright");
+    if (code->level > supported_level()) {
+      throw std::runtime_error("the kernel was compiled for vector instructions that this processor lacks");
+    }
+    kernels_.emplace_back(code, launch.shared_bytes, launch.cooperative);
+  }
+}
+
+void Module::run(const std::vector<ReadyLaunch>& launches) {
+  for (const ReadyLaunch& launch : launches) {
+    Kernel& kernel = kernels_[launch.number];
+    if (kernel.waits_for_other_blocks) {
+      run_side_by_side(kernel, launch);
+    } else {
+      run_blocks(kernel, launch);
+    }
+  }
+}
+
+void Module::run_blocks(Kernel& kernel, const ReadyLaunch& launch) {
+  const int64_t blocks = block_count(launch.grid);
+  const double worthwhile = static_cast<double>(blocks) * kernel.seconds_per_block / kSecondsPerHelper;
+  const int most = static_cast<int>(std::min<int64_t>(blocks, worker_count())) - 1;
+  const int helpers = static_cast<int>(std::min<double>(most, worthwhile));
+
+  BlockQueue queue(blocks, helpers + 1);
+  std::atomic<const char*> failure = nullptr;
+  const auto work = [&] {
+    using Clock = std::chrono::steady_clock;
+    const auto start = most > 0 ? Clock::now() : Clock::time_point();
+    int64_t count = 0;
+    const char* problem = nullptr;
+    try {
+      problem = drain(queue, *kernel.code, kernel.scratch_bytes, launch, count);
+    } catch (const std::bad_alloc&) {
+      problem = "there is not enough memory for the kernel's tiles";
+    }
+    if (problem) {
+      failure = problem;
+      queue.cancel();
+    } else if (most > 0 && count > 0) {
+      const std::chrono::duration<double> spent = Clock::now() - start;
+      kernel.seconds_per_block.store(spent.count() / static_cast<double>(count), std::memory_order_relaxed);
+    }
+  };
+  work_together(helpers, std::ref(work));
+  if (failure) throw std::runtime_error(failure);
+}
+
+/// Keeps many blocks alive at once, and gives each a turn until all have finished.
+void Module::run_side_by_side(const Kernel& kernel, const ReadyLaunch& launch) {
+  const int64_t blocks = block_count(launch.grid);
+  if (blocks > kResidentBlocks && kernel.code->has_grid_barrier) {
+    throw std::runtime_error(concat("a kernel with `T.sync_grid` may have at most ", kResidentBlocks,
+                                    " blocks, but this one has ", blocks));
+  }
+  std::deque<FiberBlock> resident;
+  abi::Block block = first_block(*kernel.code, launch);
+  for (int64_t started = 0;;) {
+    // Room is made for as many more blocks as are waiting, so a kernel that seldom waits needs little.
+    const auto waiting =
+        std::ranges::count_if(resident, [](const auto& each) { return each.state() != State::Finished; });
+    const int64_t room = std::min({blocks, kResidentBlocks, 2 * waiting + 4 * worker_count()});
+    while (std::ssize(resident) < room) resident.emplace_back(*kernel.code, kernel.scratch_bytes);
+
+    std::vector<FiberBlock*> running;
+    std::vector<FiberBlock*> at_barrier;
+    for (FiberBlock& each : resident) {
+      if (each.state() == State::Failed) throw std::runtime_error(each.failure());
+      if (each.state() == State::Finished && started < blocks) {
+        move_to(block, started++, launch.grid);
+        each.start(block);
+      }
+      if (each.state() == State::Running) running.push_back(&each);
+      if (each.state() == State::AtGridBarrier) at_barrier.push_back(&each);
+    }
+    if (running.empty()) {
+      if (at_barrier.empty()) return;
+      for (FiberBlock* each : at_barrier) each->pass_grid_barrier();
+      running = std::move(at_barrier);
+    }
+    std::atomic<size_t> next = 0;
+    work_together(std::min(static_cast<int>(running.size()), worker_count()) - 1, [&] {
+      for (size_t i = next++; i < running.size(); i = next++) running[i]->resume();
+    });
+  }
+}
+
+}  // namespace tl::runtime::cpu

@@ -1,0 +1,35 @@
+#pragma once
+#include <atomic>
+#include <deque>
+
+#include "runtime/call.h"
+#include "runtime/library.h"
+#include "tl_abi.h"
+
+namespace tl::runtime::cpu {
+
+/// A shared library of compiled CPU kernels.
+class Module {
+ public:
+  Module(const plan::Plan& plan, const std::string& path);
+
+  /// Runs the launches in order, each on all cores. A failed assertion or a deadlock throws
+  /// `std::runtime_error`. Several threads may call this at once.
+  void run(const std::vector<ReadyLaunch>& launches);
+
+ private:
+  struct Kernel {
+    const abi::Kernel* code;
+    int64_t scratch_bytes;
+    bool waits_for_other_blocks;
+    std::atomic<double> seconds_per_block = 1;  ///< As last measured.
+  };
+
+  static void run_blocks(Kernel& kernel, const ReadyLaunch& launch);
+  static void run_side_by_side(const Kernel& kernel, const ReadyLaunch& launch);
+
+  SharedLibrary library_;
+  std::deque<Kernel> kernels_;
+};
+
+}  // namespace tl::runtime::cpu

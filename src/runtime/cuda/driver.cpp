@@ -1,0 +1,73 @@
+#include "runtime/cuda/driver.h"
+
+#include <memory>
+#include <stdexcept>
+
+#include "support/text.h"
+
+namespace tl::runtime::cuda {
+namespace {
+
+constexpr int kCapabilityMajor = 75;  // CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR
+constexpr int kCapabilityMinor = 76;
+
+std::unique_ptr<Driver> start_driver() {
+  try {
+    auto driver = std::make_unique<Driver>();
+    driver->check(driver->init(0), "start");
+    return driver;
+  } catch (const std::runtime_error& problem) {
+    throw std::runtime_error(concat(
+        "running a CUDA kernel needs an NVIDIA GPU and its driver, and none works here (", problem.what(),
+        "). Install the driver from https://www.nvidia.com/drivers, compile with target=\"c\" to run on "
+        "the CPU, or set TILELANG_SIMULATE=1 to run CUDA code in the simulator."));
+  }
+}
+
+}  // namespace
+
+const Driver& Driver::get() {
+  // Never unloaded: other libraries in the process may use the driver until the very end.
+  static const Driver* const kDriver = start_driver().release();
+  return *kDriver;
+}
+
+void Driver::check(int result, const std::string& action) const {
+  if (result == 0) return;
+  const char* name = nullptr;
+  const char* description = nullptr;
+  error_name(result, &name);
+  error_string(result, &description);
+  throw std::runtime_error(concat("the CUDA driver could not ", action, ": ",
+                                  description ? description : "unknown error", " (",
+                                  name ? name : concat(result), ")"));
+}
+
+std::vector<Gpu> list_gpus() {
+  const Driver& driver = Driver::get();
+  const auto check = [&](int result) { driver.check(result, "list its devices"); };
+  int count = 0;
+  check(driver.device_count(&count));
+  std::vector<Gpu> gpus;
+  for (int ordinal = 0; ordinal < count; ++ordinal) {
+    int device = 0;
+    int major = 0;
+    int minor = 0;
+    char name[256] = {};
+    check(driver.device(&device, ordinal));
+    check(driver.device_name(name, sizeof name, device));
+    check(driver.device_attribute(&major, kCapabilityMajor, device));
+    check(driver.device_attribute(&minor, kCapabilityMinor, device));
+    gpus.push_back({name, major * 10 + minor});
+  }
+  return gpus;
+}
+
+int driver_version() {
+  const Driver& driver = Driver::get();
+  int version = 0;
+  driver.check(driver.version(&version), "tell its version");
+  return version;
+}
+
+}  // namespace tl::runtime::cuda

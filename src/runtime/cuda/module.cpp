@@ -1,0 +1,86 @@
+#include "runtime/cuda/module.h"
+
+#include "runtime/cuda/driver.h"
+#include "support/text.h"
+
+namespace tl::runtime::cuda {
+namespace {
+
+constexpr int kNoBinaryForGpu = 209;       // CUDA_ERROR_NO_BINARY_FOR_GPU
+constexpr int kMaxDynamicSharedBytes = 8;  // CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+constexpr int64_t kLargestGridYOrZ = 65535;
+
+/// Makes a context current, and leaves the thread as it found it.
+class CurrentContext {
+ public:
+  CurrentContext(const Driver& driver, void* context) : driver_(driver) {
+    if (const int result = driver.push_context(context)) driver.check(result, "enter the device's context");
+  }
+  CurrentContext(const CurrentContext&) = delete;
+  CurrentContext& operator=(const CurrentContext&) = delete;
+  ~CurrentContext() {
+    void* context = nullptr;
+    driver_.pop_context(&context);
+  }
+
+ private:
+  const Driver& driver_;
+};
+
+}  // namespace
+
+Module::Module(const plan::Plan& plan, std::string cubin, std::string ptx)
+    : kernels_(plan.launches), cubin_(std::move(cubin)), ptx_(std::move(ptx)) {}
+
+const Module::Loaded& Module::loaded_on(int ordinal) {
+  const std::lock_guard lock(mutex_);
+  if (const auto found = loaded_.find(ordinal); found != loaded_.end()) return found->second;
+
+  const Driver& driver = Driver::get();
+  Loaded loaded;
+  int device = 0;
+  driver.check(driver.device(&device, ordinal), concat("open cuda:", ordinal));
+  driver.check(driver.retain_primary_context(&loaded.context, device), concat("open cuda:", ordinal));
+  const CurrentContext current(driver, loaded.context);
+  void* module = nullptr;
+  int result = driver.load_module(&module, cubin_.data());
+  if (result == kNoBinaryForGpu) result = driver.load_module(&module, ptx_.c_str());
+  driver.check(result, concat("load the kernel on cuda:", ordinal));
+  for (const plan::Launch& kernel : kernels_) {
+    void*& function = loaded.functions.emplace_back();
+    driver.check(driver.module_function(&function, module, kernel.entry.c_str()),
+                 concat("find `", kernel.entry, "`"));
+    driver.check(driver.set_function_attribute(function, kMaxDynamicSharedBytes,
+                                               static_cast<int>(kernel.shared_bytes)),
+                 concat("give `", kernel.entry, "` ", kernel.shared_bytes, " bytes of shared memory"));
+  }
+  return loaded_[ordinal] = std::move(loaded);
+}
+
+void Module::run(std::vector<ReadyLaunch>& launches, int device, void* stream) {
+  if (launches.empty()) return;
+  for (const ReadyLaunch& launch : launches) {
+    if (std::max(launch.grid[1], launch.grid[2]) <= kLargestGridYOrZ) continue;
+    throw ArgumentError(concat("the grid of `", kernels_[launch.number].entry, "` is (",
+                               join(launch.grid, ", "), "), but CUDA allows at most ", kLargestGridYOrZ,
+                               " blocks along the second and third axes"));
+  }
+  const Loaded& loaded = loaded_on(device);
+  const Driver& driver = Driver::get();
+  const CurrentContext current(driver, loaded.context);
+  for (ReadyLaunch& launch : launches) {
+    const plan::Launch& kernel = kernels_[launch.number];
+    std::vector<void*> arguments;
+    arguments.reserve(launch.arguments.size());
+    for (uint64_t& word : launch.arguments) arguments.push_back(&word);
+    const auto start = [&](auto launcher, auto... extra) {
+      return launcher(loaded.functions[launch.number], launch.grid[0], launch.grid[1], launch.grid[2],
+                      kernel.threads[0], kernel.threads[1], kernel.threads[2], kernel.shared_bytes, stream,
+                      arguments.data(), extra...);
+    };
+    const int result = kernel.cooperative ? start(driver.launch_cooperative) : start(driver.launch, nullptr);
+    if (result != 0) driver.check(result, concat("launch `", kernel.entry, "`"));
+  }
+}
+
+}  // namespace tl::runtime::cuda

@@ -1,0 +1,51 @@
+"""Runs each program in cases/ on every target. Each stands for a kind of fault that compilers have had.
+
+A case defines `kernel()`, and either `REFUSED` (words of the error, at the lines marked `# refused here`)
+or `arguments()`, `expected(*arguments)` (the tensors that change, by position) and `TOLERANCE`.
+"""
+
+import runpy
+from pathlib import Path
+
+import pytest
+import torch
+
+import tilelang
+
+CASES = sorted((Path(__file__).parent / "cases").glob("*.py"))
+GUARD_BYTES = 4096
+POISON = 0xA5
+
+
+def between_guard_zones(tensor):
+    """A copy of a dense tensor in the middle of a poisoned allocation, and that allocation."""
+    memory = torch.full((tensor.nbytes + 2 * GUARD_BYTES,), POISON, dtype=torch.uint8)
+    copy = memory.view(tensor.dtype).as_strided(tensor.shape, tensor.stride(), GUARD_BYTES // tensor.itemsize)
+    return copy.copy_(tensor), memory
+
+
+@pytest.mark.parametrize("path", [path for path in CASES if not path.stem.startswith("refuse_")], ids=lambda p: p.stem)
+def test_gives_the_expected_values(path, run):
+    case = runpy.run_path(str(path))
+    given = case["arguments"]()
+    changed = case["expected"](*case["arguments"]())
+    guarded = {i: between_guard_zones(arg) for i, arg in enumerate(given) if torch.is_tensor(arg)}
+
+    run(case["kernel"](), *(guarded[i][0] if i in guarded else arg for i, arg in enumerate(given)))
+
+    for i, (tensor, memory) in guarded.items():
+        rtol, atol = case["TOLERANCE"] if i in changed else (0, 0)
+        torch.testing.assert_close(tensor, changed.get(i, given[i]), rtol=rtol, atol=atol)
+        assert (memory[:GUARD_BYTES] == POISON).all() and (memory[-GUARD_BYTES:] == POISON).all()
+
+
+@pytest.mark.parametrize("path", [path for path in CASES if path.stem.startswith("refuse_")], ids=lambda p: p.stem)
+def test_is_refused(path, target):
+    case = runpy.run_path(str(path))
+    with pytest.raises(tilelang.CompileError) as refusal:
+        tilelang.compile(case["kernel"](), target=target)
+    lines = path.read_text().splitlines()
+    places = [f"{path.name}:{n}" for n, line in enumerate(lines, 1) if line.endswith("# refused here")]
+    assert places
+    for words in [*case["REFUSED"], *places]:
+        assert words in str(refusal.value)
