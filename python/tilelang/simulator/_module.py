@@ -72,7 +72,7 @@ class Module:
             list(arguments),
             list(shared_buffers),
             workers or _cores(),
-            sys.stdout.write,
+            lambda text: print(text, end=""),
         )
         counters = Counters({(file, line): Counts(*counts) for file, line, *counts in rows})
         publish(counters)

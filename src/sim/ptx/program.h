@@ -42,7 +42,7 @@ constexpr Slot kFirstFreeSlot = 10;
 /// so a stray access cannot land in a neighbour.
 namespace window {
 constexpr int kBits = 40;
-constexpr uint64_t kShared = 1, kLocal = 2, kParameters = 3, kFirstVariable = 4;
+constexpr uint64_t kShared = 1, kLocal = 2, kParameters = 3, kGridWorkspace = 4, kFirstVariable = 5;
 constexpr uint64_t of(uint64_t address) { return address >> kBits; }
 /// A buffer starts in the middle of its window, so that negative offsets still point at it.
 constexpr uint64_t base(uint64_t index) { return (2 * index + 1) << (kBits - 1); }

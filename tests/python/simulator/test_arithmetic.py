@@ -41,7 +41,9 @@ def integers(dtype, seed):
     random, limits = np.random.default_rng(seed), np.iinfo(dtype)
     values = random.integers(limits.min, limits.max, COUNT, dtype, endpoint=True)
     values >>= random.integers(0, limits.bits, COUNT, dtype)
-    values[::3] = random.choice(np.array([limits.min, limits.max, 0, 1, limits.min and -1], dtype), len(values[::3]))
+    values[::3] = random.choice(
+        np.array([limits.min, limits.max, 0, 1, limits.min and -1], dtype), len(values[::3])
+    )
     return values
 
 
@@ -126,11 +128,13 @@ WORD_OPERATIONS = {
     "add.cc.u32 d, a, b; addc.u32 d, c, 0": lambda a, b, c: c + (a + b >> 32),
     "sub.cc.u32 d, a, b; subc.u32 d, c, 0": lambda a, b, c: c - (a < b),
     "mad.lo.cc.u32 d, a, b, c; madc.hi.u32 d, a, b, 0": lambda a, b, c: a * b + c >> 32,
-    "dp4a.s32.u32 d, a, b, c": lambda a, b, c: c + sum(map(lambda x, y: signed(x, 8) * y, bytes_of(a), bytes_of(b))),
+    "dp4a.s32.u32 d, a, b, c": lambda a, b, c: (
+        c + sum(map(lambda x, y: signed(x, 8) * y, bytes_of(a), bytes_of(b)))
+    ),
     "cvt.sat.u8.s32 d, a": lambda a, b, c: min(max(signed(a, 32), 0), 255),
     "cvt.s8.u32 d, a": lambda a, b, c: signed(a, 8),
     "cvt.pack.sat.u16.s32 d, 7, a": lambda a, b, c: 7 << 16 | min(max(signed(a, 32), 0), 65535),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("code", WORD_OPERATIONS)
@@ -174,16 +178,25 @@ def fractions(array):
 def test_float_arithmetic_rounds_once(name):
     dtype, narrow = FLOATS[name], name.endswith("16")
     inputs = [finite(dtype, seed) for seed in range(3)]
-    operations = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, "fma": lambda a, b, c: a * b + c}
+    operations = {
+        "add": operator.add,
+        "sub": operator.sub,
+        "mul": operator.mul,
+        "fma": lambda a, b, c: a * b + c,
+    }
     for opcode, exact in (operations if narrow else {**operations, "div": operator.truediv}).items():
         used = inputs[: 3 if opcode == "fma" else 2]
         results = list(map(exact, *map(fractions, used)))
         for mode in ["rn"] if narrow else ROUND:
             operands = ", ".join("abc"[: len(used)])
             actual = evaluate(f"{opcode}.{mode}.{name} d, {operands}", dtype, *used)
-            np.testing.assert_array_equal(actual.astype(float), [rounded(x, dtype, mode) for x in results], opcode)
+            np.testing.assert_array_equal(
+                actual.astype(float), [rounded(x, dtype, mode) for x in results], opcode
+            )
         if narrow:
-            pairs = evaluate(f"{opcode}.rn.{name}x2 d, {operands}", np.uint32, *(x.view(np.uint32) for x in used))
+            pairs = evaluate(
+                f"{opcode}.rn.{name}x2 d, {operands}", np.uint32, *(x.view(np.uint32) for x in used)
+            )
             assert pairs.tobytes() == actual.tobytes()
 
 
@@ -207,7 +220,9 @@ def test_conversions_to_integer_saturate(source, target):
         assert evaluate(f"cvt.{mode}i.{target}.{source} d, a", limits.dtype, values).tolist() == expected
 
 
-@pytest.mark.parametrize(("name", "dtype"), [("e4m3", ml_dtypes.float8_e4m3fn), ("e5m2", ml_dtypes.float8_e5m2)])
+@pytest.mark.parametrize(
+    ("name", "dtype"), [("e4m3", ml_dtypes.float8_e4m3fn), ("e5m2", ml_dtypes.float8_e5m2)]
+)
 def test_float8(name, dtype):
     every = np.arange(256, dtype=np.uint8)
     halves = evaluate(f"cvt.rn.f16x2.{name}x2 d, a", np.uint32, every.view(np.uint16))
@@ -250,13 +265,28 @@ def test_special_values(code, bits):
 
 
 MATHS = {
-    "sin(x)": math.sin, "tan(x)": math.tan, "atan2(x, 0.25)": lambda x: math.atan2(x, 0.25),
-    "exp(x)": math.exp, "expm1(x)": math.expm1, "log(x)": math.log, "log1p(x)": math.log1p, "log2(x)": math.log2,
-    "pow(x, x)": lambda x: x**x, "tanh(x)": math.tanh, "sinh(x)": math.sinh, "asinh(x)": math.asinh,
-    "erf(x)": math.erf, "erfc(x)": math.erfc, "tgamma(x)": math.gamma, "cbrt(x)": np.cbrt,
-    "fmod(x, 0.375)": lambda x: math.fmod(x, 0.375), "hypot(x, 3)": lambda x: math.hypot(x, 3),
-    "rsqrt(x)": lambda x: x**-0.5, "round(x)": lambda x: math.floor(x + 0.5), "cos(ldexp(x, 40))": lambda x: math.cos(x * 2**40),
-}  # fmt: skip
+    "sin(x)": math.sin,
+    "tan(x)": math.tan,
+    "atan2(x, 0.25)": lambda x: math.atan2(x, 0.25),
+    "exp(x)": math.exp,
+    "expm1(x)": math.expm1,
+    "log(x)": math.log,
+    "log1p(x)": math.log1p,
+    "log2(x)": math.log2,
+    "pow(x, x)": lambda x: x**x,
+    "tanh(x)": math.tanh,
+    "sinh(x)": math.sinh,
+    "asinh(x)": math.asinh,
+    "erf(x)": math.erf,
+    "erfc(x)": math.erfc,
+    "tgamma(x)": math.gamma,
+    "cbrt(x)": np.cbrt,
+    "fmod(x, 0.375)": lambda x: math.fmod(x, 0.375),
+    "hypot(x, 3)": lambda x: math.hypot(x, 3),
+    "rsqrt(x)": lambda x: x**-0.5,
+    "round(x)": lambda x: math.floor(x + 0.5),
+    "cos(ldexp(x, 40))": lambda x: math.cos(x * 2**40),
+}
 
 
 @pytest.mark.parametrize(("name", "dtype"), [("float", np.float32), ("double", np.float64)])
@@ -264,7 +294,9 @@ def test_maths_library(name, dtype):
     x = np.random.default_rng(0).uniform(0.01, 8, 256).astype(dtype)
     y = np.zeros((len(MATHS), 256), dtype)
     suffix = "f" if dtype is np.float32 else ""
-    body = "".join(f"y[{row} * 256 + t] = {call.replace('(', suffix + '(')};" for row, call in enumerate(MATHS))
+    body = "".join(
+        f"y[{row} * 256 + t] = {call.replace('(', suffix + '(')};" for row, call in enumerate(MATHS)
+    )
     run_cuda(f"{name}* in, {name}* y", f"const {name} x = in[t]; {body}", x, y, block=256)
     for actual, (call, reference) in zip(y, MATHS.items(), strict=True):
         expected = [reference(value) for value in x.tolist()]

@@ -37,13 +37,15 @@ def test_global_sectors(index, sectors, used):
 
 def test_table_adds_up_launches_by_source_line(tmp_path):
     source = tmp_path / "spread.py"
-    source.write_text("A[i * 8] = 1\n")
+    source.write_text("A[j] = 1\n")
     with count() as counters:
         for _ in range(2):
-            run_cuda("int* x", f'#line 1 "{source}"\nx[(b * 32 + t) * 8] = 1;', np.zeros(8192, np.int32), grid=20)
+            run_cuda(
+                "int* x", f'#line 1 "{source}"\nx[(b * 32 + t) * 8] = 1;', np.zeros(8192, np.int32), grid=20
+            )
     run_cuda("int* x", "x[0] = 1;", np.zeros(1, np.int32))
     assert str(counters).splitlines() == [
         "line         shared requests  bank conflicts  global sectors  bytes used  tensor-core ops",
-        "spread.py:1                                            1,280         12%                   A[i * 8] = 1",
+        "spread.py:1                                            1,280         12%                   A[j] = 1",
         "total                                                  1,280         12%",
     ]

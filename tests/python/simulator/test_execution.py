@@ -30,12 +30,15 @@ def results(body, **options):
         ("r = __match_any_sync(~0, t / 2)", (3 << (T & 30)).astype(np.int32)),
         ("r = __reduce_add_sync(~0, t) + __reduce_min_sync(~0, -t)", 496 - 31),
         ("if (t < 4) r = __activemask()", np.where(T < 4, 15, -1)),
-        ("for (int i = 0; i < t; ++i) asm volatile(\"\"); r = __activemask()", -1),
-        ("if (t & 1) { r = __shfl_sync(~0, t, t - 1); } else { r = 9 * __shfl_sync(~0, -t, 3); }", np.where(T & 1, 1 - T, 27)),
+        ('for (int i = 0; i < t; ++i) asm volatile(""); r = __activemask()', -1),
+        (
+            "if (t & 1) { r = __shfl_sync(~0, t, t - 1); } else { r = 9 * __shfl_sync(~0, -t, 3); }",
+            np.where(T & 1, 1 - T, 27),
+        ),
         ("r = __syncthreads_count(t % 3 == 0) + 100 * __syncthreads_and(t < 32)", 111),
         ("int n = t + 1; for (r = 0; n > 1; ++r) n /= 2", np.log2(T + 1).astype(int)),
     ],
-)  # fmt: skip
+)
 def test_warp_level(body, expected):
     np.testing.assert_array_equal(results(body), expected)
 
@@ -63,13 +66,16 @@ def test_calls_and_generic_pointers():
         __device__ int word = 11;
         __device__ const int* pointers[2] = {&word, table + 1};
         __device__ __noinline__ int read(const int* p) { return *p; }
-        __device__ __noinline__ Pair both(const int* p, Pair in) { return in.a < 0 ? in : Pair{read(p), in.b}; }
+        __device__ __noinline__ Pair both(const int* p, Pair in) {
+          return in.a < 0 ? in : Pair{read(p), in.b};
+        }
     """
     body = """
         __shared__ int s[32];
         int own[2] = {t, 2 * t};
         s[t] = 3 * t;
-        const Pair pair = both(t % 4 < 2 ? pointers[t % 4] : t % 4 == 2 ? s + t : own + 1, {t - 1, 100.0});
+        const int* p = t % 4 < 2 ? pointers[t % 4] : t % 4 == 2 ? s + t : own + 1;
+        const Pair pair = both(p, {t - 1, 100.0});
         r = pair.a + pair.b
     """
     expected = np.where(T == 0, -1, np.choose(T % 4, [11, -6, 3 * T, 2 * T])) + 100
@@ -97,7 +103,9 @@ def test_hand_written_control_flow():
 
 def test_struct_by_value_and_variables_that_persist():
     prelude = "struct Step { char small; long long large; }; __device__ long long total = 5;"
-    module = Module(cuda_kernel("long long* out, Step step", "*out = total += step.small * step.large;", prelude))
+    module = Module(
+        cuda_kernel("long long* out, Step step", "*out = total += step.small * step.large;", prelude)
+    )
     out = np.zeros(1, np.int64)
     for expected in (11, 17):
         module.launch("k", grid=1, block=1, arguments=[Array.of("out", out), np.int64([2, 3]).tobytes()])
@@ -105,7 +113,8 @@ def test_struct_by_value_and_variables_that_persist():
 
 
 def test_printf(capsys):
-    results(r'if (t < 2) printf("%d|%5.2f|%s|%llx|%c|%-*u|%%|%n\n", -t, t + 0.5f, "é", 1ll << 40, 65, 3, 7)')
+    form = r"%d|%5.2f|%s|%llx|%c|%-*u|%%|%n\n"
+    results(f'if (t < 2) printf("{form}", -t, t + 0.5f, "é", 1ll << 40, 65, 3, 7)')
     assert capsys.readouterr().out == "0| 0.50|é|10000000000|A|7  |%|%n\n-1| 1.50|é|10000000000|A|7  |%|%n\n"
 
 
@@ -121,9 +130,13 @@ def test_printf(capsys):
         (np.float64, "atomicAdd((double*)x, t)", 8 * 496),
         (np.float16, 'asm volatile("red.add.noftz.f16 [%0], %1;" :: "l"(x), "h"((short)0x3c00))', 256),
         (np.float16, 'asm volatile("red.add.noftz.f16x2 [%0], %1;" :: "l"(x), "r"(0x4000))', 512),
-        (np.uint16, "unsigned short s = 0, o; while ((o = atomicCAS((unsigned short*)x, s, s + 3)) != s) s = o", 768),
+        (
+            np.uint16,
+            "for (unsigned short s = 0, o; (o = atomicCAS((unsigned short*)x, s, s + 3)) != s;) s = o",
+            768,
+        ),
     ],
-)  # fmt: skip
+)
 def test_atomics(dtype, statement, expected):
     x = np.zeros(2, dtype)
     run_cuda("char* x", statement + ";", x, grid=8)
@@ -185,8 +198,12 @@ def test_matrix_moves():
 def test_mma_layouts(spelling, dtype, depth, a_at, b_row):
     random = np.random.default_rng(0)
     a, b = random.integers(0, 16, (16, depth)), random.integers(0, 16, (depth, 8))
-    a_held = np.array([[a[a_at(lane // 4, lane % 4, i)] for i in range(depth // 2)] for lane in T]).astype(dtype)
-    b_held = np.array([[b[b_row(lane % 4, i), lane // 4] for i in range(depth // 4)] for lane in T]).astype(dtype)
+    a_held = np.array([[a[a_at(lane // 4, lane % 4, i)] for i in range(depth // 2)] for lane in T]).astype(
+        dtype
+    )
+    b_held = np.array([[b[b_row(lane % 4, i), lane // 4] for i in range(depth // 4)] for lane in T]).astype(
+        dtype
+    )
     d = np.zeros((8, 4, 2, 2), np.int32 if "s32" in spelling else np.float32)
     body = f"""
         int4 r = d[t];
@@ -206,7 +223,8 @@ def test_undefined_rows_of_an_mma_stay_in_their_rows():
         __shared__ volatile int s[64];
         s[t] = 0x3c003c00;
         float d[4] = {};
-        asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%4}, {%0, %1, %2, %3};"
+        asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3},"
+            "{%4, %5}, {%4}, {%0, %1, %2, %3};"
             : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3]) : "r"(s[t]), "r"(s[32 + t]));
         r = d[ELEMENT]
     """

@@ -109,17 +109,26 @@ def test_padding_may_be_copied(body):
 @pytest.mark.parametrize(
     ("body", "text"),
     [
-        ('asm volatile("bar.sync 1, 96;");', "threads 0-63 of block 0, waiting for barrier 1, which has 2 of its 3"),
+        (
+            'asm volatile("bar.sync 1, 96;");',
+            "threads 0-63 of block 0, waiting for barrier 1, which has 2 of its 3",
+        ),
         ('if (t < 32) __syncthreads(); else asm volatile("bar.sync 1, 64;");', "threads 32-63 of block 0"),
         ("if (t < 5) { __syncthreads(); x[t] = 1; } __syncthreads(); x[t] = 2;", "threads 0-4 of block 0"),
-        ("if (t == 3) x[0] = __shfl_sync(~0, t, 0); __syncthreads();", "thread 3 of block 0, waiting for other"),
+        (
+            "if (t == 3) x[0] = __shfl_sync(~0, t, 0); __syncthreads();",
+            "thread 3 of block 0, waiting for other",
+        ),
         ('asm volatile("bar.sync 1, %0;" :: "r"(48 + x[0]));', "only whole warps"),
         ("while (((volatile int*)x)[17] == 0) {}", "polling `args[0][1, 1]`"),
         ("int tries = 0; while (atomicCAS(x, 1, 2) != 1) ++tries; x[1] = tries;", "polling `args[0][0, 0]`"),
         ("s[t] = 0; while (((volatile int*)s)[t] == 0) __nanosleep(10);", "nothing can end"),
-        ("do { if (t == 0) s[0] = atomicOr(x, 0); __syncthreads(); } while (__syncthreads_or(!s[0]));", "in flight"),
+        (
+            "do { if (t == 0) s[0] = atomicOr(x, 0); __syncthreads(); } while (__syncthreads_or(!s[0]));",
+            "in flight",
+        ),
     ],
-)  # fmt: skip
+)
 def test_deadlock(body, text):
     fault = fault_of(body, block=64)
     assert fault.kind == "deadlock"
@@ -176,7 +185,12 @@ def test_text_has_the_users_names_and_lines(tmp_path):
     buffers = [SharedBuffer("early", 0, 320, 2, [160], 1, 1), SharedBuffer("tile", 64, 256, 4, [8, 8], 2, 3)]
     with pytest.raises(Fault) as caught:
         Module(ptx).launch(
-            "k", grid=(1, 1), block=(8, 4), arguments=[Array.of("A", x)], shared_bytes=320, shared_buffers=buffers
+            "k",
+            grid=(1, 1),
+            block=(8, 4),
+            arguments=[Array.of("A", x)],
+            shared_bytes=320,
+            shared_buffers=buffers,
         )
     fault = pickle.loads(pickle.dumps(caught.value))
     assert fault.places == ((str(source), 2), (str(source), 3))
@@ -188,12 +202,18 @@ def test_text_has_the_users_names_and_lines(tmp_path):
 
 
 def module(body, declarations=""):
-    return f".version 8.0\n.target sm_80\n.address_size 64\n{declarations}\n.entry k() {{\n.reg .b32 %r<4>;\n{body}\n}}"
+    header = ".version 8.0\n.target sm_80\n.address_size 64"
+    return f"{header}\n{declarations}\n.entry k() {{\n.reg .b32 %r<4>;\n{body}\n}}"
 
 
 @pytest.mark.parametrize(
     "statement",
-    ["frobnicate.b32 %r0, %r1;", "add.s32.wobbly %r0, %r1, 1;", "ret; tex.1d.v4.f32.s32 %r0, %r1;", "call f;"],
+    [
+        "frobnicate.b32 %r0, %r1;",
+        "add.s32.wobbly %r0, %r1, 1;",
+        "ret; tex.1d.v4.f32.s32 %r0, %r1;",
+        "call f;",
+    ],
 )
 def test_unknown_instructions_are_never_skipped(statement):
     with pytest.raises(Fault, match="PTX line 7: .* not simulated") as caught:

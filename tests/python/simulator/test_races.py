@@ -23,7 +23,17 @@ extern __shared__ int s[];
 
 def run(body, grid=1, block=128):
     data, out, flags = np.arange(1, 4097, dtype=np.int32), np.zeros(4096, np.int32), np.zeros(64, np.int32)
-    run_cuda("int* x, int* y, int* f", body, data, out, flags, prelude=PRELUDE, grid=grid, block=block, shared_bytes=1024)
+    run_cuda(
+        "int* x, int* y, int* f",
+        body,
+        data,
+        out,
+        flags,
+        prelude=PRELUDE,
+        grid=grid,
+        block=block,
+        shared_bytes=1024,
+    )
     return out
 
 
@@ -47,7 +57,11 @@ IN_ONE_BLOCK = {
         "__syncwarp(0xffffu << (t & 16));",
         "__syncwarp(0xffu << (t & 24));",
     ),
-    "shuffle orders nothing": ("s[t] = x[t]; @ y[t] = s[t ^ 1];", "__syncwarp();", "x[t] = __shfl_sync(~0, t, 0);"),
+    "shuffle orders nothing": (
+        "s[t] = x[t]; @ y[t] = s[t ^ 1];",
+        "__syncwarp();",
+        "x[t] = __shfl_sync(~0, t, 0);",
+    ),
     "global memory": ("x[t] = t; @ y[t] = x[127 - t];", "SYNC", ""),
     "byte inside a word": ("((char*)s)[t] = 1; @ y[t] = s[t / 4];", "SYNC", ""),
     "word inside a vector": ("s[t] = t; @ ((int4*)y)[t] = ((int4*)x)[t]; y[512 + t] = s[t | 3];", "SYNC", ""),
@@ -68,15 +82,28 @@ IN_ONE_BLOCK = {
         "BAR(sync, 1, 128)",
         "if (t / 32 != 1) { BAR(sync, 1, 96) }",
     ),
+    "two groups at one barrier": (
+        "s[t] = x[t]; if (t < 64) { BAR(sync, 1, 64) } else { @ } y[t] = s[t ^ 32];",
+        "BAR(sync, 2, 64)",
+        "BAR(sync, 1, 64)",
+    ),
+    "producer and consumer": (
+        """for (int i = 0; i < 4; ++i) {
+             if (t < 64) { s[t] = x[t] + i; BAR(arrive, 1, 128) @ }
+             else { BAR(sync, 1, 128) y[t] += s[t - 64]; BAR(arrive, 2, 128) }
+           }""",
+        "BAR(sync, 2, 128)",
+        "BAR(arrive, 2, 128)",
+    ),
     "order is transitive": (
-        "s[t] = x[t]; if (t < 64) { @ } if (t >= 32 && t < 96) { BAR(sync, 2, 64) } if (t == 64) y[0] = s[0];",
+        "s[t] = x[t]; if (t < 64) { @ } if (t >= 32 && t < 96) { BAR(sync, 2, 64) }if (t == 64) y[0] = s[0];",
         "BAR(sync, 1, 64)",
         "",
     ),
     "own copy": ("COPY(s + t, x + t) COMMIT @ y[t] = s[t];", "WAIT(0)", "SYNC"),
     "copy was not committed": ("COPY(s + t, x + t) @ WAIT(0) y[t] = s[t];", "COMMIT", ""),
     "newest group": (
-        "COPY(s + t, x + t) COMMIT COPY(s + 128 + t, x + t) COMMIT WAIT(1) y[t] = s[t]; @ y[t] += s[128 + t];",
+        "COPY(s + t, x + t) COMMIT COPY(s + 128 + t, x + t) COMMIT WAIT(1)y[t] = s[t]; @ y[t] += s[128 + t];",
         "WAIT(0)",
         "",
     ),
@@ -84,14 +111,18 @@ IN_ONE_BLOCK = {
     "copy over what is being read": ("s[t] = t; SYNC y[t] = s[t ^ 32]; @ COPY(s + t, x + t)", "SYNC", ""),
     "store under a copy": ("COPY(s + t, x + t) COMMIT @ s[t] = 0;", "WAIT(0)", ""),
     "flag in shared memory": (
-        "s[t] = 0; SYNC if (t == 99) { s[1] = 5; @ } if (t == 0) { SPIN(\"acquire.cta\", s, 1) y[0] = s[1]; }",
+        's[t] = 0; SYNC if (t == 99) { s[1] = 5; @ }if (t == 0) { SPIN("acquire.cta", s, 1) y[0] = s[1]; }',
         'STORE("release.cta", s, 1)',
         'STORE("relaxed.cta", s, 1)',
     ),
     "reader is none of the twins": ("if (t < 96) s[0] = 7; @ y[t] = s[0];", "SYNC", ""),
-    "twin overtakes a read": ("s[t] = 1; SYNC if (t == 0) y[0] = s[0]; @ if (t % 32 == 0) s[0] = 7;", "SYNC", ""),
+    "twin overtakes a read": (
+        "s[t] = 1; SYNC if (t == 0) y[0] = s[0]; @ if (t % 32 == 0) s[0] = 7;",
+        "SYNC",
+        "",
+    ),
     "rewriting the same value": ("s[t] = 1; SYNC y[t] = s[t ^ 32]; @ s[t] = 1;", "SYNC", ""),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("name", IN_ONE_BLOCK)
@@ -99,14 +130,21 @@ def test_in_one_block(name):
     check(*IN_ONE_BLOCK[name])
 
 
-MESSAGE = "if (b == 5) {{ y[t] = x[t]; SYNC if (t == 0) {{ {} }} }} if (b == 2) {{ if (t == 9) {{ {} }} SYNC y[128 + t] = y[127 - t]; }}"  # noqa: E501
+MESSAGE = """
+    if (b == 5) {{ y[t] = x[t]; SYNC if (t == 0) {{ {} }} }}
+    if (b == 2) {{ if (t == 9) {{ {} }} SYNC y[128 + t] = y[127 - t]; }}
+"""
 RELEASE, ACQUIRE = 'STORE("release.gpu", f, 1)', 'SPIN("acquire.gpu", f, 1)'
 BETWEEN_BLOCKS = {
     "no release": (MESSAGE.format("@", ACQUIRE), RELEASE, 'STORE("relaxed.gpu", f, 1)'),
     "no acquire": (MESSAGE.format(RELEASE, "@"), ACQUIRE, 'SPIN("relaxed.gpu", f, 1)'),
     "no fence before": (MESSAGE.format("@ atomicAdd(f, 1);", ACQUIRE), "__threadfence();", ""),
     "no fence after": (MESSAGE.format(RELEASE, 'SPIN("volatile", f, 1) @'), "__threadfence();", ""),
-    "fence of a block": (MESSAGE.format("@ atomicAdd(f, 1);", ACQUIRE), "__threadfence();", "__threadfence_block();"),
+    "fence of a block": (
+        MESSAGE.format("@ atomicAdd(f, 1);", ACQUIRE),
+        "__threadfence();",
+        "__threadfence_block();",
+    ),
     "other threads' writes": (MESSAGE.format(RELEASE, ACQUIRE).replace("SYNC", "@", 1), "SYNC", ""),
 }
 
@@ -169,6 +207,18 @@ def test_grid_barrier():
     """
     out = check(program, "__threadfence();", grid=32, block=64)
     np.testing.assert_array_equal(out[:2048], np.roll(np.arange(1, 2049), -5 * 64))
+
+
+def test_cooperative_groups():
+    """The driver's half of CUDA's grid barrier: a counter whose address is in two registers."""
+    program = """
+        unsigned long long workspace;
+        asm("{ .reg .b32 high, low; mov.u32 high, %%envreg1; mov.u32 low, %%envreg2;"
+            "mov.b64 %0, {low, high}; }" : "=l"(workspace));
+        int* arrived = (int*)workspace + 1;
+        x[b] = b + 10; @ atomicAdd(arrived, 1); SPIN("acquire.gpu", arrived, 3) y[b] = x[2 - b];
+    """
+    assert check(program, "__threadfence();", grid=3, block=1)[:3].tolist() == [12, 11, 10]
 
 
 def test_lock_between_lanes_and_blocks():

@@ -17,10 +17,11 @@ struct Barriers : Extension {
   };
   struct Barrier {
     uint32_t threads = 0;  ///< As the first warp to arrive gave it; 0 for the whole block.
-    uint32_t arrivals = 0;
     uint32_t votes = 0, voters = 0;
     std::vector<Waiter> waiters;
     Order::Meeting meeting;
+    std::vector<Touch> arrived;
+    std::vector<Touch> arrived_last_time;
   };
 
   static uint32_t live_warps(const Block& block) {
@@ -33,7 +34,7 @@ struct Barriers : Extension {
   }
 
   static void release_if_complete(Block& block, Barrier& barrier) {
-    if (barrier.arrivals == 0 || barrier.arrivals < warps_needed(block, barrier)) return;
+    if (barrier.arrived.empty() || barrier.arrived.size() < warps_needed(block, barrier)) return;
     const bool whole_block = barrier.threads == 0 || barrier.waiters.size() == block.warps.size();
     if (whole_block) block.order.synchronise_block();
     for (const auto& [warp, mode, result] : barrier.waiters) {
@@ -45,7 +46,8 @@ struct Barriers : Extension {
       }
       warp->resume();
     }
-    barrier = {};
+    if (whole_block) barrier.arrived.clear();
+    barrier = {.arrived_last_time = std::move(barrier.arrived)};
   }
 
   void warp_exited(Block& block) override {
@@ -60,8 +62,21 @@ std::string describe_wait(Warp& warp) {
   const auto barrier = std::ranges::find_if(barriers, [&](const Barriers::Barrier& candidate) {
     return std::ranges::count(candidate.waiters, &warp, &Barriers::Waiter::warp) != 0;
   });
-  return concat("barrier ", barrier - barriers.begin(), ", which has ", barrier->arrivals, " of its ",
+  return concat("barrier ", barrier - barriers.begin(), ", which has ", barrier->arrived.size(), " of its ",
                 Barriers::warps_needed(warp.block, *barrier), " warps");
+}
+
+/// A barrier does not know whom it is waiting for. Unless its last use is over before a warp arrives,
+/// that warp could on another day be counted in the wrong company.
+void check_reuse(Block& block, uint32_t id, const Barriers::Barrier& barrier) {
+  const Touch& now = barrier.arrived.back();
+  for (const Touch& earlier : barrier.arrived_last_time) {
+    if (block.order.concurrent(earlier, now.warp, std::countr_zero(now.lanes)) == 0) continue;
+    throw Fault(Fault::Kind::Race,
+                concat("nothing orders two uses of barrier ", id, ", so the wrong warps can meet at it"),
+                {report::note(block, earlier, "arrival"), report::note(block, now, "arrival")},
+                "groups of warps that run at the same time need different barriers");
+  }
 }
 
 void arrive(Warp& warp, const Instruction& instruction, Lanes lanes) {
@@ -86,12 +101,13 @@ void arrive(Warp& warp, const Instruction& instruction, Lanes lanes) {
   Block& block = warp.block;
   Barriers::Barrier& barrier = block.extensions.get<Barriers>().barriers[id];
   const auto count = [&](uint32_t given) { return given != 0 ? given : block.warps.size() * kWarpSize; };
-  if (barrier.arrivals != 0 && count(barrier.threads) != count(threads)) {
+  if (!barrier.arrived.empty() && count(barrier.threads) != count(threads)) {
     refuse(first, "barrier ", id, " is waiting for ", count(barrier.threads), " threads, and is now told ",
            count(threads));
   }
   barrier.threads = std::max(barrier.threads, threads);
-  ++barrier.arrivals;
+  barrier.arrived.push_back(block.order.touch(warp.index, instruction.pc, 0).by(lane_bit(first)));
+  check_reuse(block, id, barrier);
   block.order.arrive(warp.index, barrier.meeting);
   if (mode > Mode::Sync) {
     barrier.votes += std::popcount(warp.where(instruction.in[2]) & lanes);

@@ -33,6 +33,8 @@ std::unordered_map<std::string, SpecialRegister> all_special_registers() {
       {"%lanemask_le", [](const Warp&, int lane) { return low_bits(lane + 1); }},
       {"%lanemask_gt", [](const Warp&, int lane) { return kAllLanes & ~low_bits(lane + 1); }},
       {"%lanemask_ge", [](const Warp&, int lane) { return kAllLanes & ~low_bits(lane); }},
+      {"%envreg1", [](const Warp&, int) { return window::base(window::kGridWorkspace) >> 32; }},
+      {"%envreg2", [](const Warp&, int) { return window::base(window::kGridWorkspace) & low_bits(32); }},
       {"%dynamic_smem_size", [](const Warp& w, int) -> uint64_t { return launch(w).shared_bytes; }},
   };
   add_axis<&Dim3::x>(table, "x");

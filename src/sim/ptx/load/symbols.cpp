@@ -53,6 +53,7 @@ uint64_t literal_bits(const Operand& literal, Type type, int line) {
     return literal.value;
   }
   if (literal.kind != Single && literal.kind != Double) malformed(line, "expected a register or a constant");
+  if (!type.is_float() && type.bits() == 32) type = *Type::named("f32");
   if (!type.is_float() || type.bits() == (literal.kind == Single ? 32 : 64)) return literal.value;
   return type.bits_of(literal.kind == Single ? decode(literal.value, kSingle)
                                              : std::bit_cast<double>(literal.value));

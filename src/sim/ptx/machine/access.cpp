@@ -34,6 +34,10 @@ inline bool same(const std::byte* a, const std::byte* b, uint32_t bytes) {
   return with_size(bytes, [&](auto size) { return std::memcmp(a, b, size) == 0; });
 }
 
+inline bool within(uint64_t address, uint32_t bytes, uint64_t start, uint64_t size) {
+  return address - start < size && address - start + bytes <= size;
+}
+
 constexpr Payload::Row kDefined{};
 
 /// Where one lane's bytes are on the host.
@@ -66,46 +70,37 @@ class Visit {
   }
 
   /// `lanes` all access the address of the first.
-  Place locate(Lanes lanes, uint32_t bytes) {
+  [[gnu::always_inline]] Place locate(Lanes lanes, uint32_t bytes) {
     const int lane = std::countr_zero(lanes);
     const uint64_t address = access_.addresses[lane];
-    const uint64_t in_window = address - window::base(window::of(address));
-    Place place{.address = address};
-    if (window::of(address) == window::kShared) {
-      if (access_.space == Space::Global || !inside_shared(in_window, bytes)) stray(lane, bytes);
-      place = {address, &block_.shared.bytes[in_window], &block_.shared,
-               &block_.shared_pages[in_window / Page::kBytes], static_cast<uint32_t>(in_window)};
-      shared_lanes_ |= lanes;
-    } else if (window::of(address) == window::kLocal) {
-      const uint32_t size = warp_.program.local_bytes;
-      if (access_.space == Space::Global || in_window >= size || in_window + bytes > size) stray(lane, bytes);
-      const uint32_t offset = warp_.thread(lane) * size + in_window;
-      place = {address, &block_.local.bytes[offset], &block_.local, nullptr, offset};
-    } else {
-      locate_global(lanes, bytes, place);
-    }
+    if (!within(address, bytes, range_.start, range_.size)) enter(lane, bytes);
     if ((address & (access_.bytes - 1)) != 0) misaligned(lane);
-    return place;
+    *range_.tally |= lanes;
+
+    const uint64_t offset = range_.offset + (address - range_.start);
+    Page* page = range_.pages != nullptr ? &range_.pages[offset / Page::kBytes] : nullptr;
+    if (range_.scratch == nullptr && page != locked_) lock(page);
+    return {address, range_.data + (address - range_.start), range_.scratch, page,
+            static_cast<uint32_t>(offset)};
   }
 
   void read(const Place& place, Lanes lanes, uint32_t bytes) {
     if (place.page == nullptr) return;
-    touch_.lanes = lanes;
+    const Touch touch = touch_.by(lanes);
     const std::span<History> histories = place.page->histories(place.in_page(), bytes);
     for (size_t i = 0; i < histories.size(); ++i) {
-      if (const auto conflict = histories[i].read(touch_, block_.order)) race(place, i, *conflict);
+      if (const auto conflict = histories[i].read(touch, block_.order)) race(place, i, *conflict);
     }
   }
 
   void write(const Place& place, int lane, const std::byte* value) {
     if (place.page != nullptr) {
-      touch_ = block_.order.touch(warp_.index, instruction_.pc, touch_.flags);  // A release moves the clock.
-      touch_.lanes = lane_bit(lane);
+      const Touch touch = touch_.by(lane_bit(lane));
       const std::span<History> histories = place.page->histories(place.in_page(), access_.bytes);
       const uint32_t step = place.page->bytes_per_history();
       for (size_t i = 0; i < histories.size(); ++i) {
         const bool unchanged = same(place.data + i * step, value + i * step, step);
-        if (const auto conflict = histories[i].write(touch_, block_.order, unchanged))
+        if (const auto conflict = histories[i].write(touch, block_.order, unchanged))
           race(place, i, *conflict);
       }
     }
@@ -134,6 +129,7 @@ class Visit {
     if (consistency.releases || (consistency.strong && block_.order.has_fenced(warp_.index))) {
       block_.order.publish(warp_.index, lane, place.page->signal(place.in_page()), consistency.scope,
                            consistency.releases);
+      touch_ = block_.order.touch(warp_.index, instruction_.pc, touch_.flags);  // A release moves the clock.
     }
   }
 
@@ -176,33 +172,69 @@ class Visit {
   }
 
  private:
-  [[nodiscard]] bool inside_shared(uint64_t offset, uint32_t bytes) const {
-    const auto inside = [&](uint64_t start, uint64_t size) {
-      return offset - start < size && offset - start + bytes <= size;
-    };
-    if (inside(warp_.program.dynamic_shared_offset, block_.device.launch.shared_bytes)) return true;
-    for (const Segment& variable : warp_.program.shared_variables) {
-      if (inside(variable.offset, variable.bytes)) return true;
+  /// Addresses that need no further check of bounds. Most lanes fall in the range of the one before.
+  struct Range {
+    uint64_t start = 0, size = 0;
+    std::byte* data = nullptr;
+    Scratch* scratch = nullptr;
+    Page* pages = nullptr;
+    uint64_t offset = 0;     ///< Of `start` in the scratch and the pages.
+    Lanes* tally = nullptr;  ///< Where lanes that access it are counted.
+  };
+
+  void enter(int lane, uint32_t bytes) {
+    const uint64_t address = access_.addresses[lane], index = window::of(address);
+    const bool is_scratch = index == window::kShared || index == window::kLocal;
+    if (is_scratch && access_.space == Space::Global) stray(lane, bytes);
+    if (index == window::kShared) {
+      enter_shared(address, bytes);
+    } else if (index == window::kLocal) {
+      // Only this access, since the same address is other memory for the next lane.
+      const uint64_t size = warp_.program.local_bytes;
+      if (!within(address, bytes, window::base(index), size)) stray(lane, bytes);
+      const uint64_t offset = warp_.thread(lane) * size + (address - window::base(index));
+      range_ = {address, 0, &block_.local.bytes[offset], &block_.local, nullptr, offset, &other_lanes_};
+      return;
+    } else {
+      enter_global(address, bytes);
     }
-    return false;
+    if (!within(address, bytes, range_.start, range_.size)) stray(lane, bytes);
   }
 
-  void locate_global(Lanes lanes, uint32_t bytes, Place& place) {
-    const Buffer* buffer = block_.device.memory.find(place.address);
-    const auto offset = static_cast<int64_t>(buffer != nullptr ? place.address - buffer->address : 0);
-    if (buffer == nullptr || !buffer->contains(offset, bytes) || (writes_ && !buffer->array.writable)) {
-      stray(std::countr_zero(lanes), bytes);
+  void enter_shared(uint64_t address, uint32_t bytes) {
+    const uint64_t base = window::base(window::kShared);
+    uint64_t offset = warp_.program.dynamic_shared_offset, size = block_.device.launch.shared_bytes;
+    for (const Segment& variable : warp_.program.shared_variables) {
+      if (within(address, bytes, base + variable.offset, variable.bytes))
+        offset = variable.offset, size = variable.bytes;
     }
-    place.data = buffer->array.data + offset;
-    if (access_.space == Space::Global || access_.space == Space::Generic) global_lanes_ |= lanes;
-    if (buffer->pages == nullptr) return;
+    range_ = {base + offset,
+              size,
+              block_.shared.bytes.data() + offset,
+              &block_.shared,
+              block_.shared_pages.get(),
+              offset,
+              &shared_lanes_};
+  }
 
-    const auto in_pages = static_cast<uint64_t>(buffer->offset_in_pages + offset);
-    place.page = &buffer->pages[in_pages / Page::kBytes];
-    place.offset = in_pages % Page::kBytes;
-    if (place.page == locked_) return;
+  void enter_global(uint64_t address, uint32_t bytes) {
+    range_ = {};
+    const Buffer* buffer = block_.device.memory.find(address);
+    if (buffer == nullptr || (writes_ && !buffer->array.writable)) return;
+    const auto [first, last] = buffer->run_around(static_cast<int64_t>(address - buffer->address), bytes);
+    const bool counted = access_.space == Space::Global || access_.space == Space::Generic;
+    range_ = {buffer->address + first,
+              static_cast<uint64_t>(last - first),
+              buffer->array.data + first,
+              nullptr,
+              buffer->pages,
+              static_cast<uint64_t>(buffer->offset_in_pages + first),
+              counted ? &global_lanes_ : &other_lanes_};
+  }
+
+  void lock(Page* page) {
     if (locked_ != nullptr) locked_->unlock();
-    (locked_ = place.page)->lock();
+    if ((locked_ = page) != nullptr) locked_->lock();
   }
 
   [[noreturn]] void stray(int lane, uint32_t bytes) const {
@@ -228,7 +260,8 @@ class Visit {
   const bool writes_;
   Touch touch_{};
   Page* locked_ = nullptr;
-  Lanes shared_lanes_ = 0, global_lanes_ = 0;
+  Range range_;
+  Lanes shared_lanes_ = 0, global_lanes_ = 0, other_lanes_ = 0;
   bool changed_ = false;
 };
 
@@ -359,13 +392,12 @@ void update(Warp& warp, const Instruction& instruction, const Access& access, co
 
 void complete(Warp& warp, const Instruction& issued_by, const Access& access, Lanes lanes) {
   Block& block = warp.block;
-  Touch now = block.order.touch(warp.index, issued_by.pc, Touch::kWrite);
+  const Touch now = block.order.touch(warp.index, issued_by.pc, Touch::kWrite);
   for (const int lane : each(lanes)) {
     const auto offset = static_cast<uint32_t>(access.addresses[lane]);
-    now.lanes = lane_bit(lane);
     for (History& history :
          block.shared_pages[offset / Page::kBytes].histories(offset % Page::kBytes, access.bytes)) {
-      history.land(now, block.order);
+      history.land(now.by(lane_bit(lane)), block.order);
     }
   }
 }

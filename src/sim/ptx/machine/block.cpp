@@ -1,5 +1,7 @@
 #include "sim/ptx/machine/block.h"
 
+#include <map>
+
 #include "sim/ptx/machine/report.h"
 #include "support/integer.h"
 

@@ -88,6 +88,7 @@ GlobalMemory::GlobalMemory(const Program& program, const Launch& launch,
     buffer.array.writable = writable;
   };
   add_own("parameters", parameters_, 1, false);
+  add_own("grid workspace", grid_workspace_, 4, true);
   for (ModuleVariable& variable : variables)
     add_own(variable.name, variable.bytes, variable.element_bytes, variable.writable);
 

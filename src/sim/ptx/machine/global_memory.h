@@ -9,9 +9,11 @@ class Buffer {
   Buffer() = default;
   explicit Buffer(Array array);
 
-  /// Whether every byte of the range, counted from the first element, belongs to an element.
-  [[nodiscard]] bool contains(int64_t offset, int64_t bytes) const {
-    return offset >= low_ && offset <= high_ - bytes && (!has_gaps_ || avoids_gaps(offset, bytes));
+  /// The ends of a run of element bytes that holds the given ones, all counted from the first element.
+  /// Empty if some of them belong to no element.
+  [[nodiscard]] std::pair<int64_t, int64_t> run_around(int64_t offset, int64_t bytes) const {
+    if (offset < low_ || offset > high_ - bytes || (has_gaps_ && !avoids_gaps(offset, bytes))) return {};
+    return has_gaps_ ? std::pair(offset, offset + bytes) : std::pair(low_, high_);
   }
   /// `A[3, 4]`. Out of range, the index that grows slowest takes the excess.
   [[nodiscard]] std::string element(int64_t offset) const;
@@ -53,6 +55,8 @@ class GlobalMemory {
   void place_buffers();
 
   std::vector<std::byte> parameters_;
+  /// What the driver provides for the grid barrier of cooperative groups.
+  std::vector<std::byte> grid_workspace_ = std::vector<std::byte>(8);
   std::vector<Buffer> buffers_;
   std::vector<std::unique_ptr<Page[]>> pages_;
 };

@@ -121,6 +121,9 @@ class Grid {
         return;
       } else if (stalled) {
         sleep_until_memory_changes(lock, worker, version, *residents[0].block);
+      } else if (!working) {
+        lock.unlock();
+        std::this_thread::yield();
       }
     }
   }

@@ -27,6 +27,15 @@ Conflict narrow(Touch earlier, Lanes earlier_lanes, Touch later, int later_lane)
 
 }  // namespace
 
+void History::push(const Touch& touch) {
+  if (!holds_one() && list_.capacity == 0) {
+    one_ = touch;
+    return;
+  }
+  if (holds_one() || list_.size == list_.capacity) grow();
+  list_.touches[list_.size++] = touch;
+}
+
 History::~History() {
   if (!holds_one()) delete[] list_.touches;
 }
@@ -39,20 +48,13 @@ History& History::operator=(const History& other) {
   return *this;
 }
 
-void History::push(const Touch& touch) {
-  if (!holds_one() && list_.capacity == 0) {
-    one_ = touch;
-    return;
-  }
-  if (holds_one() || list_.size == list_.capacity) {
-    const std::span<Touch> old = touches();
-    const auto capacity = static_cast<uint16_t>(old.size() * 2 + 1);
-    auto* grown = new Touch[capacity];
-    std::ranges::copy(old, grown);
-    if (!holds_one()) delete[] list_.touches;
-    list_ = {0, static_cast<uint16_t>(old.size()), capacity, grown};
-  }
-  list_.touches[list_.size++] = touch;
+void History::grow() {
+  const std::span<Touch> old = touches();
+  const auto capacity = static_cast<uint16_t>(old.size() * 2 + 1);
+  auto* grown = new Touch[capacity];
+  std::ranges::copy(old, grown);
+  if (!holds_one()) delete[] list_.touches;
+  list_ = {0, static_cast<uint16_t>(old.size()), capacity, grown};
 }
 
 void History::shrink(size_t size) {
@@ -67,22 +69,24 @@ template <class Keep>
 void History::filter(const Keep& keep) {
   const std::span<Touch> all = touches();
   size_t kept = 0;
-  for (Touch touch : all) {
-    if (keep(touch)) all[kept++] = touch;
+  for (size_t i = 0; i < all.size(); ++i) {
+    if (!keep(all[i])) continue;
+    if (kept != i) all[kept] = all[i];
+    ++kept;
   }
-  shrink(kept);
+  if (kept != all.size()) shrink(kept);
 }
 
-void History::remember(Touch now, const Order& order) {
+void History::remember(const Touch& now, const Order& order) {
   const bool is_long = touches().size() >= kLongHistory;
   const bool twins = is_plain_write(now);
-  bool merged = false;
+  bool merged = false, crowded = false;
   int foreign = 0;
   filter([&](Touch& old) {
     if (((old.flags ^ now.flags) & ~Touch::kCrowded) != 0) return true;
     if (old.block != now.block) {
       const bool keep = ++foreign <= kForeignTouchesKept;
-      if (!keep && twins) now.flags |= Touch::kCrowded;
+      crowded |= !keep && twins;
       return keep;
     }
     // Whatever follows `now` also follows an access that `now` follows.
@@ -93,14 +97,11 @@ void History::remember(Touch now, const Order& order) {
     if (merged) old.lanes |= now.lanes;
     return true;
   });
-  if (!merged) {
-    push(now);
-  } else if (now.is(Touch::kCrowded)) {
-    std::ranges::find_if(touches(), is_plain_write)->flags |= Touch::kCrowded;
-  }
+  if (!merged) push(now);
+  if (crowded) std::ranges::find_if(touches(), is_plain_write)->flags |= Touch::kCrowded;
 }
 
-std::optional<Conflict> History::read(const Touch& now, Order& order) {
+[[gnu::flatten]] std::optional<Conflict> History::read(const Touch& now, Order& order) {
   const Touch* unseen_write = nullptr;
   Lanes informed = 0;
   for (const Touch& old : touches()) {
@@ -127,7 +128,7 @@ std::optional<Conflict> History::read(const Touch& now, Order& order) {
   return std::nullopt;
 }
 
-std::optional<Conflict> History::write(const Touch& now, Order& order, bool same_value) {
+[[gnu::flatten]] std::optional<Conflict> History::write(const Touch& now, Order& order, bool same_value) {
   const int lane = std::countr_zero(now.lanes);
   const auto concurrent = [&](const Touch& old) {
     return order.behind_warp(old, now.warp) ? 0 : order.concurrent(old, now.warp, lane);
@@ -157,13 +158,14 @@ std::optional<Conflict> History::write(const Touch& now, Order& order, bool same
   return std::nullopt;
 }
 
-void History::land(const Touch& now, const Order& order) {
+[[gnu::flatten]] void History::land(const Touch& now, const Order& order) {
   bool found = false;
   filter([&](Touch& old) {
     if (!old.is(Touch::kInFlight) || old.warp != now.warp || (old.lanes & now.lanes) == 0) return true;
     found = true;
+    if (old.lanes == now.lanes) return false;
     old.lanes &= ~now.lanes;
-    return old.lanes != 0;
+    return true;
   });
   if (found) remember(now, order);
 }

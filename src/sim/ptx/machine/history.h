@@ -48,10 +48,11 @@ class History {
     return holds_one() ? std::span(&one_, 1) : std::span(list_.touches, list_.size);
   }
   void push(const Touch& touch);
+  void grow();
   void shrink(size_t size);
   template <class Keep>
   void filter(const Keep& keep);
-  void remember(Touch now, const Order& order);
+  void remember(const Touch& now, const Order& order);
 
   union {
     Touch one_;

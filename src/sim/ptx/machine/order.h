@@ -34,6 +34,12 @@ struct Touch {
   uint32_t block;
   uint32_t time;
 
+  /// With lanes added. It is written in one piece, since copying a struct that was just patched
+  /// stalls the host.
+  [[nodiscard]] Touch by(Lanes other_lanes) const {
+    using Words = uint32_t __attribute__((vector_size(16)));
+    return std::bit_cast<Touch>(std::bit_cast<Words>(*this) | Words{other_lanes});
+  }
   [[nodiscard]] bool is(uint32_t flag) const { return (flags & flag) != 0; }
 };
 

@@ -128,6 +128,12 @@ Fault::Note note(const Program& program, uint32_t pc, const std::string& text) {
   return {concat(text, " at ", file, ":", position.line, " (", in_ptx, ")"), file, position.line};
 }
 
+Fault::Note note(const Block& block, const Touch& touch, const std::string& action) {
+  const uint32_t thread = touch.warp * kWarpSize + std::countr_zero(touch.lanes);
+  return note(block.device.program, touch.pc,
+              concat(action, " by ", threads(block.device.launch, touch.block, {thread})));
+}
+
 void raise(Fault::Kind kind, const Warp& warp, const Instruction& instruction, int lane, std::string message,
            std::string hint) {
   const std::string who = threads(warp.block.device.launch, warp.block.index(), {warp.thread(lane)});
@@ -141,7 +147,8 @@ void out_of_bounds(const Warp& warp, const Instruction& instruction, int lane, u
   std::string why = window::of(address) == 0 ? "the pointer is null, or belongs to another state space"
                                              : "no argument or variable is near it";
   if (const Buffer* buffer = device.memory.find(address)) {
-    const bool inside = buffer->contains(static_cast<int64_t>(address - buffer->address), bytes);
+    const auto [first, last] = buffer->run_around(static_cast<int64_t>(address - buffer->address), bytes);
+    const bool inside = first != last;
     why = concat("`", buffer->array.name, "` ",
                  inside ? "is read-only" : concat("has shape ", shape_of(buffer->array)));
   } else if (window::of(address) == window::kLocal) {
@@ -164,16 +171,11 @@ void race(const Block& block, uint64_t address, const Conflict& conflict) {
   const auto& [earlier, later] = conflict;
   const std::string later_place = place(block, address, {later.pc, earlier.pc});
   const std::string earlier_place = place(block, address, {earlier.pc, later.pc});
-  const auto describe = [&](const Touch& touch, const std::string& detail) {
-    const uint32_t thread = touch.warp * kWarpSize + std::countr_zero(touch.lanes);
-    return note(block.device.program, touch.pc,
-                concat(action(touch), detail, " by ", threads(block.device.launch, touch.block, {thread})));
-  };
-  throw Fault(
-      Fault::Kind::Race, concat("nothing orders two accesses to ", later_place),
-      {describe(earlier, earlier_place == later_place ? "" : concat(" of the same bytes as ", earlier_place)),
-       describe(later, "")},
-      advice(earlier, later));
+  const std::string alias =
+      earlier_place == later_place ? "" : concat(" of the same bytes as ", earlier_place);
+  throw Fault(Fault::Kind::Race, concat("nothing orders two accesses to ", later_place),
+              {note(block, earlier, action(earlier) + alias), note(block, later, action(later))},
+              advice(earlier, later));
 }
 
 void undefined_use(const Warp& warp, const Instruction& instruction, int lane, Origin origin,

@@ -13,6 +13,9 @@ namespace tl::sim::ptx::report {
 /// `text`, then where the instruction is.
 [[nodiscard]] Fault::Note note(const Program& program, uint32_t pc, const std::string& text);
 
+/// `action`, then by whom and where.
+[[nodiscard]] Fault::Note note(const Block& block, const Touch& touch, const std::string& action);
+
 /// A fault that involves one thread.
 [[noreturn]] void raise(Fault::Kind kind, const Warp& warp, const Instruction& instruction, int lane,
                         std::string message, std::string hint = {});
