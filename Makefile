@@ -2,13 +2,14 @@
 PYTHON ?= python3
 VENV ?= .venv
 BUILD ?= build
+UPSTREAM_VENV ?= .venv-upstream
 
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 export PYTHONPATH := $(CURDIR)/python
 
 CXX_FILES = $(shell find src tests -name '*.cpp' -o -name '*.h' -o -name '*.cuh')
 
-.PHONY: build test lint format clean
+.PHONY: build test conformance lint format clean
 
 $(VENV)/bin/python:
 	$(PYTHON) -m venv $(VENV)
@@ -28,6 +29,18 @@ test: build $(VENV)/test.installed
 	cmake --build $(BUILD)
 	ctest --test-dir $(BUILD) --output-on-failure
 	python -m pytest -q -n auto
+
+# Upstream has our import name, so it needs an environment apart.
+$(UPSTREAM_VENV)/bin/python:
+	$(PYTHON) -m venv $(UPSTREAM_VENV)
+
+$(UPSTREAM_VENV)/upstream.installed: requirements/upstream.txt | $(UPSTREAM_VENV)/bin/python
+	$(UPSTREAM_VENV)/bin/python -E -m pip install --quiet -r $<
+	touch $@
+
+conformance: build $(VENV)/test.installed $(UPSTREAM_VENV)/upstream.installed
+	UPSTREAM_PYTHON=$(abspath $(UPSTREAM_VENV))/bin/python \
+	  python -m pytest -q -o "pythonpath=python tests/python/simulator" conformance
 
 lint: build $(VENV)/lint.installed $(VENV)/test.installed
 	clang-format --dry-run --Werror $(CXX_FILES)

@@ -1,0 +1,122 @@
+"""TileLang programs whose upstream PTX calibrates the simulator. Only upstream imports this file."""
+
+import tilelang.language as T
+
+
+def gemm(m, n, k, dtype, accumulator, transposed=False, stages=3):
+    b_shape, b_tile_shape = ((n, k), (64, 32)) if transposed else ((k, n), (32, 64))
+
+    @T.prim_func
+    def main(A: T.Tensor((m, k), dtype), B: T.Tensor(b_shape, dtype), C: T.Tensor((m, n), accumulator)):
+        with T.Kernel(T.ceildiv(m, 64), T.ceildiv(n, 64), threads=128) as (row, column):
+            left = T.alloc_shared((64, 32), dtype)
+            right = T.alloc_shared(b_tile_shape, dtype)
+            total = T.alloc_fragment((64, 64), accumulator)
+            T.clear(total)
+            for step in T.Pipelined(T.ceildiv(k, 32), num_stages=stages):
+                T.copy(A[row * 64, step * 32], left)
+                if transposed:
+                    T.copy(B[column * 64, step * 32], right)
+                else:
+                    T.copy(B[step * 32, column * 64], right)
+                T.gemm(left, right, total, transpose_B=transposed)
+            T.copy(total, C[row * 64, column * 64])
+
+    return main
+
+
+def split_gemm(m, n, k, parts):
+    @T.prim_func
+    def main(A: T.Tensor((m, k), "float16"), B: T.Tensor((k, n), "float16"), C: T.Tensor((m, n), "float32")):
+        with T.Kernel(parts, threads=128) as part:
+            left = T.alloc_shared((m, 32), "float16")
+            right = T.alloc_shared((32, n), "float16")
+            total = T.alloc_fragment((m, n), "float32")
+            T.clear(total)
+            for step in T.Pipelined(k // parts // 32, num_stages=2):
+                T.copy(A[0, part * (k // parts) + step * 32], left)
+                T.copy(B[part * (k // parts) + step * 32, 0], right)
+                T.gemm(left, right, total)
+            for i, j in T.Parallel(m, n):
+                T.atomic_add(C[i, j], total[i, j])
+
+    return main
+
+
+def causal_attention(heads, length, width):
+    shape = (heads, length, width)
+    whole_rows = T.GemmWarpPolicy.FullRow
+
+    @T.prim_func
+    def main(
+        Q: T.Tensor(shape, "float16"),
+        K: T.Tensor(shape, "float16"),
+        V: T.Tensor(shape, "float16"),
+        Out: T.Tensor(shape, "float16"),
+    ):
+        with T.Kernel(length // 64, heads, threads=128) as (tile, head):
+            queries = T.alloc_shared((64, width), "float16")
+            keys = T.alloc_shared((64, width), "float16")
+            values = T.alloc_shared((64, width), "float16")
+            scores = T.alloc_fragment((64, 64), "float32")
+            weights = T.alloc_fragment((64, 64), "float16")
+            total = T.alloc_fragment((64, width), "float32")
+            peak = T.alloc_fragment((64,), "float32")
+            decay = T.alloc_fragment((64,), "float32")
+            mass = T.alloc_fragment((64,), "float32")
+            added = T.alloc_fragment((64,), "float32")
+            T.copy(Q[head, tile * 64, 0], queries)
+            T.clear(total)
+            T.clear(mass)
+            T.fill(peak, -1e30)
+            for step in T.Pipelined(tile + 1, num_stages=2):
+                T.copy(K[head, step * 64, 0], keys)
+                for i, j in T.Parallel(64, 64):
+                    scores[i, j] = T.if_then_else(tile * 64 + i >= step * 64 + j, 0, -T.infinity("float32"))
+                T.gemm(queries, keys, scores, transpose_B=True, policy=whole_rows)
+                T.copy(peak, decay)
+                T.reduce_max(scores, peak, dim=1, clear=False)
+                for i in T.Parallel(64):
+                    decay[i] = T.exp((decay[i] - peak[i]) * width**-0.5)
+                for i, j in T.Parallel(64, 64):
+                    scores[i, j] = T.exp((scores[i, j] - peak[i]) * width**-0.5)
+                T.reduce_sum(scores, added, dim=1)
+                for i in T.Parallel(64):
+                    mass[i] = mass[i] * decay[i] + added[i]
+                for i, j in T.Parallel(64, width):
+                    total[i, j] *= decay[i]
+                T.copy(scores, weights)
+                T.copy(V[head, step * 64, 0], values)
+                T.gemm(weights, values, total, policy=whole_rows)
+            for i, j in T.Parallel(64, width):
+                total[i, j] /= mass[i]
+            T.copy(total, Out[head, tile * 64, 0])
+
+    return main
+
+
+def reduce(kind, m, n, dim, threads):
+    kept = (n, m)[dim]
+
+    @T.prim_func
+    def main(X: T.Tensor((2, m, n), "float32"), Y: T.Tensor((2, kept), "float32")):
+        with T.Kernel(2, threads=threads) as batch:
+            tile = T.alloc_fragment((m, n), "float32")
+            result = T.alloc_fragment((kept,), "float32")
+            T.copy(X[batch, 0, 0], tile)
+            getattr(T, f"reduce_{kind}")(tile, result, dim=dim)
+            T.copy(result, Y[batch, 0])
+
+    return main
+
+
+def running_sum(m, n):
+    @T.prim_func
+    def main(X: T.Tensor((m, n), "float32"), Y: T.Tensor((m, n), "float32")):
+        with T.Kernel(1, threads=128):
+            tile = T.alloc_shared((m, n), "float32")
+            T.copy(X, tile)
+            T.cumsum(tile, dim=1)
+            T.copy(tile, Y)
+
+    return main
