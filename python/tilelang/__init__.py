@@ -27,6 +27,9 @@ _LAZY = {
     "disable_cache": "tilelang.env",
     "enable_cache": "tilelang.env",
     "is_cache_enabled": "tilelang.env",
+    "autotune": "tilelang.autotuner",
+    "Profiler": "tilelang.profiler",
+    "TensorSupplyType": "tilelang.utils.tensor",
     "Layout": "tilelang.layout",
     "Fragment": "tilelang.layout",
 }

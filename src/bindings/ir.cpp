@@ -122,7 +122,10 @@ void define_protocols(nb::handle type) {
 void bind_values(nb::module_& module) {
   nb::class_<ir::Expr> expr(module, "Expr", "A scalar that a kernel computes.");
   define_protocols(expr);
-  const auto constant = [](const ir::Expr& e) { return to_python(lang::require_constant(e)); };
+  const auto constant = [](const ir::Expr& e) -> nb::object {
+    if (e->op == ir::Op::Int && e->dtype == ir::kUInt64) return nb::int_(static_cast<uint64_t>(e->integer));
+    return to_python(lang::require_constant(e));
+  };
   expr.def("__index__", constant)
       .def("__int__", [=](const ir::Expr& e) { return nb::int_(constant(e)); })
       .def("__float__", [=](const ir::Expr& e) { return nb::float_(constant(e)); })

@@ -162,7 +162,8 @@ std::optional<Value> attribute(const Value& base, std::string_view name) {
   } else if (const auto* expr = base.as<Expr>()) {
     const Expr& e = *expr;
     if (name == "dtype") return e->dtype;
-    if (name == "value" && ir::is_constant(e)) return require_constant(e);
+    if (name == "value" && ir::is_constant(e))
+      return e->dtype == ir::kUInt64 && e->integer < 0 ? base : require_constant(e);
     if (name == "name" && e->op == ir::Op::Var) return e->name;
     if (name == "buffer" && e->op == ir::Op::Load) return e->buffer;
     if (name == "indices" && e->op == ir::Op::Load) return to_list(e->args);

@@ -206,7 +206,11 @@ Expr to_index(const Value& value, std::string_view role) {
     mistake("not-an-integer", role, " must be an integer, but is ", describe(value)).raise();
   }
   if (expr->dtype.is_index()) return expr;
-  if (expr->op == Op::Int) return ir::index(expr->integer);
+  if (expr->op == Op::Int) {
+    if (expr->dtype.is_unsigned() && expr->integer < 0)
+      mistake("literal-range", role, " does not fit in int64").raise();
+    return ir::index(expr->integer);
+  }
   return convert(expr, expr->dtype.bits < 32 ? ir::kInt32 : ir::kInt64);
 }
 

@@ -17,7 +17,8 @@ std::array<int, 3> thread_counts(const Args& args) {
     args.refuse("threads", "up to three compile-time integers");
   const auto in_range = [](int64_t count) { return count >= 1 && count <= kMaxThreads; };
   if (!std::ranges::all_of(*counts, in_range) || !in_range(product(*counts))) {
-    args.refuse("threads", concat("from 1 to ", kMaxThreads, " in all"));
+    mistake("thread-count", "a block has from 1 to ", kMaxThreads, " threads, not ", join(*counts, " by "))
+        .raise();
   }
   std::array<int, 3> threads{1, 1, 1};
   std::ranges::copy(*counts, threads.begin());
