@@ -132,6 +132,12 @@ class JITKernel:
             if path is not None:
                 _save(path, text.encode())
 
+    def get_profiler(self, tensor_supply_type: Any = None) -> Any:
+        """A `tilelang.Profiler`, which checks and times this kernel on made-up tensors."""
+        from tilelang.profiler import Profiler, TensorSupplyType
+
+        return Profiler(self, tensor_supply_type or TensorSupplyType.Auto)
+
     def _ptx(self) -> bytes:
         if "ptx" not in self._built:
             raise ValueError(f"only CUDA kernels have PTX, and this one is for {self.target}")
