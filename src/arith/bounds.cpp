@@ -147,7 +147,7 @@ int64_t Simplifier::divisor(const Sum& sum) const {
 bool Simplifier::is_non_negative(const Sum& sum, int steps) const {
   const Interval range = bounds(sum);
   if (range.min >= 0) return true;
-  if (steps == 0 || range.max < 0) return false;
+  if (steps == 0 || opening_atom_ || range.max < 0) return false;
 
   for (const auto& [atom, coefficient] : sum.terms) {
     if (magnitude(coefficient) > kLargestDivisor) continue;
@@ -161,7 +161,12 @@ bool Simplifier::is_non_negative(const Sum& sum, int steps) const {
     };
     if (std::ranges::any_of(known_.non_negative_, follows_from)) return true;
 
-    const auto operand = [&](int i) { return normalize(atom->args[i]); };
+    const auto operand = [&](int i) {
+      opening_atom_ = true;
+      Sum opened = normalize(atom->args[i]);
+      opening_atom_ = false;
+      return opened;
+    };
     const auto with = [&](int i) {
       return is_non_negative(Sum(sum).add(atom, -coefficient).add(operand(i), coefficient), steps - 1);
     };

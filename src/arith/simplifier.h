@@ -45,6 +45,8 @@ class Simplifier {
   [[nodiscard]] Interval structural_bounds(const ir::Expr& e) const;
 
   const Analyzer& known_;
+  /// Set while a proof normalizes an atom's operand, where starting another proof could go on for ever.
+  mutable bool opening_atom_ = false;
 };
 
 /// Whether `e` is an index that the normal form may take apart.

@@ -67,6 +67,13 @@ def test_attention(run, dtype, length, causal, groups):
     assert_close(got, reference(q, k, v, causal), 2 * TOLERANCE[dtype])
 
 
+def test_attention_with_a_dynamic_length(run):
+    attention, reference = example("attention")
+    q, k, v = normal("float16", *[(1, 1, 141, 64)] * 3)
+    got = run(attention(1, 1, T.dynamic("length"), 64), q, k, v, out_idx=-1)
+    assert_close(got, reference(q, k, v), 2 * TOLERANCE["float16"])
+
+
 @pytest.mark.parametrize("M, N, block_M", [(3, 1024, 1), (10, 333, 4)])
 def test_softmax(run, M, N, block_M):
     softmax, reference = example("softmax")

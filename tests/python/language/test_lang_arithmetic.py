@@ -130,9 +130,9 @@ def test_integer_operators(run, dtype):
 UNARY = {
     **{
         name: getattr(np, name)
-        for name in "exp exp2 log log2 log10 log1p sqrt sin cos tan sinh cosh tanh".split()
+        for name in ["exp", "exp2", "log", "log2", "log10", "log1p", "sqrt", "sin", "cos", "tan", "sinh", "cosh", "tanh"]
     },
-    **{name: getattr(np, f"arc{name[1:]}") for name in "asin acos atan asinh atanh".split()},
+    **{name: getattr(np, f"arc{name[1:]}") for name in ["asin", "acos", "atan", "asinh", "atanh"]},
     "exp10": lambda x: 10**x,
     "rsqrt": lambda x: x**-0.5,
     "erf": np.vectorize(math.erf),
