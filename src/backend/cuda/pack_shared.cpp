@@ -98,7 +98,8 @@ void pack_shared_memory(Lowering& lowering) {
   for (auto& [buffer, life] : liveness.lifetimes) {
     if (life.last == 0) continue;
     life.placement.buffer = buffer;
-    life.placement.bytes = lowering.storage.bytes(buffer);
+    // NVRTC may read three aligned words as four, so the last 16 bytes belong to the buffer whole.
+    life.placement.bytes = round_up(lowering.storage.bytes(buffer), 16);
     lives.push_back(life);
   }
   // Reuse is safe only between barriers that the compiler places itself.
