@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import importlib as _importlib
 import os as _os
-import typing as _typing
+from typing import TYPE_CHECKING
+from typing import Any as _Any
 
 from tilelang import _core, _tvm_alias, language, math
 from tilelang._errors import ArgumentError, CompileError, ToolchainError
@@ -13,6 +14,11 @@ from tilelang.language import dtypes
 from tilelang.language.dtypes import dtype as DataType
 from tilelang.math import cdiv, next_power_of_2
 from tilelang.transform import PassConfigKey
+
+if TYPE_CHECKING:
+    from tilelang._runtime import JITKernel as JITKernel
+    from tilelang._runtime import compile as compile
+    from tilelang._runtime import lower as lower
 
 __all__ = ["CompileError", "DataType", "PassConfigKey", "cdiv", "dtypes", "jit", "language", "math"]
 __all__ += ["ArgumentError", "ToolchainError", "next_power_of_2", "par_compile"]
@@ -35,7 +41,7 @@ _LAZY = {
 }
 
 
-def __getattr__(name: str) -> _typing.Any:
+def __getattr__(name: str) -> _Any:
     if name in _LAZY:
         return globals().setdefault(name, getattr(_importlib.import_module(_LAZY[name]), name))
     try:

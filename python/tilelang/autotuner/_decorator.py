@@ -22,7 +22,7 @@ def _without_contents(value: Any) -> Any:
 
 
 class Autotuned:
-    """A `@tilelang.jit` function whose tunable arguments are found by a search, unless the caller gives one."""
+    """A `@tilelang.jit` function whose tunable arguments are searched for, unless one is given."""
 
     def __init__(
         self, function: JITImpl, configs: Configs, trials: Trials, unspecialized: Collection[str]

@@ -15,7 +15,7 @@ Splitter = Callable[..., tuple[tuple[Any, ...], tuple[Any, ...]]]
 
 
 def _freeze(value: Any) -> Hashable:
-    kind = type(value)
+    kind: Any = type(value)
     if kind in _EXACT:
         return kind, value
     if isinstance(value, float):

@@ -121,10 +121,7 @@ class Eager:
         return constants
 
     def _kernel(self, family: _Family, constants: dict[str, int]) -> Any:
-        key = (
-            *(constants[name] for name in family.names),
-            *sorted(c for c in constants.items() if c[0] not in family.names),
-        )
+        key = tuple(constants[name] for name in family.names)
         if key not in family.kernels:
             family.kernels.setdefault(
                 key, self._compiler(self._traced.trace(self.types, family.values, constants))

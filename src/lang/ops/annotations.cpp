@@ -56,11 +56,6 @@ Value annotate_layout(Builder& b, const Args& args) {
                            : " is not a fragment, so it needs a `T.Layout`")
           .raise();
     }
-    if (buffer->scope == ir::Scope::Global) {
-      mistake("unsupported", "Tilewright does not support layouts for tensors in global memory, such as ",
-              quoted(buffer))
-          .raise();
-    }
     b.kernel().layouts[buffer] = {std::move(layout), b.here()};
   });
   return {};
@@ -107,7 +102,7 @@ Value annotate_compile_flags(Builder& b, const Args& args) {
 
 void add_annotations(Table& table) {
   table.push_back({"annotate_layout", "layout_map", Kernel,
-                   "Chooses how shared buffers are stored, and which threads hold a fragment's elements.",
+                   "Chooses how buffers are stored, and which threads hold a fragment's elements.",
                    annotate_layout});
   table.push_back({"annotate_safe_value", "safe_value_map", Function,
                    "Chooses what a read outside a tensor gives, in place of zero.", annotate_safe_value});

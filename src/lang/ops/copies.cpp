@@ -63,6 +63,12 @@ Expr load_or_safe_value(Builder& b, const ir::Buffer& buffer, const ir::Exprs& i
 
 bool is_local(const Region& region) { return region.buffer->scope == ir::Scope::Local; }
 
+/// Whether an operation on the region cannot stay one statement, and must be spelled out as a loop.
+bool needs_loop(Builder& b, const Region& region) {
+  return b.in_parallel() ||
+         (region.buffer->scope == ir::Scope::Global && b.kernel().layouts.contains(region.buffer));
+}
+
 }  // namespace
 
 void copy(Builder& b, Operand source, Operand destination, const LoopHints& hints) {
@@ -76,7 +82,9 @@ void copy(Builder& b, Operand source, Operand destination, const LoopHints& hint
     require_computable(from.buffer->dtype);
     require_computable(to.buffer->dtype);
   }
-  if (!b.in_parallel() && !hints.layout) return b.emit(ir::Copy{from, to, hints.vector_width});
+  if (!needs_loop(b, from) && !needs_loop(b, to) && !hints.layout) {
+    return b.emit(ir::Copy{from, to, hints.vector_width});
+  }
   const auto copy_element = [&](const ir::Exprs& position) {
     store_if_inside(b, to.buffer, to.at_squeezed(position),
                     load_or_safe_value(b, from.buffer, from.at_squeezed(position)));
@@ -92,8 +100,8 @@ void fill(Builder& b, const Region& destination, const Value& value) {
     return start_reducer(b, destination.buffer, value);
   }
   const Expr constant = b.pin(convert(value, destination.buffer->dtype));
-  if (!b.in_parallel()) return b.emit(ir::Fill{destination, constant});
-  for_each_position(b, destination.squeezed_extents(), true, [&](const ir::Exprs& position) {
+  if (!needs_loop(b, destination)) return b.emit(ir::Fill{destination, constant});
+  for_each_position(b, destination.squeezed_extents(), is_local(destination), [&](const ir::Exprs& position) {
     store_if_inside(b, destination.buffer, destination.at_squeezed(position), constant);
   });
 }

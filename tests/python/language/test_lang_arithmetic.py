@@ -128,11 +128,9 @@ def test_integer_operators(run, dtype):
 
 
 UNARY = {
-    **{
-        name: getattr(np, name)
-        for name in ["exp", "exp2", "log", "log2", "log10", "log1p", "sqrt", "sin", "cos", "tan", "sinh", "cosh", "tanh"]
-    },
-    **{name: getattr(np, f"arc{name[1:]}") for name in ["asin", "acos", "atan", "asinh", "atanh"]},
+    **{f.__name__: f for f in (np.exp, np.exp2, np.log, np.log2, np.log10, np.log1p, np.sqrt)},
+    **{f.__name__: f for f in (np.sin, np.cos, np.tan, np.sinh, np.cosh, np.tanh)},
+    **{f"a{f.__name__[3:]}": f for f in (np.arcsin, np.arccos, np.arctan, np.arcsinh, np.arctanh)},
     "exp10": lambda x: 10**x,
     "rsqrt": lambda x: x**-0.5,
     "erf": np.vectorize(math.erf),

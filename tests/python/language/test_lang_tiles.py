@@ -256,6 +256,25 @@ def test_a_layout_changes_storage_but_not_indexing(run):
     np.testing.assert_array_equal(run(main, a, out_idx=1), a)
 
 
+def test_a_layout_moves_the_elements_of_a_tensor(run):
+    rows = T.dynamic("rows")
+
+    @T.prim_func
+    def main(a: T.Tensor((rows, 8)), turned: T.Tensor((rows, 8)), back: T.Tensor((8, 8))):
+        with T.Kernel(1, threads=32):
+            tile = T.alloc_fragment((8, 8), T.float32)
+            T.annotate_layout({turned: lambda i, j: (j % 2, i, j // 2)})
+            T.copy(a[0, 0], tile)
+            T.atomic_add(turned[0, 0], tile)
+        with T.Kernel(1, threads=32):
+            T.annotate_layout({turned: T.Layout(turned.shape, lambda i, j: (j % 2, i, j // 2))})
+            T.copy(turned[0, 0], back)
+
+    a, turned = numbers(6, 8), np.zeros((6, 8), np.float32)
+    np.testing.assert_array_equal(run(main, a, turned, out_idx=2), np.r_[a, np.zeros((2, 8))])
+    np.testing.assert_array_equal(turned.ravel(), a.reshape(6, 4, 2).transpose(2, 0, 1).ravel())
+
+
 def test_pointers_become_tensors():
     @T.prim_func
     def main(table: T.Tensor(2, T.ptr), out: T.ptr):
