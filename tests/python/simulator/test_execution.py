@@ -147,7 +147,8 @@ def test_async_copy_fills_with_zeros():
     body = """
         __shared__ int4 s[17];
         asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2; cp.async.wait_all;"
-                     :: "r"((unsigned)__cvta_generic_to_shared(s + t)), "l"(t ? x : nullptr), "r"(t) : "memory");
+                     :: "r"((unsigned)__cvta_generic_to_shared(s + t)), "l"(t ? x : nullptr), "r"(t)
+                     : "memory");
         y[t] = s[t];
     """
     x, y = np.arange(1, 17, dtype=np.uint8), np.ones((17, 16), np.uint8)
