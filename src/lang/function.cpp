@@ -5,7 +5,7 @@
 #include "ir/traverse.h"
 #include "lang/builder.h"
 #include "lang/scalar.h"
-#include "lang/tensor_layouts.h"
+#include "lang/storage.h"
 
 namespace tl::lang {
 namespace {
@@ -220,6 +220,7 @@ void Builder::close_kernel(ir::Block body) {
     if (kernel.thread_index[axis]->name.empty()) kernel.thread_index[axis]->name = concat('t', "xyz"[axis]);
   }
   kernel.body = std::move(body);
+  fit_tiles_to_loops(kernel);
   apply_tensor_layouts(kernel);
   traced_.function.kernels.push_back(std::move(kernel));
 }

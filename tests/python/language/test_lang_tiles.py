@@ -275,6 +275,26 @@ def test_a_layout_moves_the_elements_of_a_tensor(run):
     np.testing.assert_array_equal(turned.ravel(), a.reshape(6, 4, 2).transpose(2, 0, 1).ravel())
 
 
+def test_a_fragment_that_only_loops_use_is_sized_by_them(run, refused):
+    def program(clear):
+        @T.prim_func
+        def main(a: T.Tensor(48), b: T.Tensor(48)):
+            with T.Kernel(1, threads=32):
+                short = T.alloc_fragment((2,), T.float32)
+                if clear:
+                    T.clear(short)
+                for i in T.Parallel(48):
+                    short[i] = a[i]  # here
+                for i in T.Parallel(48):
+                    b[i] = short[i]
+
+        return main
+
+    np.testing.assert_array_equal(run(program(False), numbers(48), out_idx=1), numbers(48))
+    with refused("index-range", "`short`", "(48,)"):
+        program(True)
+
+
 def test_pointers_become_tensors():
     @T.prim_func
     def main(table: T.Tensor(2, T.ptr), out: T.ptr):
