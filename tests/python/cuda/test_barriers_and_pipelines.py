@@ -1,0 +1,194 @@
+"""Programs that are right only if barriers are planned, and loads are moved, with care."""
+
+import numpy as np
+import pytest
+
+import tilelang
+import tilelang.language as T
+
+SM_80 = {"kind": "cuda", "arch": "sm_80"}
+
+
+@pytest.mark.parametrize("first, count", [(0, 32), (8, 16), (32, 64), (16, 48), (0, 80)])
+def test_threads_of_a_branch_exchange_through_shared_memory(run, first, count):
+    @T.prim_func
+    def main(out: T.Tensor((count,), "int32")):
+        with T.Kernel(1, threads=128):
+            board = T.alloc_shared((count,), "int32")
+            me = T.get_thread_binding() - first
+            if me >= 0 and me < count:
+                board[me] = me * 3
+                seen = board[count - 1 - me]
+                board[me] = seen + 1
+                out[me] = board[(me + 1) % count] + seen
+
+    seen = np.arange(count)[::-1] * 3
+    np.testing.assert_array_equal(run(main, out_idx=0), np.roll(seen + 1, -1) + seen)
+
+
+def test_a_branch_on_data_is_split_for_its_barrier(run):
+    @T.prim_func
+    def main(active: T.Tensor((64,), "int32"), out: T.Tensor((64,), "int32")):
+        with T.Kernel(1, threads=64):
+            board = T.alloc_shared((64,), "int32")
+            me = T.get_thread_binding()
+            out[me] = board[me] = -1
+            if active[me] != 0:
+                board[me] = me
+                out[me] = board[me ^ 33]
+
+    active = np.random.default_rng(0).integers(0, 2, 64).astype(np.int32)
+    partner = np.arange(64) ^ 33
+    np.testing.assert_array_equal(run(main, active, out_idx=1), np.where(active & active[partner], partner, -1))
+
+
+def test_a_tree_reduction_needs_no_written_barriers(run):
+    @T.prim_func
+    def main(values: T.Tensor((128,), "int32"), out: T.Tensor((1,), "int32")):
+        with T.Kernel(1, threads=(32, 4)):
+            board = T.alloc_shared((128,), "int32")
+            me = T.get_thread_binding(0) + 32 * T.get_thread_binding(1)
+            board[me] = values[me]
+            for level in T.serial(7):
+                if me < 64 >> level:
+                    board[me] += board[me + (64 >> level)]
+            if me == 0:
+                out[0] = board[0]
+
+    assert run(main, np.arange(128, dtype=np.int32), out_idx=1) == [127 * 64]
+
+
+def test_a_loop_that_tests_shared_memory_and_jumps(run):
+    @T.prim_func
+    def main(out: T.Tensor((64,), "int32")):
+        with T.Kernel(1, threads=64):
+            left = T.alloc_shared((1,), "int32")
+            total = T.alloc_var("int32", 0)
+            me = T.get_thread_binding()
+            if me == 40:
+                left[0] = 9
+            while left[0] > 0:
+                if me == left[0]:
+                    left[0] -= 1
+                if left[0] % 2 == 0:
+                    continue
+                total += left[0]
+            out[me] = total
+
+    np.testing.assert_array_equal(run(main, out_idx=0), np.full(64, 7 + 5 + 3 + 1))
+
+
+def test_a_copy_to_global_memory_is_complete_when_it_ends(run):
+    @T.prim_func
+    def main(A: T.Tensor((32, 32), "float32"), B: T.Tensor((32, 32), "float32"), C: T.Tensor((32, 32), "float32")):
+        with T.Kernel(1, threads=128):
+            T.copy(A, B)
+            for i, j in T.Parallel(32, 32):
+                C[i, j] = B[j, i]
+
+    a = np.arange(1024, dtype=np.float32).reshape(32, 32)
+    np.testing.assert_array_equal(run(main, a, out_idx=[1, 2])[1], a.T)
+
+
+def test_threads_that_returned_do_not_hold_up_a_barrier(run):
+    @T.prim_func
+    def main(count: T.int32, out: T.Tensor((96,), "int32")):
+        with T.Kernel(1, threads=96):
+            board = T.alloc_shared((96,), "int32")
+            me = T.get_thread_binding()
+            if me >= count:
+                T.thread_return()
+            board[me] = me
+            out[me] = board[count - 1 - me]
+
+    np.testing.assert_array_equal(run(main, 64, out_idx=1)[:64], np.arange(64)[::-1])
+
+
+def test_a_race_that_no_barrier_can_mend_is_refused():
+    @T.prim_func
+    def main(trips: T.Tensor((64,), "int32"), out: T.Tensor((64,), "int32")):
+        with T.Kernel(1, threads=64):
+            board = T.alloc_shared((64,), "int32")
+            me = T.get_thread_binding()
+            for _ in T.serial(trips[me]):
+                board[me] = me
+                out[me] = board[63 - me]
+
+    with pytest.raises(tilelang.CompileError, match=r"(?s)`board`.*no barrier can be placed.*board\[63 - me\]"):
+        tilelang.lower(main, target=SM_80)
+
+
+def test_a_thread_that_keeps_to_its_own_elements_gets_no_barrier():
+    @T.prim_func
+    def main(count: T.int32, out: T.Tensor((64,), "int32")):
+        with T.Kernel(1, threads=64):
+            board = T.alloc_shared((8, 64), "int32")
+            me = T.get_thread_binding()
+            for k in T.serial(count):
+                board[k, me] = k
+            out[me] = board[count - 1, me]
+
+    assert "__syncthreads" not in tilelang.lower(main, target=SM_80).kernel_source
+
+
+ROWS = np.random.default_rng(1).integers(0, 9, (8, 256)).astype(np.int32)
+
+
+@pytest.mark.parametrize("stages", [2, 3])
+def test_a_pipelined_tile_is_still_there_after_the_loop(run, stages):
+    @T.prim_func
+    def main(A: T.Tensor((8, 256), "int32"), out: T.Tensor((256,), "int32")):
+        with T.Kernel(1, threads=64):
+            row = T.alloc_shared((256,), "int32")
+            for k in T.Pipelined(8, num_stages=stages):
+                T.copy(A[k, :], row)
+            T.copy(row, out)
+
+    np.testing.assert_array_equal(run(main, ROWS, out_idx=1), ROWS[7])
+
+
+def test_a_pipelined_loop_may_load_what_it_stored(run):
+    @T.prim_func
+    def main(A: T.Tensor((8, 256), "int32")):
+        with T.Kernel(1, threads=64):
+            row = T.alloc_shared((256,), "int32")
+            for k in T.Pipelined(7, num_stages=3):
+                T.copy(A[k, :], row)
+                for j in T.Parallel(256):
+                    A[k + 1, j] = row[255 - j] + 1
+
+    a = ROWS.copy()
+    run(main, a)
+    np.testing.assert_array_equal(a[7], ROWS[0, ::-1] + 7)
+
+
+def gather_rows(skip_load_only):
+    @T.prim_func
+    def main(A: T.Tensor((8, 256), "int32"), order: T.Tensor((6,), "int32"), out: T.Tensor((256,), "int32")):
+        with T.Kernel(1, threads=64):
+            row = T.alloc_shared((256,), "int32")
+            total = T.alloc_fragment((256,), "int32")
+            T.clear(total)
+            for k in T.Pipelined(6, num_stages=3):
+                which = order[k]
+                if which >= 0:
+                    T.copy(A[which, :], row)
+                    if not skip_load_only:
+                        for j in T.Parallel(256):
+                            total[j] = total[j] * 10 + row[255 - j]
+                if skip_load_only:
+                    for j in T.Parallel(256):
+                        total[j] = total[j] * 10 + row[255 - j]
+            T.copy(total, out)
+
+    return main
+
+
+@pytest.mark.parametrize("skip_load_only, rows", [(False, [5, 2, 7, 0]), (True, [5, 5, 2, 7, 7, 0])])
+def test_conditional_loads_in_a_pipeline(run, skip_load_only, rows):
+    got = run(gather_rows(skip_load_only), ROWS, np.array([5, -1, 2, 7, -1, 0], np.int32), out_idx=2)
+    np.testing.assert_array_equal(got[::-1], sum(ROWS[row] * 10**place for place, row in enumerate(rows[::-1])))
+
+
+def test_an_indirect_conditional_load_is_pipelined():
+    assert "cp_async_wait<1>" in tilelang.lower(gather_rows(False), target=SM_80).kernel_source
