@@ -9,7 +9,7 @@ export PYTHONPATH := $(CURDIR)/python
 
 CXX_FILES = $(shell find src tests -name '*.cpp' -o -name '*.h' -o -name '*.cuh')
 
-.PHONY: build test conformance lint format clean
+.PHONY: build build-tests test-install fuzz test conformance lint format clean
 
 $(VENV)/bin/python:
 	$(PYTHON) -m venv $(VENV)
@@ -24,11 +24,21 @@ $(BUILD)/build.ninja: | $(VENV)/build.installed
 build: $(BUILD)/build.ninja $(VENV)/build.installed
 	cmake --build $(BUILD) --target _core
 
-test: build $(VENV)/test.installed
+build-tests: build
 	cmake -B $(BUILD) -DTILEWRIGHT_TESTS=ON
 	cmake --build $(BUILD)
+
+test: build-tests $(VENV)/test.installed
 	ctest --test-dir $(BUILD) --output-on-failure
 	python -m pytest -q -n auto
+
+# Builds the project three times over, so it is kept out of `test`.
+test-install: $(VENV)/test.installed
+	python -m pytest -q tests/packaging
+
+SEEDS ?= 100:2000
+fuzz: build $(VENV)/test.installed
+	TILEWRIGHT_TEST_SEEDS=$(SEEDS) python -m pytest -q -n auto tests/python/random_programs
 
 # Upstream has our import name, so it needs an environment apart.
 $(UPSTREAM_VENV)/bin/python:
@@ -42,16 +52,17 @@ conformance: build $(VENV)/test.installed $(UPSTREAM_VENV)/upstream.installed
 	UPSTREAM_PYTHON=$(abspath $(UPSTREAM_VENV))/bin/python \
 	  python -m pytest -q -o "pythonpath=python tests/python/simulator" conformance
 
-lint: build $(VENV)/lint.installed $(VENV)/test.installed
+lint: build-tests $(VENV)/lint.installed $(VENV)/test.installed
 	clang-format --dry-run --Werror $(CXX_FILES)
+	run-clang-tidy.py -quiet -hide-progress -p $(BUILD) '/(src|tests)/.*\.cpp$$' -source-filter '^$(CURDIR)/(src|tests)/'
 	ruff check .
 	ruff format --check .
 	mypy
 
 format: $(VENV)/lint.installed
 	clang-format -i $(CXX_FILES)
-	ruff check --fix --quiet .
 	ruff format --quiet .
+	ruff check --fix --quiet .
 
 clean:
 	rm -rf $(BUILD) python/tilelang/*.so

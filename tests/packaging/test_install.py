@@ -20,7 +20,9 @@ assert tilelang.compile(gemm.gemm(256, 256, 256), target="cuda -arch=sm_80").n_s
 
 
 def call(*command, folder):
-    return subprocess.run(command, cwd=folder, env=ENVIRONMENT, check=True, stdout=subprocess.PIPE, text=True).stdout
+    return subprocess.run(
+        command, cwd=folder, env=ENVIRONMENT, check=True, stdout=subprocess.PIPE, text=True
+    ).stdout
 
 
 def requirement(source, folder):

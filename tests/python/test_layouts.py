@@ -26,7 +26,9 @@ def test_layout_reads_back_its_function():
     assert str(transposed.get_linearized_forward_index()) == "_j * 8 + _i"
 
 
-@pytest.mark.parametrize("function", [lambda i, j: j * 6 + i, lambda i, j: [i, (j + i) % 10], lambda i, j: (i * 10 + j) * 7 % 60])
+@pytest.mark.parametrize(
+    "function", [lambda i, j: j * 6 + i, lambda i, j: [i, (j + i) % 10], lambda i, j: (i * 10 + j) * 7 % 60]
+)
 def test_inverse_and_reshape_agree_with_enumeration(function):
     forward = Layout((6, 10), function)
     back, flat = forward.inverse(), forward.reshape((60,))
@@ -55,7 +57,9 @@ def test_fragment_algebra():
     atom = layout.make_gemm_fragment_8x8()
     assert atom.get_thread_size() == 32
     assert atom.repeat([2, 2])(9, 3) == (5,)
-    assert atom.repeat([2, 2], repeat_on_thread=True, lower_dim_first=False).map_forward_thread([0, 8]) == (64,)
+    assert atom.repeat([2, 2], repeat_on_thread=True, lower_dim_first=False).map_forward_thread([0, 8]) == (
+        64,
+    )
     twice = atom.replicate(2)
     assert twice.map_forward_thread([1, 1, 2]) == (37,)
     assert twice.inverse()(1, 37) == (1, 3, 1)
@@ -68,7 +72,9 @@ def test_a_layout_without_an_inverse_says_so():
         Layout((4, 4), lambda i, j: i + j).inverse()
 
 
-@pytest.mark.parametrize("owner", [lambda i, j: i * 8 + j % 8, lambda i, j: (i * 24 + j) * 5 % 96, lambda i, j: 32 + j])
+@pytest.mark.parametrize(
+    "owner", [lambda i, j: i * 8 + j % 8, lambda i, j: (i * 24 + j) * 5 % 96, lambda i, j: 32 + j]
+)
 def test_a_fragment_layout_decides_who_holds_each_element(owner, monkeypatch):
     monkeypatch.setenv("TILELANG_SIMULATE", "1")
 
@@ -137,5 +143,7 @@ def test_an_impossible_layout_is_refused_by_name():
             T.copy(A, folded)
             T.copy(folded, A)
 
-    with pytest.raises(tilelang.CompileError, match=r"(?s)`folded` cannot have this layout.*T\.annotate_layout"):
+    with pytest.raises(
+        tilelang.CompileError, match=r"(?s)`folded` cannot have this layout.*T\.annotate_layout"
+    ):
         tilelang.lower(main, target=SM_80)

@@ -34,7 +34,7 @@ void reduce_to_core_operations(Lowering& lowering);
 /// A load is moved only if nothing can tell, so a loop with none that qualifies stays serial.
 void pipeline_loops(Lowering& lowering);
 
-/// Gives shared and global buffers their annotated layouts, and swizzles the shared tiles that are
+/// Gives shared buffers their annotated layouts, and swizzles the other ones that are
 /// read or written across their rows.
 void choose_storage_layouts(Lowering& lowering);
 

@@ -23,18 +23,12 @@ void apply_annotation(Lowering& lowering, const Buffer& buffer,
     const ir::LayoutMap map =
         as_declared ? annotation.map
                     : layout::reshaped(annotation.map, owner->shape, buffer->dtype.bits, owner->dtype.bits);
-    if (buffer->scope == ir::Scope::Shared && !layout::is_injective(map)) {
+    if (!layout::is_injective(map)) {
       error("layout", {}, "it puts two elements in one place").raise();
     }
     const ir::Exprs extents = layout::output_shape(map);
-    const Expr elements = std::accumulate(extents.begin(), extents.end(), ir::index(1), std::multiplies<>());
-    const auto declared = ir::as_ints(owner->shape);
-    if (buffer->scope == ir::Scope::Global && declared && ir::as_int(elements) > product(*declared)) {
-      error("layout", {}, "it spans ", elements->integer, " elements, but the tensor has ",
-            product(*declared))
-          .raise();
-    }
-    lowering.storage.set_layout(owner, {map.vars, ir::flatten(map.outputs, extents), elements});
+    lowering.storage.set_layout(
+        owner, {map.vars, ir::flatten(map.outputs, extents), product(*ir::as_ints(extents))});
     lowering.facts.push_back({Fact::Kind::Layout, buffer->span, buffer->name, layout::describe(map)});
   } catch (const CompileError& failure) {
     error("layout", annotation.span, "`", buffer->name,
@@ -75,7 +69,7 @@ int Storage::swizzle(const Buffer& owner) {
   const int span = layout::widest_swizzle(shape.back() * owner->dtype.bytes());
   if (span == 16) return 0;
   const ir::LayoutMap map = layout::swizzled(owner->shape, owner->dtype.bits, span);
-  set_layout(owner, {map.vars, ir::flatten(map.outputs, owner->shape), ir::index(product(shape))});
+  set_layout(owner, {map.vars, ir::flatten(map.outputs, owner->shape), product(shape)});
   return span;
 }
 
@@ -85,8 +79,7 @@ Expr Storage::offset(const Buffer& buffer, const ir::Exprs& indices, const arith
   if (found == layouts_.end()) return arith::element_offset(buffer, indices, known);
   const Layout& layout = found->second;
   const auto place = [&](const ir::Exprs& at) {
-    const Expr offset = ir::substitute(layout.offset, ir::pair_up(layout.vars, at));
-    return ir::as_int(layout.elements).value_or(INT64_MAX) > INT32_MAX ? arith::widen(offset) : offset;
+    return ir::substitute(layout.offset, ir::pair_up(layout.vars, at));
   };
   if (buffer == owner) return known.simplify(place(indices));
   const int size = buffer->dtype.bytes();
@@ -98,7 +91,7 @@ Expr Storage::offset(const Buffer& buffer, const ir::Exprs& indices, const arith
 
 int64_t Storage::bytes(const Buffer& shared) const {
   const auto found = layouts_.find(shared);
-  return (found != layouts_.end() ? found->second.elements->integer : product(ir::static_shape(shared))) *
+  return (found != layouts_.end() ? found->second.elements : product(ir::static_shape(shared))) *
          shared->dtype.bytes();
 }
 
@@ -112,8 +105,7 @@ bool Storage::is_aligned_run(const Buffer& buffer, const ir::Exprs& indices, con
 
 void choose_storage_layouts(Lowering& lowering) {
   for (const auto& [buffer, annotation] : lowering.kernel.layouts) {
-    const bool in_memory = buffer->scope == ir::Scope::Shared || buffer->scope == ir::Scope::Global;
-    if (in_memory && !annotation.map.thread) apply_annotation(lowering, buffer, annotation);
+    if (buffer->scope == ir::Scope::Shared) apply_annotation(lowering, buffer, annotation);
   }
   std::set<Buffer> candidates = accessed_across_rows(lowering.kernel.body);
   // Whoever takes an address may count from it.

@@ -4,14 +4,14 @@
 
 namespace tl::backend::cuda {
 
-/// Where the elements of shared and global buffers lie: as their strides say, unless given a layout.
+/// Where the elements of buffers lie: as their strides say, unless they are shared and given a layout.
 class Storage {
  public:
   /// `offset` is over `vars`, one for each axis of the owning buffer; the layout spans `elements`.
   struct Layout {
     ir::Exprs vars;
     ir::Expr offset;
-    ir::Expr elements;
+    int64_t elements;
   };
 
   void set_layout(const ir::Buffer& owner, Layout layout) {

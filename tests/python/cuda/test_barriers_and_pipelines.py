@@ -39,7 +39,9 @@ def test_a_branch_on_data_is_split_for_its_barrier(run):
 
     active = np.random.default_rng(0).integers(0, 2, 64).astype(np.int32)
     partner = np.arange(64) ^ 33
-    np.testing.assert_array_equal(run(main, active, out_idx=1), np.where(active & active[partner], partner, -1))
+    np.testing.assert_array_equal(
+        run(main, active, out_idx=1), np.where(active & active[partner], partner, -1)
+    )
 
 
 def test_a_tree_reduction_needs_no_written_barriers(run):
@@ -80,7 +82,9 @@ def test_a_loop_that_tests_shared_memory_and_jumps(run):
 
 def test_a_copy_to_global_memory_is_complete_when_it_ends(run):
     @T.prim_func
-    def main(A: T.Tensor((32, 32), "float32"), B: T.Tensor((32, 32), "float32"), C: T.Tensor((32, 32), "float32")):
+    def main(
+        A: T.Tensor((32, 32), "float32"), B: T.Tensor((32, 32), "float32"), C: T.Tensor((32, 32), "float32")
+    ):
         with T.Kernel(1, threads=128):
             T.copy(A, B)
             for i, j in T.Parallel(32, 32):
@@ -114,7 +118,9 @@ def test_a_race_that_no_barrier_can_mend_is_refused():
                 board[me] = me
                 out[me] = board[63 - me]
 
-    with pytest.raises(tilelang.CompileError, match=r"(?s)`board`.*no barrier can be placed.*board\[63 - me\]"):
+    with pytest.raises(
+        tilelang.CompileError, match=r"(?s)`board`.*no barrier can be placed.*board\[63 - me\]"
+    ):
         tilelang.lower(main, target=SM_80)
 
 
@@ -187,7 +193,9 @@ def gather_rows(skip_load_only):
 @pytest.mark.parametrize("skip_load_only, rows", [(False, [5, 2, 7, 0]), (True, [5, 5, 2, 7, 7, 0])])
 def test_conditional_loads_in_a_pipeline(run, skip_load_only, rows):
     got = run(gather_rows(skip_load_only), ROWS, np.array([5, -1, 2, 7, -1, 0], np.int32), out_idx=2)
-    np.testing.assert_array_equal(got[::-1], sum(ROWS[row] * 10**place for place, row in enumerate(rows[::-1])))
+    np.testing.assert_array_equal(
+        got[::-1], sum(ROWS[row] * 10**place for place, row in enumerate(rows[::-1]))
+    )
 
 
 def test_an_indirect_conditional_load_is_pipelined():

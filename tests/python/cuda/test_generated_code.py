@@ -35,7 +35,9 @@ def small_numbers(*shape):
 @pytest.mark.parametrize("block_N, block_K", [(128, 32), (64, 64), (96, 48), (48, 16), (192, 96)])
 def test_tensor_cores_are_fed_without_bank_conflicts(block_N, block_K, transpose_B):
     n, k = block_N, block_K * 3
-    kernel = tilelang.compile(gemm(64, n, k, 64, block_N, block_K, transpose_B=transpose_B), out_idx=-1, target=SM_80)
+    kernel = tilelang.compile(
+        gemm(64, n, k, 64, block_N, block_K, transpose_B=transpose_B), out_idx=-1, target=SM_80
+    )
     a, b = small_numbers(64, k), small_numbers(k, n)
     with simulator.count() as counters:
         np.testing.assert_array_equal(kernel(a, b.T.copy() if transpose_B else b), a.astype(np.float32) @ b)

@@ -1,14 +1,21 @@
-"""Random combinations of tile operations, shapes and thread counts, against NumPy."""
+"""Random programs of tile operations, and of per-thread code, against NumPy."""
 
 import os
 import runpy
 
 import numpy as np
 import pytest
-from program_writer import OUTPUTS, SOURCE_SHAPE, ProgramWriter
+from thread_programs import TABLE, ThreadProgram
+from tile_programs import OUTPUTS, SOURCE_SHAPE, TileProgram
 
 # `make fuzz` asks for more.
 SEEDS = range(*map(int, os.environ.get("TILEWRIGHT_TEST_SEEDS", "0:60").split(":")))
+
+
+def load(program, folder):
+    path = folder / "program.py"
+    path.write_text(program.source())
+    return runpy.run_path(str(path))
 
 
 def put(slot, tile):
@@ -17,11 +24,9 @@ def put(slot, tile):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_agrees_with_numpy(run, seed, tmp_path):
-    program = ProgramWriter(seed)
-    path = tmp_path / "program.py"
-    path.write_text(program.source())
-    defined = runpy.run_path(str(path))
+def test_tile_program(run, seed, tmp_path):
+    program = TileProgram(seed)
+    defined = load(program, tmp_path)
     src = np.random.default_rng(seed).integers(-3, 4, SOURCE_SHAPE)
     padded = np.pad(src, ((0, 128), (0, 128))).astype(np.float64)
 
@@ -32,4 +37,14 @@ def test_agrees_with_numpy(run, seed, tmp_path):
     got = want.copy()
     defined["reference"](src, want, take, put)
     run(defined["kernel"], src.astype(program.dtype), got)
+    np.testing.assert_array_equal(got, want, err_msg=program.source())
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_thread_program(run, seed, tmp_path):
+    program = ThreadProgram(seed)
+    defined = load(program, tmp_path)
+    table = np.random.default_rng(seed).integers(-20, 20, TABLE)
+    want = [defined["reference"](table, block) for block in range(2)]
+    got = run(defined["kernel"], table.astype(np.int32), out_idx=1)
     np.testing.assert_array_equal(got, want, err_msg=program.source())

@@ -20,7 +20,7 @@ class Tile:
     dtype: str
 
 
-class ProgramWriter:
+class TileProgram:
     def __init__(self, seed):
         self.random = random.Random(seed)
         self.threads = self.random.choice(THREADS)
@@ -79,7 +79,9 @@ class ProgramWriter:
     def fetch(self, tile, row=None):
         row = row or self.random.choice([0, 5, 64, 120])
         column = self.random.choice([0, 0, 3, 8, 64, 128])
-        self.both(f"T.copy(src[{row}, {column}], {tile.name})", f"{tile.name} = take({row}, {column}, {tile.shape})")
+        self.both(
+            f"T.copy(src[{row}, {column}], {tile.name})", f"{tile.name} = take({row}, {column}, {tile.shape})"
+        )
         return tile
 
     def load(self, shape):
@@ -95,7 +97,10 @@ class ProgramWriter:
 
     def elementwise(self):
         a = self.matrix()
-        kernel, reference = f"{a.name}[i, j] + i - j % 3", f"{a.name} + np.arange({a.shape[0]})[:, None] - np.arange({a.shape[1]}) % 3"
+        kernel, reference = (
+            f"{a.name}[i, j] + i - j % 3",
+            f"{a.name} + np.arange({a.shape[0]})[:, None] - np.arange({a.shape[1]}) % 3",
+        )
         kernel, reference = self.random.choice([(kernel, reference), (f"{a.name}[i, j]", a.name)])
         for other in self.tiles:
             forms = [
@@ -150,7 +155,9 @@ class ProgramWriter:
         result = self.keep(self.new((shape[1 - dim],)))
         name, combine = self.random.choice([("sum", "add"), ("max", "maximum"), ("min", "minimum")])
         if self.random.random() < 0.7:
-            self.both(f"T.reduce_{name}({part}, {result.name}, dim={dim})", f"{result.name} = {part}.{name}({dim})")
+            self.both(
+                f"T.reduce_{name}({part}, {result.name}, dim={dim})", f"{result.name} = {part}.{name}({dim})"
+            )
         else:
             self.both(
                 f"T.fill({result.name}, 1)\nT.reduce_{name}({part}, {result.name}, dim={dim}, clear=False)",
@@ -196,7 +203,9 @@ class ProgramWriter:
         a = self.map(self.new(given.shape, dtype=dtype), f"{given.name}[i, j]", given.name)
         m, k = a.shape[:: -1 if transposes[0] else 1]
         n = self.random.choice(EXTENTS)
-        b = self.fetch(self.new((n, k) if transposes[1] else (k, n), self.random.choice(["shared"] * 3 + [None]), dtype))
+        b = self.fetch(
+            self.new((n, k) if transposes[1] else (k, n), self.random.choice(["shared"] * 3 + [None]), dtype)
+        )
         c = self.new((m, n), self.random.choice(["fragment"] * 5 + [None]))
         clear = self.random.random() < 0.5
         self.multiply(a, b, c if clear else self.fetch(c), transposes, str(clear))
@@ -205,10 +214,16 @@ class ProgramWriter:
     def pipeline(self):
         (m, k), n = self.shape(), self.random.choice(EXTENTS)
         dtype = self.random.choice([self.dtype, self.operand_type()])
-        a, b, c = self.new((m, k), "shared", dtype), self.new((n, k), "shared", dtype), self.new((m, n), "fragment")
+        a, b, c = (
+            self.new((m, k), "shared", dtype),
+            self.new((n, k), "shared", dtype),
+            self.new((m, n), "fragment"),
+        )
         trips, stages = self.random.randint(0, 5), self.random.randint(0, 4)
         self.both(f"T.clear({c.name})", f"{c.name} = np.zeros({c.shape})")
-        self.both(f"for k in T.Pipelined({trips}, num_stages={stages}):\n    pass", f"for k in range({trips}):")
+        self.both(
+            f"for k in T.Pipelined({trips}, num_stages={stages}):\n    pass", f"for k in range({trips}):"
+        )
         self.depth = self.reference_depth = 1
         if self.random.random() < 0.3:
             self.both("if src[k, 0] > -2:", "if src[k, 0] > -2:")
