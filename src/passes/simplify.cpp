@@ -73,6 +73,7 @@ Block simplify_block(const Block& block, Analyzer known, ir::Substitution& inlin
         inlined.insert_or_assign(let->var, value);
         continue;
       }
+      inlined.erase(let->var);  // Another block may have bound the same variable to something else.
     }
     const auto* branch = stmt.as<ir::If>();
     if (branch && branch->condition->op == Op::Int) {

@@ -138,3 +138,24 @@ def test_calling_c(run):
     a = ints()
     np.testing.assert_array_equal(run(main, a, out_idx=1), ints())
     np.testing.assert_array_equal(a, np.arange(64) * 2)
+
+
+def test_a_histogram_of_a_run_time_number_of_elements(run):
+    @T.prim_func
+    def main(a: Ints, count: T.int32, ranks: Ints, bins: T.Tensor(4, T.int32)):
+        with T.Kernel(1, threads=32):
+            t = T.get_thread_binding()
+            tally = T.alloc_shared((4,), T.int32)
+            T.clear(tally)
+            for step in T.serial(T.ceildiv(count, 32)):
+                T.sync_threads()
+                if step * 32 + t < count:
+                    key = a[step * 32 + t] % 4
+                    if key > 0:
+                        ranks[step * 32 + t] = T.atomic_add(tally[key], 1, return_prev=True)
+            T.copy(tally, bins)
+
+    a, ranks = ints(), np.full(64, -1, np.int32)
+    want = np.bincount(a[:50] % 4) * [0, 1, 1, 1]
+    np.testing.assert_array_equal(run(main, a, 50, ranks, out_idx=3), want)
+    np.testing.assert_array_equal(np.sort(ranks[:50][a[:50] % 4 == 2]), np.arange(want[2]))
