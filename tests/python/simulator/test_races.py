@@ -194,18 +194,21 @@ def test_last_block_gathers():
     assert check(program, "__threadfence();", grid=4000, block=32)[0] == 4000 * 4001 // 2
 
 
-def test_grid_barrier():
+@pytest.mark.parametrize(
+    "wait", ['SPIN("acquire.gpu", f, all)', "while (atomicOr(f, 0) < all) {} __threadfence();"]
+)
+def test_grid_barrier(wait):
     program = """
         int value = x[b * 64 + t];
         for (int round = 1; round <= 6; ++round) {
           y[round % 2 * 2048 + b * 64 + t] = value;
           SYNC
-          if (t == 0) { @ atomicAdd(f, 1); SPIN("acquire.gpu", f, round * gridDim.x) }
+          if (t == 0) { const int all = round * gridDim.x; @ atomicAdd(f, 1); POLL }
           SYNC
           value = y[round % 2 * 2048 + (b + 1) % gridDim.x * 64 + t];
         }
     """
-    out = check(program, "__threadfence();", grid=32, block=64)
+    out = check(program.replace("POLL", wait), "__threadfence();", grid=32, block=64)
     np.testing.assert_array_equal(out[:2048], np.roll(np.arange(1, 2049), -5 * 64))
 
 
@@ -219,6 +222,19 @@ def test_cooperative_groups():
         x[b] = b + 10; @ atomicAdd(arrived, 1); SPIN("acquire.gpu", arrived, 3) y[b] = x[2 - b];
     """
     assert check(program, "__threadfence();", grid=3, block=1)[:3].tolist() == [12, 11, 10]
+
+
+def test_old_releases_are_remembered():
+    """A block reads, many barriers later, what another wrote before the first."""
+    program = """
+        y[b] = x[b]; @
+        for (int round = 1; round <= 20; ++round) {
+          atomicAdd(f, 1); SPIN("acquire.gpu", f, round * gridDim.x)
+          if (round % 10 == 0) y[64 + b] += y[(b + round) % gridDim.x];
+        }
+    """
+    out = check(program, "__threadfence();", grid=16, block=1)
+    np.testing.assert_array_equal(out[64:80], np.roll(out[:16], -10) + np.roll(out[:16], -20))
 
 
 def test_lock_between_lanes_and_blocks():

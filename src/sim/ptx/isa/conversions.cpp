@@ -44,7 +44,7 @@ Bits float_to_integer(const Conversion& how, double value) {
   if (std::isnan(value))
     return how.from.bits() == 64 || to.bits() == 64 ? to.extend(Bits{1} << (to.bits() - 1)) : 0;
   const Bits largest = low_bits(to.bits() - to.is_signed());
-  const double limit = 2 * static_cast<double>(largest / 2 + 1);
+  const double limit = 2 * static_cast<double>((largest >> 1) + 1);
   if (value >= limit) return largest;
   if (!to.is_signed()) return value <= 0 ? 0 : static_cast<Bits>(value);
   return value <= -limit ? ~largest : static_cast<Bits>(static_cast<int64_t>(value));

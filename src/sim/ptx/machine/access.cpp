@@ -234,7 +234,8 @@ class Visit {
 
   void lock(Page* page) {
     if (locked_ != nullptr) locked_->unlock();
-    if ((locked_ = page) != nullptr) locked_->lock();
+    locked_ = page;
+    if (locked_ != nullptr) locked_->lock();
   }
 
   [[noreturn]] void stray(int lane, uint32_t bytes) const {
@@ -374,6 +375,7 @@ void update(Warp& warp, const Instruction& instruction, const Access& access, co
     const Payload::Row operand = payload.data[lane];
     Payload::Row marks = payload.tainted ? std::exchange(payload.undefined[lane], {}) : kDefined;
     Origin origin = payload.tainted ? payload.origins[lane] : Origin{};
+    payload.data[lane] = {};
     copy_bytes(payload.data[lane].data(), place.data, access.bytes);
     visit.load_marks(place, lane, access.bytes, payload);
     if (payload.tainted && !change.ignores_old_value && payload.undefined[lane] != kDefined) {
@@ -385,7 +387,8 @@ void update(Warp& warp, const Instruction& instruction, const Access& access, co
     change.apply(lane, operand, place.scratch == nullptr, value);
     visit.store_marks(place, lane, payload.tainted ? marks : kDefined, origin);
     visit.write(place, lane, value.data());
-    visit.publish(place, lane, true);
+    // Nobody can tell that an update which changed nothing has happened, so nobody can rely on it.
+    if (value != payload.data[lane]) visit.publish(place, lane, true);
   }
   visit.finish(true);
 }

@@ -133,6 +133,7 @@ void GlobalMemory::place_buffers() {
     return std::bit_cast<intptr_t>(buffer->array.data) + offset;
   };
   std::vector<Buffer*> sorted;
+  sorted.reserve(buffers_.size());
   for (Buffer& buffer : buffers_) sorted.push_back(&buffer);
   std::ranges::sort(sorted, {}, [&](const Buffer* buffer) { return host(buffer, buffer->low_); });
 
@@ -143,7 +144,8 @@ void GlobalMemory::place_buffers() {
     do {
       end = std::max(end, host(*last, (*last)->high_));
       writable |= (*last)->array.writable;
-    } while (++last != sorted.end() && host(*last, (*last)->low_) < end);
+      ++last;
+    } while (last != sorted.end() && host(*last, (*last)->low_) < end);
 
     if (writable) pages_.push_back(std::make_unique<Page[]>(ceil_div(end - start, Page::kBytes)));
     for (Buffer* buffer : std::span(first, last)) {

@@ -1,5 +1,8 @@
 #include "sim/ptx/machine/order.h"
 
+#include <atomic>
+#include <utility>
+
 namespace tl::sim::ptx {
 namespace {
 
@@ -22,22 +25,24 @@ void file(const Fact* fact, std::vector<const Fact*>& facts) {
 
 }  // namespace
 
-Lanes Knowledge::unknown(const Touch& touch, Lanes lanes) {
-  if (root == nullptr || lanes == 0) return lanes;
+Lanes Knowledge::recall(const Touch& touch) {
+  if (root == nullptr) return 0;
   if (!index_) index_ = std::make_unique<Index>();
-  if (index_->seen.insert(root).second) index_->unread.push_front(root);
-
-  for (const Fact* fact : index_->by_block[touch.block]) lanes &= ~covered(*fact, touch);
-  while (lanes != 0 && !index_->unread.empty()) {
-    const Fact* fact = index_->unread.front();
-    index_->unread.pop_front();
-    for (const Fact* parent : fact->parents) {
-      if (parent != nullptr && index_->seen.insert(parent).second) index_->unread.push_back(parent);
-    }
-    if (fact->lanes != 0) file(fact, index_->by_block[fact->block]);
-    lanes &= ~covered(*fact, touch);
-  }
+  if (std::exchange(index_->root, root) != root) index_->unread.emplace(root->serial, root);
+  Lanes lanes = 0;
+  for (const Fact* fact : index_->by_block[touch.block]) lanes |= covered(*fact, touch);
   return lanes;
+}
+
+const Fact& Knowledge::read_next() {
+  auto& unread = index_->unread;
+  const Fact* fact = unread.top().second;
+  while (!unread.empty() && unread.top().second == fact) unread.pop();
+  for (const Fact* parent : fact->parents) {
+    if (parent != nullptr) unread.emplace(parent->serial, parent);
+  }
+  if (fact->lanes != 0) file(fact, index_->by_block[fact->block]);
+  return *fact;
 }
 
 void Order::start(uint32_t block) {
@@ -59,8 +64,17 @@ Lanes Order::concurrent(const Touch& touch, int warp, int lane) {
       if (touch.time < clock.threads[lane].up_to[other]) lanes &= ~lane_bit(other);
     }
   }
-  lanes = clock.shared.unknown(touch, shared_.unknown(touch, lanes));
-  return clock.threads.empty() ? lanes : clock.threads[lane].acquired.unknown(touch, lanes);
+  if (lanes == 0) return 0;
+
+  Knowledge* own = clock.threads.empty() ? &clock.shared : &clock.threads[lane].acquired;
+  const std::array sources{&shared_, &clock.shared, own};
+  for (Knowledge* source : sources) lanes &= ~source->recall(touch);
+  while (lanes != 0) {
+    Knowledge* newest = std::ranges::max(sources, {}, &Knowledge::unread);
+    if (newest->unread() == 0) break;
+    lanes &= ~covered(newest->read_next(), touch);
+  }
+  return lanes;
 }
 
 Order::ThreadClock& Order::thread(int warp, int lane) {
@@ -68,14 +82,20 @@ Order::ThreadClock& Order::thread(int warp, int lane) {
   return warps_[warp].threads[lane];
 }
 
+const Fact* Order::record(Fact fact) {
+  static std::atomic<uint64_t> facts_made = 0;
+  fact.serial = ++facts_made;
+  return &arena_.emplace_back(fact);
+}
+
 const Fact* Order::join(const Fact* a, const Fact* b) {
   if (a == nullptr || a == b) return b;
   if (b == nullptr || a->parents[0] == b || a->parents[1] == b) return a;
-  return &arena_.emplace_back(Fact{{b, a}});
+  return record({{b, a}});
 }
 
 const Fact* Order::state(const Fact* parent, uint32_t warp, Lanes lanes, uint32_t time) {
-  return &arena_.emplace_back(Fact{{parent}, block_, warp, lanes, time});
+  return record({{parent}, block_, warp, lanes, time});
 }
 
 /// Everything that these lanes have acquired one by one.
@@ -174,12 +194,18 @@ void Order::fence(int warp, Lanes lanes, Scope scope, bool acquires, bool releas
 
 void Order::observe(int warp, int lane, const Signal& signal, Scope scope, bool acquires) {
   ThreadClock& clock = thread(warp, lane);
-  const auto learn = [&](const Fact* facts, size_t level) {
-    const Fact*& into = acquires ? clock.acquired.root : clock.observed[level];
-    into = join(into, facts);
+  const auto known = [&](size_t level) -> const Fact*& {
+    return acquires ? clock.acquired.root : clock.observed[level];
   };
-  if (signal.block == block_) learn(signal.block_only, kBlock);
-  if (scope == Scope::Device) learn(signal.device, kDevice);
+  if (signal.block == block_) known(kBlock) = join(known(kBlock), signal.block_only);
+  if (scope != Scope::Device || signal.device == nullptr) return;
+
+  LastSignal& last = clock.last_signal;
+  const bool again = last.sequence == signal.first && last.known_after == known(kDevice);
+  if (again && last.facts == signal.device) return;
+  const Fact* before = again ? last.known_before : known(kDevice);
+  known(kDevice) = join(before, signal.device);
+  last = {signal.first, signal.device, before, known(kDevice)};
 }
 
 void Order::publish(int warp, int lane, Signal& signal, Scope scope, bool releases) {
@@ -196,6 +222,7 @@ void Order::publish(int warp, int lane, Signal& signal, Scope scope, bool releas
   if (scope != Scope::Device) return;
   signal.device =
       join(signal.device, snapshots[kDevice].time == snapshots[kBlock].time ? near : facts(kDevice));
+  if (signal.first == nullptr) signal.first = signal.device;
 }
 
 }  // namespace tl::sim::ptx

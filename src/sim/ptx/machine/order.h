@@ -1,8 +1,8 @@
 #pragma once
 #include <deque>
 #include <memory>
+#include <queue>
 #include <unordered_map>
-#include <unordered_set>
 
 #include "sim/ptx/program.h"
 
@@ -53,29 +53,36 @@ struct Fact {
   uint32_t warp = 0;
   Lanes lanes = 0;
   uint32_t time = 0;
+  uint64_t serial = 0;  ///< Greater than that of any fact made before.
 };
 
-/// A growing graph of facts. It is indexed only as far as questions need, so acquiring costs the
-/// same however much was released.
+/// A growing graph of facts. It is read newest first and only as far as a question needs, so
+/// acquiring costs the same however much was released.
 class Knowledge {
  public:
-  /// The lanes of `touch` among `lanes` that are not known to be behind.
-  Lanes unknown(const Touch& touch, Lanes lanes);
+  /// The lanes of `touch` that the facts read so far put behind.
+  Lanes recall(const Touch& touch);
+  /// The serial of the newest fact that has not been read; 0 if there is none.
+  [[nodiscard]] uint64_t unread() const {
+    return index_ && !index_->unread.empty() ? index_->unread.top().first : 0;
+  }
+  const Fact& read_next();
 
   const Fact* root = nullptr;
 
  private:
   struct Index {
-    std::unordered_set<const Fact*> seen;
-    std::deque<const Fact*> unread;
+    const Fact* root = nullptr;
+    std::priority_queue<std::pair<uint64_t, const Fact*>> unread;
     std::unordered_map<uint32_t, std::vector<const Fact*>> by_block;
   };
   std::unique_ptr<Index> index_;
 };
 
-/// What was released at one address.
+/// What was released at one address, by a store and the updates after it.
 struct Signal {
   const Fact* device = nullptr;
+  const Fact* first = nullptr;  ///< The first value of `device`, which names the sequence.
   const Fact* block_only = nullptr;
   uint32_t block = 0;  ///< That released `block_only`.
 };
@@ -128,9 +135,17 @@ class Order {
     const Fact* facts = nullptr;
     uint32_t time = 0;
   };
+  /// A signal's new facts include its old ones, so a thread that polls swaps them and keeps no chain.
+  struct LastSignal {
+    const Fact* sequence = nullptr;
+    const Fact* facts = nullptr;
+    const Fact* known_before = nullptr;
+    const Fact* known_after = nullptr;
+  };
   struct ThreadClock {
     std::array<uint32_t, kWarpSize> up_to{};
     Knowledge acquired;
+    LastSignal last_signal;
     std::array<const Fact*, 2> observed{};  ///< By the scope of the fence that acquires it.
     std::array<Snapshot, 2> fenced{};       ///< By scope.
   };
@@ -147,6 +162,7 @@ class Order {
   }
   ThreadClock& thread(int warp, int lane);
   uint32_t tick(int warp) { return warps_[warp].time = ++clock_; }
+  const Fact* record(Fact fact);
   const Fact* join(const Fact* a, const Fact* b);
   const Fact* state(const Fact* parent, uint32_t warp, Lanes lanes, uint32_t time);
   const Fact* pool(int warp, Lanes lanes);

@@ -28,7 +28,8 @@ void Warp::start() {
   live_ = low_bits(static_cast<int>(std::min<uint64_t>(threads, kWarpSize)));
   paths_ = {{0, live_}};
   tainted_ = false;
-  suspended_at_ = last_poll_ = nullptr;
+  suspended_at_ = nullptr;
+  polls_ = {};
   extensions.clear();
   for (const Slot slot : program.cleared) registers_[slot].fill(0);
   for (const auto& [slot, special] : program.specials) {
@@ -71,12 +72,13 @@ void Warp::suspend(const Instruction& instruction, std::string (*reason)(Warp&))
 }
 
 void Warp::poll(const Instruction& instruction, uint64_t address) {
-  if (last_poll_ == &instruction && last_polled_address_ == address) {
+  const Poll poll{&instruction, address};
+  if (std::ranges::count(polls_, poll) != 0) {
     turns_left_ = 0;
     block.activity.polled_global |= window::of(address) != window::kShared;
   }
-  last_poll_ = &instruction;
-  last_polled_address_ = address;
+  std::shift_right(polls_.begin(), polls_.end(), 1);
+  polls_[0] = poll;
 }
 
 bool Warp::run() {
@@ -273,9 +275,9 @@ std::vector<Warp::Stuck> Warp::stuck() {
   for (const Path& path : paths_) {
     if (path.state == Path::State::Gathering) {
       groups.push_back({path.lanes, path.pc, "waiting for other threads of the warp"});
-    } else if (last_poll_ != nullptr) {
-      const std::string place = report::place(block, last_polled_address_, {last_poll_->pc});
-      groups.push_back({path.lanes, last_poll_->pc, concat("polling ", place)});
+    } else if (const auto [instruction, address] = polls_[0]; instruction != nullptr) {
+      groups.push_back({path.lanes, instruction->pc,
+                        concat("polling ", report::place(block, address, {instruction->pc}))});
     } else {
       groups.push_back({path.lanes, path.pc, "looping without changing anything"});
     }

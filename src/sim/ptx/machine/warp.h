@@ -44,8 +44,8 @@ class Warp {
   /// Stops the whole warp until `resume`. `reason` completes "waiting for ".
   void suspend(const Instruction& instruction, std::string (*reason)(Warp&));
   void resume() { suspended_at_ = nullptr; }
-  /// Tells the scheduler of a strong access that changed nothing: if the last one was to the same
-  /// address, the thread is probably waiting for another.
+  /// Tells the scheduler of a strong access that changed nothing: if it repeats a recent one,
+  /// the thread is probably waiting for another.
   void poll(const Instruction& instruction, uint64_t address);
 
   /// A hash of all that decides where the threads go next.
@@ -71,6 +71,12 @@ class Warp {
     State state = State::Ready;
   };
 
+  struct Poll {
+    const Instruction* instruction = nullptr;
+    uint64_t address = 0;
+    bool operator==(const Poll&) const = default;
+  };
+
   void add(Path path);
   void follow(Path path, uint32_t limit);
   void branch(const Instruction& instruction, Lanes lanes);
@@ -91,8 +97,7 @@ class Warp {
   int turns_left_ = 0;
   const Instruction* suspended_at_ = nullptr;
   std::string (*suspension_)(Warp&) = nullptr;
-  const Instruction* last_poll_ = nullptr;
-  uint64_t last_polled_address_ = 0;
+  std::array<Poll, 8> polls_{};  ///< The latest first.
 };
 
 }  // namespace tl::sim::ptx
