@@ -62,6 +62,8 @@ Block separate_effects(const Block& block) {
       ir::append(result, loop->body);
       return Block{{ir::While{ir::bool_const(true), result}, span}};
     }
+    if (const auto* evaluate = stmt.as<ir::Evaluate>(); evaluate && !evaluate->value->has_effects)
+      return result;
     const bool may_keep_root = stmt.as<ir::Let>() || stmt.as<ir::Evaluate>();
     const Stmt plain = ir::map_exprs(stmt, [&](const Expr& e) {
       const bool is_effect = e->op == Op::Atomic || e->op == Op::Warp || e->op == Op::Extern;

@@ -13,6 +13,7 @@
 #include "backend/cpu/printer.h"
 #include "backend/cpu/roles.h"
 #include "backend/cpu/scopes.h"
+#include "backend/cpu/streaming.h"
 #include "backend/cpu/structure.h"
 #include "backend/cpu/tiles.h"
 #include "backend/cpu/vectorize.h"
@@ -69,7 +70,10 @@ LoweredKernel lower(const ir::Function& function, ir::Kernel kernel, target::Cpu
   body = relax_block_atomics(run_in_lockstep(kernel, services, one_warp));
 
   // From tiles to loops and calls of micro-kernels.
-  body = expand_tile_operations(plan_lookahead(body, services), kernel, known);
+  const bool multiplies = ir::contains(body, [](const Stmt& stmt) { return stmt.as<ir::Gemm>(); });
+  body = plan_lookahead(body, services);
+  if (kernel.may_alias.empty() && !lowered.fibers) body = multiply_in_place(body, known, level);
+  body = expand_tile_operations(body, kernel, known);
   body = store_tiles_for_gemm(body, level);
   lowered.dot_product_operands = dot_product_operands(body, level);
   body = expand_tile_operations(lower_gemms(body, level, services, facts), kernel, known);
@@ -80,6 +84,8 @@ LoweredKernel lower(const ir::Function& function, ir::Kernel kernel, target::Cpu
 
   // From loops to vectors.
   if (kernel.may_alias.empty()) body = fuse_parallel_loops(find_parallel_loops(body));
+  if (!lowered.fibers) lowered.streamed_outputs = streamed_outputs(body);
+  if (!multiplies) body = prefetch_in_loops(kernel);
   body = guard_accesses(body, kernel, known, options.guard_global_accesses);
   lowered.body = passes::simplify(vectorize(body, known, options.vectorize ? lanes_at(level) : 1), known);
   return lowered;

@@ -1,6 +1,7 @@
 #include "backend/cpu/guards.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "analysis/knowledge.h"
 #include "arith/addressing.h"
@@ -77,14 +78,17 @@ class Guards {
 
   Block guard(const Block& block, const Analyzer& known) {
     return analysis::rewrite_knowing(block, known, [&](const Stmt& stmt, const Analyzer& here) {
-      return std::optional(stmt.as<ir::Parallel>() && !in_loop_ ? guard_twice(stmt, here)
-                                                                : guard(stmt, here));
+      if (stmt.as<ir::Parallel>() && !once_) return std::optional(guard_twice(stmt, here));
+      const bool before = std::exchange(once_, once_ || stmt.as<ir::Lowered>());
+      Block guarded = guard(stmt, here);
+      once_ = before;
+      return std::optional(std::move(guarded));
     });
   }
 
  private:
   Block guard_twice(const Stmt& loop, const Analyzer& known) {
-    in_loop_ = true;
+    once_ = true;
     Interior interior(loop);
     interior_ = &interior;
     Block result = guard(loop, known);
@@ -94,7 +98,7 @@ class Guards {
       const Block edge = guard(loop, known);
       result = ir::is_int(inside, 0) ? edge : Block{{ir::If{inside, result, edge}, loop->span}};
     }
-    in_loop_ = false;
+    once_ = false;
     return result;
   }
 
@@ -141,7 +145,7 @@ class Guards {
 
   const ir::Kernel& kernel_;
   bool guard_global_;
-  bool in_loop_ = false;
+  bool once_ = false;  ///< Whether loops get no second copy here.
   Interior* interior_ = nullptr;
 };
 

@@ -13,6 +13,8 @@ namespace tl::backend::cpu {
 ///   if bx * 64 + 63 < n: for i: B[bx * 64 + i] = x
 ///   else:                for i: if bx * 64 + i < n: B[bx * 64 + i] = x
 ///
+/// Loops inside a `Lowered` are taken to be at an edge already, and get none.
+///
 /// Needs: tile operations expanded, effects separated.
 [[nodiscard]] ir::Block guard_accesses(const ir::Block& block, const ir::Kernel& kernel,
                                        const arith::Analyzer& known, bool guard_global);

@@ -2,6 +2,7 @@
 
 #include "arith/addressing.h"
 #include "backend/cpu/printer.h"
+#include "backend/cpu/streaming.h"
 #include "ir/traverse.h"
 #include "support/diagnostic.h"
 #include "support/integer.h"
@@ -118,6 +119,8 @@ void Printer::emit_vector_store(const ir::Store& store, const std::string& mask)
     out_.line("tl::scatter(", at, ", ", vector(where.spread, mask), ", ", value, ", ", active, ");");
   } else if (!ir::is_int(where.step, 1)) {
     out_.line("tl::store_every(", at, ", ", print(where.step), ", ", value, ", ", active, ");");
+  } else if (mask.empty() && lowered_->streamed_outputs.contains(store.buffer)) {
+    out_.line("tl::stream(", at, ", ", value, ", ", print(is_too_large_to_cache(store.buffer)), ");");
   } else if (mask.empty()) {
     out_.line("tl::store(", at, ", ", value, ");");
   } else {

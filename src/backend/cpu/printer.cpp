@@ -2,6 +2,8 @@
 
 #include "analysis/knowledge.h"
 #include "backend/common/arguments.h"
+#include "backend/cpu/streaming.h"
+#include "ir/traverse.h"
 #include "support/diagnostic.h"
 #include "support/integer.h"
 
@@ -101,6 +103,14 @@ backend::Code Printer::print_math(const Expr& e) {
 backend::Code Printer::print_atomic(const Expr& e) {
   includes_.insert("tl_atomic.h");
   return backend::Printer::print_atomic(e);
+}
+
+void Printer::emit(const ir::Stmt& stmt) {
+  const ir::ExprNode* wanted = as_prefetch(stmt);
+  if (!wanted) return backend::Printer::emit(stmt);
+  const ir::Exprs first =
+      lanes_ ? ir::substitute(wanted->args, {{lanes_->lane(), ir::index(0)}}) : wanted->args;
+  out_.line("tl::prefetch(", address_of(wanted->buffer, first), ");");
 }
 
 void Printer::emit_alloc(const ir::Buffer& buffer) {

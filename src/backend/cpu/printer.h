@@ -15,6 +15,7 @@ struct LoweredKernel {
   bool has_grid_barrier = false;
   bool waits_for_other_blocks = false;
   std::set<ir::Buffer> dot_product_operands;
+  std::set<ir::Buffer> streamed_outputs;
 };
 
 /// The number of values in a vector at this level.
@@ -35,6 +36,7 @@ class Printer : public backend::Printer {
   Code print_division(const ir::Expr& e) override;
   Code print_math(const ir::Expr& e) override;
   Code print_atomic(const ir::Expr& e) override;
+  void emit(const ir::Stmt& stmt) override;
   void emit_alloc(const ir::Buffer& buffer) override;
   void emit_for(const ir::For& loop) override;
   void emit_assert(const ir::Assert& check, Span span) override;

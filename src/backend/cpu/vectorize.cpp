@@ -6,6 +6,7 @@
 #include "analysis/knowledge.h"
 #include "backend/cpu/buffers.h"
 #include "backend/cpu/lanes.h"
+#include "backend/cpu/streaming.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
 #include "passes/expand.h"
@@ -80,6 +81,8 @@ class VectorCost {
       return lanes_.varies(loop->extent) ? kImpossible : trips(loop->extent) * of(loop->body, inside);
     }
     if (const auto* loop = stmt.as<ir::Parallel>()) return of(passes::as_serial(*loop, stmt->span), known);
+    const ir::ExprNode* wanted = as_prefetch(stmt);
+    if (wanted) return lanes_.addresses(wanted->buffer, wanted->args, known).step ? 0 : kImpossible;
     return stmt.as<ir::Assume>() ? 0 : kImpossible;
   }
 

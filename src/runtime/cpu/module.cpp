@@ -130,6 +130,9 @@ void Module::run_blocks(Kernel& kernel, const ReadyLaunch& launch) {
     } catch (const std::bad_alloc&) {
       problem = "there is not enough memory for the kernel's tiles";
     }
+#ifdef __x86_64__
+    asm volatile("sfence" ::: "memory");  // Kernels may store past the caches, which is weakly ordered.
+#endif
     if (problem) {
       failure = problem;
       queue.cancel();

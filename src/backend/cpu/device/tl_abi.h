@@ -10,34 +10,41 @@ constexpr int kVersion = 1;
 struct Lookahead {
   struct Tile {
     const char* row;
-    long pitch;  ///< In bytes, like `width`.
+    long pitch;  ///< In bytes.
     int rows;
-    int width;
+    int lines;  ///< In each row.
   };
   static constexpr int kCapacity = 8;
 
   Tile tiles[kCapacity];
   int count;
   int next;
-  int share;  ///< How many bytes each product fetches.
+  int lines;     ///< In all the tiles.
+  int products;  ///< How many share the fetching.
 };
 
 /// What a matrix product multiplies. The pair formats take two neighbours along K as one 32-bit word.
 enum Format { kFloat32, kFloat64, kBFloat16Pairs, kInt16Pairs, kFormats };
 
-/// `c = (clear ? 0 : c) + a * b`. Sizes and pitches count elements.
+/// How an operand is stored. Only `kFloat32` products take another type than their own.
+enum Storage { kAsFormat, kHalf, kBFloat16 };
+
+struct Operand {
+  const void* first;
+  long pitch;  ///< In elements.
+  Storage storage;
+  bool transposed;
+};
+
+/// `c = (clear ? 0 : c) + a * b`. A transposed `a` must be stored as the format is.
 struct Gemm {
   int m, n, k;
-  const void* a;
-  long a_pitch;
-  bool transpose_a;
-  const void* b;
-  long b_pitch;
-  bool transpose_b;
+  Operand a;
+  Operand b;
   void* c;
   long c_pitch;
   bool clear;
-  void* spare;  ///< Room for the operands that must be rearranged; see `spare_bytes`.
+  void* spare;  ///< Room for rearranging the operands; see `spare_bytes`.
 };
 
 /// The pitch, in words, of a rearranged operand: whole cache lines, and not a large power of two of them.
@@ -45,11 +52,13 @@ constexpr long packed_pitch(long words) {
   return (words + 15) / 16 * 16 + ((words + 15) / 16 % 8 == 0 ? 16 : 0);
 }
 
-constexpr long spare_bytes(Format format, long m, long n, long k, bool transpose_a, bool transpose_b) {
-  const bool pairs = format >= kBFloat16Pairs;
-  const long words =
-      (pairs || transpose_b ? packed_pitch(n) : 0) + (pairs && transpose_a ? packed_pitch(m) : 0);
-  return words * (pairs ? k / 2 : k) * (format == kFloat64 ? 8 : 4);
+constexpr int kMostRowsAtOnce = 8;
+
+/// For all of B, and for either all of A or the rows of it that are being multiplied.
+constexpr long spare_bytes(Format format, long m, long n, long k, bool transpose_a) {
+  const long depth = format >= kBFloat16Pairs ? k / 2 : k;
+  const long for_a = transpose_a ? depth * packed_pitch(m) : kMostRowsAtOnce * packed_pitch(depth);
+  return (depth * packed_pitch(n) + for_a) * (format == kFloat64 ? 8 : 4);
 }
 
 /// Routines that are built once for each vector width rather than with every kernel.

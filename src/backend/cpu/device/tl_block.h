@@ -16,30 +16,35 @@ TL_INLINE T argument(const Block& block, int position) {
   return value;
 }
 
-template <class T, class Sum>
-TL_INLINE void gemm(Block& block, int m, int n, int k, const T* a, long a_pitch, bool transpose_a, const T* b,
-                    long b_pitch, bool transpose_b, Sum* c, long c_pitch, bool clear, void* spare) {
-  constexpr abi::Format format = kSame<T, float>      ? abi::kFloat32
-                                 : kSame<T, double>   ? abi::kFloat64
-                                 : kSame<T, bfloat16> ? abi::kBFloat16Pairs
-                                                      : abi::kInt16Pairs;
-  block.routines->gemm[format](
-      {m, n, k, a, a_pitch, transpose_a, b, b_pitch, transpose_b, c, c_pitch, clear, spare}, block.ahead);
+template <abi::Format format, class T>
+TL_INLINE abi::Operand operand(const T* first, long pitch, bool transposed) {
+  const bool widened = format == abi::kFloat32 && kNarrow<T>;
+  return {first, pitch, !widened ? abi::kAsFormat : kSame<T, half> ? abi::kHalf : abi::kBFloat16, transposed};
 }
 
-TL_INLINE void begin_lookahead(Block& block, int share) {
-  block.ahead.count = block.ahead.next = 0;
-  block.ahead.share = share;
+template <abi::Format format, class A, class B>
+TL_INLINE void gemm(Block& block, int m, int n, int k, const A* a, long a_pitch, bool transpose_a, const B* b,
+                    long b_pitch, bool transpose_b, void* c, long c_pitch, bool clear, void* spare) {
+  block.routines->gemm[format]({m, n, k, operand<format>(a, a_pitch, transpose_a),
+                                operand<format>(b, b_pitch, transpose_b), c, c_pitch, clear, spare},
+                               block.ahead);
+}
+
+TL_INLINE void begin_lookahead(Block& block, int products) {
+  block.ahead.count = block.ahead.next = block.ahead.lines = 0;
+  block.ahead.products = products;
 }
 
 /// Notes a tile for the coming matrix products to fetch. It need not lie inside its tensor.
-template <class T>
-TL_INLINE void look_ahead(Block& block, const T* first, long pitch, int rows, int columns) {
-  constexpr int size = sizeof(T);
-  if (block.ahead.count == abi::Lookahead::kCapacity) return;
-  block.ahead.tiles[block.ahead.count++] = {reinterpret_cast<const char*>(first), pitch * size, rows,
-                                            columns * size};
+TL_INLINE void look_ahead(Block& block, const void* first, long pitch_bytes, int rows, int row_bytes) {
+  if (block.ahead.count == abi::Lookahead::kCapacity || rows <= 0) return;
+  const int lead = pitch_bytes % 64 == 0 ? reinterpret_cast<unsigned long>(first) % 64 : 48;
+  const int lines = (lead + row_bytes + 63) / 64;
+  block.ahead.tiles[block.ahead.count++] = {static_cast<const char*>(first), pitch_bytes, rows, lines};
+  block.ahead.lines += rows * lines;
 }
+
+TL_INLINE void prefetch(const void* at) { __builtin_prefetch(at, 0, 2); }
 
 TL_INLINE void fail(Block& block, const char* message) { block.failure = message; }
 TL_INLINE void barrier(Block& block, int id, int threads) { block.waits->barrier(block.fiber, id, threads); }

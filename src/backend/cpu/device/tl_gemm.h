@@ -5,14 +5,10 @@
 // so B must be K by N in words; where it is not, it is rearranged into the spare room first.
 #pragma once
 #include "tl_abi.h"
-#include "tl_vector.h"
-
-#define TL_ZIP(lane, from) ((from) + (lane) / 2 + (lane) % 2 * TL_LANES)
+#include "tl_rearrange.h"
 
 namespace tl {
 inline namespace TL_WIDTH {
-
-using words = vec<int>;
 
 template <class T>
 struct Floats {
@@ -51,211 +47,214 @@ struct BFloat16Pairs {
 };
 #endif
 
-// ---- Rearranging -----------------------------------------------------------------------------------
+/// Fetches one product's share of the lookahead into the second-level cache, a little at each of `steps`.
+class Fetcher {
+ public:
+  Fetcher(abi::Lookahead& ahead, int steps)
+      : ahead_(ahead),
+        per_step_(ahead.next < ahead.count ? (ahead.lines - 1) / (ahead.products * steps) + 1 : 0) {}
 
-/// `to[column][row] = from[row][column]`
-template <class Word>
-void transpose(const Word* from, long from_pitch, Word* to, long to_pitch, int rows, int columns) {
-  const int whole_rows = sizeof(Word) == 4 ? rows / kLanes * kLanes : 0;
-  const int whole_columns = columns / kLanes * kLanes;
-  for (int row = 0; row < whole_rows; row += kLanes) {
-    for (int column = 0; column < whole_columns; column += kLanes) {
-      words square[kLanes];
-#pragma GCC unroll 16
-      for (int i = 0; i < kLanes; ++i)
-        square[i] = load(reinterpret_cast<const int*>(from + (row + i) * from_pitch + column));
-#pragma GCC unroll 4
-      for (int round = 1; round < kLanes; round *= 2) {
-        words zipped[kLanes];
-#pragma GCC unroll 8
-        for (int i = 0; i < kLanes / 2; ++i) {
-          zipped[2 * i] = TL_SHUFFLE(square[i], square[i + kLanes / 2], TL_ZIP, 0);
-          zipped[2 * i + 1] = TL_SHUFFLE(square[i], square[i + kLanes / 2], TL_ZIP, kLanes / 2);
-        }
-#pragma GCC unroll 16
-        for (int i = 0; i < kLanes; ++i) square[i] = zipped[i];
-      }
-#pragma GCC unroll 16
-      for (int i = 0; i < kLanes; ++i)
-        store(reinterpret_cast<int*>(to + (column + i) * to_pitch + row), square[i]);
+  TL_INLINE void step() {
+    for (credit_ += per_step_; credit_ > 0 && ahead_.next < ahead_.count;) {
+      abi::Lookahead::Tile& tile = ahead_.tiles[ahead_.next];
+      const char* row = tile.row;
+      int rows = tile.rows;
+      int credit = credit_;
+      do {
+        for (int line = 0; line < tile.lines; ++line) __builtin_prefetch(row + 64 * line, 0, 2);
+        row += tile.pitch;
+        credit -= tile.lines;
+      } while (--rows > 0 && credit > 0);
+      tile.row = row;
+      tile.rows = rows;
+      credit_ = credit;
+      ahead_.next += rows == 0;
     }
   }
-  for (int row = 0; row < rows; ++row) {
-    for (int column = row < whole_rows ? whole_columns : 0; column < columns; ++column) {
-      to[column * to_pitch + row] = from[row * from_pitch + column];
-    }
-  }
-}
 
-/// Makes one row of words out of every two rows of 16-bit elements.
-inline void pair_rows(const unsigned short* from, long from_pitch, unsigned* to, long to_pitch, int pairs,
-                      int columns) {
-  for (int pair = 0; pair < pairs; ++pair, from += 2 * from_pitch, to += to_pitch) {
-    int column = 0;
-    for (; column + kLanes <= columns; column += kLanes) {
-      store(to + column,
-            cast<unsigned>(load(from + column)) | cast<unsigned>(load(from + from_pitch + column)) << 16);
-    }
-    for (; column < columns; ++column)
-      to[column] = from[column] | static_cast<unsigned>(from[from_pitch + column]) << 16;
-  }
-}
-
-// ---- Prefetching -----------------------------------------------------------------------------------
-
-/// Fetches whole rows of the lookahead into the second-level cache until `credit` bytes are used up.
-TL_INLINE void fetch_some(abi::Lookahead& ahead, int& credit) {
-  while (credit > 0 && ahead.next < ahead.count) {
-    abi::Lookahead::Tile& tile = ahead.tiles[ahead.next];
-    const char* const end = tile.row + tile.width;
-    for (const char* line = tile.row - reinterpret_cast<unsigned long>(tile.row) % 64; line < end;
-         line += 64) {
-      __builtin_prefetch(line, 0, 2);
-    }
-    credit -= tile.width;
-    tile.row += tile.pitch;
-    if (--tile.rows == 0) ++ahead.next;
-  }
-}
-
-// ---- Multiplying -----------------------------------------------------------------------------------
+ private:
+  abi::Lookahead& ahead_;
+  int per_step_;
+  int credit_ = 0;
+};
 
 template <class Format>
 class Product {
  public:
-  static void run(const abi::Gemm& gemm, abi::Lookahead& ahead) {
-    Product(gemm, ahead).multiply(gemm.m, gemm.n);
-  }
+  static void run(const abi::Gemm& gemm, abi::Lookahead& ahead) { Product(gemm, ahead).multiply(); }
 
  private:
   using Word = typename Format::Word;
   using Sums = typename Format::Sums;
   typedef Word InMemory __attribute__((vector_size(sizeof(Sums)), aligned(1), may_alias));
   static constexpr int kWidth = sizeof(Sums) / sizeof(Word);
-  /// The widest panel of C, in vectors: with its rows, as many sums as the registers hold.
+  static constexpr int kPerWord = Format::kPairs ? 2 : 1;
+  /// The largest block of C, in rows and vectors, whose sums leave enough registers for the operands.
+  static constexpr int kRows = kLanes == 16 ? 4 : 6;
   static constexpr int kVectors = kLanes == 16 ? 4 : 2;
+  /// How much of B stays in the first-level cache while the rows of A and C stream past it.
+  static constexpr long kResidentBytes = 20 << 10;
 
   Product(const abi::Gemm& gemm, abi::Lookahead& ahead)
-      : a_(static_cast<const Word*>(gemm.a)),
-        b_(static_cast<const Word*>(gemm.b)),
-        c_(static_cast<Word*>(gemm.c)),
-        b_pitch_(gemm.b_pitch),
-        c_pitch_(gemm.c_pitch),
-        depth_(Format::kPairs ? gemm.k / 2 : gemm.k),
-        clear_(gemm.clear),
-        ahead_(ahead),
-        fetch_per_vector_(ahead.share * 16L / (gemm.m * ((gemm.n + kWidth - 1L) / kWidth)) + 1) {
-    constexpr int kPerWord = Format::kPairs ? 2 : 1;
-    auto* spare = static_cast<Word*>(gemm.spare);
-    const auto paired = [&](const void* operand, long pitch, int columns) {
-      pair_rows(static_cast<const unsigned short*>(operand), pitch, reinterpret_cast<unsigned*>(spare),
-                abi::packed_pitch(columns), depth_, columns);
-    };
-    if (gemm.transpose_b || Format::kPairs) {
-      b_pitch_ = abi::packed_pitch(gemm.n);
-      if (gemm.transpose_b) {
-        transpose(b_, gemm.b_pitch / kPerWord, spare, b_pitch_, gemm.n, depth_);
-      } else {
-        paired(b_, gemm.b_pitch, gemm.n);
-      }
-      b_ = spare;
-      spare += depth_ * b_pitch_;
-    }
-    a_row_step_ = gemm.transpose_a ? 1 : gemm.a_pitch / kPerWord;
-    a_depth_step_ = gemm.transpose_a ? gemm.a_pitch : 1;
-    if (gemm.transpose_a && Format::kPairs) {
-      paired(a_, gemm.a_pitch, gemm.m);
-      a_ = spare;
-      a_depth_step_ = abi::packed_pitch(gemm.m);
-    }
+      : gemm_(gemm),
+        depth_(gemm.k / kPerWord),
+        spare_(static_cast<Word*>(gemm.spare)),
+        fetcher_(ahead, max(1, gemm.m / 8 * 8 / kRows * max(1, gemm.n / (kVectors * kWidth)))) {
+    arrange_b(gemm.b);
+    arrange_a(gemm.a);
   }
 
-  void multiply(int m, int n) {
-    int column = 0;
-    const auto panels = [&]<int rows, int vectors>() {
-      for (; n - column >= vectors * kWidth; column += vectors * kWidth)
-        panel<rows, vectors, false>(0, m, column, 0);
-    };
-    if constexpr (kVectors == 4) {
-      panels.template operator()<4, 4>();
-      panels.template operator()<8, 3>();
-      panels.template operator()<8, 2>();
+  /// Calls `use` with the operand's first element, as the type that it is stored in.
+  template <class Use>
+  TL_INLINE static void as_stored(const abi::Operand& operand, Use use) {
+    if constexpr (kSame<Word, float>) {
+      if (operand.storage == abi::kHalf) return use(static_cast<const half*>(operand.first));
+      if (operand.storage == abi::kBFloat16) return use(static_cast<const bfloat16*>(operand.first));
+    }
+    use(static_cast<const Word*>(operand.first));
+  }
+
+  void arrange_b(const abi::Operand& b) {
+    b_ = static_cast<const Word*>(b.first);
+    b_pitch_ = b.pitch;
+    const bool compact =
+        b.pitch <= abi::packed_pitch(gemm_.n) && reinterpret_cast<unsigned long>(b_) % sizeof(Sums) == 0;
+    if (!Format::kPairs && !b.transposed && b.storage == abi::kAsFormat && (compact || gemm_.m <= 2 * kRows))
+      return;
+    b_ = spare_;
+    b_pitch_ = abi::packed_pitch(gemm_.n);
+    if (b.transposed) {
+      as_stored(b, [&](auto* from) {
+        transpose(from, b.pitch * sizeof *from / kPerWord, spare_, b_pitch_, gemm_.n, depth_);
+      });
+    } else if constexpr (Format::kPairs) {
+      pair_rows(static_cast<const unsigned short*>(b.first), b.pitch, spare_, b_pitch_, depth_, gemm_.n);
     } else {
-      panels.template operator()<6, 2>();
+      as_stored(b, [&](auto* from) { copy_rows(from, b.pitch, spare_, b_pitch_, depth_, gemm_.n); });
     }
-    panels.template operator()<8, 1>();
-    if (column < n) panel<8, 1, true>(0, m, column, n - column);
+    spare_ += depth_ * b_pitch_;
   }
 
-  /// The rows from `row` to `m` of some columns of C. A partial panel is `columns` wide.
+  void arrange_a(const abi::Operand& a) {
+    a_ = static_cast<const char*>(a.first);
+    a_pitch_bytes_ = a.pitch * (Format::kPairs || a.storage != abi::kAsFormat ? 2 : sizeof(Word));
+    if (!a.transposed) return;
+    a_depth_bytes_ = a_pitch_bytes_;
+    a_pitch_bytes_ = sizeof(Word);
+    if constexpr (Format::kPairs) {
+      pair_rows(static_cast<const unsigned short*>(a.first), a.pitch, spare_, abi::packed_pitch(gemm_.m),
+                depth_, gemm_.m);
+      a_ = reinterpret_cast<const char*>(spare_);
+      a_depth_bytes_ = abi::packed_pitch(gemm_.m) * sizeof(Word);
+    }
+  }
+
+  void multiply() {
+    constexpr int kPanel = kVectors * kWidth;
+    const int n = gemm_.n;
+    const int resident = max<long>(1, kResidentBytes / (max(depth_, 1) * kVectors * sizeof(Sums)));
+    int column = 0;
+    while (const int panels = min(resident, (n - column) / kPanel)) {
+      strip<kRows, kVectors, false>(0, column, panels);
+      column += panels * kPanel;
+    }
+    const int vectors = (n - column) / kWidth;
+    if constexpr (kVectors == 4) {
+      if (vectors == 3) strip<8, 3, false>(0, column, 1);
+      if (vectors == 2) strip<8, 2, false>(0, column, 1);
+    }
+    if (vectors == 1) strip<8, 1, false>(0, column, 1);
+    if (n % kWidth != 0) strip<8, 1, true>(0, n - n % kWidth, 1);
+  }
+
+  /// From `row` down, some neighbouring panels of C. A partial one ends at C's last column.
   template <int rows, int vectors, bool partial>
-  [[gnu::noinline]] void panel(int row, int m, int column, int columns) {
-    for (; row + rows <= m; row += rows) {
-      credit_ += (fetch_per_vector_ * rows * vectors + 15) / 16;
-      fetch_some(ahead_, credit_);
-      block<rows, vectors, partial>(row, column, columns);
+  [[gnu::noinline]] void strip(int row, int column, int panels) {
+    static_assert(rows <= abi::kMostRowsAtOnce);
+    for (; row + rows <= gemm_.m; row += rows) {
+      const char* a = a_ + row * a_pitch_bytes_;
+      long a_pitch = a_pitch_bytes_;
+#pragma GCC unroll 8
+      for (int r = rows; r < 2 * rows; ++r) {
+        __builtin_prefetch(a + r * a_pitch);
+        __builtin_prefetch(a + r * a_pitch +
+                           (gemm_.a.storage == abi::kAsFormat ? min(depth_, 32) * 4 : min(depth_, 64) * 2) -
+                           1);
+      }
+      if (gemm_.a.storage != abi::kAsFormat) {
+        const long pitch = abi::packed_pitch(depth_);
+        as_stored(gemm_.a, [&](auto* from) {
+          copy_rows(from + row * gemm_.a.pitch, gemm_.a.pitch, spare_, pitch, rows, depth_);
+        });
+        a = reinterpret_cast<const char*>(spare_);
+        a_pitch = pitch * sizeof(Word);
+      }
+      for (int panel = 0; panel < panels; ++panel) {
+        fetcher_.step();
+        block<rows, vectors, partial>(a, a_pitch, row, column + panel * vectors * kWidth);
+      }
     }
     if constexpr (rows > 1) {
-      if (row < m) panel<(rows > 4 ? 4 : rows / 2), vectors, partial>(row, m, column, columns);
+      if (row < gemm_.m) strip<(rows > 4 ? 4 : rows / 2), vectors, partial>(row, column, panels);
     }
   }
 
   template <int rows, int vectors, bool partial>
-  TL_INLINE void block(int row, int column, int columns) const {
-    const mask inside = ramp(0) < columns * static_cast<int>(sizeof(Word) / 4);
+  TL_INLINE void block(const char* a, long a_pitch, int row, int column) const {
+    const mask inside = ramp(0) < (gemm_.n - column) * static_cast<int>(sizeof(Word) / 4);
     const auto get = [&](const Word* at) __attribute__((always_inline)) {
       return partial ? Sums(load(reinterpret_cast<const int*>(at), inside))
                      : *reinterpret_cast<const InMemory*>(at);
     };
-    const long c_pitch = c_pitch_;
-    Word* const c = c_ + row * c_pitch + column;
-    Sums sums[rows][vectors];
-#pragma GCC unroll 32
-    for (int i = 0; i < rows * vectors; ++i) sums[i / vectors][i % vectors] = Sums{};
-    if (!clear_) {
-#pragma GCC unroll 32
-      for (int i = 0; i < rows * vectors; ++i) {
-        sums[i / vectors][i % vectors] = get(c + i / vectors * c_pitch + i % vectors * kWidth);
+    Word* const corner = static_cast<Word*>(gemm_.c) + row * gemm_.c_pitch + column;
+    const auto for_each_sum = [&, c_pitch = gemm_.c_pitch](auto use) __attribute__((always_inline)) {
+      Word* c = corner;
+#pragma GCC unroll 8
+      for (int r = 0; r < rows; ++r, c += c_pitch) {
+        asm volatile("" : "+r"(c));  // Or the compiler keeps every one of these addresses in a register.
+#pragma GCC unroll 4
+        for (int v = 0; v < vectors; ++v) use(r, v, c + v * kWidth);
       }
+    };
+    Sums sums[rows][vectors];
+    if (gemm_.clear) {
+      for_each_sum([&](int r, int v, Word*) __attribute__((always_inline)) { sums[r][v] = Sums{}; });
+    } else {
+      for_each_sum([&](int r, int v, Word* at) __attribute__((always_inline)) { sums[r][v] = get(at); });
     }
 
-    const Word* a = a_ + row * a_row_step_;
     const Word* b = b_ + column;
-    for (int k = depth_; k > 0; --k, a += a_depth_step_, b += b_pitch_) {
+    for (int k = depth_; k > 0; --k, a += a_depth_bytes_, b += b_pitch_) {
       Sums line[vectors];
 #pragma GCC unroll 4
       for (int v = 0; v < vectors; ++v) line[v] = get(b + v * kWidth);
 #pragma GCC unroll 8
       for (int r = 0; r < rows; ++r) {
-        const Word word = a[r * a_row_step_];
+        Word word;
+        __builtin_memcpy(&word, a + r * a_pitch, sizeof word);
 #pragma GCC unroll 4
         for (int v = 0; v < vectors; ++v) sums[r][v] = Format::add_products(sums[r][v], word, line[v]);
       }
     }
 
-#pragma GCC unroll 32
-    for (int i = 0; i < rows * vectors; ++i) {
-      Word* const at = c + i / vectors * c_pitch + i % vectors * kWidth;
+    for_each_sum([&](int r, int v, Word* at) __attribute__((always_inline)) {
       if constexpr (partial) {
-        store(reinterpret_cast<int*>(at), words(sums[i][0]), inside);
+        store(reinterpret_cast<int*>(at), words(sums[r][v]), inside);
       } else {
-        *reinterpret_cast<InMemory*>(at) = sums[i / vectors][i % vectors];
+        *reinterpret_cast<InMemory*>(at) = sums[r][v];
       }
-    }
+    });
   }
 
-  const Word* a_;
-  const Word* b_;
-  Word* c_;
-  long a_row_step_ = 0;
-  long a_depth_step_ = 0;
-  long b_pitch_;
-  long c_pitch_;
-  int depth_;
-  bool clear_;
-  abi::Lookahead& ahead_;
-  long fetch_per_vector_;  ///< In sixteenths of a byte, for each vector of C.
-  int credit_ = 0;
+  const abi::Gemm gemm_;
+  const int depth_;  ///< In words.
+  Word* spare_;      ///< What is still free of it.
+  Fetcher fetcher_;
+  const char* a_ = nullptr;
+  long a_pitch_bytes_ = 0;
+  long a_depth_bytes_ = sizeof(Word);
+  const Word* b_ = nullptr;
+  long b_pitch_ = 0;
 };
 
 inline constexpr abi::Routines kRoutines{{

@@ -178,6 +178,20 @@ TL_INLINE void store(T* at, vec<T> values) {
   *reinterpret_cast<vec_in_memory<T>*>(at) = values;
 }
 
+/// Stores past the caches if `wanted` and if the address allows. The runtime fences after its last block.
+template <class T>
+TL_INLINE void stream(T* at, vec<T> values, [[maybe_unused]] bool wanted) {
+#if TL_LANES > 4
+  if constexpr (sizeof values >= 16 && sizeof values <= sizeof(floats)) {
+    if (__builtin_expect(wanted && reinterpret_cast<unsigned long>(at) % sizeof values == 0, true)) {
+      asm("vmovntdq %1, %0" : "=m"(*reinterpret_cast<vec_in_memory<T>*>(at)) : "v"(values));
+      return;
+    }
+  }
+#endif
+  store(at, values);
+}
+
 template <class T, class Offsets>
 TL_INLINE vec<T> gather(const T* base, Offsets offsets, mask m) {
 #if TL_LANES == 16
@@ -211,6 +225,8 @@ template <class T>
 TL_INLINE vec<T> load(const T* at, mask m) {
   [[maybe_unused]] const auto& memory = *reinterpret_cast<const vec_in_memory<T>*>(at);
   [[maybe_unused]] vec<T> values;
+  // Even a load of no lanes is very slow if the page is not there.
+  if (!any(m)) return vec<T>{};
 #if TL_LANES == 16
   if constexpr (sizeof(T) <= 4) {
     asm("vmovdqu%c3 %1, %0%{%2%}%{z%}" : "=v"(values) : "m"(memory), "Yk"(bits_of(m)), "i"(sizeof(T) * 8));
@@ -222,7 +238,7 @@ TL_INLINE vec<T> load(const T* at, mask m) {
     return values;
   }
 #endif
-  return all(m) ? load(at) : any(m) ? gather(at, ramp(0), m) : vec<T>{};
+  return all(m) ? load(at) : gather(at, ramp(0), m);
 }
 
 template <class T>
