@@ -108,6 +108,27 @@ void Builder::use(const ir::Buffer& buffer) {
   }
 }
 
+ir::Expr Builder::expect_no_store(const ir::Expr& element) {
+  if (in_kernel()) reads_[&*element] = {element, statement_count_};
+  return within_limits(element);
+}
+
+void Builder::refuse_if_overwritten(const ir::Expr& element) const {
+  const auto read = reads_.find(&*element);
+  if (read == reads_.end()) return;
+  const auto check = [&](const auto& writes, const auto& key) {
+    const auto write = writes.find(key);
+    if (write == writes.end() || write->second.time <= read->second.time) return;
+    mistake("stale-element", "an element of ", quoted(element->buffer),
+            " was picked before a store to it, but is read only here")
+        .note(write->second.span, "the store")
+        .help("assign the element to a name, in a kernel or a `T.macro`, to keep its old value")
+        .raise();
+  };
+  check(element_writes_, element);
+  check(buffer_writes_, element->buffer);
+}
+
 void Builder::use(const ir::Expr& e) {
   for (const ir::Expr& arg : e->args) use(arg);
   if (e->buffer) {
@@ -115,6 +136,7 @@ void Builder::use(const ir::Expr& e) {
       mistake("reducer-unfinished", quoted(e->buffer), " is read before `T.finalize_reducer`").raise();
     }
     use(e->buffer);
+    refuse_if_overwritten(e);
   }
   if (e->op == ir::Op::Atomic || e->op == ir::Op::Extern) {
     const size_t found = std::erase_if(unused_calls_, [&](const auto& call) { return call.first.is(e); });
@@ -151,7 +173,14 @@ void Builder::emit(const ir::Stmt& stmt) {
         .raise();
   }
   ir::for_each_expr(stmt, [&](const ir::Expr& e) { use(e); });
-  ir::for_each_access(stmt, [&](const ir::Buffer& buffer, ir::Access) { use(buffer); });
+  ir::for_each_access(stmt, [&](const ir::Buffer& buffer, ir::Access access) {
+    use(buffer);
+    if (ir::writes(access) && ir::is_tile_operation(stmt))
+      buffer_writes_[buffer] = {stmt->span, statement_count_};
+  });
+  if (const auto* store = stmt.as<ir::Store>()) {
+    element_writes_[ir::load(store->buffer, store->indices)] = {stmt->span, statement_count_};
+  }
   scopes_.back().body.push_back(stmt);
 }
 
@@ -159,7 +188,10 @@ ir::Expr Builder::let(const ir::Expr& e) {
   if (e->dtype == ir::kVoid) require_computable(e->dtype);
   ir::Expr value = e;
   const bool is_element = e->op == ir::Op::Load && !is_variable(e->buffer);
-  if (is_element) value = ir::load(e->buffer, pin(e->args));
+  if (is_element) {
+    refuse_if_overwritten(e);
+    value = ir::load(e->buffer, pin(e->args));
+  }
   ir::Expr var = ir::var("", e->dtype);
   emit(ir::Let{var, value});
   variables_[var->integer] = {.scope = scopes_.back().id, .element = is_element ? value : ir::Expr()};

@@ -139,6 +139,8 @@ class Builder {
   ir::Exprs pin(const ir::Exprs& list);
   /// Checks that all parts of `e` exist here. `emit` does this; a `Closer`'s expressions need it too.
   void use(const ir::Expr& e);
+  /// Marks the `Load` that `A[i]` has just given. It is read where it is used, so no store may come between.
+  ir::Expr expect_no_store(const ir::Expr& element);
   /// Marks a call that must end up in a statement.
   ir::Expr expect_use(const ir::Expr& call);
   /// The element `A[i]` that `value` is, or was read from by `x = A[i]`. Null for other values.
@@ -196,6 +198,14 @@ class Builder {
     std::unordered_map<std::string, Binding> names;
     size_t depth = 0;  ///< Of the scopes when it began.
   };
+  struct Read {
+    ir::Expr element;
+    size_t time = 0;  ///< The number of statements before it.
+  };
+  struct Write {
+    Span span;
+    size_t time = 0;
+  };
   struct Definition {
     ScopeId scope = 0;
     bool used = false;
@@ -208,6 +218,7 @@ class Builder {
   ir::Block take_body();
   ir::Buffer allocate_in(Scope& scope, ir::BufferNode declaration);
   void use(const ir::Buffer& buffer);
+  void refuse_if_overwritten(const ir::Expr& element) const;
   void define_symbols(const ir::Buffer& buffer);
   void close_kernel(ir::Block body);
   [[nodiscard]] ir::Expr host_condition() const;
@@ -231,6 +242,9 @@ class Builder {
   std::map<ir::Buffer, ScopeId> buffers_;
   std::map<ir::Buffer, Reducer> reducers_;
   std::vector<std::pair<ir::Expr, Span>> unused_calls_;
+  std::unordered_map<const ir::ExprNode*, Read> reads_;
+  std::unordered_map<ir::Expr, Write> element_writes_;
+  std::map<ir::Buffer, Write> buffer_writes_;
   std::map<std::string, Value> attributes_;
   arith::Analyzer facts_;
 };

@@ -118,7 +118,7 @@ Value subscript(Builder& b, const Value& base, const Value& key) {
     mistake("not-a-buffer", describe(base), " cannot be indexed").raise();
   auto [region, sliced] =
       select_region(b, buffer ? ir::Region::whole(current_form(b, *buffer)) : *base.as<ir::Region>(), keys);
-  if (!sliced) return within_limits(ir::load(region.buffer, std::move(region.origin)));
+  if (!sliced) return b.expect_no_store(ir::load(region.buffer, std::move(region.origin)));
   region.origin = b.pin(region.origin);
   region.extents = b.pin(region.extents);
   return region;

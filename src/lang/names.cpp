@@ -104,7 +104,8 @@ std::optional<Value> Builder::assign(const std::string& name, const Value& value
 }
 
 void Builder::read(const std::string& name) {
-  if (activations_.empty()) return;
+  // While constants are still symbols, branches on them only seem to be taken at run time.
+  if (activations_.empty() || !constants_) return;
   const auto found = activations_.back().names.find(name);
   if (found == activations_.back().names.end()) return;
   Binding& binding = found->second;

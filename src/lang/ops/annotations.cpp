@@ -1,9 +1,11 @@
 // What a program says about layouts, scheduling and compilation.
 #include "ir/build.h"
+#include "ir/traverse.h"
 #include "lang/indexing.h"
 #include "lang/ops/families.h"
 #include "lang/scalar.h"
 #include "lang/tiles.h"
+#include "support/integer.h"
 
 namespace tl::lang::ops {
 namespace {
@@ -40,15 +42,39 @@ ir::LayoutMap layout_for(const ir::Buffer& buffer, const Value& given) {
   return layout;
 }
 
+/// A layout may also be written for the last axes of a stack of tiles, or for another shape of the same size.
+ir::LayoutMap fit_layout(Builder& b, ir::LayoutMap layout, const ir::Buffer& buffer) {
+  if (same_extents(b, layout.shape, buffer->shape)) return layout;
+  const ir::Exprs& shape = buffer->shape;
+  const size_t stacked = shape.size() - std::min(shape.size(), layout.shape.size());
+  const auto sizes = ir::as_ints(shape);
+  const auto given_sizes = ir::as_ints(layout.shape);
+  ir::Exprs vars;
+  for (size_t axis = 0; axis < shape.size(); ++axis) vars.push_back(ir::var(concat('i', axis)));
+
+  ir::Exprs position;
+  if (same_extents(b, layout.shape, {shape.begin() + stacked, shape.end()})) {
+    position.assign(vars.begin() + stacked, vars.end());
+    layout.outputs.insert(layout.outputs.begin(), vars.begin(), vars.begin() + stacked);
+  } else if (sizes && given_sizes && product(*sizes) == product(*given_sizes)) {
+    position = ir::unflatten(ir::flatten(vars, shape), layout.shape);
+  } else {
+    mistake("layout-shape", quoted(buffer), " has shape ", shape_text(shape), " but its layout has shape ",
+            shape_text(layout.shape))
+        .note(buffer->span, "declared here")
+        .raise();
+  }
+  const ir::Substitution values = ir::pair_up(layout.vars, position);
+  layout.outputs = ir::substitute(layout.outputs, values);
+  if (layout.thread) layout.thread = ir::substitute(layout.thread, values);
+  layout.shape = shape;
+  layout.vars = vars;
+  return layout;
+}
+
 Value annotate_layout(Builder& b, const Args& args) {
   for_each_buffer(args, "layout_map", [&](const ir::Buffer& buffer, const Value& given) {
-    ir::LayoutMap layout = layout_for(buffer, given);
-    if (!same_extents(b, layout.shape, buffer->shape)) {
-      mistake("layout-shape", quoted(buffer), " has shape ", shape_text(buffer->shape),
-              " but its layout has shape ", shape_text(layout.shape))
-          .note(buffer->span, "declared here")
-          .raise();
-    }
+    ir::LayoutMap layout = fit_layout(b, layout_for(buffer, given), buffer);
     const bool in_registers = buffer->scope == ir::Scope::Fragment || buffer->scope == ir::Scope::Reducer;
     if (in_registers != static_cast<bool>(layout.thread)) {
       mistake("layout-kind", quoted(buffer),

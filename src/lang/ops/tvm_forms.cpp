@@ -43,8 +43,8 @@ Value all_reduce(Builder& b, const Args& args) {
         .raise();
   }
   (void)args.integer("count", 1, 1);
-  const Expr result = b.element_of(args["result"]);
-  if (!result) args.refuse("result", "an element of a buffer");
+  const ir::Region place = to_operand(b, args, "result").region;
+  const Expr result = ir::load(place.buffer, place.origin);
   const Expr identity = convert(items_of(reducer[1]).at(0), result->dtype);
 
   const ir::Exprs thread(b.kernel().thread_index.rbegin(), b.kernel().thread_index.rend());

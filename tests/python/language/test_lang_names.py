@@ -186,6 +186,20 @@ def test_a_value_cannot_outlive_its_block(refused):
                 a[5] = smuggled[0]  # here
 
 
+def test_a_helper_cannot_keep_an_element_across_a_store_to_it(refused):
+    def swap(a):
+        first = a[0]
+        a[0] = a[1]
+        a[1] = first  # here
+
+    with refused("stale-element", "`a`"):
+
+        @T.prim_func
+        def main(a: Ints):
+            with T.Kernel(1):
+                swap(a)
+
+
 def test_a_tile_cannot_be_used_by_the_next_kernel(refused):
     with refused("out-of-scope", "`tile`"):
 

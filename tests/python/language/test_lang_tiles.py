@@ -236,7 +236,12 @@ def test_any_and_all(run):
     np.testing.assert_array_equal(run(main, a, out_idx=1), [0, 1, 2])
 
 
-def test_a_layout_changes_storage_but_not_indexing(run):
+@pytest.mark.parametrize(
+    "storage",
+    [lambda i, j: (j, i), T.Layout((16,), lambda j: 15 - j), T.Layout((4, 32), lambda i, j: (j, i))],
+    ids=["function", "last-axes", "reshaped"],
+)
+def test_a_layout_changes_storage_but_not_indexing(run, storage):
     @T.prim_func
     def main(a: T.Tensor((8, 16)), b: T.Tensor((8, 16))):
         with T.Kernel(1, threads=32):
@@ -244,7 +249,7 @@ def test_a_layout_changes_storage_but_not_indexing(run):
             held = T.alloc_fragment((8, 16), T.float32)
             T.annotate_layout(
                 {
-                    tile: lambda i, j: (j, i),
+                    tile: storage,
                     held: T.Fragment((8, 16), forward_fn=lambda i, j: (i * 4 + j % 4, j // 4)),
                 }
             )
