@@ -15,7 +15,7 @@ from __future__ import annotations
 
 import ast
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 from tilelang._errors import CompileError
@@ -25,7 +25,12 @@ HOOK_PREFIX = "_tilelang_"
 _LOAD = ast.Load()
 _STORE = ast.Store()
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
-_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_BLOCK_FIELDS: dict[type, tuple[str, ...]] = {
+    **dict.fromkeys((ast.If, ast.For, ast.While), ("body", "orelse")),
+    **dict.fromkeys((ast.With, ast.ExceptHandler, ast.match_case), ("body",)),
+    ast.Try: ("body", "handlers", "orelse", "finalbody"),
+    ast.Match: ("cases",),
+}
 _Position = dict[str, Any]
 
 
@@ -42,31 +47,30 @@ def _no_parameters() -> ast.arguments:
     return ast.arguments([], [], None, [], [], None, [])
 
 
-def _names_in(target: ast.expr) -> Iterable[str]:
-    if isinstance(target, ast.Name):
-        yield target.id
-    elif isinstance(target, ast.Starred):
-        yield from _names_in(target.value)
-    elif isinstance(target, ast.Tuple | ast.List):
-        for element in target.elts:
-            yield from _names_in(element)
+def _names_in(target: Any) -> list[str]:
+    kind = type(target)
+    if kind is ast.Name:
+        return [target.id]
+    if kind is ast.Tuple or kind is ast.List:
+        return [name for element in target.elts for name in _names_in(element)]
+    return _names_in(target.value) if kind is ast.Starred else []
 
 
-def _count_bindings(body: list[ast.stmt], counts: Counter[str]) -> None:
+def _bindings(body: list[Any], found: list[str]) -> list[str]:
+    """Adds a name to `found` for each time that the statements bind it."""
     for statement in body:
-        if isinstance(statement, ast.Assign):
+        kind = type(statement)
+        if kind is ast.Assign:
             for target in statement.targets:
-                counts.update(_names_in(target))
-        elif isinstance(statement, ast.AugAssign | ast.For) or (
-            isinstance(statement, ast.AnnAssign) and statement.value
-        ):
-            counts.update(_names_in(statement.target))
-        elif isinstance(statement, ast.With):
+                found += _names_in(target)
+        elif kind is ast.For or kind is ast.AugAssign or (kind is ast.AnnAssign and statement.value):
+            found += _names_in(statement.target)
+        elif kind is ast.With:
             for item in statement.items:
-                counts.update(_names_in(item.optional_vars) if item.optional_vars else ())
-        if not isinstance(statement, _DEFINITIONS):
-            for field in ("body", "orelse", "finalbody", "handlers", "cases"):
-                _count_bindings(getattr(statement, field, []), counts)
+                found += _names_in(item.optional_vars)
+        for field in _BLOCK_FIELDS.get(kind, ()):
+            _bindings(getattr(statement, field), found)
+    return found
 
 
 def parameters_of(function: ast.FunctionDef) -> list[ast.arg]:
@@ -88,8 +92,7 @@ class Rewriter:
         self._function = function
         self._file = file
         self._parameters = [parameter.arg for parameter in parameters_of(function)]
-        counts = Counter(self._parameters)
-        _count_bindings(function.body, counts)
+        counts = Counter(_bindings(function.body, list(self._parameters)))
         # Only a name with several bindings can have a value that depends on the path taken.
         self._rebound = {name for name, count in counts.items() if count > 1}
         self._nonlocal: set[str] = set()
@@ -153,6 +156,11 @@ class Rewriter:
         elif kind is ast.BinOp:
             node.left = self._expression(node.left)
             node.right = self._expression(node.right)
+        elif kind is ast.Subscript:
+            node.value = self._expression(node.value)
+            node.slice = self._expression(node.slice)
+        elif kind is ast.Tuple:
+            node.elts = [self._expression(element) for element in node.elts]
         elif kind in _SPECIAL_EXPRESSIONS:
             return _SPECIAL_EXPRESSIONS[kind](self, node)
         elif kind is not ast.Constant:
@@ -303,10 +311,15 @@ class Rewriter:
         at = _position(begin)
         loop, items = self._temporary(), self._temporary()
         leaves: list[tuple[str, ast.expr]] = []
+        rebound = self._rebound
+        if indices := rebound.intersection(_names_in(target)):
+            # Within the loop an index has one value, unless the body binds it again.
+            self._rebound = rebound - indices.difference(_bindings(node.body, []))
         pattern = self._pattern(target, leaves) if target else ast.Name(self._temporary(), _STORE, **at)
         self._loops.append(loop)
         body = self._store_leaves(leaves, "bind", _position(target or begin)) + self._block(node.body)
         self._loops.pop()
+        self._rebound = rebound
         pair = ast.Tuple([ast.Name(loop, _STORE, **at), ast.Name(items, _STORE, **at)], _STORE, **at)
         return [
             ast.Assign([pair], begin, **at),

@@ -53,7 +53,9 @@ def _compile(syntax: ast.FunctionDef, original: CodeType, free: set[str]) -> Cod
     outer = module.body[0]
     assert isinstance(outer, ast.FunctionDef)
     outer.body.append(syntax)
-    code: CodeType = compile(module, original.co_filename, "exec", original.co_flags & _POSTPONED, dont_inherit=True)
+    code: CodeType = compile(
+        module, original.co_filename, "exec", original.co_flags & _POSTPONED, dont_inherit=True
+    )
     for _ in range(2):
         code = next(c for c in code.co_consts if isinstance(c, CodeType))
     return code
