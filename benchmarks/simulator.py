@@ -16,18 +16,19 @@ import tilelang.language as T
 GEMM = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "gemm.py"))
 
 
-def best_seconds(call: Callable[[], object]) -> float:
+def timed(call: Callable[[], object], repeats: int = 3) -> tuple[float, float]:
+    """The least seconds on the clock, and the least added up over all cores."""
     times = []
-    for _ in range(3):
-        start = time.perf_counter()
+    for _ in range(repeats):
+        wall, cpu = time.perf_counter(), time.process_time()
         call()
-        times.append(time.perf_counter() - start)
-    return min(times)
+        times.append((time.perf_counter() - wall, time.process_time() - cpu))
+    return min(wall for wall, _ in times), min(cpu for _, cpu in times)
 
 
 def memory_by_grid() -> None:
     """Every block fills 32 KB of shared memory and adds to the same few elements."""
-    print("blocks  seconds  peak MB of the process")
+    print("blocks  CPU seconds  peak MB of the process")
     for blocks in (100, 1000, 10000):
 
         @T.prim_func
@@ -39,22 +40,20 @@ def memory_by_grid() -> None:
                     T.atomic_add(Total[i], tile[64 * i])
 
         kernel, total = tilelang.compile(tally, target="cuda"), np.zeros(128, np.float32)
-        start = time.perf_counter()
-        kernel(np.ones(8192, np.float32), total)
-        seconds = time.perf_counter() - start
+        _, seconds = timed(partial(kernel, np.ones(8192, np.float32), total), repeats=1)
         assert (total == blocks).all()
-        print(f"{blocks:6}  {seconds:7.2f}  {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10:22}")
+        print(f"{blocks:6}  {seconds:11.2f}  {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10:22}")
 
 
 def time_by_size() -> None:
-    print("fp16 GEMM  seconds  ns per 1000 multiply-adds  times NumPy's float32 time")
+    print("fp16 GEMM  seconds  CPU seconds  times NumPy's float32 time")
     for size in (256, 512, 1024, 2048):
         a, b = np.random.default_rng(0).standard_normal((2, size, size)).astype(np.float16)
         kernel = tilelang.compile(GEMM["gemm"](size, size, size), out_idx=-1, target="cuda")
         np.testing.assert_allclose(kernel(a, b), GEMM["reference"](a, b), rtol=1e-2, atol=1e-2)
-        ours = best_seconds(partial(kernel, a, b))
-        numpy = best_seconds(partial(np.matmul, a.astype(np.float32), b.astype(np.float32)))
-        print(f"{size:9}  {ours:7.2f}  {ours / size**3 * 1e12:25.0f}  {ours / numpy:26.0f}")
+        wall, cpu = timed(partial(kernel, a, b))
+        numpy, _ = timed(partial(np.matmul, a.astype(np.float32), b.astype(np.float32)))
+        print(f"{size:9}  {wall:7.2f}  {cpu:11.2f}  {wall / numpy:26.0f}")
 
 
 if __name__ == "__main__":

@@ -64,8 +64,8 @@ TEST(PtxModule, ResultsAndCountsDoNotDependOnWorkers) {
 TEST(PtxModule, DamagedProgramsFaultCleanlyAndStayInTheirArrays) {
   std::istringstream text{std::string(kProgram)};
   const std::vector<std::string> tokens{std::istream_iterator<std::string>(text), {}};
-  struct TooLong {};
-  std::mt19937 random(1);
+  struct TooLong : std::exception {};
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
   std::map<Fault::Kind, int> faults;
   for (int trial = 0; trial < 3000; ++trial) {
     std::vector<std::string> damaged = tokens;
@@ -90,7 +90,7 @@ TEST(PtxModule, DamagedProgramsFaultCleanlyAndStayInTheirArrays) {
 }
 
 TEST(PtxBuffer, HoldsExactlyItsElements) {
-  std::mt19937 random(2);
+  std::mt19937 random(2);  // NOLINT(bugprone-random-generator-seed)
   for (int trial = 0; trial < 200; ++trial) {
     const int64_t rows = 1 + random() % 4, columns = 1 + random() % 4;
     const int64_t across = 2 * (1 + random() % 3) * (random() % 2 != 0 ? 1 : -1);
