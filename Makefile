@@ -9,7 +9,7 @@ export PYTHONPATH := $(CURDIR)/python
 
 CXX_FILES = $(shell find src tests -name '*.cpp' -o -name '*.h' -o -name '*.cuh')
 
-.PHONY: build build-tests test-install fuzz test conformance lint format clean
+.PHONY: build build-tests test-install fuzz test conformance bench lint format clean
 
 $(VENV)/bin/python:
 	$(PYTHON) -m venv $(VENV)
@@ -51,6 +51,9 @@ $(UPSTREAM_VENV)/upstream.installed: requirements/upstream.txt | $(UPSTREAM_VENV
 conformance: build $(VENV)/test.installed $(UPSTREAM_VENV)/upstream.installed
 	UPSTREAM_PYTHON=$(abspath $(UPSTREAM_VENV))/bin/python \
 	  python -m pytest -q -o "pythonpath=python tests/python/simulator" conformance
+
+bench: build $(VENV)/test.installed
+	python benchmarks/simulator.py
 
 lint: build-tests $(VENV)/lint.installed $(VENV)/test.installed
 	clang-format --dry-run --Werror $(CXX_FILES)
