@@ -19,6 +19,7 @@ include(cmake/Layers.cmake)
 
 # Lowest layer first. docs/architecture.md says what each one is for.
 tl_layer(support)
+tl_layer(syntax USES support)
 tl_layer(ir USES support)
 tl_layer(arith USES ir)
 tl_layer(layout USES arith)
