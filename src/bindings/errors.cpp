@@ -14,7 +14,7 @@ std::string& library_folder() {
 
 nb::object span_to_python(const Span& span) {
   if (!span) return nb::none();
-  const auto file = nb::steal(PyUnicode_DecodeFSDefaultAndSize(span.file.data(), std::ssize(span.file)));
+  const auto file = nb::steal(PyUnicode_DecodeFSDefault(std::string(span.file).c_str()));
   return nb::make_tuple(file, span.line, span.column, span.end_line, span.end_column);
 }
 

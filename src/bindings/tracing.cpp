@@ -125,7 +125,7 @@ void bind_statements(nb::module_& hooks) {
   nb::class_<Builder::Branch>(hooks, "Branch").def("__bool__", [](Builder::Branch self) {
     return self.taken;
   });
-  nb::class_<Builder::Loop>(hooks, "Loop");
+  const nb::class_<Builder::Loop> opaque_loop(hooks, "Loop");
   hooks.def(
       "begin_if", [](nb::handle condition) { return active_builder().begin_if(to_shallow_value(condition)); },
       nb::arg().none());

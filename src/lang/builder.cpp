@@ -46,7 +46,7 @@ Builder::ScopeId Builder::open(ScopeKind kind, const ir::Exprs& vars, Closer clo
         .raise();
   }
   scopes_.push_back({.id = ++newest_scope_, .kind = kind, .span = here(), .closer = std::move(closer)});
-  for (const ir::Expr& var : vars) variables_[var->integer] = {.scope = newest_scope_};
+  for (const ir::Expr& var : vars) variables_[var->integer] = {.scope = newest_scope_, .is_counter = true};
   return newest_scope_;
 }
 
@@ -217,6 +217,14 @@ ir::Expr Builder::element_of(const Value& value) const {
   if (e->op == ir::Op::Load) return e;
   const auto found = e->op == ir::Op::Var ? variables_.find(e->integer) : variables_.end();
   return found == variables_.end() ? ir::Expr() : found->second.element;
+}
+
+bool Builder::uses_counter(const ir::Expr& e) const {
+  return in_kernel() && ir::contains(e, [&](const ir::Expr& part) {
+           const auto found = part->op == ir::Op::Var ? variables_.find(part->integer) : variables_.end();
+           return found != variables_.end() && found->second.is_counter &&
+                  !std::ranges::count(kernel_->block_index, part);
+         });
 }
 
 ir::Buffer Builder::allocate_in(Scope& scope, ir::BufferNode declaration) {

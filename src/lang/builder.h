@@ -145,6 +145,8 @@ class Builder {
   ir::Expr expect_use(const ir::Expr& call);
   /// The element `A[i]` that `value` is, or was read from by `x = A[i]`. Null for other values.
   [[nodiscard]] ir::Expr element_of(const Value& value) const;
+  /// Whether `e` uses the index of a thread or of a loop.
+  [[nodiscard]] bool uses_counter(const ir::Expr& e) const;
   /// Refuses unless `e` can be computed before a launch.
   void require_host_value(const ir::Expr& e, std::string_view role);
   void assume(const ir::Expr& condition);
@@ -208,6 +210,7 @@ class Builder {
   };
   struct Definition {
     ScopeId scope = 0;
+    bool is_counter = false;  ///< A loop's index, or a thread's or block's.
     bool used = false;
     ir::Expr element;  ///< What it was read from, if that is one element.
   };

@@ -28,7 +28,7 @@ bool may_be_negative(const Expr& index) {
 /// An index counts from the end only if it is certainly negative.
 Expr element_index(Builder& b, const ir::Buffer& buffer, const Value& key, const Expr& extent) {
   const auto* given = key.as<Expr>();
-  const Expr index =
+  Expr index =
       given && (*given)->dtype.is_index() ? *given : to_index(key, concat("an index of ", quoted(buffer)));
   if (index->has_effects) return b.let(index);  // Guards repeat an index.
   if (may_be_negative(index) && b.facts().bounds(index).max < 0) {

@@ -92,7 +92,7 @@ std::optional<Value> Builder::assign(const std::string& name, const Value& value
   }
 
   const bool differs = binding.place || (value.as<ir::Expr>() && !same(binding.value, value));
-  const Value bound = binding.value;
+  Value bound = binding.value;
   if (old && (old->depends_on_path || !same(old->value, binding.value))) {
     if (target != Target::Fresh && !same(old->value, binding.value)) refuse_carried_value(name, *old);
     binding.depends_on_path = binding.path != 0 && (old->depends_on_path || old->path != binding.path);

@@ -190,7 +190,7 @@ Expr to_expr(const Value& value) {
 }
 
 Expr convert(const Value& value, DType dtype) {
-  const Expr expr = to_expr(value);
+  Expr expr = to_expr(value);
   if (expr->dtype == dtype) return expr;
   require_computable(expr->dtype);
   require_computable(dtype);
@@ -201,7 +201,7 @@ Expr convert(const Value& value, DType dtype) {
 Expr to_condition(const Value& value) { return convert(value, ir::kBool); }
 
 Expr to_index(const Value& value, std::string_view role) {
-  const Expr expr = is_scalar(value) ? to_expr(value) : Expr();
+  Expr expr = is_scalar(value) ? to_expr(value) : Expr();
   if (!expr || !(expr->dtype.is_integer() || expr->dtype.is_bool())) {
     mistake("not-an-integer", role, " must be an integer, but is ", describe(value)).raise();
   }
@@ -249,7 +249,7 @@ Expr apply(Binary op, const Value& a, const Value& b) { return within_limits(app
 
 Expr apply(Unary op, const Value& a) {
   if (op == Unary::Not) return within_limits(ir::negation(to_condition(a)));
-  const Expr value = to_expr(a);
+  Expr value = to_expr(a);
   const DType dtype = value->dtype;
   require_computable(dtype);
   if (op == Unary::Plus) return value;

@@ -35,6 +35,13 @@ void pin_extents(Builder& b, ir::BufferNode& node) {
   node.shape = b.pin(node.shape);
   node.strides = b.pin(node.strides);
   node.span = b.here();
+  const auto varies = [&](const ir::Expr& e) { return b.uses_counter(e); };
+  if (std::ranges::any_of(node.shape, varies) || std::ranges::any_of(node.strides, varies)) {
+    mistake("varying-shape",
+            "a tensor's shape and strides cannot be computed from the index of a thread or a loop")
+        .help("they can use constants, parameters, the block's index and values read from memory")
+        .raise();
+  }
 }
 
 Value tensor_at(Builder& b, const Value& pointer, ir::BufferNode node) {

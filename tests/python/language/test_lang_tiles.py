@@ -337,6 +337,7 @@ def test_pointers_become_tensors():
         (lambda g, s, f: T.reshape(s, (16, 33)), "view-size", "`s`"),  # here
         (lambda g, s, f: T.alloc_shared((g[0, 0] > 0,), T.int8), "run-time-tile-size", "constant"),  # here
         (lambda g, s, f: T.alloc_shared((2**20,) * 4, T.int8), "tile-too-large", "elements"),  # here
+        (lambda g, s, f: T.make_tensor(2**40, T.get_lane_idx()), "varying-shape", "thread"),  # here
         (lambda g, s, f: T.atomic_add(f, s), "bad-argument", "`dst`"),  # here
         (lambda g, s, f: [T.atomic_add(g[0, 0], 1, return_prev=True)], "unused-result", "dropped"),  # here
         (lambda g, s, f: T.fill(f, T.alloc_reducer(4, T.int32)[0]), "reducer-unfinished", "finalize"),  # here
