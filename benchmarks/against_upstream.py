@@ -30,7 +30,11 @@ def probe(upstream: bool, *arguments: str) -> Any:
         environment = {**os.environ, "TILELANG_CACHE_DIR": cache}
         if upstream:
             environment.pop("PYTHONPATH", None)
-        command = [sys.argv[1] if upstream else sys.executable, Path(__file__).with_name("probe.py"), *arguments]
+        command = [
+            sys.argv[1] if upstream else sys.executable,
+            Path(__file__).with_name("probe.py"),
+            *arguments,
+        ]
         done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
     if done.returncode != 0:
         sys.exit(done.stderr)
@@ -51,7 +55,10 @@ def compare_code(name: str, folder: str) -> None:
         profiles.append(sass.profile(cubin))
     ours, theirs = profiles
     cells = [f"{p.registers}, {p.spilled_bytes}, {p.instructions_per_mma:.2f}" for p in profiles]
-    print(f"| {name} | {' | '.join(cells)} | {ours.instructions_per_mma / theirs.instructions_per_mma:.2f} |", flush=True)
+    print(
+        f"| {name} | {' | '.join(cells)} | {ours.instructions_per_mma / theirs.instructions_per_mma:.2f} |",
+        flush=True,
+    )
 
 
 def main() -> None:
@@ -62,7 +69,9 @@ def main() -> None:
         compare_times(f"To cubin: {name}", "cubin_time", name)
     compare_times("One call of a three-tensor CPU kernel", "call_time")
 
-    print("\n| Registers, spilled bytes, instructions per MMA | Tilewright | Upstream | Ratio |\n|---|---|---|---|")
+    print(
+        "\n| Registers, spilled bytes, instructions per MMA | Tilewright | Upstream | Ratio |\n|---|---|---|---|"
+    )
     with tempfile.TemporaryDirectory() as folder:
         for name in KERNELS:
             compare_code(name, folder)

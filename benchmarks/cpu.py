@@ -86,7 +86,9 @@ def gemm_case(dtype, M, N, K, dynamic=False, transpose_B=False, **tiles):
 def attention_case(dtype, length, dim, causal=True, heads=8, groups=1, **tiles):
     q, out = (normal(dtype, 1, heads, length, dim) for _ in range(2))
     k, v = (normal(dtype, 1, heads // groups, length, dim) for _ in range(2))
-    ours = into(compiled(attention(1, heads, length, dim, causal, groups, dtype=dtype, **tiles)), q, k, v, out)
+    ours = into(
+        compiled(attention(1, heads, length, dim, causal, groups, dtype=dtype, **tiles)), q, k, v, out
+    )
     fused = partial(F.scaled_dot_product_attention, is_causal=causal, enable_gqa=groups > 1)
     bias = torch.full((length, length), -torch.inf if causal else 0.0, dtype=q.dtype).triu(1)
     scores, weights, theirs = torch.empty_like(bias), torch.empty_like(bias), torch.empty_like(q)
@@ -119,7 +121,12 @@ def rms_norm_case(dtype, size, allocates, **tiles):
     kernel = compiled(rms_norm(size, size, dtype=dtype, **tiles), out_idx=-1 if allocates else None)
     want = F.rms_norm(x.float(), [size], weight.float(), EPSILON)
     if allocates:
-        return partial(kernel, x, weight), {"PyTorch": partial(F.rms_norm, x, [size], weight, EPSILON)}, want, dtype
+        return (
+            partial(kernel, x, weight),
+            {"PyTorch": partial(F.rms_norm, x, [size], weight, EPSILON)},
+            want,
+            dtype,
+        )
 
     def in_place():
         scale = (torch.linalg.vector_norm(x, dim=1, keepdim=True).square() / size + EPSILON).rsqrt()
@@ -230,7 +237,11 @@ def main():
 
     torch.manual_seed(0)
     # Memory comes first, before any other kernel has left its scratch memory behind.
-    for name, measure in (("memory", memory), ("compile", cold_compile), ("call", partial(call_cost, options.upstream))):
+    for name, measure in (
+        ("memory", memory),
+        ("compile", cold_compile),
+        ("call", partial(call_cost, options.upstream)),
+    ):
         if wanted(name):
             measure()
     print("\n| Kernel | Tilewright, ms | Fastest peer | Peer, ms | Ratio |\n|---|---|---|---|---|")

@@ -21,7 +21,9 @@ def _factory(name: str) -> Callable[[], Any]:
 
     return {
         "GEMM fp16 128x128x32": lambda: gemm(4096, 4096, 4096),
-        "GEMM bf16 128x128x64, B transposed": lambda: gemm(4096, 4096, 4096, 128, 128, 64, "bfloat16", True, 2),
+        "GEMM bf16 128x128x64, B transposed": lambda: gemm(
+            4096, 4096, 4096, 128, 128, 64, "bfloat16", True, 2
+        ),
         "GEMM fp16 128x128x32, ragged": lambda: gemm(1000, 1000, 1000),
         "attention fp16 64x64, head 64": lambda: attention(4, 16, 2048, 64),
         "attention bf16 64x64, head 128": lambda: attention(4, 16, 2048, 128, dtype="bfloat16"),
@@ -69,7 +71,15 @@ def write_cubin(name: str, path: str) -> None:
     source.write_text(_source(_factory(name)))
     env = tilelang.env
     includes = [f"-I{env.TILELANG_TEMPLATE_PATH}", f"-I{env.CUTLASS_INCLUDE_DIR}"]
-    nvcc = [f"{env.CUDA_HOME}/bin/nvcc", "-std=c++20", "-arch=sm_80", "-O3", "--use_fast_math", "-w", *includes]
+    nvcc = [
+        f"{env.CUDA_HOME}/bin/nvcc",
+        "-std=c++20",
+        "-arch=sm_80",
+        "-O3",
+        "--use_fast_math",
+        "-w",
+        *includes,
+    ]
     subprocess.run([*nvcc, "-cubin", source, "-o", path], check=True)
 
 

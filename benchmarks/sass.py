@@ -29,7 +29,9 @@ def _run(tool: str, *arguments: str | Path) -> str:
     triton = importlib.util.find_spec("triton")
     assert triton and triton.origin, "the benchmarks need Triton's wheel for ptxas and nvdisasm"
     command = [Path(triton.origin).parent / "backends/nvidia/bin" / tool, *arguments]
-    return subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=True).stdout
+    return subprocess.run(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=True
+    ).stdout
 
 
 def profile(cubin: Path) -> Profile:

@@ -20,7 +20,9 @@ def _cpu() -> str:
 
 def _compiler() -> str:
     command = cxx.find_compiler()
-    done = subprocess.run([*command, "--version"], capture_output=True, text=True, errors="replace", check=False)
+    done = subprocess.run(
+        [*command, "--version"], capture_output=True, text=True, errors="replace", check=False
+    )
     if done.returncode != 0:
         raise RuntimeError(f"`{command[0]} --version` fails; {cxx.HOW_TO_INSTALL}")
     return f"{done.stdout.partition(os.linesep)[0]} at {command[0]}"

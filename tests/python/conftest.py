@@ -56,7 +56,11 @@ def _call_on_gpu(kernel, args):
         _whole_storage(tensor).copy_(storages[i])
 
     def back(output):
-        return _as_numpy(output.cpu()) if isinstance(next(iter(arrays.values()), None), np.ndarray) else output.cpu()
+        return (
+            _as_numpy(output.cpu())
+            if isinstance(next(iter(arrays.values()), None), np.ndarray)
+            else output.cpu()
+        )
 
     return None if result is None else [*map(back, result)] if isinstance(result, list) else back(result)
 

@@ -24,7 +24,9 @@ def between_guard_zones(tensor):
     return copy.copy_(tensor), memory
 
 
-@pytest.mark.parametrize("path", [path for path in CASES if not path.stem.startswith("refuse_")], ids=lambda p: p.stem)
+@pytest.mark.parametrize(
+    "path", [path for path in CASES if not path.stem.startswith("refuse_")], ids=lambda p: p.stem
+)
 def test_gives_the_expected_values(path, run):
     case = runpy.run_path(str(path))
     given = case["arguments"]()
@@ -39,7 +41,9 @@ def test_gives_the_expected_values(path, run):
         assert (memory[:GUARD_BYTES] == POISON).all() and (memory[-GUARD_BYTES:] == POISON).all()
 
 
-@pytest.mark.parametrize("path", [path for path in CASES if path.stem.startswith("refuse_")], ids=lambda p: p.stem)
+@pytest.mark.parametrize(
+    "path", [path for path in CASES if path.stem.startswith("refuse_")], ids=lambda p: p.stem
+)
 def test_is_refused(path, target):
     case = runpy.run_path(str(path))
     with pytest.raises(tilelang.CompileError) as refusal:

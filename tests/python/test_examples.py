@@ -58,7 +58,12 @@ def test_gemm_with_dynamic_shapes(run):
 
 @pytest.mark.parametrize(
     "dtype, length, causal, groups",
-    [("float16", 192, True, 1), ("bfloat16", 150, True, 2), ("float16", 128, False, 2), ("float16", 100, False, 1)],
+    [
+        ("float16", 192, True, 1),
+        ("bfloat16", 150, True, 2),
+        ("float16", 128, False, 2),
+        ("float16", 100, False, 1),
+    ],
 )
 def test_attention(run, dtype, length, causal, groups):
     attention, reference = example("attention")

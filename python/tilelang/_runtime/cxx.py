@@ -71,7 +71,10 @@ def _compile(command: list[str], files: Mapping[str, bytes]) -> bytes:
         program, *arguments = (str(folder / word) if word == "kernel.cpp" else word for word in command)
         try:
             done = subprocess.run(
-                [program, *arguments, "-o", library], stdin=subprocess.DEVNULL, capture_output=True, check=False
+                [program, *arguments, "-o", library],
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                check=False,
             )
         except OSError as error:
             raise ToolchainError(f"{program} cannot be run ({error.strerror}); {HOW_TO_INSTALL}") from None

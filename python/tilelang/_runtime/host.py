@@ -39,7 +39,9 @@ def _numpy_empty(shape: list[int], strides: list[int], name: str) -> Any:
     return numpy.ndarray(shape, dtype, memory, -memory.ctypes.data % _CACHE_LINE, byte_strides)
 
 
-def allocate(shape: list[int], strides: list[int], dtype: str, like_torch: bool | None, gpu: int | None) -> Any:
+def allocate(
+    shape: list[int], strides: list[int], dtype: str, like_torch: bool | None, gpu: int | None
+) -> Any:
     """An uninitialised tensor of the same kind as the call's first. No `strides` means row-major."""
     torch = sys.modules.get("torch")
     if gpu is None and (like_torch is False or torch is None):

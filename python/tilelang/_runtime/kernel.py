@@ -52,10 +52,14 @@ class JITKernel:
         self.artifact = CompiledArtifact(func, target, out_idx, pass_configs, compile_flags)
         self.target = self.artifact.target
         self._built = self.artifact._build()
-        self._call: Callable[..., Any] = self._load_and_call if "cubin" in self._built else self._load_library()
+        self._call: Callable[..., Any] = (
+            self._load_and_call if "cubin" in self._built else self._load_library()
+        )
         if verbose or env._is_on("TILELANG_PRINT_ON_COMPILATION"):
             spent = (time.perf_counter() - started) * 1e3
-            print(f"tilewright: compiled `{func.__name__}` for {self.target} in {spent:.0f} ms", file=sys.stderr)
+            print(
+                f"tilewright: compiled `{func.__name__}` for {self.target} in {spent:.0f} ms", file=sys.stderr
+            )
 
     def _load_library(self) -> Any:
         from tilelang._runtime import cxx
@@ -75,7 +79,9 @@ class JITKernel:
         if targets.simulating():
             from tilelang._runtime import simulated
 
-            executable = _core.Executable.in_simulator(native.plan, host, simulated.launcher(ptx, native.kernels))
+            executable = _core.Executable.in_simulator(
+                native.plan, host, simulated.launcher(ptx, native.kernels)
+            )
         else:
             _core.cuda_driver_version()  # Raises, saying what to do, if there is no driver.
             executable = _core.Executable.on_gpu(native.plan, host, self._built["cubin"], ptx)
@@ -123,7 +129,9 @@ class JITKernel:
         """Prints the "kernel" source, the "host" source, or "both"."""
         if which not in ("kernel", "host", "both"):
             raise ValueError(f'`which` must be "kernel", "host" or "both", not {which!r}')
-        print((self.kernel_source if which != "host" else "") + (self.host_source if which != "kernel" else ""))
+        print(
+            (self.kernel_source if which != "host" else "") + (self.host_source if which != "kernel" else "")
+        )
 
     def export_sources(self, kernel_path: _Path | None = None, host_path: _Path | None = None) -> None:
         if kernel_path is None and host_path is None:
@@ -180,4 +188,6 @@ def compile(
     CPU, or a dict such as `{"kind": "cuda", "arch": "sm_80"}`; by default, the GPU if there is one.
     There is one way to launch, so `execution_backend` and `target_host` change nothing.
     """
-    return JITKernel(func, out_idx, execution_backend, target, target_host, verbose, pass_configs, compile_flags)
+    return JITKernel(
+        func, out_idx, execution_backend, target, target_host, verbose, pass_configs, compile_flags
+    )

@@ -14,13 +14,24 @@ from tilelang import _core, env
 from tilelang._errors import ToolchainError
 from tilelang._runtime import cache, targets
 
-HOW_TO_INSTALL = 'run `pip install "tilewright[cuda]"`, or set CUDA_HOME to a CUDA toolkit of version 12.8 or later'
+HOW_TO_INSTALL = (
+    'run `pip install "tilewright[cuda]"`, or set CUDA_HOME to a CUDA toolkit of version 12.8 or later'
+)
 
 _OLDEST = (12, 8)
 _MAJORS = (13, 12)
 
 # Options of nvcc that programs commonly pass, and that NVRTC refuses or has no use for.
-_ONLY_FOR_NVCC = ("-O", "--expt-", "-expt-", "--extended-lambda", "--compiler-options", "-Xcompiler", "-L", "-l")
+_ONLY_FOR_NVCC = (
+    "-O",
+    "--expt-",
+    "-expt-",
+    "--extended-lambda",
+    "--compiler-options",
+    "-Xcompiler",
+    "-L",
+    "-l",
+)
 
 
 class Nvrtc(NamedTuple):
@@ -47,7 +58,9 @@ def _open(path: str, includes: str) -> Nvrtc:
     library.nvrtcVersion(ctypes.byref(major), ctypes.byref(minor))
     library.nvrtcGetErrorString.restype = ctypes.c_char_p
     # NVRTC opens its built-ins by bare name, which finds them only if they are loaded or on the path.
-    pattern = os.path.join(glob.escape(os.path.dirname(path)), f"libnvrtc-builtins.so.{major.value}.{minor.value}")
+    pattern = os.path.join(
+        glob.escape(os.path.dirname(path)), f"libnvrtc-builtins.so.{major.value}.{minor.value}"
+    )
     for builtins in glob.glob(pattern):
         ctypes.CDLL(builtins)
     folders = [folder for folder in (includes, os.path.join(includes, "cccl")) if os.path.isdir(folder)]
@@ -79,11 +92,15 @@ def _strings(items: Sequence[bytes]) -> ctypes.Array[ctypes.c_char_p]:
     return (ctypes.c_char_p * len(items))(*items)
 
 
-def _compile(library: ctypes.CDLL, source: bytes, headers: Mapping[str, bytes], options: list[str]) -> cache.Parts:
+def _compile(
+    library: ctypes.CDLL, source: bytes, headers: Mapping[str, bytes], options: list[str]
+) -> cache.Parts:
     def check(status: int, log: bytes = b"") -> None:
         if status != 0:
             reason = library.nvrtcGetErrorString(status).decode()
-            raise ToolchainError(f"NVRTC did not build the kernel ({reason}):\n{log.decode(errors='replace')[:8000]}")
+            raise ToolchainError(
+                f"NVRTC did not build the kernel ({reason}):\n{log.decode(errors='replace')[:8000]}"
+            )
 
     def fetch(what: str) -> bytes:
         size = ctypes.c_size_t()
@@ -104,7 +121,9 @@ def _compile(library: ctypes.CDLL, source: bytes, headers: Mapping[str, bytes], 
         library.nvrtcDestroyProgram(ctypes.byref(program))
 
 
-def build(source: bytes, headers: Mapping[str, bytes], arch: str, fast_math: bool, flags: Sequence[str]) -> cache.Parts:
+def build(
+    source: bytes, headers: Mapping[str, bytes], arch: str, fast_math: bool, flags: Sequence[str]
+) -> cache.Parts:
     nvrtc = find()
     options = [f"-arch={arch}", "--minimal", "-lineinfo", "--ptxas-options=-v"]
     options += [flag for flag in flags if flag.startswith("-") and not flag.startswith(_ONLY_FOR_NVCC)]

@@ -37,7 +37,9 @@ def _current_sm() -> int:
 def sm_of(arch: str) -> int:
     match = re.fullmatch(r"sm_([0-9]{2,3})[af]?", arch)
     if not match or int(match[1]) < OLDEST_SM:
-        raise ValueError(f"a CUDA target's arch must be sm_{OLDEST_SM} or later, such as sm_90a, not {arch!r}")
+        raise ValueError(
+            f"a CUDA target's arch must be sm_{OLDEST_SM} or later, such as sm_90a, not {arch!r}"
+        )
     return int(match[1])
 
 
@@ -67,4 +69,6 @@ def resolve(target: TargetLike | None) -> Target:
         return _cuda(requested)
     if "cpu" in requested.keys:
         return _cpu(requested)
-    raise ValueError(f'the target {requested.kind.name!r} is not supported; use "cuda", "c" (the CPU) or "auto"')
+    raise ValueError(
+        f'the target {requested.kind.name!r} is not supported; use "cuda", "c" (the CPU) or "auto"'
+    )

@@ -67,7 +67,7 @@ LoweredKernel lower(const ir::Function& function, ir::Kernel kernel, target::Cpu
                             : lowered.waits_for_other_blocks || waits.on_warps;
   known.bind(services.warp, std::max(1, lowered.fibers));
   body = structure_control_flow(kernel);
-  body = relax_block_atomics(run_in_lockstep(kernel, services, one_warp));
+  body = relax_block_atomics(run_in_lockstep(kernel, services, one_warp, waits.on_warps));
 
   // From tiles to loops and calls of micro-kernels.
   const bool multiplies = ir::contains(body, [](const Stmt& stmt) { return stmt.as<ir::Gemm>(); });

@@ -42,11 +42,22 @@ uint32_t warps_of(const analysis::ThreadSet& threads) {
   return warps;
 }
 
+bool signals_in_block(const Stmt& stmt) {
+  return ir::contains({stmt}, [](const Stmt& inner) {
+    bool found = false;
+    ir::for_each_expr(inner, [&](const Expr& e) {
+      found |= e->op == ir::Op::Atomic && e->buffer->scope == ir::Scope::Shared;
+    });
+    return found;
+  });
+}
+
 /// What all blocks of one kernel are lowered with.
 struct Context {
   const ir::Kernel& kernel;
   const Services& services;
   bool one_warp;
+  bool polls;
   Roles roles{kernel};
   ThreadLoops loops{kernel, services, one_warp};
   Expr thread = thread_number(kernel);
@@ -62,7 +73,8 @@ class Lockstep {
   Block lower(const Block& block) && {
     // While warps wait for each other from different branches, making them all meet would be a deadlock.
     const auto waits = [&](const Stmt& stmt) {
-      return context_.one_warp && roles_.waits_across_branches(stmt);
+      return context_.one_warp &&
+             (roles_.waits_across_branches(stmt) || (context_.polls && signals_in_block(stmt)));
     };
     auto waiting_ahead = std::ranges::count_if(block, waits);
     for (const Stmt& stmt : block) {
@@ -326,8 +338,8 @@ class Lockstep {
 
 }  // namespace
 
-Block run_in_lockstep(const ir::Kernel& kernel, const Services& services, bool one_warp) {
-  Context context{kernel, services, one_warp};
+Block run_in_lockstep(const ir::Kernel& kernel, const Services& services, bool one_warp, bool polls) {
+  Context context{kernel, services, one_warp, polls};
   const Block body = context.loops.finish(Lockstep(context, ir::bool_const(true)).lower(kernel.body));
   // What is left of the thread indices are the axes along which there is only one thread.
   const auto& [x, y, z] = kernel.thread_index;

@@ -28,7 +28,12 @@ def kernel():
 def arguments():
     top = (torch.arange(SHAPE[1], dtype=torch.int32) - 32).repeat(SHAPE[0], 1)
     bottom = torch.tensor(DIVISORS, dtype=torch.int32)
-    return [top, bottom, torch.full(SHAPE, -7777, dtype=torch.int32), torch.full(SHAPE, -7777, dtype=torch.int32)]
+    return [
+        top,
+        bottom,
+        torch.full(SHAPE, -7777, dtype=torch.int32),
+        torch.full(SHAPE, -7777, dtype=torch.int32),
+    ]
 
 
 def expected(top, bottom, up, down):

@@ -1,0 +1,108 @@
+// Stands in for libcuda: two sm_86 devices that print what they are asked to do. It is built against
+// NVIDIA's own header, so the names, signatures and constants are the real ones.
+#include <cuda.h>
+
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <string>
+#include <vector>
+
+struct CUctx_st {
+  int device;
+};
+struct CUmod_st {
+  CUcontext context;
+};
+struct CUfunc_st {
+  CUcontext context;
+  std::string name;
+  unsigned shared_limit = 48 << 10;
+};
+
+namespace {
+
+CUctx_st contexts[] = {{0}, {1}};
+std::vector<CUcontext> current;
+bool started = false;
+
+bool fails(const char* step) {
+  const char* chosen = std::getenv("MOCK_DRIVER_FAILS");
+  return chosen && std::strcmp(chosen, step) == 0;
+}
+
+/// Every kernel in the tests takes a pointer, an int and a float.
+CUresult launch(const char* kind, CUfunction f, const std::vector<unsigned>& sizes, CUstream stream,
+                void** arguments) {
+  if (current.size() != 1 || current.back() != f->context) return CUDA_ERROR_INVALID_CONTEXT;
+  if (sizes[0] * sizes[1] * sizes[2] == 0 || sizes[6] > f->shared_limit) return CUDA_ERROR_INVALID_VALUE;
+  if (fails("launch")) return CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES;
+  std::printf("%s %s on %d: grid %u %u %u, block %u %u %u, %u KiB, stream %zu, arguments %zu %g %d\n", kind,
+              f->name.c_str(), f->context->device, sizes[0], sizes[1], sizes[2], sizes[3], sizes[4], sizes[5],
+              sizes[6] >> 10, reinterpret_cast<uintptr_t>(stream), *static_cast<uintptr_t*>(arguments[0]),
+              *static_cast<float*>(arguments[2]), *static_cast<int*>(arguments[1]));
+  std::fflush(stdout);
+  return CUDA_SUCCESS;
+}
+
+}  // namespace
+
+CUresult cuInit(unsigned flags) {
+  started = flags == 0 && !fails("init");
+  return started ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;
+}
+CUresult cuDriverGetVersion(int* version) { return *version = 12040, CUDA_SUCCESS; }
+CUresult cuGetErrorName(CUresult, const char** name) { return *name = "CUDA_ERROR_MOCK", CUDA_SUCCESS; }
+CUresult cuGetErrorString(CUresult, const char** text) { return *text = "the mock says no", CUDA_SUCCESS; }
+CUresult cuDeviceGetCount(int* count) {
+  return *count = 2, started ? CUDA_SUCCESS : CUDA_ERROR_NOT_INITIALIZED;
+}
+CUresult cuDeviceGet(CUdevice* device, int ordinal) {
+  *device = ordinal + 100;
+  return ordinal < 2 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
+}
+CUresult cuDeviceGetName(char* name, int length, CUdevice) {
+  return std::snprintf(name, length, "Mock"), CUDA_SUCCESS;
+}
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice) {
+  *value = attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR   ? 8
+           : attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR ? 6
+                                                                       : -1;
+  return CUDA_SUCCESS;
+}
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
+  return *context = &contexts[device - 100], CUDA_SUCCESS;
+}
+CUresult cuCtxPushCurrent(CUcontext context) { return current.push_back(context), CUDA_SUCCESS; }
+CUresult cuCtxPopCurrent(CUcontext* context) {
+  return *context = current.back(), current.pop_back(), CUDA_SUCCESS;
+}
+
+CUresult cuModuleLoadData(CUmodule* module, const void* image) {
+  const bool cubin = std::memcmp(image, "\177ELF", 4) == 0;
+  if (current.empty()) return CUDA_ERROR_INVALID_CONTEXT;
+  if (cubin && fails("cubin")) return CUDA_ERROR_NO_BINARY_FOR_GPU;
+  if (!cubin && !std::strstr(static_cast<const char*>(image), ".entry")) return CUDA_ERROR_INVALID_PTX;
+  std::printf("load %s on %d\n", cubin ? "cubin" : "PTX", current.back()->device);
+  std::fflush(stdout);
+  *module = new CUmod_st{current.back()};
+  return CUDA_SUCCESS;
+}
+CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
+  return *function = new CUfunc_st{module->context, name}, CUDA_SUCCESS;
+}
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
+  if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES) return CUDA_ERROR_INVALID_VALUE;
+  return function->shared_limit = value, CUDA_SUCCESS;
+}
+CUresult cuLaunchKernel(CUfunction f, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by,
+                        unsigned bz, unsigned shared, CUstream stream, void** arguments, void** extra) {
+  return extra ? CUDA_ERROR_INVALID_VALUE
+               : launch("launch", f, {gx, gy, gz, bx, by, bz, shared}, stream, arguments);
+}
+CUresult cuLaunchCooperativeKernel(CUfunction f, unsigned gx, unsigned gy, unsigned gz, unsigned bx,
+                                   unsigned by, unsigned bz, unsigned shared, CUstream stream,
+                                   void** arguments) {
+  return launch("cooperative", f, {gx, gy, gz, bx, by, bz, shared}, stream, arguments);
+}

@@ -1,0 +1,141 @@
+"""The cache, missing tools, and `tilewright doctor`."""
+
+import shutil
+
+import numpy as np
+import pytest
+
+import tilelang
+import tilelang.language as T
+from tilelang import _cli
+from tilelang._runtime import cache, cxx, nvrtc
+
+
+def filled(value, prelude=None):
+    @T.prim_func
+    def fill(y: T.Tensor((4,), "int32")):
+        with T.Kernel(1, threads=4, prelude=prelude):
+            y[T.get_thread_binding()] = T.call_extern("int32", "answer") if prelude else value
+
+    return fill
+
+
+def value_of(func, **options):
+    y = np.zeros(4, np.int32)
+    tilelang.compile(func, target="c", **options)(y)
+    return y[0]
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("TILELANG_CACHE_DIR", str(tmp_path / "my cache"))
+    monkeypatch.delenv("TILELANG_DISABLE_CACHE", raising=False)
+    return tmp_path / "my cache" / "tilewright"
+
+
+@pytest.fixture
+def builds(tmp_path, monkeypatch):
+    """Counts the runs of the compiler."""
+    log, wrapper = tmp_path / "log", tmp_path / "my compiler"
+    wrapper.write_text(f'#!/bin/sh\necho >> "{log}"\nexec "{cxx.find_compiler()[0]}" "$@"\n')
+    wrapper.chmod(0o755)
+    log.touch()
+    monkeypatch.setenv("CXX", str(wrapper))
+    return lambda: len(log.read_text())
+
+
+def test_a_kernel_is_built_once_for_memory_and_disk(folder, builds):
+    assert value_of(filled(1)) == value_of(filled(1)) == 1
+    cache._recent.clear()
+    assert value_of(filled(1)) == 1
+    shutil.rmtree(folder)
+    assert value_of(filled(1)) == 1 and builds() == 1
+
+
+def test_whatever_changes_the_code_is_in_the_key(folder, builds, tmp_path):
+    func = filled(0, prelude="int answer() { return VALUE; }")
+    assert [value_of(func, compile_flags=f"-DVALUE={n}") for n in (1, 2, 1)] == [1, 2, 1] and builds() == 2
+    with (tmp_path / "my compiler").open("a") as compiler:
+        compiler.write("# a new version\n")
+    assert value_of(func, compile_flags="-DVALUE=1") == 1 and builds() == 3
+
+    func = filled(0, prelude='#include "answer.h"')
+    for n in (5, 6):
+        (tmp_path / "answer.h").write_text(f"int answer() {{ return {n}; }}")
+        assert value_of(func, compile_flags=[f"-I{tmp_path}"]) == n
+
+
+def test_cuda_options_are_in_the_key(folder):
+    fast = {tilelang.PassConfigKey.TL_ENABLE_FAST_MATH: True}
+    func = filled(1)
+    for arch, configs in (("sm_80", None), ("sm_86", None), ("sm_80", fast), ("sm_80", None)):
+        tilelang.compile(func, target=f"cuda -arch={arch}", pass_configs=configs)
+    assert len(list(folder.iterdir())) == 3
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda data: b"",
+        lambda data: data[:-100],
+        lambda data: data[:-9] + b"\1" + data[-8:],
+        lambda data: data.replace(b"cache 1", b"cache 2"),
+    ],
+)
+def test_a_damaged_entry_is_built_again(folder, builds, damage):
+    value_of(filled(3))
+    (entry,) = folder.iterdir()
+    entry.write_bytes(damage(entry.read_bytes()))
+    for _ in range(2):
+        cache._recent.clear()
+        assert value_of(filled(3)) == 3 and builds() == 2
+
+
+def test_the_cache_can_be_turned_off(folder, builds, monkeypatch):
+    tilelang.disable_cache()
+    try:
+        value_of(filled(4))
+    finally:
+        tilelang.enable_cache()
+    monkeypatch.setenv("TILELANG_DISABLE_CACHE", "1")
+    assert value_of(filled(4)) == 4 and builds() == 2 and not folder.exists()
+
+
+def test_a_cache_that_cannot_be_written_only_warns(folder):
+    folder.parent.touch()
+    with pytest.warns(UserWarning, match="TILELANG_CACHE_DIR"):
+        assert value_of(filled(5)) == 5
+
+
+def test_a_missing_or_failing_compiler_is_explained(folder, monkeypatch):
+    with pytest.raises(tilelang.ToolchainError, match="did not build the kernel:(.|\n)*nonsense"):
+        value_of(filled(0, prelude="nonsense"))
+    with pytest.raises(tilelang.ToolchainError, match="cannot be loaded: .*answer"):
+        value_of(filled(0, prelude='extern "C" int answer();'))
+    monkeypatch.delenv("CXX", raising=False)
+    monkeypatch.setenv("PATH", str(folder))
+    with pytest.raises(tilelang.ToolchainError, match="need a C\\+\\+ compiler.*apt install g\\+\\+"):
+        value_of(filled(6))
+
+
+def test_a_missing_nvrtc_is_explained_but_source_needs_none(monkeypatch):
+    monkeypatch.setattr(nvrtc, "_installations", lambda major: [])
+    monkeypatch.setattr(nvrtc, "find", nvrtc.find.__wrapped__)
+    assert "fill_kernel" in tilelang.lower(filled(7), target="cuda").kernel_source
+    with pytest.raises(tilelang.ToolchainError, match=r"pip install .tilewright\[cuda\]"):
+        tilelang.compile(filled(7), target="cuda")
+
+
+def test_doctor(capsys, monkeypatch, tmp_path):
+    assert _cli.main(["doctor"]) == 0
+    report = capsys.readouterr().out
+    assert "ok   C++ compiler: " in report and "ok   NVRTC: 1" in report and "CUDA driver: " in report
+
+    (tmp_path / "tilelang-0.1.9.dist-info").mkdir()
+    (tmp_path / "tilelang-0.1.9.dist-info" / "METADATA").write_text("Name: tilelang\nVersion: 0.1.9\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    assert _cli.main(["doctor"]) == 1
+    report = capsys.readouterr().out
+    assert "no   package: TileLang 0.1.9 is installed too" in report
+    assert "no   C++ compiler: CPU kernels need a C++ compiler, and CXX is 'no-such-compiler'" in report
