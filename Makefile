@@ -9,7 +9,7 @@ export PYTHONPATH := $(CURDIR)/python
 
 CXX_FILES = $(shell find src tests -name '*.cpp' -o -name '*.h' -o -name '*.cuh')
 
-.PHONY: build build-tests test-install fuzz test conformance bench lint format clean
+.PHONY: build demo build-tests test-install fuzz test conformance bench lint format clean
 
 $(VENV)/bin/python:
 	$(PYTHON) -m venv $(VENV)
@@ -52,7 +52,11 @@ conformance: build $(VENV)/test.installed $(UPSTREAM_VENV)/upstream.installed
 	UPSTREAM_PYTHON=$(abspath $(UPSTREAM_VENV))/bin/python \
 	  python -m pytest -q -o "pythonpath=python tests/python/simulator" conformance
 
+demo: build
+	python examples/demo.py
+
 bench: build $(VENV)/test.installed
+	python benchmarks/cpu.py
 	python benchmarks/simulator.py
 
 lint: build-tests $(VENV)/lint.installed $(VENV)/test.installed

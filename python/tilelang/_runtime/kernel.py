@@ -28,7 +28,7 @@ def _save(path: _Path, data: bytes) -> None:
 
 
 class JITKernel:
-    """A compiled function. Call it with its parameters in order, leaving out the outputs, which it returns."""
+    """A compiled function. Call it with its parameters in order, except the outputs, which it returns."""
 
     __module__ = "tilelang"
 

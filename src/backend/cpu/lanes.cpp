@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "arith/addressing.h"
+#include "arith/evaluate.h"
 #include "backend/common/printer.h"
 #include "backend/cpu/buffers.h"
 #include "ir/build.h"
@@ -55,6 +56,17 @@ Lanes::Addresses Lanes::addresses(const ir::Buffer& buffer, const ir::Exprs& ind
       known.bounds(rest).inside(INT32_MIN, INT32_MAX) &&
       std::ranges::all_of(spread.terms, [](const auto& term) { return term.atom->dtype == ir::kInt32; });
   return {.first = first, .spread = narrow ? spread.to_expr(ir::kInt32) : rest};
+}
+
+std::optional<Lanes::Pattern> Lanes::pattern(const Addresses& where, int width) const {
+  auto offsets = arith::evaluate(where.step ? where.step * lane_ : where.spread,
+                                 arith::enumerate({lane_}, {width}), width);
+  if (!offsets) return std::nullopt;
+  const auto [least, most] = std::ranges::minmax(*offsets);
+  const int64_t vectors = (int64_t{most} - least) / width + 1;
+  if (vectors > width / 2) return std::nullopt;
+  for (int32_t& offset : *offsets) offset -= least;
+  return Pattern{where.first + least, *std::move(offsets), vectors};
 }
 
 std::string_view vector_function(Math function) {

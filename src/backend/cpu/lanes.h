@@ -24,8 +24,16 @@ class Lanes {
     ir::Expr step;
     ir::Expr spread;
   };
+  /// A few neighbouring vectors hold all the lanes' elements, at these constant offsets from `first`.
+  struct Pattern {
+    ir::Expr first;
+    std::vector<int32_t> offsets;
+    int64_t vectors = 0;
+  };
   [[nodiscard]] Addresses addresses(const ir::Buffer& buffer, const ir::Exprs& indices,
                                     const arith::Analyzer& known) const;
+
+  [[nodiscard]] std::optional<Pattern> pattern(const Addresses& where, int width) const;
 
  private:
   ir::Expr lane_;

@@ -42,14 +42,21 @@ uint32_t warps_of(const analysis::ThreadSet& threads) {
   return warps;
 }
 
-bool signals_in_block(const Stmt& stmt) {
-  return ir::contains({stmt}, [](const Stmt& inner) {
-    bool found = false;
-    ir::for_each_expr(inner, [&](const Expr& e) {
-      found |= e->op == ir::Op::Atomic && e->buffer->scope == ir::Scope::Shared;
-    });
-    return found;
+bool has_expr(const Block& block, bool (*matches)(const Expr&)) {
+  bool found = false;
+  ir::walk(block, [&](const Stmt& stmt) {
+    ir::for_each_expr(stmt, [&](const Expr& e) { found = found || matches(e); });
   });
+  return found;
+}
+
+bool has_effects(const Block& block) {
+  return has_expr(block, [](const Expr& e) { return e->has_effects; });
+}
+
+bool signals_in_block(const Stmt& stmt) {
+  return has_expr(
+      {stmt}, [](const Expr& e) { return e->op == ir::Op::Atomic && e->buffer->scope == ir::Scope::Shared; });
 }
 
 /// What all blocks of one kernel are lowered with.
@@ -116,7 +123,10 @@ class Lockstep {
 
   void run_in_each(const Stmt& stmt) {
     const ir::Effects effects = tile_effects({stmt});
-    if (conflict(effects, pending_effects_)) flush();
+    // An atomic or a call would keep the loops before it from being vectorized.
+    const bool spoils = has_effects({stmt}) && !has_effects(pending_) &&
+                        ir::contains(pending_, [](const Stmt& each) { return each.as<ir::For>(); });
+    if (spoils || conflict(effects, pending_effects_)) flush();
     pending_effects_.read.insert(effects.read.begin(), effects.read.end());
     pending_effects_.written.insert(effects.written.begin(), effects.written.end());
     pending_.push_back(stmt);

@@ -133,8 +133,16 @@ Code Printer::vector_load(const Expr& e, const std::string& mask) {
   const Lanes::Addresses where = lanes_->addresses(e->buffer, e->args, known_);
   const std::string at = address(e->buffer, where.first);
   const std::string only = mask.empty() || is_inside_in_every_lane(e->buffer, where) ? "" : ", " + mask;
+  const auto pattern =
+      only.empty() && !ir::is_int(where.step, 1) ? lanes_->pattern(where, lanes_at(level_)) : std::nullopt;
   Code value;
-  if (!where.step) {
+  if (pattern) {
+    // Scratch memory has room to spare after its last tile.
+    const bool is_tile = e->buffer->scope == ir::Scope::Shared || e->buffer->scope == ir::Scope::Fragment;
+    const int readable = std::max(std::ranges::max(pattern->offsets) + 1, is_tile ? lanes_at(level_) : 0);
+    value = {concat("tl::pick<", readable, ", ", join(pattern->offsets, ", "), ">(",
+                    address(e->buffer, pattern->first), ")")};
+  } else if (!where.step) {
     value = {concat("tl::gather(", at, ", ", vector(where.spread, mask), ", ",
                     mask.empty() ? kEveryLane : mask, ")")};
   } else if (ir::is_int(where.step, 1)) {

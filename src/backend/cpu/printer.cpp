@@ -74,7 +74,7 @@ backend::Entry Printer::add(const ir::Kernel& kernel, const LoweredKernel& lower
   out_.line("extern \"C\" const tl::abi::Kernel ", entry.symbol, "{tl::abi::kVersion, ", body, ", ",
             static_cast<int>(level_), ", ", lowered.fibers, ", ", lowered.has_grid_barrier ? "true" : "false",
             "};");
-  entry.shared_bytes = scratch_bytes_;
+  entry.shared_bytes = scratch_bytes_ + lanes_at(level_) * ir::kFloat64.bytes();  // A vector may overhang.
   return entry;
 }
 

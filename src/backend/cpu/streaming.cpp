@@ -18,7 +18,7 @@ using ir::Stmt;
 /// More would push the tiles in use out of the second-level cache.
 constexpr int64_t kMostPrefetchedBytes = 256 << 10;
 constexpr int64_t kCacheableBytes = 24 << 20;
-constexpr int64_t kShortestStreamedRow = 256;
+constexpr int64_t kShortestStreamedRow = 128;
 
 bool runs_along_rows(const ElementAccess& access, const ir::Parallel& loop) {
   const arith::Analyzer known;
@@ -47,8 +47,12 @@ Block add_prefetches(Block block, const Expr& counter) {
       const auto* loop = stmt.as<ir::Parallel>();
       return loop && loop->extents == loading->extents ? work_in(loop->body) : -1;
     };
-    const auto busiest = std::ranges::max_element(at + 1, block.end(), {}, gain);
-    if (busiest == block.end() || gain(*busiest) < 0) continue;
+    auto busiest = std::ranges::max_element(at + 1, block.end(), {}, gain);
+    if (busiest == block.end() || gain(*busiest) < 0) {
+      // The hardware follows one long row by itself, but not many short ones.
+      if (extents->size() < 2) continue;
+      busiest = at;
+    }
 
     ir::Parallel host = *busiest->as<ir::Parallel>();
     ir::Substitution next = ir::pair_up(loading->vars, host.vars);
@@ -59,7 +63,9 @@ Block add_prefetches(Block block, const Expr& counter) {
              });
     };
     std::set<Expr> addresses;
-    for (const ElementAccess& access : element_accesses(loading->body)) {
+    Block work = loading->body;
+    std::erase_if(work, as_prefetch);
+    for (const ElementAccess& access : element_accesses(work)) {
       const bool moves =
           std::ranges::any_of(access.indices, [&](const Expr& index) { return ir::uses(index, counter); });
       if (access.writes || access.buffer->scope != ir::Scope::Global || access.buffer.storage()->address ||

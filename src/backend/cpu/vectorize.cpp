@@ -89,7 +89,12 @@ class VectorCost {
   [[nodiscard]] double of(const Expr& e, const Analyzer& known) const {
     if (e->has_effects || e->dtype == ir::kPointer) return kImpossible;
     if (!lanes_.varies(e)) return e->reads_memory ? 0.5 : 0;
-    if (e->op == Op::Load) return of_access(e->buffer, e->args, known);
+    if (e->op == Op::Load) {
+      const double cost = of_access(e->buffer, e->args, known);
+      const auto pattern =
+          cost > 1 ? lanes_.pattern(lanes_.addresses(e->buffer, e->args, known), width_) : std::nullopt;
+      return pattern ? 1.5 * static_cast<double>(pattern->vectors) : cost;
+    }
     double cost = cost_of_operation(e) * (has_vector_form(e) ? 1 : 1.2 * width_);
     for (const Expr& arg : e->args) cost += of(arg, known);
     return cost;

@@ -19,11 +19,11 @@ int supported_level() {
       !__builtin_cpu_supports("avx512vl")) {
     return 1;
   }
-  return __builtin_cpu_supports("avx512bf16") ? 3 : 2;
+  return __builtin_cpu_supports("avx512bf16") && __builtin_cpu_supports("avx512vnni") ? 3 : 2;
 }
 
 const abi::Routines& routines_for(int level) {
-  return level == 0 ? portable_routines() : level == 1 ? avx2_routines() : avx512_routines();
+  return level == 0 ? portable_routines() : level == 1 ? avx2_routines() : avx512_routines(level == 3);
 }
 
 #else

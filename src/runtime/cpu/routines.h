@@ -11,6 +11,6 @@ namespace tl::runtime::cpu {
 
 const abi::Routines& portable_routines();
 const abi::Routines& avx2_routines();
-const abi::Routines& avx512_routines();
+const abi::Routines& avx512_routines(bool dot_products);
 
 }  // namespace tl::runtime::cpu

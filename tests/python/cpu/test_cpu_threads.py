@@ -166,7 +166,7 @@ def test_a_parallel_loop_can_add_to_each_threads_own_total():
                 mine += x[i, j]
             T.atomic_add(out[0], mine)
             if T.get_thread_binding() % 64 >= 32:
-                for i, j in T.Parallel(7, 150):
+                for _i, _j in T.Parallel(7, 150):
                     mine += 1
             T.atomic_add(out[1], mine)
 

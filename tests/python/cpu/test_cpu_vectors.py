@@ -190,6 +190,30 @@ def test_strided_gathered_and_overhanging_accesses(on_cpu, dtype):
     np.testing.assert_array_equal(on_cpu(main, x, pick).astype(np.float64), np.float64(want).swapaxes(1, 2))
 
 
+@pytest.mark.parametrize("dtype", ["float32", "uint8", "float16"])
+def test_constant_patterns_of_lanes(on_cpu, dtype):
+    patterns = [
+        lambda i: i * 2 + 1,
+        lambda i: i * 4 + 3,
+        lambda i: i // 2,
+        lambda i: 191 - i,
+        lambda i: i ^ 1,
+    ]
+
+    @T.prim_func
+    def main(x: T.Tensor((192,), dtype), y: T.Tensor((len(patterns), 2, 48), dtype)):
+        with T.Kernel(1, threads=32):
+            tile = T.alloc_shared((192,), dtype)
+            T.copy(x, tile)
+            for i in T.Parallel(48):
+                for row, pattern in enumerate(patterns):
+                    y[row, 0, i] = x[pattern(i)]
+                    y[row, 1, i] = tile[pattern(i)]
+
+    want = [[pattern(np.arange(48))] * 2 for pattern in patterns]
+    np.testing.assert_array_equal(on_cpu(main, np.arange(192).astype(dtype)), want)
+
+
 def test_reductions_and_scans_along_each_axis(on_cpu):
     @T.prim_func
     def main(

@@ -138,9 +138,20 @@ def test_an_output_whose_size_no_call_could_know_is_refused():
 
 @pytest.mark.parametrize(
     "dtype, value",
-    [("float16", 2049.0), ("float16", 3e-7), ("float16", 7e4), ("bfloat16", -1.01), ("float32", 0.1), ("float64", 0.1),
-     ("bool", True), ("int8", -128), ("uint16", 65535), ("int64", -(2**63)), ("uint64", 2**64 - 1)],
-)  # fmt: skip
+    [
+        ("float16", 2049.0),
+        ("float16", 3e-7),
+        ("float16", 7e4),
+        ("bfloat16", -1.01),
+        ("float32", 0.1),
+        ("float64", 0.1),
+        ("bool", True),
+        ("int8", -128),
+        ("uint16", 65535),
+        ("int64", -(2**63)),
+        ("uint64", 2**64 - 1),
+    ],
+)
 def test_scalars_of_every_type_arrive(run, dtype, value):
     @T.prim_func
     def main(given: T.dtype(dtype), unused: T.Tensor((4,)), out: T.Tensor((1,), dtype)):

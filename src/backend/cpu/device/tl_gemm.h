@@ -35,6 +35,14 @@ struct Int16Pairs {
 };
 
 #if TL_LANES == 16
+// Every chip with bfloat16 dot products also has this instruction, from AVX-512 VNNI.
+struct FusedInt16Pairs : Int16Pairs {
+  TL_INLINE static Sums add_products(Sums sums, int a, Sums b) {
+    asm("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(splat(a)), "v"(b));
+    return sums;
+  }
+};
+
 struct BFloat16Pairs {
   using Word = int;
   using Sums = words;
@@ -257,16 +265,13 @@ class Product {
   long b_pitch_ = 0;
 };
 
-inline constexpr abi::Routines kRoutines{{
-    Product<Floats<float>>::run,
-    Product<Floats<double>>::run,
+inline constexpr abi::Routines kRoutines{
+    {Product<Floats<float>>::run, Product<Floats<double>>::run, nullptr, Product<Int16Pairs>::run}};
 #if TL_LANES == 16
-    Product<BFloat16Pairs>::run,
-#else
-    nullptr,
+inline constexpr abi::Routines kDotProductRoutines{{Product<Floats<float>>::run, Product<Floats<double>>::run,
+                                                    Product<BFloat16Pairs>::run,
+                                                    Product<FusedInt16Pairs>::run}};
 #endif
-    Product<Int16Pairs>::run,
-}};
 
 }  // namespace TL_WIDTH
 }  // namespace tl

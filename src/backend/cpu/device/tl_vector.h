@@ -257,6 +257,28 @@ TL_INLINE void store(T* at, vec<T> values, mask m) {
   }
 }
 
+/// Shuffles into `values` the lanes whose offsets lie in the vector at `from` or in later ones.
+#define TL_PICK(lane, start) \
+  (kOffsets[lane] >= from && kOffsets[lane] < from + kLanes ? kOffsets[lane] - (start) + kLanes : (lane))
+template <int from, int readable, int... offsets, class T>
+TL_INLINE vec<T> pick_from(const T* at, vec<T> values) {
+  if constexpr (((offsets < from) && ...)) {
+    return values;
+  } else {
+    constexpr int kOffsets[] = {offsets...};
+    constexpr int kStart = from + kLanes <= readable || from == 0 ? from : readable - kLanes;
+    const vec<T> next = readable < kLanes ? load(at, ramp(0) < readable) : load(at + kStart);
+    return pick_from<from + kLanes, readable, offsets...>(
+        at, TL_SHUFFLE(from == 0 ? next : values, next, TL_PICK, kStart));
+  }
+}
+/// A gather with constant offsets, by whole loads and shuffles. Only `readable` elements are sure to be
+/// there.
+template <int readable, int... offsets, class T>
+TL_INLINE vec<T> pick(const T* at) {
+  return pick_from<0, readable, offsets...>(at, vec<T>{});
+}
+
 /// A masked store for memory that is all there and that no other core uses.
 template <class T>
 TL_INLINE void blend(T* at, vec<T> values, mask m) {
