@@ -6,7 +6,7 @@ target_link_libraries(tl_runtime PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 # The micro-kernels are built once for each vector width, and chosen at run time.
 function(tl_routines width)
   set_source_files_properties(src/runtime/cpu/routines_${width}.cpp PROPERTIES
-    SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS "-O2;-ffp-contract=fast;-Wno-psabi;${ARGN}")
+    SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS "-O2;-falign-loops=64;-ffp-contract=fast;-Wno-psabi;${ARGN}")
 endfunction()
 tl_routines(portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

@@ -1,10 +1,7 @@
 #include "backend/cpu/gemm.h"
 
-#include "analysis/knowledge.h"
-#include "arith/addressing.h"
-#include "backend/common/printer.h"
 #include "backend/cpu/buffers.h"
-#include "backend/cpu/device/tl_abi.h"
+#include "backend/cpu/gemm_format.h"
 #include "ir/traverse.h"
 #include "support/integer.h"
 #include "support/text.h"
@@ -20,40 +17,6 @@ using ir::Stmt;
 using target::CpuLevel;
 
 constexpr int64_t kCacheLine = 64;
-
-struct Format {
-  abi::Format id;
-  ir::DType operands;
-  ir::DType sums;
-  std::string_view name;
-  std::string_view description;
-};
-
-std::optional<Format> choose_format(const ir::Gemm& gemm, CpuLevel level) {
-  const ir::DType a = gemm.a.buffer->dtype;
-  const ir::DType b = gemm.b.buffer->dtype;
-  const ir::DType c = gemm.c.buffer->dtype;
-  const bool pairs = gemm.k() % 2 == 0;
-  if (!c.is_float() && !a.is_float() && !b.is_float()) {
-    const auto fits = [](ir::DType dtype) { return dtype.bits == 8 || dtype == ir::kInt16; };
-    if (!pairs || !fits(a) || !fits(b) || c.bits > 32) return std::nullopt;
-    return Format{abi::kInt16Pairs, ir::kInt16, ir::kInt32, "kInt16Pairs", "int16 dot products"};
-  }
-  if (a == ir::kFloat64 || b == ir::kFloat64 || c == ir::kFloat64) {
-    return Format{abi::kFloat64, ir::kFloat64, ir::kFloat64, "kFloat64", "float64 multiply-adds"};
-  }
-  if (pairs && a == ir::kBFloat16 && b == ir::kBFloat16 && level >= CpuLevel::Avx512Bf16) {
-    return Format{abi::kBFloat16Pairs, ir::kBFloat16, ir::kFloat32, "kBFloat16Pairs",
-                  "bfloat16 dot products"};
-  }
-  return Format{abi::kFloat32, ir::kFloat32, ir::kFloat32, "kFloat32", "float32 multiply-adds"};
-}
-
-/// Whether the micro-kernel reads an operand of this type without a copy before it.
-bool takes(const Format& format, ir::DType stored, bool is_transposed_a) {
-  return stored == format.operands ||
-         (format.id == abi::kFloat32 && is_narrow_float(stored) && !is_transposed_a);
-}
 
 /// Whether every value of `from` is one of `to`, so that storing it as `to` changes nothing.
 bool holds_exactly(ir::DType to, ir::DType from) {
@@ -134,91 +97,7 @@ Block lower(ir::Gemm gemm, const std::optional<Format>& format, const Services& 
   return result;
 }
 
-/// The stride between the rows of a region of global memory, if they could stand in for a tile's.
-Expr row_pitch(const Region& source, const Buffer& tile) {
-  const ir::Exprs strides = ir::strides_of(source.buffer);
-  ir::Exprs kept;
-  for (size_t axis = 0; axis < strides.size(); ++axis) {
-    if (!ir::is_int(source.extents[axis], 1)) kept.push_back(strides[axis]);
-  }
-  const bool fits = source.buffer->scope == ir::Scope::Global && source.buffer->dtype == tile->dtype &&
-                    tile->shape.size() == 2 && kept.size() == 2 && ir::is_int(kept[1], 1);
-  return fits ? kept[0] : Expr();
-}
-
-/// Points `operand` at the copy's source, and appends what decides at run time whether it can be.
-void read_in_place(const Stmt& stmt, Region& operand, const arith::Analyzer& known, Block& before) {
-  const auto& [source, tile, width] = *stmt.as<ir::Copy>();
-  const Expr inside = ir::both(
-      arith::in_bounds(source.buffer, source.origin, known),
-      arith::in_bounds(source.buffer,
-                       source.at(ir::map_all(source.extents, [](const Expr& e) { return e - 1; })), known));
-  const Expr first = ir::var(tile.buffer->name + "_at", ir::kPointer);
-  if (!ir::is_int(inside, 1))
-    before.emplace_back(ir::If{ir::negation(inside), {{ir::Lowered{{stmt}}, stmt->span}}}, stmt->span);
-  before.emplace_back(
-      ir::Let{first, ir::select(inside, ir::address(source.buffer, source.origin, ir::Access::Read),
-                                ir::address(tile.buffer, tile.origin, ir::Access::Read))},
-      stmt->span);
-  const Expr pitch = ir::select(inside, row_pitch(source, tile.buffer), tile.buffer->shape[1]);
-  operand.buffer = Buffer({.name = tile.buffer->name,
-                           .dtype = tile.buffer->dtype,
-                           .shape = tile.buffer->shape,
-                           .strides = {pitch, ir::index(1)},
-                           .address = first});
-}
-
-Block skip_copies(const Block& block, arith::Analyzer known, CpuLevel level,
-                  const std::function<bool(const ir::Copy&)>& is_only_a_relay) {
-  Block result;
-  for (const Stmt& stmt : block) {
-    const auto* original = stmt.as<ir::Gemm>();
-    const auto format = original ? choose_format(*original, level) : std::nullopt;
-    if (!format) {
-      result.push_back(
-          analysis::map_blocks_knowing(stmt, known, [&](const Block& inner, const arith::Analyzer& inside) {
-            return skip_copies(inner, inside, level, is_only_a_relay);
-          }));
-      analysis::learn_from(stmt, known);
-      continue;
-    }
-    ir::Gemm gemm = *original;
-    for (Region* operand : {&gemm.a, &gemm.b}) {
-      // Going down a column of A in global memory would thrash the cache.
-      if ((operand == &gemm.a && gemm.transpose_a) || !takes(*format, operand->buffer->dtype, false))
-        continue;
-      const auto filling = std::ranges::find_if(result, [&](const Stmt& earlier) {
-        const auto* copy = earlier.as<ir::Copy>();
-        return copy && copy->destination.buffer == operand->buffer && is_only_a_relay(*copy);
-      });
-      if (filling == result.end()) continue;
-      const Stmt copy = *filling;
-      result.erase(filling);
-      read_in_place(copy, *operand, known, result);
-    }
-    result.emplace_back(std::move(gemm), stmt->span);
-  }
-  return result;
-}
-
 }  // namespace
-
-Block multiply_in_place(const Block& block, const arith::Analyzer& known, CpuLevel level) {
-  std::map<Buffer, int> uses;
-  bool writes_through_pointers = false;
-  ir::walk(block, [&](const Stmt& stmt) {
-    ir::for_each_access(stmt, [&](const Buffer& buffer, ir::Access access) {
-      ++uses[buffer.storage()];
-      writes_through_pointers |= writes(access) && buffer.storage()->address;
-    });
-  });
-  const std::set<Buffer> written = ir::effects_of(block).written;
-  return skip_copies(block, known, level, [&](const ir::Copy& copy) {
-    const Buffer& source = copy.source.buffer.storage();
-    return copy.destination.is_whole() && uses[copy.destination.buffer] == 2 && !written.contains(source) &&
-           !(source->address && writes_through_pointers) && row_pitch(copy.source, copy.destination.buffer);
-  });
-}
 
 Block store_tiles_for_gemm(const Block& block, CpuLevel level) {
   std::map<Buffer, ir::DType> types;

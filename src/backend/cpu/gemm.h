@@ -1,17 +1,11 @@
 #pragma once
 #include <set>
 
-#include "arith/analyzer.h"
 #include "backend/common/artifact.h"
 #include "backend/cpu/services.h"
 #include "target/target.h"
 
 namespace tl::backend::cpu {
-
-/// Where a tile only carries a block of global memory to one product, the product reads that block itself,
-/// packing what it must. The copy stays, inside a `Lowered`, for blocks that overhang their tensor.
-[[nodiscard]] ir::Block multiply_in_place(const ir::Block& block, const arith::Analyzer& known,
-                                          target::CpuLevel level);
 
 /// Lets each matrix product choose how its tiles are stored: in the type that it multiplies, so that the
 /// copy which fills a tile also converts it, and with rows that do not crowd into a few cache sets.

@@ -11,6 +11,7 @@
 #include "backend/cpu/lookahead.h"
 #include "backend/cpu/loops.h"
 #include "backend/cpu/printer.h"
+#include "backend/cpu/relays.h"
 #include "backend/cpu/roles.h"
 #include "backend/cpu/scopes.h"
 #include "backend/cpu/streaming.h"
@@ -71,8 +72,10 @@ LoweredKernel lower(const ir::Function& function, ir::Kernel kernel, target::Cpu
 
   // From tiles to loops and calls of micro-kernels.
   const bool multiplies = ir::contains(body, [](const Stmt& stmt) { return stmt.as<ir::Gemm>(); });
+  const bool may_skip_copies = multiplies && kernel.may_alias.empty() && !lowered.fibers;
+  if (may_skip_copies) body = deepen_products(body, level);
   body = plan_lookahead(body, services);
-  if (kernel.may_alias.empty() && !lowered.fibers) body = multiply_in_place(body, known, level);
+  if (may_skip_copies) body = multiply_in_place(body, known, level);
   body = expand_tile_operations(body, kernel, known);
   body = store_tiles_for_gemm(body, level);
   lowered.dot_product_operands = dot_product_operands(body, level);

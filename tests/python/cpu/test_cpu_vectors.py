@@ -322,6 +322,30 @@ def test_gemm_reads_global_tiles_in_place_except_at_edges(on_cpu, dtype):
     np.testing.assert_array_equal(on_cpu(main, a, b), np.float32(a) @ np.float32(b + b.T))
 
 
+@pytest.mark.parametrize("stride", [8, 16])
+def test_steps_along_k_merge_only_if_they_touch(on_cpu, stride):
+    depth = T.dynamic("depth")
+
+    @T.prim_func
+    def main(a: T.Tensor((depth, 32)), b: T.Tensor((48, depth)), steps: T.int32, c: T.Tensor((32, 48))):
+        with T.Kernel(1, threads=32):
+            a_tile = T.alloc_shared((8, 32), "float32")
+            b_tile = T.alloc_shared((48, 8), "float32")
+            total = T.alloc_fragment((32, 48), "float32")
+            T.fill(total, 1)
+            for k in T.Pipelined(steps):
+                T.copy(b[0, k * stride + 3], b_tile)
+                T.copy(a[k * stride, 0], a_tile)
+                T.gemm(a_tile, b_tile, total, transpose_A=True, transpose_B=True, clear_accum=k == 0)
+            T.copy(total, c)
+
+    a, b = small_numbers("float32", 190, 32), small_numbers("float32", 48, 190)
+    for steps in (-1, 1, 10, 23, 30):
+        used = [k for k in range(187) if k // stride < steps and k % stride < 8]
+        want = a[used].T @ b[:, 3:][:, used].T + (steps <= 0)
+        np.testing.assert_array_equal(on_cpu(main, a, b, steps), want)
+
+
 def test_loops_that_depend_on_each_other_keep_their_order(on_cpu):
     @T.prim_func
     def main(x: T.Tensor((64,), "int32"), y: T.Tensor((3, 64), "int32")):

@@ -232,6 +232,7 @@ class Product {
     }
 
     const Word* b = b_ + column;
+#pragma GCC unroll 2
     for (int k = depth_; k > 0; --k, a += a_depth_bytes_, b += b_pitch_) {
       Sums line[vectors];
 #pragma GCC unroll 4
