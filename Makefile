@@ -55,8 +55,9 @@ conformance: build $(VENV)/test.installed $(UPSTREAM_VENV)/upstream.installed
 demo: build
 	python examples/demo.py
 
-bench: build $(VENV)/test.installed
+bench: build $(VENV)/test.installed $(UPSTREAM_VENV)/upstream.installed
 	python benchmarks/cpu.py
+	python benchmarks/against_upstream.py $(abspath $(UPSTREAM_VENV))/bin/python
 	python benchmarks/simulator.py
 
 lint: build-tests $(VENV)/lint.installed $(VENV)/test.installed

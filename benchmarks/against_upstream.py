@@ -70,7 +70,7 @@ def main() -> None:
     compare_times("One call of a three-tensor CPU kernel", "call_time")
 
     print(
-        "\n| Registers, spilled bytes, instructions per MMA | Tilewright | Upstream | Ratio |\n|---|---|---|---|"
+        "\n| Registers, stack bytes, loop length per MMA | Tilewright | Upstream | Ratio |\n|---|---|---|---|"
     )
     with tempfile.TemporaryDirectory() as folder:
         for name in KERNELS:

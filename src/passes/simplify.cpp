@@ -75,6 +75,15 @@ Block simplify_block(const Block& block, Analyzer known, ir::Substitution& inlin
       }
       inlined.erase(let->var);  // Another block may have bound the same variable to something else.
     }
+    const auto* loop = stmt.as<ir::For>();
+    const auto is_jump = [](const Stmt& s) { return s.as<ir::Jump>() != nullptr; };
+    if (loop && loop->kind == ir::For::Kind::Unrolled && ir::is_int(loop->extent, 1) &&
+        !ir::contains(loop->body, is_jump)) {
+      inlined.insert_or_assign(loop->var, ir::int_const(0, loop->var->dtype));
+      ir::append(result, simplify_block(loop->body, known, inlined));
+      inlined.erase(loop->var);
+      continue;
+    }
     const auto* branch = stmt.as<ir::If>();
     if (branch && branch->condition->op == Op::Int) {
       ir::append(result, simplify_block(branch->condition->integer ? branch->then : branch->otherwise, known,

@@ -92,12 +92,12 @@ class OperationRewriter {
     ir::for_each_expr(stmt, [&](const Expr& e) { same_operands &= divergence_.is_uniform(e); });
     const bool collective = team && (same_operands || team->count == 1);
 
-    if (stmt.as<ir::Copy>() || stmt.as<ir::Fill>()) {
+    if (stmt.as<ir::Copy>() || (stmt.as<ir::Fill>() && !has_operand_in(stmt, Scope::Reducer))) {
       const ir::Parallel loop = stmt.as<ir::Copy>()
                                     ? passes::as_parallel(*stmt.as<ir::Copy>(), lowering_.kernel, known, span)
                                     : passes::as_parallel(*stmt.as<ir::Fill>(), known, span);
-      const bool is_private = has_operand_in(stmt, Scope::Local) || has_operand_in(stmt, Scope::Reducer);
-      return collective && !is_private ? Block{{loop, span}} : for_one_thread(loop, span);
+      return collective && !has_operand_in(stmt, Scope::Local) ? Block{{loop, span}}
+                                                               : for_one_thread(loop, span);
     }
     if (!stmt.as<ir::Parallel>() && has_operand_in(stmt, Scope::Local)) return passes::as_serial(stmt);
     if (!collective) refuse_divergent(stmt, reach, same_operands);

@@ -68,18 +68,20 @@ Block move_to_shared(const Lowering& lowering, const std::map<Buffer, Span>& mis
 
 }  // namespace
 
-Distributor::Distributor(Lowering& lowering)
-    : lowering_(lowering), divergence_(lowering.kernel), homes_(infer_homes(lowering.kernel, divergence_)) {}
+Distributor::Distributor(Lowering& lowering, Homes partials)
+    : lowering_(lowering),
+      divergence_(lowering.kernel),
+      homes_(infer_homes(lowering.kernel, divergence_)),
+      placed_partials_(partials),
+      partials_(std::move(partials)) {}
 
 const Buffer& Distributor::registers(const Buffer& fragment) {
   const Buffer& owner = fragment.storage();
   if (!registers_.contains(owner)) {
     ir::BufferNode array = *owner;
-    if (owner->scope == ir::Scope::Reducer) {
-      array.scope = ir::Scope::Local;
-    } else {
-      array.shape = {ir::index(homes_.of(owner).registers())};
-    }
+    array.scope = ir::Scope::Fragment;
+    array.shape = {
+        ir::index((owner->scope == ir::Scope::Reducer ? partials_ : homes_).of(owner).registers())};
     registers_.emplace(owner, std::move(array));
   }
   return registers_.at(owner);
@@ -87,7 +89,6 @@ const Buffer& Distributor::registers(const Buffer& fragment) {
 
 Block Distributor::in_registers(const Block& block, const Served& served, const Expr& reg) {
   return ir::map_places(block, [&](ir::Place place) -> ir::Place {
-    if (place.buffer->scope == ir::Scope::Reducer) return {registers(place.buffer), std::move(place.indices)};
     const auto found = served.find({place.buffer, place.indices});
     if (found == served.end()) return place;
     return {registers(place.buffer), {ir::substitute(found->second, {{Fragment::reg(), reg}})}};
@@ -173,8 +174,7 @@ Block Distributor::distribute_scalar(const Stmt& stmt, const SerialLoops& around
   }
   const Stmt inner =
       ir::map_blocks(stmt, [&](const Block& block) { return distribute(block, entered(around, stmt)); });
-  const bool uses_reducer = store && store->buffer->scope == ir::Scope::Reducer;
-  return served.empty() && !uses_reducer ? Block{inner} : in_registers({inner}, served, ir::index(0));
+  return served.empty() ? Block{inner} : in_registers({inner}, served, ir::index(0));
 }
 
 Block Distributor::distribute(const Block& block, const SerialLoops& around) {
@@ -184,6 +184,11 @@ Block Distributor::distribute(const Block& block, const SerialLoops& around) {
     if (reach.threads.none()) continue;
     if (const auto* alloc = stmt.as<ir::Alloc>()) {
       const ir::Scope scope = alloc->buffer->scope;
+      if (scope == ir::Scope::Reducer) {
+        const ThreadRange team =
+            analysis::as_range(reach.threads).value_or(ThreadRange{0, lowering_.kernel.thread_count()});
+        partials_.settle(alloc->buffer, Fragment::replicated(ir::static_shape(alloc->buffer), team));
+      }
       const bool spread = scope == ir::Scope::Fragment || scope == ir::Scope::Reducer;
       out.push_back(spread ? Stmt(ir::Alloc{registers(alloc->buffer)}, stmt->span) : stmt);
     } else if (!ir::is_tile_operation(stmt)) {
@@ -193,6 +198,12 @@ Block Distributor::distribute(const Block& block, const SerialLoops& around) {
       if (const auto* loop = stmt.as<ir::Parallel>()) ir::append(out, distribute_loop(*loop, site));
       if (const auto* gemm = stmt.as<ir::Gemm>()) ir::append(out, distribute_gemm(*gemm, site));
       if (const auto* reduce = stmt.as<ir::Reduce>()) ir::append(out, distribute_reduce(*reduce, site));
+      if (const auto* start = stmt.as<ir::Fill>()) {
+        const Buffer& partials = registers(start->destination.buffer);
+        out.push_back(each_register(partials->shape[0]->integer, site.span, [&](const Expr& reg) {
+          return Block{{ir::Store{partials, {reg}, start->value}, site.span}};
+        }));
+      }
       if (const auto* finish = stmt.as<ir::FinishReducer>()) ir::append(out, finish_reducer(*finish, site));
     }
   }
@@ -203,10 +214,15 @@ void distribute_over_threads(Lowering& lowering) {
   // Each round that fails moves at least one fragment to shared memory, where everything works.
   while (true) {
     const size_t facts = lowering.facts.size();
-    Distributor distributor(lowering);
+    Distributor distributor(lowering, {});
     const Homes inferred = distributor.homes();
-    const Block body = distributor.distribute(lowering.kernel.body, {});
+    Block body = distributor.distribute(lowering.kernel.body, {});
     if (distributor.misfits().empty()) {
+      // Which elements of a reducer a thread adds to is known only once its loops have their layouts.
+      if (Homes partials = distributor.smallest_partials(); !partials.all().empty()) {
+        lowering.facts.resize(facts, {});
+        body = Distributor(lowering, std::move(partials)).distribute(lowering.kernel.body, {});
+      }
       for (const auto& [fragment, home] : inferred.all()) {
         lowering.facts.push_back({Fact::Kind::Layout, fragment->span, fragment->name, to_string(home)});
       }

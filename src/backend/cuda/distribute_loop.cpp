@@ -69,11 +69,14 @@ Block Distributor::distribute_loop(const ir::Parallel& loop, const Site& site) {
   const std::vector<FragmentAccess> accesses = fragment_accesses({loop, site.span}, site.around, true);
   const auto extents = ir::as_ints(loop.extents);
   if (extents && std::ranges::any_of(*extents, [](int64_t extent) { return extent <= 0; })) return {};
-  if (accesses.empty() && !(loop.layout && extents)) return {run_in_order(loop, site)};
+  const bool can_have_layout = extents && product(*extents) <= kLargestFragment;
+  const auto accumulates = [](const Stmt& stmt) { return stmt.as<ir::Accumulate>() != nullptr; };
+  const bool wants_layout = loop.layout || ir::contains(loop.body, accumulates);
+  if (accesses.empty() && !(wants_layout && can_have_layout)) return {run_in_order(loop, site)};
 
   std::set<Buffer> fewest_staged;
   for (const FragmentAccess& access : accesses) fewest_staged.insert(access.buffer.storage());
-  if (!extents || product(*extents) > Fragment::kMostSlots / 4) return stage(loop, fewest_staged, site);
+  if (!can_have_layout) return stage(loop, fewest_staged, site);
 
   const auto size = [](const std::set<Buffer>& buffers) {
     int64_t elements = 0;
@@ -127,8 +130,9 @@ Block Distributor::stage(const ir::Parallel& loop, const std::set<Buffer>& stage
   return out;
 }
 
-Stmt Distributor::run_in_layout(const ir::Parallel& loop, const Fragment& layout, const Served& served,
+Stmt Distributor::run_in_layout(const ir::Parallel& loop, const Fragment& layout, Served served,
                                 bool writes_fragments, const Site& site) {
+  serve_reducers({loop.vars, loop.extents, accumulate_in_place(loop.body)}, layout, site, served);
   const ir::Effects effects = ir::effects_of(loop.body);
   const bool uses_memory =
       std::ranges::any_of(effects.read, is_memory) || std::ranges::any_of(effects.written, is_memory);
@@ -171,8 +175,11 @@ Stmt Distributor::run_in_order(const ir::Parallel& loop, const Site& site) {
   const Expr position = step * site.team.count + (lowering_.thread() - site.team.first);
   Exprs coordinates = ir::unflatten(position, runs);
   coordinates.back() = coordinates.back() * width + lane;
-  const Block body = ir::substitute(in_registers(accumulate_in_place(loop.body), {}, {}),
-                                    ir::pair_up(loop.vars, coordinates));
+  const ir::Parallel updating{loop.vars, loop.extents, accumulate_in_place(loop.body)};
+  Served served;
+  serve_reducers(updating, std::nullopt, site, served);
+  const Block body =
+      ir::substitute(in_registers(updating.body, served, ir::index(0)), ir::pair_up(loop.vars, coordinates));
   const Block vector{{ir::For{lane, ir::index(width), body, ir::For::Kind::Vectorized}, site.span}};
   const bool is_short =
       ir::as_int(steps).value_or(INT64_MAX) <= kLongestUnrolled &&

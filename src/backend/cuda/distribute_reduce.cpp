@@ -14,6 +14,19 @@ using ir::Buffer;
 using ir::Expr;
 using ir::Exprs;
 
+namespace {
+
+/// A reducer's partial results, with the threads as one more axis to reduce.
+Fragment by_thread(const Fragment& partials) {
+  layout::Shape shape = partials.shape();
+  Exprs coordinates = partials.coordinates();
+  shape.insert(shape.begin(), partials.threads().count);
+  coordinates.insert(coordinates.begin(), Fragment::thread());
+  return {shape, partials.threads(), partials.registers(), coordinates};
+}
+
+}  // namespace
+
 bool Distributor::reduce_registers(const ir::Reduce& reduce, const Fragment& source,
                                    const std::function<Expr(const Expr&)>& value, const Site& site,
                                    Block& out) {
@@ -119,20 +132,50 @@ Block Distributor::distribute_reduce(const ir::Reduce& reduce, const Site& site)
   return out;
 }
 
-/// Each thread has a whole tile of partial results, so the threads are one more axis to reduce.
+void Distributor::serve_reducers(const ir::Parallel& loop, const std::optional<Fragment>& layout,
+                                 const Site& site, Served& served) {
+  for (FragmentAccess access : fragment_accesses({loop, site.span}, site.around, true, ir::Scope::Reducer)) {
+    access.writes = false;  // Its replicas are addends, so one thread's update need not reach the others.
+    const Expr reg = placed_partials_.has(access.buffer)
+                         ? partials_.find_register(access, loop.vars, layout.value()).value()
+                         : ir::flatten(access.indices, access.buffer->shape);
+    served.emplace(std::pair(access.buffer, access.indices), reg);
+    contributions_.push_back({std::move(access), loop.vars, layout});
+  }
+}
+
+Homes Distributor::smallest_partials() const {
+  Homes smallest;
+  for (const Contribution& first : contributions_) {
+    const Buffer& reducer = first.access.buffer;
+    const auto layout = first.loop && !smallest.has(reducer)
+                            ? projection(first.access, first.vars, *first.loop)
+                            : std::nullopt;
+    if (!layout || layout->registers() >= partials_.of(reducer).registers() ||
+        !layout::plan_reduction(by_thread(*layout), 0))
+      continue;
+    Homes trial;
+    trial.settle(reducer, *layout);
+    const auto is_served = [&](const Contribution& other) {
+      return other.access.buffer != reducer ||
+             (other.loop && trial.find_register(other.access, other.vars, *other.loop));
+    };
+    if (std::ranges::all_of(contributions_, is_served)) smallest.settle(reducer, *layout);
+  }
+  return smallest;
+}
+
 Block Distributor::finish_reducer(const ir::FinishReducer& finish, const Site& site) {
-  layout::Shape shape = ir::static_shape(finish.reducer);
-  const int64_t size = product(shape);
-  Exprs coordinates = ir::unflatten(Fragment::reg(), finish.reducer->shape);
-  shape.insert(shape.begin(), site.team.count);
-  coordinates.insert(coordinates.begin(), Fragment::thread());
-  const auto value = [&](const Expr& reg) {
-    return ir::load(registers(finish.reducer), ir::unflatten(reg, finish.reducer->shape));
-  };
+  const Fragment partials = partials_.of(finish.reducer);
+  if (!site.team.contains(partials.threads())) {
+    error("divergent-tile-operation", site.span, "all the threads that have `", finish.reducer->name,
+          "` must finish it together")
+        .raise();
+  }
+  const auto value = [&](const Expr& reg) { return ir::load(registers(finish.reducer), {reg}); };
   Block out;
   const ir::Reduce reduce{.destination = ir::Region::whole(finish.destination), .combiner = finish.combiner};
-  ensure(reduce_registers(reduce, {shape, site.team, size, coordinates}, value, site, out),
-         "a reducer cannot be reduced");
+  ensure(reduce_registers(reduce, by_thread(partials), value, site, out), "a reducer cannot be reduced");
   return out;
 }
 

@@ -16,15 +16,25 @@ struct Site {
 /// is rewritten into copies through a temporary, which are then distributed like any other loop.
 class Distributor {
  public:
-  explicit Distributor(Lowering& lowering);
+  /// A reducer without a layout in `partials` is kept whole in every thread.
+  Distributor(Lowering& lowering, Homes partials);
 
   // distribute.cpp
   [[nodiscard]] ir::Block distribute(const ir::Block& block, const SerialLoops& around);
   /// Fragments that turned out not to work in registers. If there are any, the result is void.
   [[nodiscard]] const std::map<ir::Buffer, Span>& misfits() const { return misfits_; }
   [[nodiscard]] const Homes& homes() const { return homes_; }
+  /// For each reducer where there is one, a layout with just the elements that each thread adds to.
+  [[nodiscard]] Homes smallest_partials() const;
 
  private:
+  /// One `Accumulate`, and the layout of its loop if that has one.
+  struct Contribution {
+    FragmentAccess access;
+    ir::Exprs vars;
+    std::optional<Fragment> loop;
+  };
+
   /// The register expression of each access of a loop, by buffer and indices.
   using Served = std::map<std::pair<ir::Buffer, ir::Exprs>, ir::Expr>;
 
@@ -51,7 +61,7 @@ class Distributor {
   [[nodiscard]] ir::Block distribute_loop(const ir::Parallel& loop, const Site& site);
   [[nodiscard]] ir::Block stage(const ir::Parallel& loop, const std::set<ir::Buffer>& staged,
                                 const Site& site);
-  [[nodiscard]] ir::Stmt run_in_layout(const ir::Parallel& loop, const Fragment& layout, const Served& served,
+  [[nodiscard]] ir::Stmt run_in_layout(const ir::Parallel& loop, const Fragment& layout, Served served,
                                        bool writes_fragments, const Site& site);
   [[nodiscard]] ir::Stmt run_in_order(const ir::Parallel& loop, const Site& site);
 
@@ -59,6 +69,9 @@ class Distributor {
   [[nodiscard]] ir::Block distribute_gemm(const ir::Gemm& gemm, const Site& site);
 
   // distribute_reduce.cpp
+  /// Notes the loop's contributions to reducers, and adds their registers to `served`.
+  void serve_reducers(const ir::Parallel& loop, const std::optional<Fragment>& layout, const Site& site,
+                      Served& served);
   [[nodiscard]] ir::Block distribute_reduce(const ir::Reduce& reduce, const Site& site);
   [[nodiscard]] ir::Block finish_reducer(const ir::FinishReducer& finish, const Site& site);
   /// Reduces `value(register)`, laid out as `source`. False if the layout is too irregular.
@@ -69,6 +82,9 @@ class Distributor {
   Lowering& lowering_;
   analysis::Divergence divergence_;
   Homes homes_;
+  const Homes placed_partials_;
+  Homes partials_;
+  std::vector<Contribution> contributions_;
   std::map<ir::Buffer, ir::Buffer> registers_;
   std::map<ir::Buffer, Span> misfits_;
 };

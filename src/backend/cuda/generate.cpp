@@ -2,6 +2,7 @@
 
 #include "analysis/knowledge.h"
 #include "backend/cuda/printer.h"
+#include "backend/cuda/whole_tiles.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
 #include "passes/guard.h"
@@ -29,6 +30,7 @@ void lower(Lowering& lowering) {
   simplify(lowering);
   reduce_to_core_operations(lowering);
   pipeline_loops(lowering);
+  lowering.kernel.body = sink_shared_allocations(lowering.kernel.body);
   choose_storage_layouts(lowering);
   distribute_over_threads(lowering);
   simplify(lowering);

@@ -24,10 +24,10 @@ SerialLoops used_by(const Exprs& indices, SerialLoops loops) {
   return loops;
 }
 
-void collect(const ir::Stmt& stmt, const SerialLoops& around, bool nested,
+void collect(const ir::Stmt& stmt, const SerialLoops& around, bool nested, ir::Scope scope,
              std::vector<FragmentAccess>& found) {
   ir::for_each_element(stmt, [&](const Buffer& buffer, const Exprs& indices, ir::Access access) {
-    if (buffer->scope != ir::Scope::Fragment) return;
+    if (buffer->scope != scope) return;
     const auto same = std::ranges::find_if(
         found, [&](const auto& seen) { return seen.buffer == buffer && seen.indices == indices; });
     if (same == found.end()) {
@@ -39,7 +39,7 @@ void collect(const ir::Stmt& stmt, const SerialLoops& around, bool nested,
   if (!nested) return;
   const SerialLoops inside = entered(around, stmt);
   ir::for_each_block(stmt, [&](const ir::Block& block) {
-    for (const ir::Stmt& inner : block) collect(inner, inside, true, found);
+    for (const ir::Stmt& inner : block) collect(inner, inside, true, scope, found);
   });
 }
 
@@ -112,9 +112,10 @@ FragmentAccess region_access(const ir::Region& region, const Exprs& vars, const 
   return {region.buffer, indices, false, used_by(indices, around)};
 }
 
-std::vector<FragmentAccess> fragment_accesses(const ir::Stmt& stmt, const SerialLoops& around, bool nested) {
+std::vector<FragmentAccess> fragment_accesses(const ir::Stmt& stmt, const SerialLoops& around, bool nested,
+                                              ir::Scope scope) {
   std::vector<FragmentAccess> found;
-  collect(stmt, around, nested, found);
+  collect(stmt, around, nested, scope, found);
   return found;
 }
 

@@ -6,6 +6,9 @@ namespace tl::backend::cuda {
 
 using layout::Fragment;
 
+/// In elements. It is also the most iterations of a loop that gets a layout.
+inline constexpr int64_t kLargestFragment = Fragment::kMostSlots / 16;
+
 /// The serial loops around a statement that have constant extents.
 struct SerialLoop {
   ir::Expr var;
@@ -27,7 +30,8 @@ struct FragmentAccess {
                                            const SerialLoops& around);
 /// Each distinct access in the statement's own expressions, and with `nested` in the statements inside it.
 [[nodiscard]] std::vector<FragmentAccess> fragment_accesses(const ir::Stmt& stmt, const SerialLoops& around,
-                                                            bool nested);
+                                                            bool nested,
+                                                            ir::Scope scope = ir::Scope::Fragment);
 
 /// The layout in which each fragment is kept, and what follows from it for the loops that touch it.
 class Homes {

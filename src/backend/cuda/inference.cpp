@@ -33,6 +33,15 @@ bool covers(const ir::Region& region) {
   return region.buffer->scope == ir::Scope::Fragment && region.is_whole();
 }
 
+void refuse_if_huge(const Buffer& fragment, Span span) {
+  const int64_t elements = product(ir::static_shape(fragment));
+  if (elements <= kLargestFragment) return;
+  error("fragment-limit", span, "`", fragment->name, "` has ", elements,
+        " elements, but on a GPU a fragment may have at most ", kLargestFragment)
+      .help("a block has 65,536 registers; work on a smaller tile in a loop")
+      .raise();
+}
+
 class Inference {
  public:
   Inference(const ir::Kernel& kernel, const analysis::Divergence& divergence)
@@ -69,12 +78,12 @@ class Inference {
       const ThreadRange team = analysis::as_range(divergence_.reach(stmt).threads)
                                    .value_or(ThreadRange{0, kernel_.thread_count()});
       if (const auto* alloc = stmt.as<ir::Alloc>(); alloc && alloc->buffer->scope == ir::Scope::Fragment) {
+        refuse_if_huge(alloc->buffer, stmt->span);
         teams_.emplace(alloc->buffer, team);
       } else if (const auto* loop = stmt.as<ir::Parallel>()) {
         const auto extents = ir::as_ints(loop->extents);
         auto accesses = fragment_accesses(stmt, around, true);
-        if (!extents || accesses.empty() || product(*extents) <= 0 ||
-            product(*extents) > Fragment::kMostSlots / 4)
+        if (!extents || accesses.empty() || product(*extents) <= 0 || product(*extents) > kLargestFragment)
           continue;
         open_.push_back({stmt, team, around, std::move(accesses), product(*extents)});
       } else if (const auto* reduce = stmt.as<ir::Reduce>()) {

@@ -21,7 +21,7 @@ struct Lowering {
 };
 
 /// Leaves four kinds of tile operation, each reached by a range of threads together: parallel loops,
-/// reductions, reducer results, and GEMMs that tensor cores can do. The others become loops.
+/// reductions, the steps of reducers, and GEMMs that tensor cores can do. The others become loops.
 void reduce_to_core_operations(Lowering& lowering);
 
 /// Starts a pipelined loop's loads `stages - 1` iterations early, into as many versions of their tiles.

@@ -2,6 +2,7 @@
 
 #include "analysis/threads.h"
 #include "backend/cuda/lowering.h"
+#include "backend/cuda/whole_tiles.h"
 #include "ir/build.h"
 #include "ir/places.h"
 #include "ir/traverse.h"
@@ -15,28 +16,6 @@ using ir::Buffer;
 using ir::Expr;
 using ir::Scope;
 using ir::Stmt;
-
-/// The store by which a parallel loop sets every element of a shared tile, if that is all it does.
-const ir::Store* whole_tile_store(const Stmt& stmt) {
-  const auto* loop = stmt.as<ir::Parallel>();
-  if (!loop || loop->body.empty()) return nullptr;
-  const auto* store = loop->body.back().as<ir::Store>();
-  const auto names_value = [](const Stmt& s) {
-    return s.as<ir::Let>() && !s.as<ir::Let>()->value->has_effects;
-  };
-  if (!store || store->buffer->scope != Scope::Shared || store->buffer->viewed) return nullptr;
-  if (!std::all_of(loop->body.begin(), loop->body.end() - 1, names_value)) return nullptr;
-  std::set<Expr> used;
-  for (size_t axis = 0; axis < store->indices.size(); ++axis) {
-    const Expr& extent = store->buffer->shape[axis];
-    if (ir::is_int(extent, 1)) continue;
-    const auto var = std::ranges::find(loop->vars, store->indices[axis]);
-    if (var == loop->vars.end() || loop->extents[var - loop->vars.begin()] != extent ||
-        !used.insert(*var).second)
-      return nullptr;
-  }
-  return ir::effects_of(loop->body).read.contains(store->buffer) ? nullptr : store;
-}
 
 bool is_global_load(const Expr& value) {
   if (value->op == ir::Op::Select) return is_global_load(value->args[1]) && ir::is_constant(value->args[2]);

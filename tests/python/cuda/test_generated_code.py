@@ -145,3 +145,62 @@ def test_block_swizzling_visits_every_block_once(order):
 @pytest.mark.parametrize("arch", ["sm_86", "sm_90a", "sm_100a"])
 def test_later_chips_build(arch):
     assert tilelang.compile(gemm(256, 256, 256), target={"kind": "cuda", "arch": arch}).n_spills == 0
+
+
+def test_a_persistent_kernel_reuses_its_pipeline_memory_for_the_result():
+    @T.prim_func
+    def main(
+        A: T.Tensor((256, 128), "float16"),
+        B: T.Tensor((128, 256), "float16"),
+        C: T.Tensor((256, 256), "float16"),
+    ):
+        with T.Kernel(1, threads=256):
+            left = T.alloc_shared((128, 64), "float16")
+            right = T.alloc_shared((64, 256), "float16")
+            result = T.alloc_shared((128, 256), "float16")
+            total = T.alloc_fragment((128, 256), "float32")
+            for tile in T.serial(2):
+                T.clear(total)
+                for k in T.Pipelined(2, num_stages=3):
+                    T.copy(A[tile * 128, k * 64], left)
+                    T.copy(B[k * 64, 0], right)
+                    T.gemm(left, right, total)
+                T.copy(total, result)
+                T.copy(result, C[tile * 128, 0])
+
+    a, b = small_numbers(256, 128), small_numbers(128, 256)
+    np.testing.assert_array_equal(
+        tilelang.compile(main, out_idx=-1, target=SM_80)(a, b), a.astype(np.float32) @ b
+    )
+
+
+def test_a_fragment_past_the_limit_is_refused():
+    @T.prim_func
+    def main(A: T.Tensor((4096, 4096), "float32")):
+        with T.Kernel(1):
+            everything = T.alloc_fragment((4096, 4096), "float32")
+            T.copy(A, everything)
+            T.copy(everything, A)
+
+    with pytest.raises(tilelang.CompileError, match="`everything` has 16777216 elements"):
+        tilelang.lower(main, target=SM_80)
+
+
+def test_a_reducer_stays_in_registers():
+    @T.prim_func
+    def main(A: T.Tensor((128, 512), "float16"), out: T.Tensor((128,), "float32")):
+        with T.Kernel(1, threads=128):
+            tile = T.alloc_fragment((128, 64), "float16")
+            partial = T.alloc_reducer((128,), "float32")
+            sums = T.alloc_fragment((128,), "float32")
+            T.reducer_init(partial)
+            for k in T.serial(8):
+                T.copy(A[0, k * 64], tile)
+                for i, j in T.Parallel(128, 64):
+                    T.reducer_update(partial[i], tile[i, j])
+            T.finalize_reducer(partial, sums)
+            T.copy(sums, out)
+
+    kernel, a = tilelang.compile(main, out_idx=1, target=SM_80), small_numbers(128, 512)
+    np.testing.assert_array_equal(kernel(a), a.astype(np.float32).sum(1))
+    assert kernel.n_spills == 0

@@ -46,7 +46,7 @@ class TileProgram:
             "import numpy as np",
             "import tilelang.language as T",
             "@T.prim_func",
-            f"def kernel(src: T.Tensor({shape}, '{self.dtype}'), out: T.Tensor(({OUTPUTS}, 64, 64), 'float32')):",
+            f"def kernel(src: T.Tensor({shape}, '{self.dtype}'), out: T.Tensor(({OUTPUTS}, 64, 64))):",
             f"    with T.Kernel(1, threads={self.threads}):",
             "        me = T.get_thread_binding()",
             *(" " * 8 + line for line in self.allocations + self.kernel),
@@ -238,7 +238,8 @@ class TileProgram:
         rows, columns = a.shape
         self.both(
             f"for e in T.serial(me, {rows * columns}, {self.threads}):\n"
-            f"    {result.name}[e // {columns}, e % {columns}] = {a.name}[{rows - 1} - e // {columns}, e % {columns}]",
+            f"    {result.name}[e // {columns}, e % {columns}] = "
+            f"{a.name}[{rows - 1} - e // {columns}, e % {columns}]",
             f"{result.name} = {a.name}[::-1].copy()",
         )
 

@@ -104,12 +104,15 @@ def test_agrees_on_the_standard_library(share):
     "text",
     [
         "x = a if b else lambda p, /, q=1, *r, s, t=2, **u: (yield)\n",
-        "a[1:2, ::3, ...], *b = c = -d ** -e @ f; g: int = 0x_ff + 1_0.5e-3j + 10**30 + 123456789012345678901\n",
+        "a[1:2, ::3, ...], *b = c = -d ** -e @ f; g: int = "
+        "0x_ff + 1_0.5e-3j + 10**30 + 123456789012345678901\n",
         "with (a as b, c as (d, e),): pass\nwith (a, b) as c, (d): pass\nwith (a): pass\n",
         "f'{a!r:>{w}} {{b}} {c = } {d[1:2]:x}' 'tail' rf'\\{e}'\n",
         "b'\\x00\\777\\q' rb'\\n'; '\\u00e9\\U0001F600\\\n'; '''a\\'''' \"\"\n",
-        "match = 1\nmatch match, 2:\n case [1, *r] | {'k': -1+2j, **z} if r: pass\n case A.B(x, y=None) as w,: pass\n",
-        "async def f():\n\tasync with a as b: await c\n\treturn {k: v async for k, v in d if (n := k)}, {*e}\n",
+        "match = 1\nmatch match, 2:\n case [1, *r] | {'k': -1+2j, **z} if r: pass\n"
+        " case A.B(x, y=None) as w,: pass\n",
+        "async def f():\n\tasync with a as b: await c\n"
+        "\treturn {k: v async for k, v in d if (n := k)}, {*e}\n",
         "from ... a.b import (c as d, e,)\nfrom . import *\nimport f.g as h, i\n",
         "größe = '😀' + 名前  # comment\nif a:\n    b\n\n  # stray\nelif c: d\nelse:\n    \\\n e\n".replace(
             "\\\n ", ""
