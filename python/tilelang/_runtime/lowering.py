@@ -39,8 +39,18 @@ def _key(name: str) -> Key:
 
 
 def _split(flags: Flags) -> list[str]:
-    items = [flags] if isinstance(flags, str) else flags or []
-    return [word for item in items for word in shlex.split(item)]
+    """One word for each option, with its value if it has one, so that each can be kept or dropped whole."""
+    options: list[str] = []
+    for item in [flags] if isinstance(flags, str) else flags or []:
+        for word in shlex.split(item):
+            last = options[-1] if options else ""
+            if last in ("-Xptxas", "-Xcompiler", "--ptxas-options", "--compiler-options") or (
+                last and not word.startswith("-")
+            ):
+                options[-1] += word if len(last) == len("-I") else f"={word}"
+            else:
+                options.append(word)
+    return options
 
 
 def _outputs(func: PrimFunc, out_idx: OutIdx) -> list[int]:

@@ -22,16 +22,17 @@ _OLDEST = (12, 8)
 _MAJORS = (13, 12)
 
 # Options of nvcc that programs commonly pass, and that NVRTC refuses or has no use for.
-_ONLY_FOR_NVCC = (
+_ONLY_FOR_NVCC: tuple[str, ...] = (
     "-O",
+    "-L",
+    "-l",
     "--expt-",
     "-expt-",
     "--extended-lambda",
-    "--compiler-options",
-    "-Xcompiler",
-    "-L",
-    "-l",
+    "-gencode",
+    "-arch",
 )
+_ONLY_FOR_NVCC += ("--compiler-options", "-Xcompiler")
 
 
 class Nvrtc(NamedTuple):
@@ -126,7 +127,9 @@ def build(
 ) -> cache.Parts:
     nvrtc = find()
     options = [f"-arch={arch}", "--minimal", "-lineinfo", "--ptxas-options=-v"]
-    options += [flag for flag in flags if flag.startswith("-") and not flag.startswith(_ONLY_FOR_NVCC)]
+    options += [
+        flag.replace("-Xptxas", "--ptxas-options") for flag in flags if not flag.startswith(_ONLY_FOR_NVCC)
+    ]
     if fast_math and not any(flag.lstrip("-") == "use_fast_math" for flag in flags):
         options.append("--use_fast_math")
     options += [f"-I{folder}" for folder in nvrtc.include_folders]

@@ -82,6 +82,10 @@ std::string Printer::source() const {
   std::string text = "#include \"tl_block.h\"\n";
   for (const std::string& header : includes_) text += concat("#include \"", header, "\"\n");
   std::set<std::string> preludes{""};
+  if (std::ranges::any_of(function_.kernels,
+                          [](const ir::Kernel& kernel) { return !kernel.prelude.empty(); })) {
+    text += "#define __device__\n#define __host__\n#define __forceinline__ inline\n";
+  }
   for (const ir::Kernel& kernel : function_.kernels) {
     if (preludes.insert(kernel.prelude).second) text += concat("\n", kernel.prelude, "\n");
   }

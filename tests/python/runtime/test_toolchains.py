@@ -65,6 +65,13 @@ def test_whatever_changes_the_code_is_in_the_key(folder, builds, tmp_path):
         assert value_of(func, compile_flags=[f"-I{tmp_path}"]) == n
 
 
+def test_one_prelude_and_set_of_flags_serves_every_target(target):
+    func = filled(0, prelude="__device__ __forceinline__ int answer() { return VALUE; }")
+    flags = ["-D", "VALUE=8", "-O3 --use_fast_math", "-Xptxas -O2", "-Xcompiler", "-fPIC", "-maxrregcount 64"]
+    kernel = tilelang.compile(func, out_idx=0, target=target, compile_flags=flags)
+    assert kernel().tolist() == [8] * 4
+
+
 def test_cuda_options_are_in_the_key(folder):
     fast = {tilelang.PassConfigKey.TL_ENABLE_FAST_MATH: True}
     func = filled(1)
