@@ -66,6 +66,19 @@ Block test_conditions_inside_loops(const Block& body) {
   });
 }
 
+/// The smallest compare-and-swap has 16 bits, so it would touch a neighbour that may not be the tensor's.
+void refuse_atomics_on_bytes(const ir::Stmt& stmt) {
+  ir::for_each_expr(stmt, [&](const Expr& root) {
+    ir::walk(root, [&](const Expr& e) {
+      if (e->op != ir::Op::Atomic || e->access() != ir::Access::ReadWrite || e->dtype.bytes() > 1) return;
+      error("unsupported-atomic", stmt->span, "`", e->buffer->name, "` holds ", e->dtype,
+            ", and GPUs have no atomic updates of single bytes")
+          .help("use a type of 16 bits or more")
+          .raise();
+    });
+  });
+}
+
 /// One thread's own copy or fill, with its last axis in vectors.
 Block for_one_thread(const ir::Parallel& loop, Span span) {
   Block nest = loop.body;
@@ -153,6 +166,7 @@ class OperationRewriter {
 
 void reduce_to_core_operations(Lowering& lowering) {
   Block& body = lowering.kernel.body;
+  ir::walk(body, refuse_atomics_on_bytes);
   body = passes::separate_overlapping_copies(body, lowering.known);
   body = test_conditions_inside_loops(settle_scopes(lowering.kernel));
   const OperationRewriter rewriter(lowering);

@@ -1,4 +1,4 @@
-// Atomics on any type. What the hardware lacks is a compare-and-swap loop on the enclosing word.
+// Atomics. What the hardware lacks for a type is a compare-and-swap loop.
 #pragma once
 #include "tl_math.cuh"
 
@@ -57,18 +57,12 @@ TL_INLINE Word compare_and_swap(Word* at, Word expected, Word value) {
 
 template <class T, class Change>
 TL_INLINE T update(T* at, Change change) {
-  using Own = typename Bits<sizeof(T)>::Type;
-  using Word = typename Bits<sizeof(T) == 1 ? 2 : sizeof(T)>::Type;
-  const unsigned skipped = (unsigned long long)at % sizeof(Word);
-  Word* word = (Word*)((char*)at - (sizeof(T) == 1 ? skipped : 0));
-  const unsigned shift = sizeof(T) == 1 ? skipped * 8 : 0;
-  Word seen = load_relaxed(word);
+  using Word = typename Bits<sizeof(T)>::Type;
+  Word seen = load_relaxed((Word*)at);
   while (true) {
-    const Own old = (Own)(seen >> shift);
-    const Word wanted = seen ^ (Word)((Word)(old ^ bit_cast<Own>(change(bit_cast<T>(old)))) << shift);
     const Word before = seen;
-    seen = compare_and_swap(word, before, wanted);
-    if (seen == before) return bit_cast<T>(old);
+    seen = compare_and_swap((Word*)at, before, bit_cast<Word>(change(bit_cast<T>(before))));
+    if (seen == before) return bit_cast<T>(before);
   }
 }
 
