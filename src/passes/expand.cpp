@@ -48,6 +48,27 @@ bool may_overlap(const ir::Region& a, const ir::Region& b, const Analyzer& known
   return a.origin != b.origin || a.extents != b.extents;
 }
 
+Expr matrix_element(const ir::Region& matrix, const Expr& row, const Expr& column, bool transposed) {
+  Exprs position(matrix.origin.size() - 2, ir::index(0));
+  position.insert(position.end(), {transposed ? column : row, transposed ? row : column});
+  return ir::load(matrix.buffer, matrix.at(position));
+}
+
+/// A GEMM as a parallel loop over the result, each iteration summing one element.
+ir::Parallel by_elements(const ir::Gemm& gemm, Span span) {
+  const Expr i = ir::var("i"), j = ir::var("j"), k = ir::var("k");
+  const Expr c = matrix_element(gemm.c, i, j, false);
+  const ir::DType wide = summed_in(c->dtype);
+  const ir::Buffer sum({.name = "sum", .dtype = wide, .scope = ir::Scope::Local});
+  const ir::Store add{sum, {}, ir::load(sum, {}) + product_term(gemm, i, j, k, wide)};
+  return {{i, j},
+          ir::indices({gemm.m(), gemm.n()}),
+          {{ir::Alloc{sum}, span},
+           {ir::Store{sum, {}, ir::select(gemm.clear, ir::number(0, wide), ir::cast(c, wide))}, span},
+           {ir::For{k, ir::index(gemm.k()), {{add, span}}}, span},
+           {ir::Store{c->buffer, c->args, ir::cast(ir::load(sum, {}), c->dtype)}, span}}};
+}
+
 /// A reduction or scan as a parallel loop over its lines, each walked from one end to the other.
 template <class Operation>
 ir::Parallel by_lines(const Operation& operation, Span span) {
@@ -127,30 +148,18 @@ ir::Parallel plain_copy(const ir::Region& source, const ir::Region& destination,
   return loop;
 }
 
-ir::Parallel as_parallel(const ir::Gemm& gemm, Span span) {
-  const Expr i = ir::var("i"), j = ir::var("j"), k = ir::var("k");
-  const ir::DType result = gemm.c.buffer->dtype;
-  const ir::DType wide = result.is_float() && result.bits < 32 ? ir::kFloat32 : result;
-  const auto at = [](const ir::Region& matrix, const Expr& row, const Expr& column, bool transposed) {
-    Exprs position(matrix.origin.size() - 2, ir::index(0));
-    position.insert(position.end(), {transposed ? column : row, transposed ? row : column});
-    return ir::load(matrix.buffer, matrix.at(position));
-  };
-  const ir::Buffer sum({.name = "sum", .dtype = wide, .scope = ir::Scope::Local});
-  const Expr c = at(gemm.c, i, j, false);
-  const Expr term =
-      ir::cast(at(gemm.a, i, k, gemm.transpose_a), wide) * ir::cast(at(gemm.b, k, j, gemm.transpose_b), wide);
-  return {{i, j},
-          ir::indices({gemm.m(), gemm.n()}),
-          {{ir::Alloc{sum}, span},
-           {ir::Store{sum, {}, ir::select(gemm.clear, ir::number(0, wide), ir::cast(c, wide))}, span},
-           {ir::For{k, ir::index(gemm.k()), {{ir::Store{sum, {}, ir::load(sum, {}) + term}, span}}}, span},
-           {ir::Store{c->buffer, c->args, ir::cast(ir::load(sum, {}), result)}, span}}};
+ir::DType summed_in(ir::DType result) {
+  return result.is_float() && result.bits < 32 ? ir::kFloat32 : result;
+}
+
+Expr product_term(const ir::Gemm& gemm, const Expr& i, const Expr& j, const Expr& k, ir::DType dtype) {
+  return ir::cast(matrix_element(gemm.a, i, k, gemm.transpose_a), dtype) *
+         ir::cast(matrix_element(gemm.b, k, j, gemm.transpose_b), dtype);
 }
 
 Block as_serial(const ir::Stmt& operation) {
   const Span span = operation->span;
-  if (const auto* gemm = operation.as<ir::Gemm>()) return as_serial(as_parallel(*gemm, span), span);
+  if (const auto* gemm = operation.as<ir::Gemm>()) return as_serial(by_elements(*gemm, span), span);
   if (const auto* reduce = operation.as<ir::Reduce>()) return as_serial(by_lines(*reduce, span), span);
   return as_serial(by_lines(*operation.as<ir::Scan>(), span), span);
 }

@@ -16,8 +16,10 @@ namespace tl::passes {
 
 /// A copy between regions that are known to lie inside their buffers: one store, with no guards.
 [[nodiscard]] ir::Parallel plain_copy(const ir::Region& source, const ir::Region& destination, Span span);
-/// A GEMM as a parallel loop over the result, each iteration summing one element.
-[[nodiscard]] ir::Parallel as_parallel(const ir::Gemm& gemm, Span span);
+/// The type in which scalar code sums a GEMM's products, and one of them: `a[i, k] * b[k, j]`.
+[[nodiscard]] ir::DType summed_in(ir::DType result);
+[[nodiscard]] ir::Expr product_term(const ir::Gemm& gemm, const ir::Expr& i, const ir::Expr& j,
+                                    const ir::Expr& k, ir::DType dtype);
 /// A GEMM, reduction or scan as serial loops, for one thread to run alone.
 [[nodiscard]] ir::Block as_serial(const ir::Stmt& operation);
 

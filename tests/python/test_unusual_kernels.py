@@ -132,7 +132,6 @@ def test_top_k_indexes_a_fragment_by_data(run):
         with T.Kernel(1):
             a = T.alloc_fragment((64, 96), "float32")
             mx = T.alloc_fragment((64,), "float32")
-            e = T.alloc_fragment((64, 96), "int32")
             ix = T.alloc_fragment((64,), "int32")
             o = T.alloc_fragment((64, 4), "int32")
             T.copy(A, a)

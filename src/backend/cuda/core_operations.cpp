@@ -1,3 +1,5 @@
+#include <utility>
+
 #include "analysis/knowledge.h"
 #include "analysis/threads.h"
 #include "backend/cuda/lowering.h"
@@ -132,29 +134,57 @@ class OperationRewriter {
     refusal.help("move it out of the condition, or write it as a serial loop").raise();
   }
 
-  Block reduce_gemm(const ir::Gemm& gemm, ThreadRange team, Span span) const {
-    const Mma* mma = find_mma(gemm.a.buffer->dtype, gemm.b.buffer->dtype, gemm.c.buffer->dtype);
-    if (!mma || !team.is_whole_warps()) {
-      lowering_.facts.push_back({Fact::Kind::Instruction, span, gemm.c.buffer->name,
-                                 mma ? "scalar multiply-adds: tensor cores need whole warps"
-                                     : "scalar multiply-adds: tensor cores lack these types"});
-      return {{passes::as_parallel(gemm, span), span}};
-    }
-    if (gemm.c.buffer->dtype == mma->accumulator) return {{gemm, span}};
-    const Buffer wide({.name = gemm.c.buffer->name + "_wide",
-                       .dtype = mma->accumulator,
-                       .scope = Scope::Fragment,
-                       .shape = ir::indices({gemm.m(), gemm.n()}),
-                       .span = span});
-    ir::Gemm widened = gemm;
-    widened.c = ir::Region::whole(wide);
+  Block reduce_gemm(ir::Gemm gemm, ThreadRange team, Span span) const {
+    const ir::Region result = gemm.c;
+    const Mma* mma = find_mma(gemm.a.buffer->dtype, gemm.b.buffer->dtype, result.buffer->dtype);
+    const bool on_tensor_cores = mma && team.is_whole_warps();
+    if (on_tensor_cores && result.buffer->dtype == mma->accumulator) return {{gemm, span}};
+
+    Block steps;
+    const auto temporary = [&](const ir::Region& like, const char* suffix, ir::DType dtype, Scope scope) {
+      const Buffer made({.name = like.buffer->name + suffix,
+                         .dtype = dtype,
+                         .scope = scope,
+                         .shape = {like.extents.end() - 2, like.extents.end()},
+                         .span = span});
+      steps.emplace_back(ir::Alloc{made}, span);
+      return ir::Region::whole(made);
+    };
     const auto copy = [&](const ir::Region& from, const ir::Region& to) {
       return Stmt(passes::as_parallel(ir::Copy{from, to}, lowering_.kernel, lowering_.known, span), span);
     };
-    Block steps{{ir::Alloc{wide}, span}};
-    if (!ir::is_int(gemm.clear, 1))
-      steps.emplace_back(ir::If{ir::negation(gemm.clear), {copy(gemm.c, widened.c)}}, span);
-    ir::append(steps, {{widened, span}, copy(widened.c, gemm.c)});
+    gemm.c = temporary(result, "_sum",
+                       on_tensor_cores ? mma->accumulator : passes::summed_in(result.buffer->dtype),
+                       Scope::Fragment);
+    const Stmt clear(
+        passes::as_parallel(ir::Fill{gemm.c, ir::number(0, gemm.c.buffer->dtype)}, lowering_.known, span),
+        span);
+    steps.push_back(
+        ir::is_int(gemm.clear, 1) ? clear : Stmt(ir::If{gemm.clear, {clear}, {copy(result, gemm.c)}}, span));
+    gemm.clear = ir::bool_const(false);
+
+    if (on_tensor_cores) {
+      steps.emplace_back(gemm, span);
+    } else {
+      for (ir::Region* operand : {&gemm.a, &gemm.b}) {
+        if (operand->buffer->scope != Scope::Fragment) continue;
+        const ir::Region held =
+            std::exchange(*operand, temporary(*operand, "_shared", operand->buffer->dtype, Scope::Shared));
+        steps.push_back(copy(held, *operand));
+      }
+      // One outer product at a time, so that a thread's results share what it loads.
+      const Expr i = ir::var("i"), j = ir::var("j"), k = ir::var("k");
+      const Buffer& sum = gemm.c.buffer;
+      const ir::Store add{
+          sum, {i, j}, ir::load(sum, {i, j}) + passes::product_term(gemm, i, j, k, sum->dtype)};
+      const ir::Parallel outer_product{{i, j}, sum->shape, {{add, span}}};
+      steps.emplace_back(ir::For{k, ir::index(gemm.k()), {{outer_product, span}}, ir::For::Kind::Unrolled, 2},
+                         span);
+      lowering_.facts.push_back({Fact::Kind::Instruction, span, result.buffer->name,
+                                 mma ? "scalar multiply-adds: tensor cores need whole warps"
+                                     : "scalar multiply-adds: tensor cores lack these types"});
+    }
+    steps.push_back(copy(gemm.c, result));
     return steps;
   }
 
