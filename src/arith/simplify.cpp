@@ -64,6 +64,8 @@ Expr Simplifier::simplify(const Expr& e) const {
   if (e->args.empty() && e->op != Op::Var) return e;
   if (is_arithmetic(e)) {
     const Sum sum = normalize(e);
+    // Folded to int32 the constant would wrap, and could no longer be widened when it is used as an index.
+    if (ir::wrap_to(e->dtype, sum.constant) != sum.constant) return e;
     return is_lone_atom(sum) && sum.terms[0].atom == e ? e : sum.to_expr(e->dtype);
   }
   if (e->op >= Op::Eq && e->op <= Op::Le && is_arithmetic(e->args[0]) && is_arithmetic(e->args[1])) {

@@ -71,6 +71,7 @@ class Arguments {
       return nb::bytes(&word, plan_.symbols[slot.index].type.bytes());
     const runtime::TensorView& view = slot.is_tensor ? *call.tensor(slot.index) : *pointee->second;
     std::vector<int64_t> byte_strides;
+    byte_strides.reserve(view.shape.size());
     for (size_t axis = 0; axis < view.shape.size(); ++axis)
       byte_strides.push_back(view.stride(axis) * view.type.bytes());
     return nb::make_tuple(slot.is_tensor ? plan_.tensors[slot.index].name : plan_.symbols[slot.index].name,

@@ -228,8 +228,8 @@ void Call::check_layout(int index) const {
     const bool wrong = wanted.strides.empty() ? stride != row_major_stride(tensor.shape, axis)
                                               : differs(wanted.strides[axis], stride);
     if (!wrong || tensor.shape[axis] == 1) continue;
-    std::vector<int64_t> strides;
-    for (size_t each = 0; each < rank; ++each) strides.push_back(tensor.stride(each));
+    std::vector<int64_t> strides(rank);
+    for (size_t each = 0; each < rank; ++each) strides[each] = tensor.stride(each);
     refuse(wanted.name, wanted.strides.empty()
                             ? concat("be contiguous, but it has shape ", tuple_text(tensor.shape),
                                      " and strides ", tuple_text(strides), "; pass a contiguous copy")

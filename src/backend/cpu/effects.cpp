@@ -37,7 +37,7 @@ Expr without_effects(const Expr& e, Block& before, Span span) {
     before.emplace_back(ir::If{condition, arm(e->args[1]), arm(e->args[2])}, span);
     return ir::load(chosen, {});
   }
-  const Expr plain = with_plain_operands(e, before, span);
+  Expr plain = with_plain_operands(e, before, span);
   if (!plain->has_effects) return plain;
   const Expr result = ir::var("result", e->dtype);
   before.emplace_back(ir::Let{result, plain}, span);

@@ -127,7 +127,7 @@ class Guards {
 
   Expr guard(const Expr& e, const Analyzer& known) {
     if (!e->reads_memory) return e;
-    const Expr guarded = guard_operands(e, known);
+    Expr guarded = guard_operands(e, known);
     if (e->op != Op::Load && e->op != Op::Atomic) return guarded;
     return ir::select(is_inside(e->buffer, e->indices(), known), guarded, kernel_.safe_value(e->buffer));
   }

@@ -155,7 +155,7 @@ Code Printer::vector_load(const Expr& e, const std::string& mask) {
 
 Code Printer::vector(const Expr& e, const std::string& mask) {
   if (!lanes_->varies(e)) {
-    const Code same = call("tl::splat", {e});
+    Code same = call("tl::splat", {e});
     if (mask.empty() || !reads_global_memory(e)) return same;
     return {concat("tl::any(", mask, ") ? ", same, " : ", vector_type(e->dtype), "{}"), Binding::Select};
   }

@@ -157,7 +157,7 @@ Block skip_copies(const Block& block, arith::Analyzer known, CpuLevel level, con
         return copy && copy->destination.buffer == operand->buffer && relays.contains(operand->buffer);
       });
       if (filling == result.end()) continue;
-      const Stmt copy = *filling;
+      const Stmt copy = std::move(*filling);
       result.erase(filling);
       read_in_place(copy, *operand, known, result);
     }

@@ -1,6 +1,7 @@
 #include "backend/cpu/structure.h"
 
 #include <algorithm>
+#include <span>
 
 #include "backend/cpu/buffers.h"
 #include "backend/cpu/roles.h"

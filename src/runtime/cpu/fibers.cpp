@@ -118,7 +118,8 @@ void FiberBlock::resume() {
     // A context restores the signal mask that it was saved with, which may be another thread's.
     pthread_sigmask(SIG_SETMASK, nullptr, &next->context.uc_sigmask);
     swapcontext(&scheduler, &next->context);
-    if ((failure_ = next->block.failure)) {
+    if (next->block.failure) {
+      failure_ = next->block.failure;
       state_ = State::Failed;
       return;
     }

@@ -1,6 +1,8 @@
 """Vector loops and micro-kernels, at every level that this processor has and with every compiler at hand."""
 
+import ctypes
 import math
+import mmap
 import shutil
 
 import ml_dtypes
@@ -31,10 +33,20 @@ def as_numpy(dtype):
     return np.dtype(ml_dtypes.bfloat16 if dtype == "bfloat16" else dtype)
 
 
+def before_a_hole(array):
+    """A copy that is followed at once by a page which cannot be read."""
+    end = -(-array.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
+    memory = np.frombuffer(mmap.mmap(-1, end + mmap.PAGESIZE), np.uint8)
+    assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + end), mmap.PAGESIZE, 0) == 0
+    copy = memory[end - array.nbytes : end].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
 def small_numbers(dtype, *shape):
     """Whole, so that sums of their products are exact in every type."""
     rng = np.random.default_rng(sum(shape))
-    return rng.integers(0 if dtype.startswith("u") else -2, 3, shape).astype(as_numpy(dtype))
+    return before_a_hole(rng.integers(-2, 3, shape).astype(as_numpy(dtype)))
 
 
 # Name, reference, and the most units in the last place that it may be off by.
@@ -211,7 +223,7 @@ def test_constant_patterns_of_lanes(on_cpu, dtype):
                     y[row, 1, i] = tile[pattern(i)]
 
     want = [[pattern(np.arange(48))] * 2 for pattern in patterns]
-    np.testing.assert_array_equal(on_cpu(main, np.arange(192).astype(dtype)), want)
+    np.testing.assert_array_equal(on_cpu(main, before_a_hole(np.arange(192).astype(dtype))), want)
 
 
 def test_reductions_and_scans_along_each_axis(on_cpu):
@@ -365,6 +377,21 @@ def test_loops_that_depend_on_each_other_keep_their_order(on_cpu):
     x = np.arange(64, dtype=np.int32) ** 2
     sums = (2 * x).cumsum()
     np.testing.assert_array_equal(on_cpu(main, x), [x[::-1], sums, [sums[0], *sums[:-1]]])
+
+
+def test_indices_past_two_to_the_31():
+    size = 2**31 + 3 * 4096 + 5
+
+    @T.prim_func
+    def main(y: T.Tensor((size,), "uint8")):
+        with T.Kernel(T.ceildiv(size, 4096), threads=128) as block:
+            if block >= 2**19 - 1:
+                for i in T.Parallel(4096):
+                    y[block * 4096 + i] = 7
+
+    y = np.zeros(size + 1, np.uint8)  # Pages that are never touched cost nothing.
+    tilelang.compile(main, target="c")(y[:size])
+    assert y[2**31 - 4097] == y[size] == 0 and (y[2**31 - 4096 : size] == 7).all()
 
 
 def test_a_large_output_is_streamed_whatever_its_alignment(on_cpu):
