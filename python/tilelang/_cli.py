@@ -8,9 +8,11 @@ import subprocess
 import sys
 from collections.abc import Callable, Sequence
 from importlib import metadata
+from typing import Any
 
 import tilelang
-from tilelang import _core, env
+from tilelang import _core, _pose, env
+from tilelang._pose.chips import CHIPS
 from tilelang._runtime import cxx, nvrtc, targets
 
 
@@ -74,12 +76,37 @@ def doctor() -> int:
     return 0 if can_run and not failed & {"package", "default target"} else 1
 
 
+def _add_run(commands: Any) -> None:
+    summary = "run a program that was written for a GPU, on a machine with none"
+    usage = "%(prog)s [--simulate] [--arch ARCH] (SCRIPT | -m MODULE) [ARGUMENT ...]"
+    parser = commands.add_parser("run", help=summary, description=summary, usage=usage)
+    parser.add_argument("--simulate", action="store_true", help="run the kernels' PTX in the simulator")
+    parser.add_argument("--arch", default="sm_90", choices=CHIPS, help="the GPU to pose as (sm_90)")
+    parser.add_argument("-m", dest="is_module", action="store_true", help="run a module, as `python -m` does")
+    parser.add_argument("command", nargs=argparse.REMAINDER, help="the script or module, and its arguments")
+
+    def run(options: argparse.Namespace) -> int:
+        if not options.command:
+            parser.error("name a script, or a module after -m")
+        if not options.is_module and not os.path.exists(options.command[0]):
+            parser.error(f"there is no file {options.command[0]!r}")
+        _pose.pose_as(options.arch, options.simulate)
+        _pose.run_main(options.command, options.is_module)
+        return 0
+
+    parser.set_defaults(run=run)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="tilewright", description="A compiler for TileLang kernels.")
     commands = parser.add_subparsers(required=True, metavar="command")
     summary = "check the C++ compiler, NVRTC, the CUDA driver and the installation"
-    commands.add_parser("doctor", help=summary, description=summary).set_defaults(run=doctor)
-    return int(parser.parse_args(argv).run())
+    commands.add_parser("doctor", help=summary, description=summary).set_defaults(
+        run=lambda options: doctor()
+    )
+    _add_run(commands)
+    options = parser.parse_args(argv)
+    return int(options.run(options))
 
 
 if __name__ == "__main__":

@@ -33,18 +33,34 @@ std::string a_type(nb::handle object) {
 /// A call's arguments, and the Python objects that keep them alive.
 class Arguments {
  public:
-  Arguments(const plan::Plan& plan, Device::Kind device, const nb::args& given)
+  Arguments(const plan::Plan& plan, Device::Kind device, const nb::args& given, nb::handle host)
       : call(plan, device, given.size()), plan_(plan) {
     borrowed_.reserve(given.size() + plan.tensors.size());
+    std::vector<size_t> mapped;
     for (size_t position = 0; position < given.size(); ++position) {
       const plan::Slot slot = plan.inputs[position];
-      if (slot.is_tensor) {
+      if (slot.is_tensor && device == Device::Kind::Cuda && plan.tensors[slot.index].host_mapped) {
+        mapped.push_back(position);
+      } else if (slot.is_tensor) {
         give_tensor(slot.index, given[position]);
       } else {
         call.give_scalar(slot.index, scalar(slot.index, given[position]));
       }
     }
+    for (const size_t position : mapped) give_mapped(plan.inputs[position].index, given[position], host);
     call.resolve();
+  }
+
+  /// With unified addressing, pinned memory has the same address on the GPU that the other tensors chose.
+  void give_mapped(int index, nb::handle object, nb::handle host) {
+    if (object.is_none()) return call.give_nothing(index);
+    const std::string& name = plan_.tensors[index].name;
+    const runtime::TensorView* view = borrow(name, object);
+    if (!view || !nb::hasattr(object, "is_pinned") || !nb::cast<bool>(object.attr("is_pinned")()))
+      call.refuse(name, "be a tensor in pinned host memory, since it is host-mapped");
+    borrowed_.back().view.device =
+        call.device().value_or(Device{Device::Kind::Cuda, nb::cast<int>(host.attr("current_gpu")())});
+    call.give_tensor(index, *view);
   }
 
   void give_tensor(int index, nb::handle object) {
@@ -140,7 +156,7 @@ class Executable {
 
   nb::object operator()(const nb::args& given) {
     const bool on_gpu = std::holds_alternative<runtime::cuda::Module>(runner_);
-    Arguments arguments(plan_, on_gpu ? Device::Kind::Cuda : Device::Kind::Cpu, given);
+    Arguments arguments(plan_, on_gpu ? Device::Kind::Cuda : Device::Kind::Cpu, given, host_);
     const auto device = arguments.call.device();
     const nb::object gpu = !on_gpu  ? nb::none()
                            : device ? nb::cast(device->number)

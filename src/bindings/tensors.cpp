@@ -62,6 +62,8 @@ class Imported {
 BorrowedTensor from_numpy(nb::handle array) {
   static const nb::handle kAttribute = PyUnicode_InternFromString("__array_struct__");
   static Imported bfloat16("ml_dtypes", "bfloat16");
+  static Imported e4m3("ml_dtypes", "float8_e4m3fn");
+  static Imported e5m2("ml_dtypes", "float8_e5m2");
   nb::object capsule = array.attr(kAttribute);
   const auto* info = static_cast<const ArrayInterface*>(PyCapsule_GetPointer(capsule.ptr(), nullptr));
   if (!info) throw nb::python_error();
@@ -69,7 +71,13 @@ BorrowedTensor from_numpy(nb::handle array) {
   const std::string_view codes = "biuf";
   constexpr Kind kKinds[] = {Kind::Bool, Kind::Int, Kind::UInt, Kind::Float};
   Kind kind = codes.find(info->kind) == std::string_view::npos ? Kind::Other : kKinds[codes.find(info->kind)];
-  if (info->kind == 'V' && array.attr("dtype").attr("type").is(bfloat16.get())) kind = Kind::BFloat;
+  if (info->kind == 'V' || (kind == Kind::Float && info->item_bytes == 1)) {
+    const nb::object type = array.attr("dtype").attr("type");
+    kind = type.is(bfloat16.get()) ? Kind::BFloat
+           : type.is(e4m3.get())   ? Kind::Float8E4M3
+           : type.is(e5m2.get())   ? Kind::Float8E5M2
+                                   : Kind::Other;
+  }
   if (!(info->flags & ArrayInterface::kNotSwapped)) kind = Kind::Other;
   const auto rank = static_cast<size_t>(info->rank);
   return {{.data = info->data,
@@ -87,7 +95,9 @@ Kind kind_of(nb::dlpack::dtype dtype) {
                                               {Code::Bfloat, Kind::BFloat},
                                               {Code::Int, Kind::Int},
                                               {Code::UInt, Kind::UInt},
-                                              {Code::Bool, Kind::Bool}};
+                                              {Code::Bool, Kind::Bool},
+                                              {Code::Float8_E4M3FN, Kind::Float8E4M3},
+                                              {Code::Float8_E5M2, Kind::Float8E5M2}};
   for (const auto& [code, kind] : kKinds) {
     if (dtype.code == static_cast<uint8_t>(code) && dtype.lanes == 1) return kind;
   }

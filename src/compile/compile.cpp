@@ -12,7 +12,9 @@ namespace {
 void refuse_unless_computable(ir::DType dtype, Span span, std::string_view subject) {
   if (ir::is_computable(dtype) || dtype == ir::kPointer || dtype == ir::kVoid) return;
   error("unsupported-dtype", span, subject, " has the type ", dtype, ", which kernels cannot use yet")
-      .help("the supported types are bool, 8- to 64-bit integers, float16, bfloat16, float32 and float64")
+      .help(
+          "the supported types are bool, 8- to 64-bit integers, float8_e4m3fn, float8_e5m2, float16, "
+          "bfloat16, float32 and float64")
       .raise();
 }
 

@@ -64,6 +64,8 @@ ir::Expr restated(const ir::Expr& e) {
 
 plan::Type plan_type(ir::DType dtype) {
   using Kind = plan::Type::Kind;
+  if (dtype.is_float8())
+    return {dtype.kind == ir::DType::Kind::Float8E5M2 ? Kind::Float8E5M2 : Kind::Float8E4M3, 8};
   const Kind kind = dtype == ir::kPointer    ? Kind::Pointer
                     : dtype == ir::kBFloat16 ? Kind::BFloat
                     : dtype.is_bool()        ? Kind::Bool

@@ -66,6 +66,12 @@ class Planner {
 
   void add_tensor(const ir::Buffer& buffer, Role role) {
     plan::Tensor tensor{.name = buffer->name, .role = role, .type = plan_type(buffer->dtype)};
+    tensor.host_mapped = std::ranges::count(function_.host_mapped, buffer) > 0;
+    if (tensor.host_mapped && role != Role::Given) {
+      error("host-mapped-output", buffer->span, '`', buffer->name,
+            "` is host-mapped, so the caller must pass it")
+          .raise();
+    }
     for (const Expr& extent : buffer->shape) tensor.shape.push_back(formula(extent, buffer->span));
     for (const Expr& stride : buffer->strides) tensor.strides.push_back(formula(stride, buffer->span));
     if (role == Role::Given) {

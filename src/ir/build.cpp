@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cmath>
 
+#include "ir/float8.h"
 #include "ir/fold.h"
 #include "support/diagnostic.h"
 
@@ -85,6 +86,8 @@ Expr var(std::string name, DType dtype) {
 Expr cast(const Expr& value, DType dtype) {
   if (value->dtype == dtype) return value;
   if (Expr folded = fold_cast(value, dtype)) return folded;
+  if (value->dtype.is_float8()) return cast(widen_float8(value), dtype);
+  if (dtype.is_float8()) return narrow_to_float8(value, dtype);
   return make({.op = Op::Cast, .dtype = dtype, .args = {value}});
 }
 
@@ -93,6 +96,7 @@ Expr reinterpret(const Expr& value, DType dtype) {
 }
 
 Expr unary(Op op, const Expr& a) {
+  if (a->dtype.is_float8()) return cast(unary(op, cast(a, kFloat32)), a->dtype);
   if (a->op == Op::Float && op == Op::Neg) return float_const(-a->real, a->dtype);
   if (a->op == Op::Int) {
     const auto bits = static_cast<uint64_t>(a->integer);
@@ -107,6 +111,7 @@ Expr unary(Op op, const Expr& a) {
 Expr binary(Op op, Expr a, Expr b) {
   match_index_types(a, b);
   const DType result = is_comparison(op) ? kBool : a->dtype;
+  if (a->dtype.is_float8()) return cast(binary(op, cast(a, kFloat32), cast(b, kFloat32)), result);
   if (a->op == Op::Int && b->op == Op::Int) {
     if (const auto value = fold_integers(op, a->dtype, a->integer, b->integer))
       return int_const(*value, result);
@@ -134,6 +139,10 @@ Expr select(const Expr& condition, Expr if_true, Expr if_false) {
 
 Expr math(Math function, Exprs args, Rounding rounding) {
   const DType dtype = is_predicate(function) ? kBool : args.at(0)->dtype;
+  if (args.at(0)->dtype.is_float8()) {
+    for (Expr& arg : args) arg = arg->dtype.is_float8() ? cast(arg, kFloat32) : arg;
+    return cast(math(function, std::move(args), rounding), dtype);
+  }
   return make({.op = Op::Math,
                .dtype = dtype,
                .code = static_cast<uint8_t>(function),

@@ -1,5 +1,6 @@
 #include "ir/dtype.h"
 
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 
@@ -75,6 +76,7 @@ std::optional<DType> parse_dtype(std::string_view name) {
 }
 
 bool is_computable(DType dtype) {
+  if (dtype.is_float8()) return dtype.lanes == 1;
   return dtype.lanes == 1 && dtype.bits >= 8 && dtype.kind >= Kind::Bool && dtype.kind <= Kind::BFloat;
 }
 
@@ -87,6 +89,9 @@ int64_t wrap_to(DType dtype, int64_t value) {
 }
 
 double round_to(DType dtype, double value) {
+  if (dtype.kind == Kind::Float8E5M2)
+    return round_to_format(std::clamp(value, -57344.0, 57344.0), 2, -14, 15);
+  if (dtype.is_float8()) return round_to_format(std::clamp(value, -448.0, 448.0), 3, -6, 8);
   if (dtype == kFloat16) return round_to_format(value, 10, -14, 15);
   if (dtype == kBFloat16) return round_to_format(value, 7, -126, 127);
   if (dtype == kFloat32) return round_to_format(value, 23, -126, 127);

@@ -37,6 +37,10 @@ struct DType {
   [[nodiscard]] constexpr bool is_unsigned() const { return kind == Kind::UInt; }
   [[nodiscard]] constexpr bool is_integer() const { return is_signed() || is_unsigned(); }
   [[nodiscard]] constexpr bool is_float() const { return kind >= Kind::Float; }
+  /// One of the 8-bit floats that kernels can use; see `ir/float8.h`.
+  [[nodiscard]] constexpr bool is_float8() const {
+    return kind == Kind::Float8E4M3 || kind == Kind::Float8E4M3FN || kind == Kind::Float8E5M2;
+  }
   /// int32 or int64: the types whose arithmetic the compiler may assume does not overflow in an index.
   [[nodiscard]] constexpr bool is_index() const { return is_signed() && bits >= 32 && lanes == 1; }
   [[nodiscard]] constexpr int bytes() const { return (bits * lanes + 7) / 8; }
@@ -62,12 +66,13 @@ inline constexpr DType kFloat64{DType::Kind::Float, 64};
 [[nodiscard]] std::string to_string(DType dtype);
 [[nodiscard]] std::optional<DType> parse_dtype(std::string_view name);
 
-/// Whether back ends can compute with it: scalar bool, 8- to 64-bit integers, and the four wide floats.
+/// Whether back ends can compute with it: scalar bool, 8- to 64-bit integers, the four wide floats
+/// and those of `is_float8`.
 [[nodiscard]] bool is_computable(DType dtype);
 
 /// `value` reduced to the range of an integer or bool `dtype`. A uint64 keeps its bit pattern.
 [[nodiscard]] int64_t wrap_to(DType dtype, int64_t value);
-/// `value` rounded to the nearest number of a computable float `dtype`, ties to even.
+/// `value` rounded to the nearest number of a computable float `dtype`, ties to even. 8-bit floats saturate.
 [[nodiscard]] double round_to(DType dtype, double value);
 
 }  // namespace tl::ir

@@ -48,9 +48,10 @@ struct Function {
   std::string name;
   Span span;
   std::vector<Param> params;
-  std::vector<Buffer> workspaces;  ///< From `T.alloc_global`: allocated for each call.
-  Block checks;                    ///< `Assert`s on the symbols, tested before anything is launched.
-  std::vector<Kernel> kernels;     ///< Launched in order.
+  std::vector<Buffer> workspaces;   ///< From `T.alloc_global`: allocated for each call.
+  std::vector<Buffer> host_mapped;  ///< Parameters that a GPU reaches in the host's pinned memory.
+  Block checks;                     ///< `Assert`s on the symbols, tested before anything is launched.
+  std::vector<Kernel> kernels;      ///< Launched in order.
 };
 
 }  // namespace tl::ir

@@ -5,6 +5,7 @@
 #include "ir/build.h"
 #include "ir/traverse.h"
 #include "lang/scalar.h"
+#include "lang/vectors.h"
 
 namespace tl::lang {
 namespace {
@@ -186,6 +187,7 @@ void Builder::emit(const ir::Stmt& stmt) {
 
 ir::Expr Builder::let(const ir::Expr& e) {
   if (e->dtype == ir::kVoid) require_computable(e->dtype);
+  if (is_vector(e)) return make_vector(pin(e->args));
   ir::Expr value = e;
   const bool is_element = e->op == ir::Op::Load && !is_variable(e->buffer);
   if (is_element) {

@@ -66,6 +66,9 @@ Value Builder::declare_parameter(const std::string& name, const Value& annotatio
     param.var = (*symbol)->name.empty() ? ir::var(name, (*symbol)->dtype) : *symbol;
   } else if (const auto dtype = as_dtype(annotation)) {
     if (*dtype != ir::kPointer) require_computable(*dtype);
+    if (dtype->is_float8())
+      error("parameter-type", span, "the parameter `", name, "` cannot be ", *dtype, "; pass a float32")
+          .raise();
     param.var = ir::var(name, *dtype);
   } else {
     error("parameter-type", span, "the parameter `", name, "` is annotated with ", describe(annotation))
@@ -170,6 +173,23 @@ ir::Expr Builder::host_condition() const {
 
 void Builder::assume(const ir::Expr& condition) {
   if (!ir::is_pure(condition) || ir::is_constant(condition)) return;
+  // A false assumption could give wrong values, so each call tests those that it can.
+  const bool always_reached = !in_kernel() || (scopes_.back().kind == ScopeKind::Kernel &&
+                                               !ir::contains(scopes_.back().body, [](const ir::Stmt& stmt) {
+                                                 return stmt.as<ir::Jump>() != nullptr;
+                                               }));
+  const bool on_sizes = !ir::contains(condition, [&](const ir::Expr& part) {
+    const auto found = part->op == ir::Op::Var ? variables_.find(part->integer) : variables_.end();
+    const bool is_symbol = found != variables_.end() && found->second.scope == scopes_.front().id;
+    return !(part->dtype.is_index() || part->dtype.is_bool()) || part->op > ir::Op::Select ||
+           (part->op == ir::Op::Var && !is_symbol);
+  });
+  if (constants_ && always_reached && on_sizes) {
+    traced_.function.checks.emplace_back(
+        ir::Assert{ir::either(ir::negation(host_condition()), condition),
+                   concat("`T.assume` says that ", condition, ", which is false")},
+        here());
+  }
   if (in_kernel()) return emit(ir::Assume{condition});
   require_host_value(condition, "an assumption outside `T.Kernel`");
   scopes_.back().assumptions.push_back(condition);

@@ -6,6 +6,7 @@
 #include "ir/traverse.h"
 #include "lang/scalar.h"
 #include "lang/tiles.h"
+#include "lang/vectors.h"
 
 namespace tl::lang {
 namespace {
@@ -108,6 +109,8 @@ ir::Buffer current_form(Builder& b, const ir::Buffer& buffer) {
 
 Value subscript(Builder& b, const Value& base, const Value& key) {
   const List keys = items_of(key);
+  if (std::ranges::any_of(keys, is_vector))
+    return lanewise(keys, [&](const List& indices) { return to_expr(subscript(b, base, indices)); });
   if (is_scalar(base)) {
     const Expr variable = to_expr(base);
     const bool names_itself = keys.empty() || (keys.size() == 1 && as_integer(keys[0]) == 0);
@@ -131,9 +134,22 @@ void store(Builder& b, const Expr& element, const Value& value) {
   b.emit(ir::Store{element->buffer, element->args, converted->has_effects ? b.let(converted) : converted});
 }
 
+void store_lanes(Builder& b, const Value& places, const Value& value) {
+  const bool is_number = !value.as<Expr>() && !value.as<ir::Region>();
+  const Value values = is_number ? value : Value(b.pin(make_vector(lanes_of(value))));
+  const ir::Exprs elements =
+      ir::map_all(lanes_of(places), [&](const Expr& e) { return ir::load(e->buffer, b.pin(e->args)); });
+  if (elements.size() == 1) return store(b, elements[0], values);
+  (void)lanewise({make_vector(elements), values}, [&](const List& lane) {
+    store(b, to_expr(lane[0]), lane[1]);
+    return to_expr(lane[0]);
+  });
+}
+
 void store_subscript(Builder& b, const Value& base, const Value& key, const Value& value) {
   const Value target = subscript(b, base, key);
   const auto* region = target.as<ir::Region>();
+  if (is_vector(target) || (region && is_vector(value))) return store_lanes(b, target, value);
   if (!region) return store(b, to_expr(target), value);
   if (is_scalar(value)) return fill(b, *region, value);
   copy(b, to_operand(b, value, "the value assigned to a slice"), {*region, Operand::Form::Slice});

@@ -7,6 +7,8 @@ namespace tl::lang {
 /// `base[key]`: an element, or a region if the key has a slice.
 [[nodiscard]] Value subscript(Builder& b, const Value& base, const Value& key);
 /// `base[key] = value`.
+/// Stores to a slice or a vector of elements. Every lane is read before any is written.
+void store_lanes(Builder& b, const Value& places, const Value& value);
 void store_subscript(Builder& b, const Value& base, const Value& key, const Value& value);
 /// Stores to the place that the `Load` expression `element` reads.
 void store(Builder& b, const ir::Expr& element, const Value& value);

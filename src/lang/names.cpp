@@ -4,6 +4,7 @@
 #include "lang/builder.h"
 #include "lang/indexing.h"
 #include "lang/scalar.h"
+#include "lang/vectors.h"
 
 namespace tl::lang {
 namespace {
@@ -30,6 +31,9 @@ Value Builder::value_to_bind(const Value& value) {
   const auto* expr = value.as<ir::Expr>();
   if (!expr) return value;
   const ir::Expr& e = *expr;
+  if (is_vector(e))
+    return make_vector(
+        ir::map_all(e->args, [&](const ir::Expr& lane) { return is_alias(lane) ? lane : pin(lane); }));
   if (e->op == ir::Op::Int && e->dtype == ir::kInt32) return e->integer;
   return is_alias(e) || (ir::is_pure(e) && !in_kernel()) ? value : Value(let(e));
 }

@@ -4,6 +4,7 @@
 
 #include "arith/analyzer.h"
 #include "ir/build.h"
+#include "lang/vectors.h"
 
 namespace tl::lang {
 namespace {
@@ -192,8 +193,17 @@ Expr to_expr(const Value& value) {
 Expr convert(const Value& value, DType dtype) {
   Expr expr = to_expr(value);
   if (expr->dtype == dtype) return expr;
+  if (is_vector(value) && dtype.lanes == 1)
+    mistake("vector-lanes", "expected one value, but got a ", expr->dtype)
+        .help("use `T.extract_lane`")
+        .raise();
   require_computable(expr->dtype);
   require_computable(dtype);
+  if (expr->has_effects && (expr->dtype.is_float8() || dtype.is_float8())) {
+    mistake("repeated-effect", "converting to or from an 8-bit float would repeat a call in this value")
+        .help("assign it to a name first, in a kernel or a `T.macro`")
+        .raise();
+  }
   if (const auto* number = value.as<double>()) return ir::cast(ir::float_const(*number, ir::kFloat64), dtype);
   return within_limits(ir::cast(expr, dtype));
 }
@@ -219,7 +229,7 @@ DType common_type(const List& values) {
   for (const Value& value : values) {
     const DType dtype = to_expr(value)->dtype;
     require_computable(dtype);
-    common = promote(common, dtype);
+    common = promote(common, dtype.is_float8() ? ir::kFloat32 : dtype);
   }
   return common;
 }
@@ -232,8 +242,15 @@ void require_computable(DType dtype) {
         .raise();
   }
   if (dtype == ir::kVoid) mistake("not-a-scalar", "this call gives no value").raise();
+  if (dtype.lanes > 1) {
+    mistake("unsupported-dtype", "a ", dtype, " cannot be used here")
+        .help("keep vectors in names, and their lanes in buffers of a scalar type")
+        .raise();
+  }
   mistake("unsupported-dtype", "Tilewright cannot compute with ", dtype, " yet")
-      .help("it computes with bool, 8- to 64-bit integers, float16, bfloat16, float32 and float64")
+      .help(
+          "it computes with bool, 8- to 64-bit integers, float8_e4m3fn, float8_e5m2, float16, bfloat16, "
+          "float32 and float64")
       .raise();
 }
 
@@ -245,9 +262,14 @@ Expr within_limits(Expr e) {
       .raise();
 }
 
-Expr apply(Binary op, const Value& a, const Value& b) { return within_limits(apply_unchecked(op, a, b)); }
+Expr apply(Binary op, const Value& a, const Value& b) {
+  if (is_vector(a) || is_vector(b))
+    return lanewise({a, b}, [op](const List& v) { return apply(op, v[0], v[1]); });
+  return within_limits(apply_unchecked(op, a, b));
+}
 
 Expr apply(Unary op, const Value& a) {
+  if (is_vector(a)) return lanewise(List(1, a), [op](const List& v) { return apply(op, v[0]); });
   if (op == Unary::Not) return within_limits(ir::negation(to_condition(a)));
   Expr value = to_expr(a);
   const DType dtype = value->dtype;
@@ -267,6 +289,8 @@ Expr apply(Unary op, const Value& a) {
 }
 
 Expr choose(const Value& condition, const Value& if_true, const Value& if_false) {
+  if (is_vector(condition) || is_vector(if_true) || is_vector(if_false))
+    return lanewise({condition, if_true, if_false}, [](const List& v) { return choose(v[0], v[1], v[2]); });
   DType dtype = to_expr(if_true)->dtype;
   if (dtype != to_expr(if_false)->dtype) dtype = common_type({if_true, if_false});
   return within_limits(

@@ -23,16 +23,11 @@ constexpr Feature kFeatures[] = {
      "gemm_blockscaled make_blockscaled_gemm_layout"},
     {"sparse matrix products", "gemm_sp*"},
     {"warp schedules", "WS* ws_op annotate_ws_* PersistentTileScheduler BaseTileScheduler PartialFragment"},
-    {"vector values",
-     "abs2 add2 sub2 mul2 fma2 max2 min2 extract_lane ldg* stg* lds* sts* Ramp Broadcast Shuffle ramp "
-     "broadcast"},
     {"raw PTX instructions",
      "ptx_* mma_* activemask match_any_sync match_all_sync shuffle_elect __ffs __fns prefetchu_l1"},
     {"dependent launches", "pdl_*"},
     {"random numbers", "rng_*"},
     {"this function", "nextafter"},
-    {"printing from a kernel", "print"},
-    {"host-mapped tensors", "annotate_host_mapped_buffers"},
     {"kernels given as source text", "CUDASourceCodeKernel"},
     {"TVM's own constructs",
      "tvm_* let func_attr call_intrin call_packed launch_thread "

@@ -8,7 +8,7 @@ namespace tl::plan {
 
 /// The type of a scalar or of a tensor's elements.
 struct Type {
-  enum class Kind : uint8_t { Other, Bool, Int, UInt, Float, BFloat, Pointer };
+  enum class Kind : uint8_t { Other, Bool, Int, UInt, Float, BFloat, Pointer, Float8E4M3, Float8E5M2 };
   Kind kind = Kind::Other;
   int bits = 0;
 

@@ -24,6 +24,7 @@ struct Tensor {
   int alignment = 1;             ///< Of the first element, in bytes.
   bool used = false;             ///< If not, the caller may pass nothing for it.
   bool written = false;
+  bool host_mapped = false;  ///< For a GPU, it is given in pinned host memory.
 };
 
 /// An index into `Plan::tensors` or `Plan::symbols`.

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import os
 import re
 import sys
 import time
 from collections.abc import Callable, Mapping
+from types import ModuleType
 from typing import Any
 
 from tilelang import _core, env
 from tilelang._errors import ToolchainError
-from tilelang._runtime import host, targets
-from tilelang._runtime.lowering import CompiledArtifact, Flags, OutIdx
+from tilelang._runtime import host, posed, targets
+from tilelang._runtime.lowering import CompiledArtifact, Flags, OutIdx, outputs_of, postprocessors
 from tilelang._runtime.targets import TargetLike
 from tilelang.language import PrimFunc
 
@@ -49,43 +52,72 @@ class JITKernel:
         self.prim_func = func
         self.execution_backend = execution_backend or "auto"
         self.pass_configs = dict(pass_configs or {})
-        self.artifact = CompiledArtifact(func, target, out_idx, pass_configs, compile_flags)
-        self.target = self.artifact.target
-        self._built = self.artifact._build()
-        self._call: Callable[..., Any] = (
-            self._load_and_call if "cubin" in self._built else self._load_library()
+        self.target = targets.resolve(target)
+        self._outputs = outputs_of(func, out_idx)
+        self._lower = functools.partial(
+            CompiledArtifact,
+            func,
+            out_idx=out_idx,
+            pass_configs=self.pass_configs,
+            compile_flags=compile_flags,
         )
+        self._call: Callable[..., Any] = self._load_and_call
+        if self.target.kind.name != "cuda":
+            self._call = self._load_library(self.artifact, host)
+        elif targets.posed_sm:
+            self._call = posed.capturable(self._stand_in())
+        else:
+            self._ptx()  # A mistake is reported now, not at the first call.
         if verbose or env._is_on("TILELANG_PRINT_ON_COMPILATION"):
             spent = (time.perf_counter() - started) * 1e3
             print(
                 f"tilewright: compiled `{func.__name__}` for {self.target} in {spent:.0f} ms", file=sys.stderr
             )
 
-    def _load_library(self) -> Any:
+    @functools.cached_property
+    def artifact(self) -> CompiledArtifact:
+        return self._lower(self.target)
+
+    @functools.cached_property
+    def _built(self) -> dict[str, bytes]:
+        return self.artifact._build()
+
+    def _stand_in(self) -> Any:
+        """What runs in place of a GPU under `tilewright run`."""
+        if not targets.simulating() and "cuda" not in postprocessors:
+            # The host's compiler fails on a kernel's own CUDA C, which the simulator can run.
+            with contextlib.suppress(ToolchainError):
+                return self._load_library(self._lower("c"), posed)
+        return self._load_simulated(posed)
+
+    def _load_simulated(self, host: ModuleType) -> Any:
+        from tilelang._runtime import simulated
+
+        native = self.artifact._native
+        return _core.Executable.in_simulator(
+            native.plan, host, simulated.launcher(self._ptx(), native.kernels)
+        ).call
+
+    def _load_library(self, artifact: CompiledArtifact, host: ModuleType) -> Any:
         from tilelang._runtime import cxx
 
         # A private copy, so that nothing that happens to the cache can touch running code.
         with cxx.scratch_folder() as folder:
-            (path := folder / "kernel.so").write_bytes(self._built["library"])
+            (path := folder / "kernel.so").write_bytes(artifact._build()["library"])
             try:
-                return _core.Executable.on_cpu(self.artifact._native.plan, host, os.fsencode(path)).call
+                return _core.Executable.on_cpu(artifact._native.plan, host, os.fsencode(path)).call
             except RuntimeError as error:
                 reason = str(error).removeprefix(f"{path}: ")
                 raise ToolchainError(f"`{self.prim_func.__name__}` cannot be loaded: {reason}") from None
 
     def _load_and_call(self, *args: Any) -> Any:
         """A CUDA kernel needs the driver or the simulator only once it is called."""
-        native, ptx = self.artifact._native, self._built["ptx"]
         if targets.simulating():
-            from tilelang._runtime import simulated
-
-            executable = _core.Executable.in_simulator(
-                native.plan, host, simulated.launcher(ptx, native.kernels)
-            )
+            self._call = self._load_simulated(host)
         else:
             _core.cuda_driver_version()  # Raises, saying what to do, if there is no driver.
-            executable = _core.Executable.on_gpu(native.plan, host, self._built["cubin"], ptx)
-        self._call = executable.call
+            plan = self.artifact._native.plan
+            self._call = _core.Executable.on_gpu(plan, host, self._built["cubin"], self._ptx()).call
         return self._call(*args)
 
     def __call__(self, *args: Any) -> Any:
@@ -100,11 +132,11 @@ class JITKernel:
     @property
     def params(self) -> list[Any]:
         """A buffer for each tensor parameter and a variable for each other one, outputs included."""
-        return self.artifact.params
+        return list(self.prim_func.params)
 
     @property
     def out_idx(self) -> list[int]:
-        return list(self.artifact._outputs)
+        return list(self._outputs)
 
     @property
     def kernel_source(self) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from tilelang import _core
@@ -13,9 +13,14 @@ from tilelang._runtime import targets
 from tilelang._runtime.targets import TargetLike
 from tilelang.language import PrimFunc
 from tilelang.transform import PassConfigKey as Key
+from tilelang.tvm.transform import PassContext
 
 Flags = Sequence[str] | str | None
 OutIdx = Sequence[int] | int | None
+Postprocessor = Callable[[str, Any], str]
+
+postprocessors: dict[str, Postprocessor] = {}
+"""What `tilelang.engine.callback` has registered, by the kind of target."""
 
 # Each key that changes the code: the option that it sets, and whether it turns that off.
 _SWITCHES = {
@@ -53,7 +58,9 @@ def _split(flags: Flags) -> list[str]:
     return options
 
 
-def _outputs(func: PrimFunc, out_idx: OutIdx) -> list[int]:
+def outputs_of(func: PrimFunc, out_idx: OutIdx) -> list[int]:
+    if not isinstance(func, PrimFunc):
+        raise TypeError(f"only a `@T.prim_func` can be compiled, not {func!r}")
     if out_idx is None or (isinstance(out_idx, Sequence) and not out_idx):
         return list(func._out_idx or [])
     name, count = func.__name__, len(func.params)
@@ -77,11 +84,9 @@ class CompiledArtifact:
         pass_configs: Mapping[str, Any] | None = None,
         compile_flags: Flags = None,
     ) -> None:
-        if not isinstance(func, PrimFunc):
-            raise TypeError(f"only a `@T.prim_func` can be compiled, not {func!r}")
+        self._outputs = outputs_of(func, out_idx)
         self.target = targets.resolve(target)
         self.params = func.params
-        self._outputs = _outputs(func, out_idx)
         given = (*func._pass_configs.items(), *(pass_configs or {}).items())
         configs = {_key(name): value for name, value in given}
         self._flags = _split(func._compile_flags) + _split(compile_flags)
@@ -96,14 +101,19 @@ class CompiledArtifact:
         else:
             generate, chip = _core.compile_for_cpu, targets.CPU_LEVELS.index(self.target.attrs["level"])
         self._native = generate(func._ir, self._outputs, self._options, chip)
+        self._source = bytes(self._native.source)
+        if edit := postprocessors.get(self.target.kind.name):
+            self._source = edit(self._source.decode(errors="surrogateescape"), self.target).encode(
+                errors="surrogateescape"
+            )
 
     @functools.cached_property
     def kernel_source(self) -> str:
-        return bytes(self._native.source).decode(errors="replace")
+        return self._source.decode(errors="replace")
 
     def _build(self) -> dict[str, bytes]:
         """The "library" for the CPU; the "cubin", "ptx" and "log" for CUDA."""
-        source, headers = self._native.source, self._native.headers
+        source, headers = self._source, self._native.headers
         if self.target.kind.name == "cuda":
             from tilelang._runtime import nvrtc
 
@@ -122,7 +132,7 @@ def lower(
     enable_device_compile: bool = False,
 ) -> CompiledArtifact:
     """Generates a function's source, as `.kernel_source`. Needs no compiler, unless asked to build it too."""
-    artifact = CompiledArtifact(func_or_mod, target)
+    artifact = CompiledArtifact(func_or_mod, target, pass_configs=PassContext.current().config)
     if enable_device_compile:
         artifact._build()
     return artifact

@@ -16,6 +16,9 @@ TargetLike = str | Mapping[str, Any] | Target
 CPU_LEVELS = ("portable", "avx2", "avx512", "avx512_bf16")
 OLDEST_SM = 80
 
+posed_sm = 0
+"""The compute capability that `tilewright run` poses as, or 0."""
+
 
 @functools.cache
 def gpus() -> list[tuple[str, int]]:
@@ -31,7 +34,7 @@ def simulating() -> bool:
 
 
 def _current_sm() -> int:
-    return gpus()[host.current_gpu()][1] if gpus() else 0
+    return posed_sm or (gpus()[host.current_gpu()][1] if gpus() else 0)
 
 
 def sm_of(arch: str) -> int:
@@ -53,7 +56,7 @@ def _cpu(requested: Target) -> Target:
 def _cuda(requested: Target) -> Target:
     arch = requested.arch
     if not arch:
-        sm = OLDEST_SM if simulating() else _current_sm() or OLDEST_SM
+        sm = posed_sm or (OLDEST_SM if simulating() else _current_sm() or OLDEST_SM)
         arch = f"sm_{sm}a" if sm >= 90 else f"sm_{sm}"
     sm_of(arch)
     return Target({"kind": "cuda", "arch": arch})

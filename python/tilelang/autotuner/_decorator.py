@@ -34,6 +34,7 @@ class Autotuned:
         self._trials = trials
         self._unspecialized = unspecialized
         self._chosen: dict[Hashable, Config] = {}
+        self._variants: dict[str, JITImpl] = {}
 
     def _candidates(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Config]:
         if not callable(self._configs):
@@ -41,9 +42,20 @@ class Autotuned:
         takes_arguments = inspect.signature(self._configs).parameters
         return list(self._configs(*args, **kwargs) if takes_arguments else self._configs())
 
+    def _bound(self, method: str, config: Config) -> functools.partial[Any]:
+        """A method of the function, with a configuration's arguments and its own `pass_configs`."""
+        function, arguments = self._function, dict(config)
+        if "pass_configs" not in self._signature.parameters and (more := arguments.pop("pass_configs", None)):
+            function = self._variants.setdefault(repr(more), function._with_pass_configs(more))
+        return functools.partial(getattr(function, method), **arguments)
+
     def _search(self, candidates: list[Config], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Config:
         inputs: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
-        style = self._function._styled(args, {**kwargs, **candidates[0]}) if candidates else None
+        style = (
+            self._function._styled(args, {**kwargs, **self._bound("compile", candidates[0]).keywords})
+            if candidates
+            else None
+        )
         given = self._signature.bind_partial(
             *args, **{k: v for k, v in kwargs.items() if k in self._signature.parameters}
         )
@@ -55,7 +67,7 @@ class Autotuned:
             )
         with inputs:
             return self._trials.search(
-                lambda config: self._function.compile(*args, **kwargs, **config), candidates
+                lambda config: self._bound("compile", config)(*args, **kwargs), candidates
             ).config
 
     def _config(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Config:
@@ -70,14 +82,14 @@ class Autotuned:
         return self._chosen[key]
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._function(*args, **kwargs, **self._config(args, kwargs))
+        return self._bound("__call__", self._config(args, kwargs))(*args, **kwargs)
 
     def compile(self, /, *args: Any, **kwargs: Any) -> Any:
         """The fastest kernel. After a search it has `config`, `latency` and `ref_latency`."""
-        return self._function.compile(*args, **kwargs, **self._config(args, kwargs))
+        return self._bound("compile", self._config(args, kwargs))(*args, **kwargs)
 
     def get_tir(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._function.get_tir(*args, **kwargs, **self._config(args, kwargs))
+        return self._bound("get_tir", self._config(args, kwargs))(*args, **kwargs)
 
     def get_kernel_source(self, /, *args: Any, **kwargs: Any) -> str:
         return str(self.compile(*args, **kwargs).get_kernel_source())

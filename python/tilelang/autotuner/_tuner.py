@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import inspect
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +12,7 @@ from contextvars import ContextVar
 from typing import Any
 
 import tilelang
+from tilelang.jit import JITImpl
 from tilelang.language import PrimFunc
 from tilelang.profiler import Profiler
 from tilelang.utils.tensor import TensorSupplyType
@@ -140,8 +142,18 @@ class AutoTuner:
         return self
 
     def _build(self, config: Config) -> Any:
-        made = self.fn(**config)
-        return tilelang.compile(made, **self._compile_options) if isinstance(made, PrimFunc) else made
+        arguments, options = dict(config), dict(self._compile_options)
+        more = (
+            {}
+            if "pass_configs" in inspect.signature(self.fn).parameters
+            else arguments.pop("pass_configs", None)
+        )
+        if more:
+            options["pass_configs"] = {**(options.get("pass_configs") or {}), **more}
+        made = (self.fn._with_pass_configs(more) if more and isinstance(self.fn, JITImpl) else self.fn)(
+            **arguments
+        )
+        return tilelang.compile(made, **options) if isinstance(made, PrimFunc) else made
 
     def run(
         self, warmup: float = 25, rep: float = 100, timeout: float = 180, **options: Any

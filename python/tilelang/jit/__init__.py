@@ -30,6 +30,11 @@ class JITImpl:
     def _compile(self, function: PrimFunc) -> Any:
         return tilelang.compile(function, **{name: getattr(self, name) for name in self._options})
 
+    def _with_pass_configs(self, more: Mapping[str, Any]) -> JITImpl:
+        options = {name: getattr(self, name) for name in self._options}
+        options["pass_configs"] = {**(options["pass_configs"] or {}), **more}
+        return JITImpl(vars(self)["__wrapped__"], options)
+
     def _styled(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Lazy | Eager:
         if self._style is None:
             self._style = detect_style(self._traced, self._compile, args, kwargs)

@@ -29,9 +29,16 @@ __all__ += ["is_float4", "is_float4_e2m1fn", "macro", "prim_func", "ptr"]
 __all__ += _defined
 
 
-def Var(name: str, dtype: object = "int32") -> _typing.Any:
+class _AnySymbol(type):
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, _core.Expr) and hasattr(instance, "name")
+
+
+class Var(metaclass=_AnySymbol):
     """A new symbol. As an annotation, the older spelling of `T.Ref`."""
-    return _defined["var"](dtype, name)
+
+    def __new__(cls, name: str, dtype: object = "int32") -> _typing.Any:
+        return _defined["var"](dtype, name)
 
 
 def __getattr__(name: str) -> _typing.Any:

@@ -196,7 +196,15 @@ class PrimFunc:
 
     @property
     def attrs(self) -> dict[str, Any]:
-        return {"global_symbol": self._ir.name}
+        options = {
+            "out_idx": self._out_idx,
+            "pass_configs": self._pass_configs,
+            "compile_flags": self._compile_flags,
+        }
+        return {
+            "global_symbol": self._ir.name,
+            **{f"tilelang_{name}": value for name, value in options.items() if value},
+        }
 
     def script(self) -> str:
         """The function's IR as text, for reading."""

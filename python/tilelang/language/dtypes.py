@@ -81,8 +81,11 @@ class dtype(str):
     def __repr__(self) -> str:
         return f"dtype({str(self)!r})"
 
-    def __call__(self, value: object = None, *, is_size_var: builtins.bool = False) -> Any:
-        """`value` converted to this type; with no value, a new symbol of it."""
+    def __call__(self, value: object = None, *lanes: object, is_size_var: builtins.bool = False) -> Any:
+        """`value` converted to this type; with no value, a new symbol of it. Several values make a vector."""
+        if lanes:
+            scalars = [self.with_lanes(1)(each) for each in (value, *lanes)]
+            value = _operations["Shuffle"](scalars, [*range(len(scalars))])
         return _operations["var"](self) if value is None else _operations["cast"](value, self)
 
     @property

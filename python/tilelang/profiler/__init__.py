@@ -28,7 +28,7 @@ class Profiler:
         self.supply_type = supply_type
 
     def _get_inputs(self, sizes: Mapping[str, int] | None = None) -> list[Any]:
-        on_gpu = self.func.target.kind.name == "cuda" and not targets.simulating()
+        on_gpu = self.func.target.kind.name == "cuda" and (targets.posed_sm or not targets.simulating())
         supply = get_tensor_supply(self.supply_type, "cuda" if on_gpu else "cpu", sizes)
         return [supply(p) for i, p in enumerate(self.func.params) if i not in self.func.out_idx]
 

@@ -8,6 +8,8 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tilelang._runtime import targets
+
 _SUMMARIES: dict[str, Callable[[list[float]], float]] = {
     "mean": statistics.fmean,
     "median": statistics.median,
@@ -62,22 +64,26 @@ def do_bench(
     It runs for about `warmup` and then `rep` milliseconds, or the given numbers of times. Once PyTorch has
     used a GPU, the times are between CUDA events, with `cache_size` megabytes written before each call to
     empty the cache, whatever `backend` says. Otherwise they are wall-clock times. If the first estimate is
-    above `early_stop_baseline`, that is the result.
+    above `early_stop_baseline`, that is the result. Under `tilewright run`, it makes one call.
     """
     if return_mode not in _SUMMARIES:
         raise ValueError(f"`return_mode` must be one of {', '.join(_SUMMARIES)}, but is {return_mode!r}")
-    fn()
-    torch = sys.modules.get("torch")
-    on_gpu = torch is not None and torch.cuda.is_initialized() and str(device) != "cpu"
 
     def measure(count: int) -> list[float]:
+        torch = sys.modules.get("torch")
+        on_gpu = torch is not None and torch.cuda.is_initialized() and str(device) != "cpu"
         return _time_on_gpu(fn, count, device, cache_size) if on_gpu else _time_on_host(fn, count)
 
-    times = measure(3)
-    estimate = max(min(times), 1e-3)
-    if early_stop_baseline is None or estimate <= early_stop_baseline:
+    def measure_fully() -> list[float]:
+        fn()
+        times = measure(3)
+        estimate = max(min(times), 1e-3)
+        if early_stop_baseline is not None and estimate > early_stop_baseline:
+            return times
         measure(_n_warmup or int(warmup / estimate))
-        times = measure(_n_repeat or max(int(rep / estimate), 1))
+        return measure(_n_repeat or max(int(rep / estimate), 1))
+
+    times = _time_on_host(fn, 1) if targets.posed_sm else measure_fully()
     if quantiles is None:
         return _SUMMARIES[return_mode](times)
     values = [_quantile(sorted(times), fraction) for fraction in quantiles]

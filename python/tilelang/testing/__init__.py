@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib.util
 import operator
 import random
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
+from tilelang import ToolchainError, env
+from tilelang._runtime import nvrtc
 from tilelang.utils.tensor import torch_assert_close
 
 __all__ = ["main", "requires_cuda", "requires_cuda_compute_version", "requires_package", "requires_rocm"]
@@ -27,12 +30,55 @@ def _capability() -> tuple[int, int] | None:
     return torch.cuda.get_device_capability() if torch.cuda.is_available() else None
 
 
-def requires_cuda(func: Callable[..., Any]) -> Any:
-    return _requires(_capability() is not None, "a CUDA GPU")(func)
+def _has_nvrtc() -> bool:
+    with contextlib.suppress(ToolchainError):
+        return bool(nvrtc.find())
+    return False
 
 
-def requires_rocm(func: Callable[..., Any]) -> Any:
-    return _requires(False, "ROCm, which Tilewright does not support")(func)
+class _Feature:
+    """A decorator that skips a test without the feature. By default the test must be able to run kernels."""
+
+    def __init__(
+        self, what: str, compiles: Callable[[], bool] = bool, runs: Callable[[], bool] = bool
+    ) -> None:
+        self._what = what
+        self._checks: dict[str, Callable[[], bool]] = {
+            "compile-and-run": runs,
+            "compile-only": compiles,
+            "optional": lambda: True,
+        }
+
+    def marks(self, support_required: str = "compile-and-run") -> list[Any]:
+        return [_requires(self._checks[support_required](), self._what)]
+
+    def __call__(self, func: Any = None, *, support_required: str = "compile-and-run") -> Any:
+        (mark,) = self.marks(support_required)
+        return mark if func is None else mark(func)
+
+
+requires_cuda = _Feature("a CUDA GPU", _has_nvrtc, lambda: _capability() is not None)
+requires_cuda_or_cdna = requires_gpu = requires_cuda
+requires_llvm = _Feature("the CPU", lambda: True, lambda: True)
+requires_rocm = requires_cdna = requires_gfx950 = _Feature("ROCm, which Tilewright does not support")
+requires_metal = _Feature("Metal, which Tilewright does not support")
+requires_ascend = _Feature("Ascend, which Tilewright does not support")
+requires_cutedsl = _Feature("CuTe DSL, which Tilewright does not support")
+
+
+def default_target_is_cutedsl() -> bool:
+    return "cutedsl" in env.get_default_target()
+
+
+@contextlib.contextmanager
+def without_kernel_cache() -> Iterator[None]:
+    """Builds every kernel afresh inside the block or the decorated function."""
+    was_enabled = env.CacheState.is_enabled()
+    env.disable_cache()
+    try:
+        yield
+    finally:
+        (env.enable_cache if was_enabled else env.disable_cache)()
 
 
 def requires_package(*packages: str) -> Any:

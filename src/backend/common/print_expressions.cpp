@@ -6,6 +6,7 @@
 #include "arith/addressing.h"
 #include "backend/common/printer.h"
 #include "ir/build.h"
+#include "ir/float8.h"
 #include "ir/traverse.h"
 #include "support/diagnostic.h"
 #include "support/integer.h"
@@ -143,6 +144,7 @@ std::string Printer::type_name(ir::DType dtype) {
   if (dtype == ir::kBool) return "bool";
   if (dtype == ir::kFloat16) return "tl::half";
   if (dtype == ir::kBFloat16) return "tl::bfloat16";
+  if (dtype.is_float8()) return "unsigned char";
   if (dtype == ir::kFloat32) return "float";
   if (dtype == ir::kFloat64) return "double";
   if (dtype == ir::kInt8) return "signed char";
@@ -164,6 +166,7 @@ Code Printer::wrapped(const Code& value, ir::DType dtype) {
 
 Code Printer::print_constant(const Expr& e) {
   if (e->dtype.is_bool()) return {e->integer ? "true" : "false"};
+  if (e->dtype.is_float8()) return print_constant(ir::float8_bits(e));
   if (e->dtype == ir::kPointer) return {concat("(void*)", e->integer, "ll"), Binding::Unary};
   if (e->op == Op::Int) {
     return wrapped(integer_literal(e->integer, e->dtype.bits < 32 ? ir::kInt32 : e->dtype), e->dtype);

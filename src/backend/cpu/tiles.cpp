@@ -19,7 +19,7 @@ using ir::Exprs;
 using ir::Region;
 using ir::Stmt;
 
-ir::DType carried_in(ir::DType dtype) { return is_narrow_float(dtype) ? ir::kFloat32 : dtype; }
+ir::DType carried_in(ir::DType dtype) { return dtype.is_float() && dtype.bits < 32 ? ir::kFloat32 : dtype; }
 
 /// The positions along the axes of `region` that are longer than 1, leaving out one axis if asked.
 Exprs squeezed(const Exprs& position, const Region& region, int without = -1) {
@@ -85,7 +85,7 @@ Block expand(const ir::Scan& scan, Span span) {
 Block expand_tile_operations(const Block& block, const ir::Kernel& kernel, const arith::Analyzer& known) {
   Relocations widened;
   for (const Buffer& buffer : allocated_in(block)) {
-    if (buffer->scope != ir::Scope::Reducer || !backend::is_narrow_float(buffer->dtype)) continue;
+    if (buffer->scope != ir::Scope::Reducer || carried_in(buffer->dtype) == buffer->dtype) continue;
     ir::BufferNode node = *buffer;
     node.dtype = ir::kFloat32;
     widened[buffer] = {Buffer(std::move(node))};

@@ -110,6 +110,16 @@ Value allow_aliasing(Builder& b, const Args& args) {
   return {};
 }
 
+Value map_from_host(Builder& b, const Args& args) {
+  for (const Value& given : *args["buffers"].as<List>()) {
+    const ir::Buffer buffer = args.with("buffers", given).buffer("buffers").storage();
+    if (buffer->scope != ir::Scope::Global || buffer->address)
+      args.with("buffers", given).refuse("buffers", "tensor parameters");
+    b.result().function.host_mapped.push_back(buffer);
+  }
+  return {};
+}
+
 Value annotate_pass_configs(Builder& b, const Args& args) {
   const Dict given = args.dict("configs");
   Dict& configs = b.result().pass_configs;
@@ -136,6 +146,8 @@ void add_annotations(Table& table) {
                    "Runs the blocks in panels, so that neighbours share cached data.", use_swizzle});
   table.push_back({"annotate_restrict_buffers", "*buffers", Function,
                    "Allows these tensors to overlap in memory.", allow_aliasing});
+  table.push_back({"annotate_host_mapped_buffers", "*buffers", Function,
+                   "Says that a GPU finds these parameters in the host's pinned memory.", map_from_host});
   table.push_back({"annotate_min_blocks_per_sm", "n", Function,
                    "Limits registers so that `n` blocks fit on a multiprocessor.",
                    [](Builder& b, const Args& args) {

@@ -28,6 +28,7 @@ Operand target_of(Builder& b, const Args& args, std::string_view name) {
   }
   require_computable(buffer->dtype);
   if (buffer->dtype.is_bool()) args.refuse(name, "a number, not a bool");
+  if (buffer->dtype.is_float8()) args.refuse(name, "of a wider type than an 8-bit float");
   return target;
 }
 

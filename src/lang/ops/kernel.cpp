@@ -52,9 +52,13 @@ Value launch(Builder&, const Args& args) {
 Value warp_groups(Builder& b, const Args& args) {
   const ir::Expr group = thread_number(b) / kWarpGroupSize;
   ir::Expr condition = ir::bool_const(false);
-  for (const ir::Expr& wanted : args.shape("warp_group_idx")) {
+  for (const ir::Expr& wanted : args.indices("warp_group_idx")) {
+    if (ir::is_int(wanted, -1)) {
+      condition = ir::bool_const(true);
+      continue;
+    }
     const int64_t groups = ceil_div(b.kernel().thread_count(), kWarpGroupSize);
-    if (ir::as_int(wanted).value_or(groups) >= groups) {
+    if (ir::as_int(wanted).value_or(groups) >= groups || wanted->integer < 0) {
       mistake("bad-argument", "there is no warp group ", describe(wanted), " among ",
               b.kernel().thread_count(), " threads")
           .raise();
@@ -113,7 +117,7 @@ void add_kernel(Table& table) {
                    Anywhere, "A launch of up to three dimensions of blocks; `as` gives the block's indices.",
                    launch});
   table.push_back({"ws", "*warp_group_idx", Tile,
-                   "Restricts a `with` body to the given groups of 128 threads.", warp_groups});
+                   "Restricts a `with` body to the given groups of 128 threads; -1 is all.", warp_groups});
   add_alias(table, "WarpSpecialize", "ws");
   add_query(table, "get_thread_binding", "get_thread_bindings", "The thread's index in its block.",
             [](const ir::Kernel& k) { return ir::Exprs(k.thread_index.begin(), k.thread_index.end()); });

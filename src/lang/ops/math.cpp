@@ -2,6 +2,7 @@
 #include "ir/build.h"
 #include "lang/ops/families.h"
 #include "lang/scalar.h"
+#include "lang/vectors.h"
 
 namespace tl::lang::ops {
 namespace {
@@ -79,10 +80,19 @@ ir::DType float_type(const List& operands) {
 }
 
 Expr evaluate(Math function, const List& operands, const Args& args) {
+  if (std::ranges::any_of(operands, is_vector))
+    return lanewise(operands, [&](const List& lane) { return evaluate(function, lane, args); });
   if (rounds_to_whole(function) && !common_type(operands).is_float()) return to_expr(operands[0]);
   const ir::DType dtype = float_type(operands);
   ir::Exprs converted;
   for (const Value& operand : operands) converted.push_back(convert(operand, dtype));
+  if (function == Math::Copysign && dtype.bits == 16) {
+    // On the bits, since a trip through float32 would change a NaN's.
+    const auto part = [&](int n, int mask) {
+      return ir::binary(ir::Op::BitAnd, ir::reinterpret(converted[n], ir::kUInt16), mask);
+    };
+    return within_limits(ir::reinterpret(ir::binary(ir::Op::BitOr, part(0, 0x7fff), part(1, 0x8000)), dtype));
+  }
   const bool directed = ir::is_ieee(function) && args.has("rounding_mode");
   const int rounding = directed ? args.choice("rounding_mode", {"rn", "rz", "ru", "rd"}) : 0;
   return within_limits(ir::math(function, std::move(converted), static_cast<ir::Rounding>(rounding)));

@@ -4,6 +4,7 @@
 #include "ir/build.h"
 #include "lang/ops/families.h"
 #include "lang/scalar.h"
+#include "lang/vectors.h"
 
 namespace tl::lang::ops {
 namespace {
@@ -15,27 +16,35 @@ Value once(Builder& b, const Value& value) {
   return to_expr(value)->has_effects ? Value(b.let(to_expr(value))) : value;
 }
 
-Value cast(Builder&, const Args& args) {
+Value cast(Builder& b, const Args& args) {
   const bool plain = !args.has("round") || args.text("round").empty();
   if (!plain || args.has("rbits") || (args.has("sat") && !args.flag("sat"))) {
     mistake("unsupported", "Tilewright does not support `round`, `sat` or `rbits` in a conversion yet")
         .raise();
   }
-  return convert(args.scalar("value"), args.dtype("dtype"));
+  const ir::DType dtype = args.dtype("dtype");
+  const ir::DType lane_type{dtype.kind, dtype.bits};
+  if (dtype.lanes == 1)
+    return convert(dtype.is_float8() ? once(b, args.scalar("value")) : args.scalar("value"), dtype);
+  const Value given = args["value"].as<ir::Region>() ? args["value"] : once(b, args.scalar("value"));
+  return lanewise({given, make_vector(ir::Exprs(dtype.lanes, ir::index(0)))},
+                  [&](const List& lane) { return convert(lane[0], lane_type); });
 }
 
 Value reinterpret(Builder& b, const Args& args) {
   if (as_dtype(args["value"]) && is_scalar(args["dtype"])) {
     return reinterpret(b, args.with("value", args["dtype"]).with("dtype", args["value"]));
   }
-  const Expr value = to_expr(args.scalar("value"));
+  const Expr value =
+      make_vector(lanes_of(args["value"].as<ir::Region>() ? args["value"] : args.scalar("value")));
   const ir::DType dtype = args.dtype("dtype");
-  for (const ir::DType side : {value->dtype, dtype}) {
-    if (side != ir::kPointer) require_computable(side);
-  }
-  if (value->dtype.bits != dtype.bits) {
+  if (value->dtype.bits * value->dtype.lanes != dtype.bits * dtype.lanes) {
     mistake("reinterpret-size", "cannot reinterpret ", value->dtype, " as ", dtype, ": they differ in size")
         .raise();
+  }
+  if (is_vector(value) || dtype.lanes > 1) return reinterpret_lanes(to_expr(once(b, value)), dtype);
+  for (const ir::DType side : {value->dtype, dtype}) {
+    if (side != ir::kPointer) require_computable(side);
   }
   return dtype.is_bool() ? ir::cast(value, dtype) : within_limits(ir::reinterpret(value, dtype));
 }
@@ -61,7 +70,8 @@ Expr limit(const Args& args, bool highest) {
   const ir::DType dtype = args.dtype("dtype");
   require_computable(dtype);
   if (!dtype.is_float()) return ir::identity(highest ? ir::Combiner::Min : ir::Combiner::Max, dtype);
-  const double largest = dtype == ir::kFloat16    ? 0x1.ffcp15
+  const double largest = dtype.is_float8()        ? ir::round_to(dtype, INFINITY)
+                         : dtype == ir::kFloat16  ? 0x1.ffcp15
                          : dtype == ir::kBFloat16 ? 0x1.fep127
                          : dtype == ir::kFloat32  ? 0x1.fffffep127
                                                   : std::numeric_limits<double>::max();
@@ -71,6 +81,7 @@ Expr limit(const Args& args, bool highest) {
 Value infinity(Builder&, const Args& args) {
   require_computable(args.dtype("dtype"));
   if (!args.dtype("dtype").is_float()) args.refuse("dtype", "a floating-point type");
+  if (args.dtype("dtype").is_float8()) args.refuse("dtype", "wider than an 8-bit float");
   return ir::float_const(INFINITY, args.dtype("dtype"));
 }
 
@@ -196,15 +207,18 @@ void add_scalars(Table& table) {
                      return apply(Binary::Min, apply(Binary::Max, args.scalar("dst"), args.scalar("min_val")),
                                   args.scalar("max_val"));
                    }});
-  table.push_back({"clamp_symmetric", "x, limit", Anywhere,
-                   "The value, limited to the range from `-limit` to `limit`.",
-                   [](Builder& b, const Args& args) {
-                     const Expr x = to_expr(args.scalar("x"));
-                     const Value given = once(b, args.scalar("limit"));
-                     const Expr bound =
-                         x->dtype.is_float() && !given.as<Expr>() ? convert(given, x->dtype) : to_expr(given);
-                     return apply(Binary::Min, apply(Binary::Max, x, apply(Unary::Minus, bound)), bound);
-                   }});
+  table.push_back(
+      {"clamp_symmetric", "x, limit", Anywhere,
+       "The value, limited to the range from `-limit` to `limit`; NaN if either is.",
+       [](Builder& b, const Args& args) {
+         const Expr x = to_expr(once(b, args.scalar("x")));
+         const Value given = once(b, args.scalar("limit"));
+         const Expr bound = x->dtype.is_float() && !given.as<Expr>()
+                                ? convert(given, {x->dtype.kind, x->dtype.bits})
+                                : to_expr(given);
+         const Expr clamped = apply(Binary::Min, apply(Binary::Max, x, apply(Unary::Minus, bound)), bound);
+         return choose(apply(Binary::Ne, x, x), x, choose(apply(Binary::Ne, bound, bound), bound, clamped));
+       }});
   table.push_back({"index_to_coordinates", "index, shape", Anywhere,
                    "The coordinates of a row-major position in `shape`.", index_to_coordinates});
   table.push_back({".same_as", "self, other", Anywhere, "Whether the two are the same expression or buffer.",

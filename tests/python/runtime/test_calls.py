@@ -198,8 +198,8 @@ def test_names_that_c_would_not_take(run):
 
 
 def test_a_type_that_kernels_cannot_use_is_refused(target):
-    with pytest.raises(tilelang.CompileError, match=r"test_calls.py:\d+: .*float8_e5m2"):
-        tilelang.compile(scaled("float8_e5m2"), target=target)
+    with pytest.raises(tilelang.CompileError, match=r"test_calls.py:\d+: .*float8_e8m0fnu"):
+        tilelang.compile(scaled("float8_e8m0fnu"), target=target)
 
 
 def test_calls_from_several_threads_and_after_a_fork():

@@ -1,0 +1,156 @@
+"""`torch.cuda` for one GPU on which everything has finished by the time that it is launched."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from tilelang._pose import graphs
+from tilelang._pose.chips import Chip
+from tilelang._pose.tensors import checked
+from tilelang._runtime import posed
+
+_RealGenerator: Any = torch.Generator
+
+
+def _returning(value: Any) -> Callable[..., Any]:
+    return lambda *args, **kwargs: value
+
+
+class Event:
+    synchronize = wait = _returning(None)
+    query = _returning(True)
+
+    def __init__(self, enable_timing: bool = False, *args: Any, **kwargs: Any) -> None:
+        self._at: float | None = None
+
+    def record(self, stream: object = None) -> None:
+        self._at = time.perf_counter()
+
+    def elapsed_time(self, end_event: Event) -> float:
+        if self._at is None or end_event._at is None:
+            raise ValueError("both events must be recorded before the time between them is asked for")
+        return (end_event._at - self._at) * 1e3
+
+
+class Stream:
+    synchronize = wait_event = wait_stream = _returning(None)
+    query = _returning(True)
+    device = torch.device("cuda", 0)
+    device_index = cuda_stream = 0
+
+    def __init__(self, device: object = None, priority: int = 0, **kwargs: Any) -> None:
+        self.priority = priority
+
+    def record_event(self, event: Event | None = None) -> Event:
+        event = event or Event()
+        event.record()
+        return event
+
+    def __enter__(self) -> Stream:
+        _streams.entered.append(self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _streams.entered.pop()
+
+
+_DEFAULT_STREAM = Stream()
+
+
+class _Streams(threading.local):
+    def __init__(self) -> None:
+        self.entered = [_DEFAULT_STREAM]
+
+
+_streams = _Streams()
+
+
+def _set_stream(stream: Stream) -> None:
+    _streams.entered[-1] = stream
+
+
+class _Device(contextlib.nullcontext[None]):
+    def __init__(self, device: Any) -> None:
+        super().__init__()
+        if device not in (None, -1):
+            checked(device)
+
+
+class _AnyGenerator(type(_RealGenerator)):  # type: ignore[misc]
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, _RealGenerator)
+
+
+class Generator(_RealGenerator, metaclass=_AnyGenerator):  # type: ignore[misc]
+    def __new__(cls, device: Any = "cpu") -> Any:
+        return super().__new__(cls)
+
+    def __init__(self, device: Any = "cpu") -> None:
+        self._device = checked(device)
+
+    @property
+    def device(self) -> torch.device:
+        return self._device
+
+
+def _autocast_on_host() -> None:
+    construct = torch.autocast.__init__
+
+    def construct_for_host(self: Any, device_type: str, dtype: Any = None, *args: Any, **kwargs: Any) -> None:
+        if device_type == "cuda":
+            device_type, dtype = "cpu", dtype or torch.float16
+        construct(self, device_type, dtype, *args, **kwargs)
+
+    torch.autocast.__init__ = construct_for_host  # type: ignore[method-assign]
+
+
+def install(chip: Chip) -> None:
+    constants = {
+        "is_available is_initialized is_bf16_supported": True,
+        "device_count": 1,
+        "current_device memory_allocated max_memory_allocated memory_reserved max_memory_reserved": 0,
+        "init synchronize empty_cache reset_peak_memory_stats reset_max_memory_allocated _sleep": None,
+        "get_device_properties": chip,
+        "get_device_name": chip.name,
+        "get_device_capability": (chip.major, chip.minor),
+        "mem_get_info": (chip.total_memory, chip.total_memory),
+        "default_stream": _DEFAULT_STREAM,
+        "graph_pool_handle": (0, 0),
+    }
+    replaced: dict[str, Any] = {
+        name: _returning(value) for names, value in constants.items() for name in names.split()
+    }
+    generator = torch.default_generator
+    replaced.update(
+        Event=Event,
+        Stream=Stream,
+        stream=lambda stream: stream or contextlib.nullcontext(),
+        current_stream=lambda device=None: _streams.entered[-1],
+        set_stream=_set_stream,
+        device=_Device,
+        set_device=lambda device: _Device(device).__enter__(),
+        CUDAGraph=graphs.CUDAGraph,
+        graph=graphs.graph,
+        is_current_stream_capturing=lambda: posed.capture is not None,
+        default_generators=(generator,),
+        manual_seed=generator.manual_seed,
+        manual_seed_all=generator.manual_seed,
+        get_rng_state=lambda device="cuda": generator.get_state(),
+        set_rng_state=lambda new_state, device="cuda": generator.set_state(new_state),
+    )
+    vars(torch.cuda).update(replaced)
+    vars(torch.cuda.nvtx).update(
+        dict.fromkeys(("range_push", "range_pop", "range_start", "range_end", "mark"), _returning(0))
+    )
+    vars(torch.cuda.profiler).update(start=_returning(None), stop=_returning(None))
+    vars(torch).update(
+        Generator=Generator,
+        compile=lambda model=None, **options: (lambda model: model) if model is None else model,
+    )
+    _autocast_on_host()

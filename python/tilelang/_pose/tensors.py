@@ -1,0 +1,188 @@
+"""Keeps PyTorch's CUDA tensors in host memory, while they go on saying that they are on the GPU.
+
+The storage of a tensor that the program put on the host carries a mark, and every other tensor says "cuda".
+That way round, gradients that autograd makes out of our sight come out on the GPU.
+"""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+from torch.utils import _device
+
+_GPU, _HOST = torch.device("cuda", 0), torch.device("cpu")
+_Tensor: Any = torch.Tensor
+_NARROW = (torch.float16, torch.bfloat16)
+
+# PyTorch's CPU forms of these are very slow for 16-bit floats.
+_PRODUCTS = {"matmul", "__matmul__", "__rmatmul__", "mm", "bmm", "mv", "addmm", "baddbmm", "einsum", "linear"}
+_PRODUCTS |= {"tensordot", "conv1d", "conv2d", "conv3d", "scaled_dot_product_attention"}
+
+
+def tensors_in(value: Any) -> Iterator[torch.Tensor]:
+    if isinstance(value, torch.Tensor):
+        yield value
+    elif isinstance(value, list | tuple | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from tensors_in(item)
+
+
+def _has_storage(tensor: torch.Tensor) -> bool:
+    return bool(torch._C._has_storage(tensor))
+
+
+def _mark(value: Any, mark: str = "_on_host") -> Any:
+    for tensor in filter(_has_storage, tensors_in(value)):
+        setattr(tensor.untyped_storage(), mark, True)
+    return value
+
+
+def _is_marked(tensor: torch.Tensor, mark: str = "_on_host") -> bool:
+    return _has_storage(tensor) and hasattr(tensor.untyped_storage(), mark)
+
+
+def _device_of(tensor: torch.Tensor) -> torch.device:
+    return _GPU if tensor.is_cpu and not _is_marked(tensor) else tensor.device
+
+
+def checked(device: Any) -> torch.device:
+    named = torch.device("cuda", device) if isinstance(device, int) else torch.device(device)
+    if named.type == "cuda" and named.index:
+        raise RuntimeError(f"there is no {named}: `tilewright run` poses as one GPU")
+    return _GPU if named.type == "cuda" else named
+
+
+def _move(tensor: Any, device: torch.device, copy: bool = False, **options: Any) -> Any:
+    copy = copy or device != _device_of(tensor)
+    moved = tensor.to(_HOST if device == _GPU else device, copy=copy, **options)
+    return _mark(moved) if device == _HOST else moved
+
+
+def _to(tensor: Any, *args: Any, copy: bool = False, **kwargs: Any) -> Any:
+    like = args[0] if args and isinstance(args[0], torch.Tensor) else None
+    device, dtype, _, memory_format = torch._C._nn._parse_to(*args, **kwargs)
+    where = _device_of(like) if like is not None else checked(device) if device else _device_of(tensor)
+    return _move(tensor, where, copy, dtype=dtype, memory_format=memory_format or torch.preserve_format)
+
+
+def _cuda(tensor: Any, device: Any = None, non_blocking: bool = False, **options: Any) -> Any:
+    return _move(tensor, checked(device or 0), **options)
+
+
+def _pin(tensor: Any, device: Any = None) -> Any:
+    return tensor if _is_marked(tensor, "_pinned") else _mark(_move(tensor, _HOST, copy=True), "_pinned")
+
+
+def _scaled_mm(
+    input: Any,
+    mat2: Any,
+    scale_a: Any,
+    scale_b: Any,
+    bias: Any = None,
+    scale_result: Any = None,
+    out_dtype: Any = None,
+    use_fast_accum: bool = False,
+) -> Any:
+    (rows, _), (_, columns) = input.shape, mat2.shape
+    by_tensor = scale_a.numel() == scale_b.numel() == 1
+    if scale_result is not None or not (
+        by_tensor or (scale_a.shape, scale_b.shape) == ((rows, 1), (1, columns))
+    ):
+        raise NotImplementedError("under `tilewright run`, `_scaled_mm` scales only by tensor or by row")
+    product = input.float() @ mat2.float() * scale_a * scale_b
+    return (product if bias is None else product + bias).to(out_dtype or input.dtype)
+
+
+_REPLACED: dict[Any, Callable[..., Any]] = {
+    _Tensor.device.__get__: _device_of,
+    _Tensor.is_cuda.__get__: lambda tensor: _device_of(tensor) == _GPU,
+    _Tensor.is_cpu.__get__: lambda tensor: _device_of(tensor) == _HOST,
+    _Tensor.get_device: lambda tensor: 0 if _device_of(tensor) == _GPU else -1,
+    _Tensor.to: _to,
+    _Tensor.type_as: lambda tensor, other: _to(tensor, other),
+    _Tensor.cuda: _cuda,
+    _Tensor.cpu: lambda tensor, **options: _move(tensor, _HOST, **options),
+    _Tensor.pin_memory: _pin,
+    _Tensor.is_pinned: lambda tensor, device=None: _is_marked(tensor, "_pinned"),
+    _Tensor.record_stream: lambda tensor, stream: None,
+    torch._scaled_mm: _scaled_mm,
+}
+
+
+def _widened(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [*map(_widened, value)]
+    return value.float() if isinstance(value, torch.Tensor) and value.dtype in _NARROW else value
+
+
+def _product(func: Any, args: Any, kwargs: dict[str, Any], inputs: list[torch.Tensor]) -> Any:
+    dtype, *others = {tensor.dtype for tensor in inputs if tensor.is_floating_point()} or {torch.int64}
+    if others or dtype not in _NARROW or kwargs.get("out") is not None:
+        return func(*args, **kwargs)
+    result_dtype = kwargs.pop("out_dtype", dtype)
+    return func(*_widened(args), **{name: _widened(each) for name, each in kwargs.items()}).to(result_dtype)
+
+
+class _Posing(TorchFunctionMode):
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = dict(kwargs or {})
+        if replacement := _REPLACED.get(func):
+            return replacement(*args, **kwargs)
+        if func in (torch.device, torch._C._nn._parse_to):
+            return func(*args, **kwargs)
+
+        device = kwargs.get("device")
+        if device is None and func in _device._device_constructors():
+            device = _device.CURRENT_DEVICE
+        inputs = list(tensors_in((args, kwargs)))
+        if device is None:
+            on_host = all(map(_is_marked, inputs))
+        else:
+            device = checked(device)
+            on_host = device == _HOST
+            kwargs["device"] = _HOST if device == _GPU else device
+        pinned = kwargs.pop("pin_memory", False)
+
+        is_product = getattr(func, "__name__", "") in _PRODUCTS
+        result = _product(func, args, kwargs, inputs) if is_product else func(*args, **kwargs)
+        if device is not None and func in (torch.as_tensor, torch.asarray) and args:
+            # These share the memory of their argument where they can, which a move never does.
+            source = _device_of(args[0]) if isinstance(args[0], torch.Tensor) else _HOST
+            result = result if source == device else result.clone()
+        if on_host:
+            _mark(result)
+        return _mark(result, "_pinned") if pinned else result
+
+
+def _posing(function: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        with _Posing():
+            return function(*args, **kwargs)
+
+    return call
+
+
+def install() -> None:
+    _Posing().__enter__()  # type: ignore[no-untyped-call]
+
+    # A mode is off inside the calls that it handles, and `backward` is one, yet it runs the user's code.
+    autograd: Any = torch.autograd
+    autograd._engine_run_backward = _posing(autograd._engine_run_backward)
+
+    # A mode belongs to one thread.
+    start = threading.Thread.start
+
+    def start_posing(thread: Any) -> None:
+        thread.run = _posing(thread.run)
+        start(thread)
+
+    threading.Thread.start = start_posing  # type: ignore[method-assign, assignment]
+
+    from_numpy = torch.from_numpy  # Modes do not see it.
+    torch.from_numpy = lambda array: _mark(from_numpy(array))  # type: ignore[assignment]

@@ -1,0 +1,25 @@
+"""The host of a CUDA kernel under `tilewright run`: what `host` is to every other kernel."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from tilelang._runtime import host
+
+current_gpu = host.current_gpu
+current_stream = host.current_stream
+
+capture: Callable[[Callable[..., Any], Any, Any], Any] | None = None
+"""While a CUDA graph is being captured, makes and notes each call."""
+
+
+def allocate(shape: list[int], strides: list[int], dtype: str, like_torch: bool | None, gpu: None) -> Any:
+    """PyTorch's outputs say that they are on the GPU."""
+    wants_torch = like_torch is not False and "torch" in sys.modules
+    return host.allocate(shape, strides, dtype, like_torch, 0 if wants_torch else None)
+
+
+def capturable(call: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *args: capture(call, args, {}) if capture else call(*args)

@@ -1,0 +1,14 @@
+"""Choosing a target."""
+
+from __future__ import annotations
+
+from tilelang._runtime import targets
+from tilelang._runtime.targets import TargetLike
+
+__all__ = ["determine_target"]
+
+
+def determine_target(target: TargetLike = "auto", return_object: bool = False) -> TargetLike:
+    """Checks a target, and chooses one for "auto". With `return_object`, it is always a `Target`."""
+    resolved = targets.resolve(target)
+    return resolved if return_object or target == "auto" else target

@@ -1,0 +1,1 @@
+"""Of TileLang's carver, only `arch.driver` is built."""

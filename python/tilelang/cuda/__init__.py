@@ -1,0 +1,1 @@
+"""Names that TileLang keeps apart for NVIDIA's GPUs."""

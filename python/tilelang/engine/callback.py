@@ -1,0 +1,31 @@
+"""Functions that edit the generated source before it is built."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+from tilelang._runtime.lowering import Postprocessor, postprocessors
+
+
+def _register(kind: str, func: Postprocessor | bool | None = None, override: bool = True) -> Any:
+    if not callable(func):
+        return functools.partial(_register, kind, override=override if func is None else func)
+    if kind in postprocessors and not override:
+        raise ValueError(f"the {kind!r} source already has a callback; pass `override=True` to replace it")
+    postprocessors[kind] = func
+    return func
+
+
+def register_cuda_postproc_callback(func: Postprocessor | bool | None = None, override: bool = True) -> Any:
+    """Decorates `func(source, target)`, which gives the CUDA source to build."""
+    return _register("cuda", func, override)
+
+
+def register_c_postproc_callback(func: Postprocessor | bool | None = None, override: bool = True) -> Any:
+    """Decorates `func(source, target)`, which gives the C++ source to build."""
+    return _register("c", func, override)
+
+
+register_cuda_postproc = register_cuda_postproc_callback
+register_c_postproc = register_c_postproc_callback

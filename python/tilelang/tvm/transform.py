@@ -1,0 +1,30 @@
+"""`PassContext`: the options of `tilelang.lower` inside a `with` block."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextvars import ContextVar
+from typing import Any
+
+__all__ = ["PassContext"]
+
+_entered: ContextVar[tuple[PassContext, ...]] = ContextVar("pass_contexts", default=())
+
+
+class PassContext:
+    """`config` has the keys of `pass_configs`. `opt_level` changes nothing."""
+
+    def __init__(self, opt_level: int = 2, *, config: Mapping[str, Any] | None = None) -> None:
+        self.opt_level = opt_level
+        self.config = dict(config or {})
+
+    @staticmethod
+    def current() -> PassContext:
+        return (PassContext(), *_entered.get())[-1]
+
+    def __enter__(self) -> PassContext:
+        _entered.set((*_entered.get(), self))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _entered.set(_entered.get()[:-1])

@@ -1,0 +1,4 @@
+"""Where earlier versions of TileLang kept `tilelang.backend.target` and `tilelang.cuda.target`."""
+
+from tilelang.backend.target import *  # noqa: F403
+from tilelang.cuda.target import *  # noqa: F403

@@ -1,0 +1,132 @@
+"""What `test_run_command.py` runs under `tilewright run`."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+
+import tilelang
+import tilelang.language as T
+from tilelang.backend.target import determine_target
+from tilelang.carver.arch import driver
+from tilelang.profiler import do_bench
+
+
+@tilelang.jit(target="cuda", execution_backend="cython")
+def scale(x, factor):
+    n = T.const("n")
+    x: T.Tensor((n,), T.float32)
+    y = T.empty((n,), T.float32)
+    with T.Kernel(1):
+        for i in T.Parallel(n):
+            y[i] = x[i] * factor
+    return y
+
+
+def test_tensors_remember_where_they_were_put():
+    host = torch.arange(4.0)
+    moved = [host.cuda(), host.to("cuda:0"), host.to(0), torch.as_tensor(host, device="cuda")]
+    for tensor in [*moved, torch.zeros_like(moved[0]), moved[0][1:] + 1, host.to(moved[0].half())]:
+        assert tensor.is_cuda and tensor.device == torch.device("cuda", 0)
+        assert tensor.cpu().device.type == "cpu"
+    host += 1
+    assert all(tensor.tolist() == [0, 1, 2, 3] for tensor in moved)
+    assert not (host * 2).is_cuda and not torch.from_numpy(host.numpy().copy()).is_cuda
+    assert moved[0].cuda() is moved[0] and host.cpu() is host
+    assert (
+        host.pin_memory().is_pinned() and torch.ones(1, pin_memory=True).is_pinned() and not host.is_pinned()
+    )
+    with torch.device("cuda"):
+        assert torch.ones(1).is_cuda
+    with pytest.raises(RuntimeError, match="one GPU"):
+        torch.ones(1, device="cuda:1")
+
+
+def test_a_module_trains():
+    layer = torch.nn.Linear(4, 2).to("cuda", torch.float16)
+    before = layer.weight.detach().clone()
+    optimizer = torch.optim.SGD(layer.parameters(), lr=1)
+    layer(torch.ones(1, 4, device="cuda").half()).sum().backward()
+    optimizer.step()
+    assert layer.weight.grad.is_cuda
+    torch.testing.assert_close(layer.weight, before - 1)
+
+
+def test_generators_repeat():
+    def draw():
+        return torch.randn(4, device="cuda", generator=torch.Generator(device="cuda").manual_seed(3))
+
+    assert torch.equal(draw(), draw())
+    assert isinstance(torch.default_generator, torch.Generator)
+
+
+def test_a_custom_backward_and_a_thread_use_the_gpu():
+    class Triple(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            return scale(x, 3)
+
+        @staticmethod
+        def backward(ctx, gradient):
+            assert gradient.is_cuda
+            return scale(gradient * torch.ones(8, device="cuda"), 3)
+
+    def gradient():
+        x = torch.ones(8, device="cuda", requires_grad=True)
+        y = Triple.apply(x)
+        assert y.is_cuda
+        y.sum().backward()
+        return x.grad.tolist()
+
+    with ThreadPoolExecutor() as pool:
+        assert gradient() == pool.submit(gradient).result() == [3] * 8
+
+
+def test_a_graph_runs_only_when_replayed():
+    x, graph = torch.ones(8, device="cuda"), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        x += 1
+        y = scale(x, 3) + 1
+    assert x.tolist() == [1] * 8
+    x.fill_(10)
+    graph.replay()
+    graph.replay()
+    assert y.tolist() == [37] * 8
+
+
+def test_streams_events_and_timing():
+    stream, start, end = torch.cuda.Stream(), torch.cuda.Event(True), torch.cuda.Event(True)
+    with torch.cuda.stream(stream):
+        assert torch.cuda.current_stream() is stream
+        start.record()
+        end.record()
+    assert torch.cuda.current_stream() is torch.cuda.default_stream() and start.elapsed_time(end) >= 0
+    calls = []
+    do_bench(lambda: calls.append(1))
+    assert calls == [1]
+
+
+def test_everything_names_the_same_chip():
+    major, minor = torch.cuda.get_device_capability()
+    assert tilelang.contrib.nvcc.get_target_compute_version() == f"{major}.{minor}"
+    assert determine_target(return_object=True).arch.startswith(f"sm_{major}{minor}")
+    assert driver.get_num_sms() == {8: 108, 9: 132}[major]
+    assert "__global__" in scale.get_kernel_source(n=8, factor=3)
+
+
+def test_narrow_and_scaled_products():
+    a = torch.randint(-3, 4, (16, 16), device="cuda").float()
+    assert torch.equal(a.half() @ a.half(), (a @ a).half())
+    narrow, two = a.to(torch.float8_e4m3fn), torch.full((16, 1), 2.0, device="cuda")
+    assert torch.equal(torch._scaled_mm(narrow, narrow.T, two, two.T, out_dtype=torch.float32), a @ a.T * 4)
+
+
+def test_a_kernel_with_its_own_ptx_runs():
+    prelude = '__device__ int lane() { int n; asm("mov.u32 %0, %%laneid;" : "=r"(n)); return n; }'
+
+    @T.prim_func
+    def lanes(out: T.Tensor((64,), T.int32)):
+        with T.Kernel(1, threads=64, prelude=prelude):
+            out[T.get_thread_binding()] = T.call_extern("int32", "lane")
+
+    assert tilelang.compile(lanes, out_idx=0)().tolist() == [*range(32)] * 2
