@@ -9,7 +9,7 @@ export PYTHONPATH := $(CURDIR)/python
 
 CXX_FILES = $(shell find src tests -name '*.cpp' -o -name '*.h' -o -name '*.cuh')
 
-.PHONY: build demo build-tests test-install fuzz test conformance bench lint format clean
+.PHONY: build demo build-tests test-install fuzz test conformance conformance-suite bench lint format clean
 
 $(VENV)/bin/python:
 	$(PYTHON) -m venv $(VENV)
@@ -48,7 +48,11 @@ $(UPSTREAM_VENV)/upstream.installed: requirements/upstream.txt | $(UPSTREAM_VENV
 	$(UPSTREAM_VENV)/bin/python -E -m pip install --quiet -r $<
 	touch $@
 
-conformance: build $(VENV)/test.installed $(UPSTREAM_VENV)/upstream.installed
+# TileLang's own examples and tests; ONLY="examples/gemm testing/python/math" runs a part.
+conformance-suite: build $(VENV)/test.installed $(VENV)/conformance.installed
+	python conformance/suite.py $(ONLY)
+
+conformance: conformance-suite $(UPSTREAM_VENV)/upstream.installed
 	UPSTREAM_PYTHON=$(abspath $(UPSTREAM_VENV))/bin/python \
 	  python -m pytest -q -o "pythonpath=python tests/python/simulator" conformance
 
