@@ -11,6 +11,7 @@ NB_MODULE(_core, module) {
   bind_ir(module);
   bind_layout(module);
   bind_syntax(module);
+  bind_ide(module);
   bind_tracing(module);
   bind_compile(module);
   bind_runtime(module);

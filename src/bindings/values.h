@@ -31,6 +31,7 @@ void bind_runtime(nb::module_& module);
 void bind_ir(nb::module_& module);
 void bind_layout(nb::module_& module);
 void bind_syntax(nb::module_& module);
+void bind_ide(nb::module_& module);
 void bind_tracing(nb::module_& module);
 
 }  // namespace tl::bindings

@@ -116,6 +116,11 @@ struct Analysis {
 /// Markdown, in which text from the file stays text. Empty if there is nothing to show.
 [[nodiscard]] std::string hover(const Analysis& analysis, std::string_view text, Position position);
 
+/// On an `@autotune` decorator: Markdown that lists the configurations that cannot be compiled. Empty
+/// elsewhere. It compiles each one, so it is kept out of `analyze`.
+[[nodiscard]] std::string autotune_hover(std::string_view text, const std::string& path, Position position,
+                                         const Settings& settings, const ReadFile& read_file);
+
 struct Completion {
   enum class Kind : uint8_t { Function, Type, Parameter };
   std::string label;
@@ -144,6 +149,7 @@ struct Generated {
   Span span;           ///< As in `Symbol`.
   std::string target;  ///< `cuda` or `c`.
   std::string source;
+  std::string ir;  ///< As traced.
 };
 /// The source text of each kernel that compiles; `analyze` tells why the others do not.
 [[nodiscard]] std::vector<Generated> generated_source(std::string_view text, const std::string& path,

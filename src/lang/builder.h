@@ -48,6 +48,9 @@ class Builder {
 
   /// Without `constants`, each `T.const` is a symbol, for `constant_sources` to find.
   void begin_function(std::string name, Span span, std::optional<std::map<std::string, int64_t>> constants);
+  /// For a `T.const` that `constants` lacks, `choose` gives a value, or nothing to leave it a symbol.
+  using ConstantChooser = std::function<std::optional<int64_t>(const std::string& name)>;
+  void on_unbound_constant(ConstantChooser choose) { choose_constant_ = std::move(choose); }
   /// Adds a parameter, or gives an earlier one of that name its type. Gives the name's value.
   Value declare_parameter(const std::string& name, const Value& annotation, Span span);
   [[nodiscard]] std::vector<ConstantSource> constant_sources() const;
@@ -233,6 +236,7 @@ class Builder {
   std::function<Span()> locate_;
   Traced traced_;
   std::optional<std::map<std::string, int64_t>> constants_;
+  ConstantChooser choose_constant_;
   ir::Exprs constant_symbols_;
   std::vector<ir::Buffer> outputs_;
   std::optional<ir::Kernel> kernel_;

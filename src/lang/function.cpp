@@ -102,7 +102,9 @@ ir::Buffer Builder::retype_parameter(const ir::Expr& pointer, const ir::Buffer& 
 }
 
 Value Builder::constant(const std::string& name, ir::DType dtype) {
-  if (!constants_) {
+  const bool is_chosen = constants_ && !constants_->contains(name) && choose_constant_;
+  if (const auto chosen = is_chosen ? choose_constant_(name) : std::nullopt) return *chosen;
+  if (!constants_ || is_chosen) {
     const ir::Expr symbol = ir::var(name, dtype);
     variables_[symbol->integer] = {.scope = scopes_.front().id};
     constant_symbols_.push_back(symbol);

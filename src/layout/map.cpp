@@ -328,6 +328,34 @@ Fragment as_fragment(const LayoutMap& fragment) {
   return {*ir::as_ints(fragment.shape), range, register_count, ir::unflatten(element, fragment.shape)};
 }
 
+LayoutMap as_map(const Fragment& fragment) {
+  const Column& table = fragment.table();
+  const ThreadRange range = fragment.threads();
+  const int64_t elements = product(fragment.shape());
+  Column counts(elements);
+  for (const int32_t element : table) {
+    if (element != Fragment::kNothing) ++counts[element];
+  }
+  LayoutMap map{.shape = ir::indices(fragment.shape()), .replica = ir::var("_rep")};
+  map.vars = index_vars(map.shape);
+  map.replicas = counts.empty() ? 1 : std::max(std::ranges::max(counts), 1);
+  Column threads(elements * map.replicas, kAny);
+  Column registers(elements, kAny);
+  std::ranges::fill(counts, 0);
+  for (int32_t reg = 0; reg < fragment.registers(); ++reg) {
+    for (int32_t thread = 0; thread < range.count; ++thread) {
+      const int32_t element = table[reg * range.count + thread];
+      if (element == Fragment::kNothing) continue;
+      if (counts[element] == 0) registers[element] = reg;
+      threads[element * map.replicas + counts[element]++] = range.first + thread;
+    }
+  }
+  const Expr position = ir::flatten(map.vars, map.shape);
+  map.thread = closed_form(threads, position * map.replicas + map.replica);
+  map.outputs = {closed_form(registers, position)};
+  return completed(std::move(map));
+}
+
 std::string describe(const LayoutMap& map) {
   const auto list = [](const Exprs& items) { return concat('[', join(items, ", "), ']'); };
   const std::string shapes = concat(list(map.shape), " -> ", list(output_shape(map)));

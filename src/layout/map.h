@@ -47,6 +47,8 @@ using ir::LayoutMap;
 
 /// Who holds what. The map must be injective.
 [[nodiscard]] Fragment as_fragment(const LayoutMap& fragment);
+/// The same the other way. An element with fewer holders than others has arbitrary further replicas.
+[[nodiscard]] LayoutMap as_map(const Fragment& fragment);
 
 /// `Layout([8, 8] -> [64], transform: [_i, _j] -> [_j * 8 + _i])`, or the like for a fragment.
 [[nodiscard]] std::string describe(const LayoutMap& map);

@@ -12,5 +12,6 @@ struct File {
 
 std::span<const File> backend_cpu();
 std::span<const File> backend_cuda();
+std::span<const File> sandbox_library();
 
 }  // namespace tl::embedded

@@ -17,6 +17,10 @@ struct Target {
 /// What one block can have on an NVIDIA chip.
 struct CudaLimits {
   int64_t shared_bytes;
+  int resident_threads = 2048;  ///< On one multiprocessor, as the next two are.
+  int resident_blocks = 32;
+  int registers = 65536;
+  int reserved_bytes = 1024;  ///< The shared memory that each block takes beyond its own.
   int threads = 1024;
   int named_barriers = 16;
 };

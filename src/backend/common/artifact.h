@@ -2,9 +2,24 @@
 #include <span>
 
 #include "ir/function.h"
+#include "layout/fragment.h"
 #include "support/embedded.h"
 
 namespace tl::backend {
+
+/// Something the compiler decided, for hints, hovers and reports to show.
+struct Fact {
+  enum class Kind : uint8_t { Layout, Instruction, Conversion, Pipeline, Memory, Access };
+  Kind kind;
+  Span span;
+  std::string subject;  ///< A buffer's name, or empty.
+  std::string text;
+  std::optional<ir::LayoutMap> storage;  ///< The layout of a shared buffer.
+  std::optional<layout::Fragment>
+      holders;        ///< The layout of a fragment, or of a loop if there is no subject.
+  Span cause;         ///< What decided a fragment's layout.
+  int64_t bytes = 0;  ///< Of memory.
+};
 
 /// The switches of `pass_configs` that change generated code.
 struct Options {
@@ -14,15 +29,11 @@ struct Options {
   bool reuse_shared_memory = true;
   bool async_copies = true;
   bool vectorize = true;
-};
+  /// Asks for the facts that only an editor shows. Those found before a pass fails are left here.
+  std::vector<Fact>* explanations = nullptr;
 
-/// Something the compiler decided, for hints, hovers and reports to show.
-struct Fact {
-  enum class Kind : uint8_t { Layout, Instruction, Conversion, Pipeline, Memory };
-  Kind kind;
-  Span span;
-  std::string subject;  ///< A buffer's name, or empty.
-  std::string text;
+  /// Sets what a key of `pass_configs` stands for, if anything.
+  void apply(std::string_view key, bool value);
 };
 
 /// Where a shared buffer lies in the block's dynamic shared memory. Buffers that are never live

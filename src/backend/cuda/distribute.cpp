@@ -224,7 +224,8 @@ void distribute_over_threads(Lowering& lowering) {
         body = Distributor(lowering, std::move(partials)).distribute(lowering.kernel.body, {});
       }
       for (const auto& [fragment, home] : inferred.all()) {
-        lowering.facts.push_back({Fact::Kind::Layout, fragment->span, fragment->name, to_string(home)});
+        lowering.facts.push_back({Fact::Kind::Layout, fragment->span, fragment->name, to_string(home),
+                                  std::nullopt, home, inferred.cause_of(fragment)});
       }
       lowering.kernel.body = unroll_register_loops(body);
       return;

@@ -133,6 +133,8 @@ Block Distributor::stage(const ir::Parallel& loop, const std::set<Buffer>& stage
 Stmt Distributor::run_in_layout(const ir::Parallel& loop, const Fragment& layout, Served served,
                                 bool writes_fragments, const Site& site) {
   serve_reducers({loop.vars, loop.extents, accumulate_in_place(loop.body)}, layout, site, served);
+  if (lowering_.options.explanations)
+    lowering_.facts.push_back({.kind = Fact::Kind::Layout, .span = site.span, .holders = layout});
   const ir::Effects effects = ir::effects_of(loop.body);
   const bool uses_memory =
       std::ranges::any_of(effects.read, is_memory) || std::ranges::any_of(effects.written, is_memory);
@@ -163,6 +165,12 @@ Stmt Distributor::run_in_layout(const ir::Parallel& loop, const Fragment& layout
 /// Deals the iterations to the threads in row-major order, a vector at a time.
 Stmt Distributor::run_in_order(const ir::Parallel& loop, const Site& site) {
   const int64_t width = preferred_vector_width(loop, site.team);
+  if (const auto shape = ir::as_ints(loop.extents);
+      lowering_.options.explanations && shape && product(*shape) <= kLargestFragment) {
+    lowering_.facts.push_back({.kind = Fact::Kind::Layout,
+                               .span = site.span,
+                               .holders = Fragment::spread(*shape, site.team, width)});
+  }
   Exprs runs = ir::map_all(loop.extents, [](const Expr& extent) { return ir::max(extent, 0); });
   runs.back() = runs.back() / width;
   const bool is_huge = ir::as_ints(runs) && product(*ir::as_ints(runs)) > INT32_MAX / 2;

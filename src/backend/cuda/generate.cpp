@@ -37,6 +37,7 @@ void lower(Lowering& lowering) {
   pack_shared_memory(lowering);
   plan_barriers(lowering);
   vectorize_accesses(lowering);
+  if (lowering.options.explanations) explain_accesses(lowering);
   if (lowering.options.guard_global_accesses) {
     lowering.kernel.body = passes::guard_global_accesses(lowering.kernel, lowering.known);
   }
@@ -51,7 +52,13 @@ Artifact generate(const ir::Function& function, const target::Target& target, co
   for (const ir::Kernel& kernel : function.kernels) {
     Lowering lowering{target, options, with_linear_threads(kernel)};
     lowering.known = analysis::known_at_entry(function, lowering.kernel);
-    lower(lowering);
+    try {
+      lower(lowering);
+    } catch (...) {
+      artifact.facts.insert(artifact.facts.end(), lowering.facts.begin(), lowering.facts.end());
+      if (options.explanations) *options.explanations = artifact.facts;
+      throw;
+    }
     artifact.entries.push_back(printer.add_kernel(function, kernel, lowering));
     artifact.facts.insert(artifact.facts.end(), lowering.facts.begin(), lowering.facts.end());
   }

@@ -124,6 +124,7 @@ Fragment Homes::of(const Buffer& buffer) const {
 }
 
 void Homes::settle(const Buffer& buffer, const Fragment& layout) {
+  causes_.emplace(buffer.storage(), cause_);
   if (!has(buffer)) layouts_.emplace(buffer.storage(), layout.reshaped(ir::static_shape(buffer.storage())));
 }
 

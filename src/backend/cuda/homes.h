@@ -41,6 +41,9 @@ class Homes {
   [[nodiscard]] Fragment of(const ir::Buffer& buffer) const;
   /// The first layout given to a fragment stays.
   void settle(const ir::Buffer& buffer, const Fragment& layout);
+  /// Names the statement that decides the layouts settled from now on.
+  void set_cause(Span span) { cause_ = span; }
+  [[nodiscard]] Span cause_of(const ir::Buffer& buffer) const { return causes_.at(buffer.storage()); }
   [[nodiscard]] const std::map<ir::Buffer, Fragment>& all() const { return layouts_; }
 
   /// The loop layout that follows the accessed fragment, if the access is a shifted, permuted or
@@ -54,6 +57,8 @@ class Homes {
 
  private:
   std::map<ir::Buffer, Fragment> layouts_;
+  std::map<ir::Buffer, Span> causes_;
+  Span cause_;
 };
 
 /// The layout in which a loop would have just the elements it touches, if that is the whole fragment.

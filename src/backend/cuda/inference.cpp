@@ -53,8 +53,10 @@ class Inference {
       if (buffer->scope == ir::Scope::Fragment) settle_annotated(buffer, annotation);
     }
     for (const Use& gemm : gemms_) settle_gemm(gemm);
-    for (const auto& [buffer, team] : scalars_)
-      homes_.settle(buffer, Fragment::replicated(ir::static_shape(buffer), team));
+    for (const auto& [buffer, span] : scalars_) {
+      homes_.set_cause(span);
+      homes_.settle(buffer, Fragment::replicated(ir::static_shape(buffer), teams_.at(buffer)));
+    }
 
     std::ranges::stable_sort(open_, std::greater<>(), &Use::size);
     while (!open_.empty()) {
@@ -67,6 +69,7 @@ class Inference {
       pass_on(*seed, true);
       open_.erase(seed);
     }
+    homes_.set_cause({});
     for (const auto& [buffer, team] : teams_)
       homes_.settle(buffer, Fragment::spread(ir::static_shape(buffer), team, 1));
     return homes_;
@@ -93,8 +96,7 @@ class Inference {
       } else if (!stmt.as<ir::Lowered>() || stmt.as<ir::Lowered>()->prefetch) {
         for (const FragmentAccess& access : fragment_accesses(stmt, around, false)) {
           const Buffer& owner = access.buffer.storage();
-          if (product(ir::static_shape(owner)) <= kLargestReplicated)
-            scalars_.emplace(owner, teams_.at(owner));
+          if (product(ir::static_shape(owner)) <= kLargestReplicated) scalars_.emplace(owner, stmt->span);
         }
         ir::for_each_block(stmt, [&](const ir::Block& inner) { collect(inner, entered(around, stmt)); });
       }
@@ -102,6 +104,7 @@ class Inference {
   }
 
   void settle_annotated(const Buffer& buffer, const ir::Kernel::AnnotatedLayout& annotation) {
+    homes_.set_cause(annotation.span);
     try {
       if (!annotation.map.thread)
         error("layout", {}, "a fragment needs a `T.Fragment`, not a `T.Layout`").raise();
@@ -139,6 +142,7 @@ class Inference {
   }
 
   void settle_gemm(const Use& use) {
+    homes_.set_cause(use.stmt->span);
     ir::Gemm gemm = *use.stmt.as<ir::Gemm>();
     if (wants_whole_rows(gemm)) gemm.policy = ir::Gemm::Policy::FullRow;
     const std::vector<WarpTiling> ways = WarpTiling::all(gemm, use.team);
@@ -154,6 +158,7 @@ class Inference {
 
   /// Settles the fragments that follow from those settled already, or with `guess` from a default.
   bool pass_on(const Use& use, bool guess) {
+    homes_.set_cause(use.stmt->span);
     if (const auto* reduce = use.stmt.as<ir::Reduce>()) return pass_on(*reduce, use, guess);
     if (std::ranges::all_of(use.accesses, [&](const auto& access) { return homes_.has(access.buffer); }))
       return true;
@@ -188,7 +193,7 @@ class Inference {
   Homes homes_;
   std::vector<Use> open_;
   std::vector<Use> gemms_;
-  std::map<Buffer, ThreadRange> scalars_;
+  std::map<Buffer, Span> scalars_;
   std::map<Buffer, ThreadRange> teams_;  ///< Who allocates each fragment.
 };
 

@@ -53,4 +53,8 @@ void plan_barriers(Lowering& lowering);
 /// memory into `cp.async`. Where that depends on run-time sizes, it tests them and keeps both versions.
 void vectorize_accesses(Lowering& lowering);
 
+/// Changes nothing, but adds a fact for each buffer in memory that a tile operation touches: with which
+/// instruction, and how the first warp's first access falls on sectors or banks.
+void explain_accesses(Lowering& lowering);
+
 }  // namespace tl::backend::cuda

@@ -129,8 +129,10 @@ void pack_shared_memory(Lowering& lowering) {
   }
   const int64_t limit = target::cuda_limits(lowering.target.sm).shared_bytes;
   if (total > limit) refuse_too_much(lowering, total, limit);
-  lowering.facts.push_back(
-      {Fact::Kind::Memory, lowering.kernel.span, "", concat(total, " bytes of shared memory")});
+  lowering.facts.push_back({.kind = Fact::Kind::Memory,
+                            .span = lowering.kernel.span,
+                            .text = concat(total, " bytes of shared memory"),
+                            .bytes = total});
 }
 
 }  // namespace tl::backend::cuda

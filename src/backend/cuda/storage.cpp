@@ -29,7 +29,8 @@ void apply_annotation(Lowering& lowering, const Buffer& buffer,
     const ir::Exprs extents = layout::output_shape(map);
     lowering.storage.set_layout(
         owner, {map.vars, ir::flatten(map.outputs, extents), product(*ir::as_ints(extents))});
-    lowering.facts.push_back({Fact::Kind::Layout, buffer->span, buffer->name, layout::describe(map)});
+    lowering.facts.push_back(
+        {Fact::Kind::Layout, buffer->span, buffer->name, "the layout that `T.annotate_layout` gives", map});
   } catch (const CompileError& failure) {
     error("layout", annotation.span, "`", buffer->name,
           "` cannot have this layout: ", failure.diagnostic().message)
@@ -120,7 +121,9 @@ void choose_storage_layouts(Lowering& lowering) {
     if (buffer->scope != ir::Scope::Shared || buffer->viewed || lowering.storage.has_layout(buffer)) continue;
     if (const int span = lowering.storage.swizzle(buffer)) {
       lowering.facts.push_back(
-          {Fact::Kind::Layout, buffer->span, buffer->name, concat(span, "-byte swizzle")});
+          {Fact::Kind::Layout, buffer->span, buffer->name,
+           concat("a ", span, "-byte swizzle, since it is accessed across its rows"),
+           layout::completed(layout::swizzled(buffer->shape, buffer->dtype.bits, span))});
     }
   }
 }

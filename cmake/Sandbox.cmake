@@ -1,0 +1,25 @@
+# The Python that the sandbox carries, each file under its module's name: models of other libraries from
+# src/sandbox/library, and those modules of our own package that need nothing the sandbox lacks.
+set(package ${PROJECT_SOURCE_DIR}/python)
+set(models ${PROJECT_SOURCE_DIR}/src/sandbox/library)
+set(gathered ${CMAKE_BINARY_DIR}/embedded/sandbox_library)
+file(GLOB_RECURSE files CONFIGURE_DEPENDS ${models}/*.py ${package}/tilelang/layout/*.py)
+foreach(name language/fp8 math tileop/base transform/pass_config tvm/tirx)
+  list(APPEND files ${package}/tilelang/${name}.py)
+endforeach()
+
+set(copies "")
+foreach(file IN LISTS files)
+  string(REPLACE "${models}/" "" module ${file})
+  string(REPLACE "${package}/" "" module ${module})
+  string(REPLACE "/__init__.py" ".py" module ${module})
+  string(REPLACE "/" "." module ${module})
+  add_custom_command(OUTPUT ${gathered}/${module}
+    COMMAND ${CMAKE_COMMAND} -E copy ${file} ${gathered}/${module} DEPENDS ${file})
+  list(APPEND copies ${gathered}/${module})
+endforeach()
+add_custom_command(OUTPUT ${gathered}.cpp
+  COMMAND ${CMAKE_COMMAND} -DNAME=sandbox_library -DFOLDER=${gathered} -DOUTPUT=${gathered}.cpp
+          -P ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
+  DEPENDS ${copies} ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake)
+target_sources(tl_sandbox PRIVATE ${gathered}.cpp)

@@ -1,0 +1,120 @@
+#include <algorithm>
+
+#include "arith/evaluate.h"
+#include "backend/cuda/vector_loop.h"
+#include "ir/build.h"
+#include "ir/traverse.h"
+
+namespace tl::backend::cuda {
+namespace {
+
+using ir::Expr;
+
+constexpr int64_t kWarp = 32;
+constexpr int64_t kSectorBytes = 32;
+constexpr int64_t kBanks = 32;
+constexpr int64_t kBankBytes = 4;
+constexpr int64_t kWidestBytes = 16;
+/// Stands in for the sizes that are known only at run time.
+constexpr int64_t kSampleSize = 1024;
+
+std::string coalescing(const arith::Column& elements, int64_t size, int64_t bytes) {
+  std::set<int64_t> sectors;
+  for (const int64_t element : elements) sectors.insert(element * size / kSectorBytes);
+  const int64_t distinct = std::ssize(std::set(elements.begin(), elements.end()));
+  const int64_t fewest = (distinct * bytes + kSectorBytes - 1) / kSectorBytes;
+  if (std::ssize(sectors) <= fewest) return "coalesced";
+  return concat("not fully coalesced: a warp touches ", sectors.size(), " 32-byte sectors where ", fewest,
+                " would do");
+}
+
+/// Shared memory serves a warp in phases of at most 128 bytes, and conflicts arise only within one.
+std::string conflicts(const arith::Column& elements, int64_t size, int64_t bytes) {
+  const size_t phase = kBanks * kBankBytes / std::max(bytes, kBankBytes);
+  size_t worst = 1;
+  for (size_t first = 0; first < elements.size(); first += phase) {
+    std::map<int64_t, std::set<int64_t>> words;
+    for (size_t lane = first; lane < std::min(first + phase, elements.size()); ++lane) {
+      const int64_t word = elements[lane] * size / kBankBytes;
+      words[word % kBanks].insert(word);
+      worst = std::max(worst, words[word % kBanks].size());
+    }
+  }
+  return worst == 1 ? "no bank conflicts" : concat(worst, "-way bank conflicts");
+}
+
+class Explainer {
+ public:
+  explicit Explainer(Lowering& lowering) : lowering_(lowering) {
+    for (const Expr& index : lowering.kernel.block_index) first_[index] = ir::index(0);
+  }
+
+  void visit(const ir::Block& block, Span operation) {
+    for (const ir::Stmt& stmt : block) {
+      if (const auto* loop = stmt.as<ir::For>()) first_[loop->var] = ir::number(0, loop->var->dtype);
+      if (const auto* let = stmt.as<ir::Let>(); let && let->var->dtype.is_integer())
+        first_[let->var] = at_first_step(let->value);
+      if (const auto* store = stmt.as<ir::Store>(); store && operation)
+        add(store->buffer, store->indices, 1, "plain stores", operation);
+      if (operation) ir::for_each_expr(stmt, [&](const Expr& e) { visit(e, operation); });
+      ir::for_each_block(stmt, [&](const ir::Block& inner) {
+        visit(inner, stmt.as<ir::Lowered>() ? stmt->span : operation);
+      });
+    }
+  }
+
+ private:
+  [[nodiscard]] Expr at_first_step(const Expr& e) const {
+    return ir::rewrite(e, [&](const Expr& part) {
+      if (part->op != ir::Op::Var || part == lowering_.thread()) return part;
+      if (const auto found = first_.find(part); found != first_.end()) return found->second;
+      return part->dtype.is_index() ? ir::number(kSampleSize, part->dtype) : part;
+    });
+  }
+
+  void visit(const Expr& e, Span span) {
+    if (e->op == ir::Op::Load) add(e->buffer, e->args, 1, "plain loads", span);
+    for (const Expr& arg : e->args) {
+      if (e->op != ir::Op::Extern || arg->op != ir::Op::Address) {
+        visit(arg, span);
+      } else if (e->name.starts_with(kAsyncCopy)) {
+        add(arg->buffer, arg->args, arg->integer, "cp.async", span);
+      } else if (e->name.starts_with(kVectorCopy)) {
+        add(arg->buffer, arg->args, arg->integer,
+            ir::writes(arg->access()) ? "vector stores" : "vector loads", span);
+      } else if (e->name.starts_with("tl::ldmatrix")) {
+        add(arg->buffer, arg->args, kWidestBytes / arg->buffer->dtype.bytes(), "ldmatrix", span);
+      }
+    }
+  }
+
+  void add(const ir::Buffer& buffer, const ir::Exprs& indices, int64_t count, std::string_view instruction,
+           Span span) {
+    const bool is_global = buffer->scope == ir::Scope::Global;
+    if (!is_global && buffer->scope != ir::Scope::Shared) return;
+    if (!seen_.emplace(span.line, span.column, buffer).second) return;
+    const int64_t size = buffer->dtype.bytes();
+    std::string text = concat(instruction, " of ", count * size, " bytes");
+    const Expr offset = at_first_step(lowering_.storage.offset(
+        buffer, ir::map_all(indices, [&](const Expr& e) { return at_first_step(e); }), lowering_.known));
+    const int64_t lanes = std::min<int64_t>(kWarp, lowering_.kernel.thread_count());
+    if (const auto elements = arith::evaluate(offset, arith::enumerate({lowering_.thread()}, {lanes}), lanes))
+      text += "; " + (is_global ? coalescing : conflicts)(*elements, size, std::max(count * size, size));
+    if (count * size < kWidestBytes && is_global) {
+      text += lowering_.options.vectorize ? "; not wider, since a thread's neighbouring elements are not "
+                                            "known to be one longer aligned run"
+                                          : "; not wider, since `pass_configs` turns vectors off";
+    }
+    lowering_.facts.push_back({Fact::Kind::Access, span, buffer->name, text});
+  }
+
+  Lowering& lowering_;
+  ir::Substitution first_;
+  std::set<std::tuple<int, int, ir::Buffer>> seen_;
+};
+
+}  // namespace
+
+void explain_accesses(Lowering& lowering) { Explainer(lowering).visit(lowering.kernel.body, {}); }
+
+}  // namespace tl::backend::cuda

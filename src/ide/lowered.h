@@ -1,0 +1,30 @@
+#pragma once
+#include "backend/common/artifact.h"
+#include "sandbox/sandbox.h"
+#include "target/target.h"
+
+namespace tl::ide {
+
+/// A target as a user writes it: `c`, `cuda`, `cuda -arch=sm_90`.
+struct NamedTarget {
+  target::Target target;
+  bool names_chip = false;
+};
+[[nodiscard]] std::optional<NamedTarget> parse_target(std::string_view name);
+
+/// What the compiler's passes made of a program.
+struct Lowered {
+  target::Target target;
+  std::vector<backend::Fact> facts;  ///< As far as they got.
+  std::string source;
+  std::optional<Diagnostic> failure;
+  /// Why the program was compiled for a later chip than the oldest, when the target names none.
+  std::optional<Diagnostic> needs_later_chip;
+
+  [[nodiscard]] bool is_cpu() const { return target.kind == target::Target::Kind::Cpu; }
+  /// Null if the buffer has no layout.
+  [[nodiscard]] const backend::Fact* layout_of(const ir::Buffer& buffer) const;
+};
+[[nodiscard]] Lowered lower(const sandbox::Program& program, const NamedTarget& target);
+
+}  // namespace tl::ide

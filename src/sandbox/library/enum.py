@@ -1,0 +1,6 @@
+_members = []
+
+
+def auto():
+    _members.append(None)
+    return len(_members)

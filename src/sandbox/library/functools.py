@@ -1,0 +1,12 @@
+cached_property = property
+
+
+def partial(function, *first, **fixed):
+    return lambda *rest, **more: function(*first, *rest, **{**fixed, **more})
+
+
+def reduce(function, items, *start):
+    result, *rest = (*start, *items)
+    for item in rest:
+        result = function(result, item)
+    return result

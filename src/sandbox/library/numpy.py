@@ -1,0 +1,12 @@
+from math import e, exp, inf, log, log2, pi, prod, sqrt
+
+from torch import Tensor as ndarray
+
+__getattr__ = _dtype
+
+
+def empty(shape, dtype="float64"):
+    return ndarray(shape if isinstance(shape, (tuple, list)) else [shape], dtype)
+
+
+zeros = ones = empty

@@ -1,0 +1,2 @@
+class LayoutMap:
+    trace, swizzled, widest_swizzle, substitute = trace, swizzled, widest_swizzle, substitute

@@ -1,0 +1,1 @@
+from tilelang import JITImpl, compile, jit

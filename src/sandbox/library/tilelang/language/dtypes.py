@@ -1,0 +1,3 @@
+from tilelang._core import dtype
+
+__getattr__ = _dtype

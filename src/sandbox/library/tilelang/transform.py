@@ -1,0 +1,1 @@
+from tilelang.transform.pass_config import PassConfigKey

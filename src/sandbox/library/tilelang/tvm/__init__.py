@@ -1,0 +1,2 @@
+from tilelang._core import dtype as DataType
+from tilelang.tvm import tirx as tir

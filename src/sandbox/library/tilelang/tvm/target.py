@@ -1,0 +1,2 @@
+def Target(target, host=None):
+    return target

@@ -1,0 +1,139 @@
+"""Tensors that have a shape and a dtype, but no elements."""
+
+from math import prod
+
+from tilelang._core import dtype
+
+__getattr__ = _dtype
+_dtype_class = dtype
+Size = tuple
+
+
+def _shape(extents):
+    return extents[0] if len(extents) == 1 and isinstance(extents[0], (tuple, list)) else extents
+
+
+def _same(tensor, *args, **options):
+    return tensor
+
+
+def _converter(dtype):
+    return lambda self: Tensor(self.shape, dtype)
+
+
+def _elementwise(a, b):
+    if _is_unknown(b):
+        return b
+    if not isinstance(b, Tensor):
+        return a
+    rank = max(a.ndim, b.ndim)
+    pairs = zip((1,) * (rank - a.ndim) + a.shape, (1,) * (rank - b.ndim) + b.shape)
+    return Tensor([y if x == 1 else x for x, y in pairs], a.dtype if a.dtype == b.dtype else _unknown())
+
+
+class Tensor:
+    def __init__(self, shape, dtype):
+        self.shape = tuple(shape)
+        self.dtype = _dtype(dtype)
+        self.ndim = len(self.shape)
+
+    cuda = cpu = clone = detach = contiguous = requires_grad_ = normal_ = uniform_ = zero_ = fill_ = _same
+    abs = exp = sigmoid = softmax = clamp = cumsum = masked_fill = copy_ = _same
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = _elementwise
+    half, bfloat16, float = _converter("float16"), _converter("bfloat16"), _converter("float32")
+    int, long, bool = _converter("int32"), _converter("int64"), _converter("bool")
+    _strides = property(lambda self: _unknown())
+    T = property(lambda self: Tensor(self.shape[::-1], self.dtype))
+
+    def __getattr__(self, name):
+        return _unknown()
+
+    def __bool__(self):
+        return _unknown()
+
+    def __len__(self):
+        return self.shape[0]
+
+    def __getitem__(self, key):
+        return _unknown()
+
+    def to(self, *where, dtype=None, **options):
+        for each in where:
+            dtype = each if isinstance(each, _dtype_class) else dtype
+        return Tensor(self.shape, dtype or self.dtype)
+
+    type = astype = to
+
+    def size(self, axis=None):
+        return self.shape if axis is None else self.shape[axis]
+
+    def dim(self):
+        return self.ndim
+
+    def numel(self):
+        return prod(self.shape)
+
+    def element_size(self):
+        return self.dtype.bytes
+
+    def reshape(self, *shape):
+        shape = _shape(shape)
+        if isinstance(shape[0], _dtype_class):
+            return Tensor((*self.shape[:-1], self.shape[-1] * self.dtype.bytes // shape[0].bytes), shape[0])
+        return Tensor([self.numel() // -prod(shape) if n == -1 else n for n in shape], self.dtype)
+
+    view = reshape
+
+    def permute(self, *axes):
+        return Tensor([self.shape[axis] for axis in _shape(axes)], self.dtype)
+
+    def transpose(self, a, b):
+        axes = list(range(self.ndim))
+        axes[a], axes[b] = axes[b], axes[a]
+        return self.permute(axes)
+
+    def unsqueeze(self, axis):
+        axis %= self.ndim + 1
+        return Tensor((*self.shape[:axis], 1, *self.shape[axis:]), self.dtype)
+
+    def squeeze(self, axis):
+        return Tensor([n for i, n in enumerate(self.shape) if i != axis % self.ndim or n != 1], self.dtype)
+
+    def new_empty(self, *shape, dtype=None, **options):
+        return Tensor(_shape(shape), dtype or self.dtype)
+
+    new_zeros = new_ones = new_empty
+
+
+def empty(*shape, size=None, dtype=None, **options):
+    return Tensor(size or _shape(shape), dtype or "float32")
+
+
+def empty_like(tensor, *fill, dtype=None, **options):
+    return Tensor(tensor.shape, dtype or tensor.dtype)
+
+
+def full(size, fill_value, dtype=None, **options):
+    return Tensor(size, dtype or ("int64" if isinstance(fill_value, int) else "float32"))
+
+
+def randint(*bounds, size=None, dtype=None, **options):
+    return Tensor(size or bounds[-1], dtype or "int64")
+
+
+def tensor(data, dtype=None, **options):
+    shape = []
+    while isinstance(data, (list, tuple)):
+        shape.append(len(data))
+        data = data[0]
+    return Tensor(shape, dtype or ("int64" if isinstance(data, int) else "float32"))
+
+
+def arange(*bounds, dtype=None, **options):
+    start, stop, step = (0, bounds[0], 1) if len(bounds) == 1 else (*bounds, 1)[:3]
+    return Tensor([-((start - stop) // step)], dtype or "int64")
+
+
+zeros = ones = rand = randn = empty
+zeros_like = ones_like = full_like = rand_like = randn_like = empty_like
+abs = exp = sigmoid = softmax = clamp = cumsum = _same

@@ -1,0 +1,201 @@
+// Making, comparing and showing values, all within a budget of steps.
+#include <algorithm>
+
+#include "lang/indexing.h"
+#include "sandbox/interpreter.h"
+
+namespace tl::sandbox {
+namespace {
+
+constexpr size_t kLargestValue = 200'000;
+/// Memory is paid for in steps, so that one budget bounds both.
+constexpr size_t kStepsPerObject = 12;
+constexpr size_t kStepsPerPoll = 2048;
+
+}  // namespace
+
+void Interpreter::charge(size_t steps) {
+  steps_ += steps;
+  if (steps_ > step_limit_) throw Exhausted{};
+  if (steps_ < next_poll_) return;
+  next_poll_ = steps_ + kStepsPerPoll;
+  request_.poll();
+}
+
+bool Interpreter::within_steps(size_t steps, const Action& action) {
+  const size_t outer = step_limit_;
+  const Setting limit(step_limit_, std::min(outer, steps_ + steps));
+  try {
+    action();
+    return true;
+  } catch (const Exhausted&) {
+    if (steps_ > outer) throw;
+    return false;
+  }
+}
+
+void Interpreter::require_size(size_t size) {
+  if (size > kLargestValue) lang::mistake("budget", "this value is too large to follow").raise();
+  charge(size / 4);
+}
+
+Object& Interpreter::make(Type type, List items) {
+  require_size(items.size());
+  charge(kStepsPerObject);
+  Object& object = objects_.emplace_back();
+  object.owner = this;
+  object.type = type;
+  object.age = objects_.size();
+  object.span = here_;
+  object.items = std::move(items);
+  return object;
+}
+
+Scope& Interpreter::make_scope(Scope* parent) {
+  charge(kStepsPerObject);
+  return scopes_.emplace_back(Scope{.parent = parent, .module = parent ? parent->module : nullptr});
+}
+
+Value Interpreter::unknown() { return make(Type::Unknown).value(); }
+
+Value Interpreter::native(std::string name, Native function, bool sees_unknown) {
+  Object& object = make(Type::Native);
+  object.name = std::move(name);
+  object.native = std::move(function);
+  object.sees_unknown = sees_unknown;
+  return object.value();
+}
+
+Value Interpreter::tuple(List items) {
+  const auto measure = [&](const auto& self, const List& list, int depth) -> void {
+    require_size(depth > kDeepestValue ? SIZE_MAX : list.size());
+    for (const Value& item : list) {
+      const List* inner = item.as<lang::Slice>() ? &item.as<lang::Slice>()->parts : item.as<List>();
+      if (!inner) continue;
+      charge();
+      self(self, *inner, depth + 1);
+    }
+  };
+  measure(measure, items, 0);
+  return items;
+}
+
+Object& Interpreter::touch(Object& container) {
+  if (touched_.empty() || touched_.back() != &container || guesses_deep_ > 0) touched_.push_back(&container);
+  return container;
+}
+
+Value Interpreter::frozen(const Value& value, int depth) {
+  const auto* slice = value.as<lang::Slice>();
+  const Object* mapping = object_of(value, Type::Mapping);
+  const List* items = slice ? &slice->parts : mapping ? &mapping->items : sequence_of(value);
+  if (const Object* instance = object_of(value, Type::Instance)) {
+    const auto map = instance->scope->names.find("_map");
+    if (map != instance->scope->names.end() && is_unknown(map->second)) return map->second;
+  }
+  if (!items) return value;
+  if (depth > kDeepestValue) return unknown();
+  Value hole;
+  const auto all = [&](const List& parts) {
+    charge(parts.size());
+    List result;
+    for (const Value& part : parts) {
+      if (is_unknown(result.emplace_back(frozen(part, depth + 1)))) hole = result.back();
+    }
+    return result;
+  };
+  const Value result = slice     ? Value(lang::Slice{all(*items)})
+                       : mapping ? Value(lang::Dict{all(*items), all(mapping->values)})
+                                 : Value(all(*items));
+  return hole.is_none() ? result : hole;
+}
+
+std::optional<List> Interpreter::iterate(const Value& value) {
+  const Object* mapping = object_of(value, Type::Mapping);
+  if (const List* items = mapping ? &mapping->items : sequence_of(value)) {
+    require_size(items->size());
+    return *items;
+  }
+  if (const auto text = string_of(value)) {
+    charge(text->size());
+    List letters;
+    for (const char letter : *text) {
+      if (static_cast<unsigned char>(letter) > 127) return std::nullopt;
+      letters.emplace_back(std::string(1, letter));
+    }
+    return letters;
+  }
+  if (is_traced(value) || value.as<lang::Construct>()) return lang::unpack(*builder_, value);
+  if (const auto items = call_special(value, "__iter__", {}); items && sequence_of(*items))
+    return *sequence_of(*items);
+  if (!object_of(value)) raise("TypeError", concat(lang::describe(value), " is not iterable"));
+  return std::nullopt;
+}
+
+std::optional<bool> Interpreter::truth(const Value& value) {
+  if (is_unknown(value)) return std::nullopt;
+  for (const char* method : {"__bool__", "__len__"}) {
+    if (const auto answer = call_special(value, method, {}))
+      return real_of(*answer) ? std::optional(*real_of(*answer) != 0) : std::nullopt;
+  }
+  if (is_traced(value) && lang::is_scalar(value)) return lang::require_known_truth(lang::to_expr(value));
+  return lang::known_truth(value);
+}
+
+std::optional<bool> Interpreter::equal(const Value& a, const Value& b, int depth) {
+  charge();
+  if (is_unknown(a) || is_unknown(b) || depth > kDeepestValue) return std::nullopt;
+  if (lang::as_integer(a) && lang::as_integer(b)) return lang::as_integer(a) == lang::as_integer(b);
+  if (real_of(a) && real_of(b)) return real_of(a) == real_of(b);
+  if (a.as<std::string>() && b.as<std::string>()) return *a.as<std::string>() == *b.as<std::string>();
+  if (string_of(a) && string_of(b)) return string_of(a) == string_of(b);
+  if (object_of(a) && object_of(a) == object_of(b)) return true;
+  if (object_of(a, Type::Set) && object_of(b, Type::Set)) {
+    const List& items = object_of(b)->items;
+    return items.size() == object_of(a)->items.size() &&
+           std::ranges::all_of(object_of(a)->items, [&](const Value& x) { return !!find(items, x); });
+  }
+  if (sequence_of(a) && sequence_of(b)) {
+    if (sequence_of(a)->size() != sequence_of(b)->size()) return false;
+    for (size_t i = 0; i < sequence_of(a)->size(); ++i) {
+      const auto holds = equal((*sequence_of(a))[i], (*sequence_of(b))[i], depth + 1);
+      if (holds != true) return holds;
+    }
+    return true;
+  }
+  for (const Type type : {Type::Mapping, Type::Instance}) {
+    if (object_of(a, type) && object_of(b, type)) return std::nullopt;
+  }
+  return lang::same(a, b);
+}
+
+std::optional<size_t> Interpreter::find(const List& items, const Value& wanted) {
+  for (size_t i = 0; i < items.size(); ++i) {
+    if (equal(items[i], wanted) == true) return i;
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> Interpreter::show(const Value& value, bool quoted, int depth) {
+  charge();
+  if (const auto text = string_of(value)) {
+    require_size(text->size());
+    return quoted && value.as<std::string>() ? concat('\'', *text, '\'') : *text;
+  }
+  if (const auto* number = value.as<int64_t>()) return concat(*number);
+  if (const auto* number = value.as<double>()) return float_text(*number);
+  if (const auto* expr = value.as<ir::Expr>()) return to_string(*expr);
+  if (value.is_none() || value.as<bool>()) return lang::describe(value);
+  const List* items = sequence_of(value);
+  if (!items || depth > kDeepestValue || object_of(value, Type::Set)) return std::nullopt;
+  std::vector<std::string> parts;
+  for (const Value& item : *items) {
+    const auto part = show(item, true, depth + 1);
+    if (!part) return std::nullopt;
+    parts.push_back(*part);
+  }
+  if (!value.as<List>()) return concat('[', join(parts, ", "), ']');
+  return concat('(', join(parts, ", "), parts.size() == 1 ? ",)" : ")");
+}
+
+}  // namespace tl::sandbox
