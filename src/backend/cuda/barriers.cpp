@@ -61,9 +61,11 @@ void repeat(Touches& touches, const std::vector<Footprint::Repeat>& repeats) {
 
 class Planner {
  public:
-  explicit Planner(const Lowering& lowering)
+  Planner(const Lowering& lowering, bool last_attempt)
       : lowering_(lowering),
+        last_attempt_(last_attempt),
         divergence_(lowering.kernel, analysis::Divergence::Returns::Ignored),
+        survivors_(lowering.kernel),
         written_(ir::effects_of(lowering.kernel.body).written) {
     for (const SharedPlacement& placed : lowering.shared) placements_.emplace(placed.buffer, &placed);
     ir::walk(lowering.kernel.body, [&](const Stmt& stmt) {
@@ -86,7 +88,7 @@ class Planner {
     }
     return out;
   }
-  [[nodiscard]] bool wants_splitting() const { return !to_split_.empty(); }
+  [[nodiscard]] bool wants_another_attempt() const { return !to_split_.empty() || withheld_; }
 
   void refuse_if_racy() const {
     if (!race_) return;
@@ -180,8 +182,21 @@ class Planner {
 
   // ---- Which barrier ----
 
-  std::optional<Stmt> barrier_for(const analysis::ThreadSet& threads, Span span) {
-    const auto range = analysis::as_range(threads);
+  /// The warps in which some thread is sure to reach the statement, if no others can.
+  [[nodiscard]] std::optional<ThreadRange> surviving_warps(const Stmt& stmt) const {
+    const analysis::Reach& reach = survivors_.reach(stmt);
+    analysis::ThreadSet warps;
+    for (int first = 0; first < lowering_.kernel.thread_count(); first += 32) {
+      const analysis::ThreadSet warp = analysis::as_set({first, 32});
+      if ((reach.threads & warp).any()) warps |= warp;
+    }
+    return reach.together ? analysis::as_range(warps) : std::nullopt;
+  }
+
+  std::optional<Stmt> barrier_before(const Stmt& stmt, bool vouched_for) {
+    const Span span = stmt->span;
+    const analysis::ThreadSet& threads = divergence_.reach(stmt).threads;
+    auto range = analysis::as_range(threads);
     if (range && range->count == lowering_.kernel.thread_count()) return Stmt(ir::Barrier{}, span);
     size_t first = 0;
     while (!threads[first]) ++first;
@@ -192,6 +207,13 @@ class Planner {
           span);
     }
     if (!range || !range->is_whole_warps()) return std::nullopt;
+    // Unlike the others, a barrier that counts its warps goes on waiting for those that have returned.
+    if (const auto warps = surviving_warps(stmt)) {
+      range = warps;
+    } else if (!vouched_for && !last_attempt_) {
+      withheld_ = true;
+      return std::nullopt;
+    }
     // The id is chosen when one is used, by `name_barrier`.
     return Stmt(ir::Barrier{ir::index(-1 - range->first), ir::index(range->count)}, span);
   }
@@ -221,8 +243,7 @@ class Planner {
     for (const Stmt& stmt : block) {
       const analysis::Reach& reach = divergence_.reach(stmt);
       if (reach.threads.none()) continue;
-      const auto barrier =
-          reach.together || vouched_for ? barrier_for(reach.threads, stmt->span) : std::nullopt;
+      const auto barrier = reach.together || vouched_for ? barrier_before(stmt, vouched_for) : std::nullopt;
       steps.push_back({plan(stmt, barrier), barrier});
     }
     return steps;
@@ -371,7 +392,10 @@ class Planner {
   }
 
   const Lowering& lowering_;
+  bool last_attempt_;
   analysis::Divergence divergence_;
+  analysis::Divergence survivors_;  ///< The same, without the threads that have returned.
+  bool withheld_ = false;  ///< A barrier was not offered, in the hope that splitting gives a safer one.
   std::set<Buffer> written_;
   std::map<Buffer, const SharedPlacement*> placements_;
   std::set<int64_t> taken_ids_;
@@ -384,11 +408,11 @@ class Planner {
 }  // namespace
 
 void plan_barriers(Lowering& lowering) {
-  Planner first(lowering);
+  Planner first(lowering, false);
   Block planned = first.run();
-  if (first.wants_splitting()) {
+  if (first.wants_another_attempt()) {
     lowering.kernel.body = first.split_stuck_branches(lowering.kernel.body);
-    Planner second(lowering);
+    Planner second(lowering, true);
     planned = second.run();
     second.refuse_if_racy();
   } else {

@@ -200,3 +200,20 @@ def test_conditional_loads_in_a_pipeline(run, skip_load_only, rows):
 
 def test_an_indirect_conditional_load_is_pipelined():
     assert "cp_async_wait<1>" in tilelang.lower(gather_rows(False), target=SM_80).kernel_source
+
+
+@pytest.mark.parametrize("limit", [96, 80])
+@pytest.mark.parametrize("from_data", [False, True])
+def test_a_barrier_in_a_branch_does_not_wait_for_warps_that_returned(run, limit, from_data):
+    @T.prim_func
+    def main(given: T.Tensor((1,), "int32"), out: T.Tensor((limit - 32,), "int32")):
+        with T.Kernel(1, threads=128):
+            board = T.alloc_shared((128,), "int32")
+            me = T.get_thread_binding()
+            if me >= (given[0] if from_data else limit):
+                T.thread_return()
+            if me >= 32:
+                board[me] = me
+                out[me - 32] = board[limit + 31 - me]
+
+    np.testing.assert_array_equal(run(main, np.int32([limit]), out_idx=1), np.arange(32, limit)[::-1])
