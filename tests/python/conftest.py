@@ -49,7 +49,8 @@ def _call_on_gpu(kernel, args):
     """Moves each tensor with all of its storage, so that strides and guard zones go along."""
     arrays = {i: arg for i, arg in enumerate(args) if isinstance(arg, np.ndarray | torch.Tensor)}
     tensors = {i: _as_torch(array) for i, array in arrays.items()}
-    storages = {i: _whole_storage(tensor).cuda() for i, tensor in tensors.items()}
+    copies = {t.untyped_storage().data_ptr(): _whole_storage(t).cuda() for t in tensors.values()}
+    storages = {i: copies[t.untyped_storage().data_ptr()] for i, t in tensors.items()}
     moved = {i: storages[i].as_strided(t.shape, t.stride(), t.storage_offset()) for i, t in tensors.items()}
     result = kernel(*(moved.get(i, arg) for i, arg in enumerate(args)))
     for i, tensor in tensors.items():

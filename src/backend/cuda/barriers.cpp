@@ -115,11 +115,14 @@ class Planner {
 
   // ---- Who touches what ----
 
+  [[nodiscard]] bool may_alias() const { return !lowering_.kernel.may_alias.empty(); }
+
   void collect(const Stmt& stmt, const Footprint& context, const ir::StmtNode* operation,
                Touches& out) const {
     const auto add = [&](const Buffer& buffer, const ir::Exprs& indices, ir::Access access, ir::Op how) {
-      const bool matters = buffer->scope == ir::Scope::Shared ||
-                           (buffer->scope == ir::Scope::Global && written_.contains(buffer.storage()));
+      const bool matters =
+          buffer->scope == ir::Scope::Shared ||
+          (buffer->scope == ir::Scope::Global && (may_alias() || written_.contains(buffer.storage())));
       if (!matters) return;
       Footprint footprint = context;
       footprint.buffer = buffer;
@@ -166,6 +169,8 @@ class Planner {
     const Footprint& b = later.footprint;
     if ((!writes(a.access) && !writes(b.access)) || (a.atomic && b.atomic)) return Overlap::None;
     if (a.buffer.storage() != b.buffer.storage()) {
+      if (a.buffer->scope == ir::Scope::Global && b.buffer->scope == ir::Scope::Global)
+        return may_alias() && (earlier.operation || later.operation) ? Overlap::Possible : Overlap::None;
       const auto x = placements_.find(a.buffer.storage()), y = placements_.find(b.buffer.storage());
       const bool share_memory = x != placements_.end() && y != placements_.end() &&
                                 x->second->offset < y->second->offset + y->second->bytes &&

@@ -93,6 +93,16 @@ class Vectorizer {
   }
 
  private:
+  /// Widening moves loads ahead of stores to other buffers.
+  [[nodiscard]] bool may_write_through_alias(const Block& body) const {
+    if (lowering_.kernel.may_alias.empty()) return false;
+    const auto is_global = [](const Buffer& buffer) { return buffer->scope == ir::Scope::Global; };
+    ir::Effects effects = ir::effects_of(body);
+    effects.read.insert(effects.written.begin(), effects.written.end());
+    return std::ranges::any_of(effects.written, is_global) &&
+           std::ranges::count_if(effects.read, is_global) > 1;
+  }
+
   [[nodiscard]] Block rewrite_loop(const ir::For& loop, Span span, const Analyzer& known,
                                    bool may_be_async) const {
     ir::For plain = loop;
@@ -105,7 +115,7 @@ class Vectorizer {
     }
     const int64_t lanes = ir::as_int(loop.extent).value_or(0);
     const bool is_short = lanes >= 1 && lanes <= kLongestVectorLoop;
-    if (is_short && lowering_.options.vectorize)
+    if (is_short && lowering_.options.vectorize && !may_write_through_alias(loop.body))
       return widen_accesses(plain, span, lowering_, written_, known, may_be_async);
     plain.kind = is_short ? ir::For::Kind::Unrolled : ir::For::Kind::Serial;
     return {{plain, span}};

@@ -217,3 +217,22 @@ def test_a_barrier_in_a_branch_does_not_wait_for_warps_that_returned(run, limit,
                 out[me - 32] = board[limit + 31 - me]
 
     np.testing.assert_array_equal(run(main, np.int32([limit]), out_idx=1), np.arange(32, limit)[::-1])
+
+
+def test_buffers_that_may_alias_are_read_after_they_are_written(run):
+    Vector = T.Tensor((512,), "int32")
+
+    @T.prim_func
+    def main(source: Vector, alias: Vector, near: Vector, far: Vector):
+        with T.Kernel(1, threads=128):
+            T.annotate_restrict_buffers(source, alias)
+            for i in T.Parallel(512):
+                alias[i] = i
+                near[i] = source[i]
+            for i in T.Parallel(512):
+                far[i] = source[511 - i]
+
+    both = np.zeros(512, np.int32)
+    near, far = run(main, both, both, out_idx=[2, 3])
+    np.testing.assert_array_equal(near, np.arange(512))
+    np.testing.assert_array_equal(far, np.arange(512)[::-1])
