@@ -139,6 +139,10 @@ Stmt Distributor::run_in_layout(const ir::Parallel& loop, const Fragment& layout
   const bool uses_memory =
       std::ranges::any_of(effects.read, is_memory) || std::ranges::any_of(effects.written, is_memory);
   const int64_t width = uses_memory ? layout.vector_width(kWidestVector) : 1;
+  // The outermost vector loop is taken for a whole iteration, and may become an asynchronous copy.
+  const bool has_lanes = width > 1 || ir::contains(loop.body, [](const Stmt& stmt) {
+                           return stmt.as<ir::For>() && stmt.as<ir::For>()->kind == ir::For::Kind::Vectorized;
+                         });
   const Expr& thread = lowering_.thread();
   const Stmt steps = each_register(layout.registers() / width, site.span, [&](const Expr& step) -> Block {
     const Expr lane = ir::var("lane");
@@ -156,7 +160,7 @@ Stmt Distributor::run_in_layout(const ir::Parallel& loop, const Fragment& layout
     }
     body = in_registers(accumulate_in_place(body), served, reg);
     body = only_if(runs, ir::substitute(body, ir::pair_up(loop.vars, coordinates)), site.span);
-    return width > 1 ? Block{{ir::For{lane, ir::index(width), body, ir::For::Kind::Vectorized}, site.span}}
+    return has_lanes ? Block{{ir::For{lane, ir::index(width), body, ir::For::Kind::Vectorized}, site.span}}
                      : body;
   });
   return lowered({steps}, layout.threads(), site);

@@ -236,3 +236,20 @@ def test_buffers_that_may_alias_are_read_after_they_are_written(run):
     near, far = run(main, both, both, out_idx=[2, 3])
     np.testing.assert_array_equal(near, np.arange(512))
     np.testing.assert_array_equal(far, np.arange(512)[::-1])
+
+
+def test_copies_inside_one_iteration_land_in_order(run):
+    @T.prim_func
+    def main(layers: T.Tensor((2, 128, 4), "int32"), out: T.Tensor((128, 4), "int32")):
+        with T.Kernel(1, threads=128):
+            top = T.alloc_shared((128, 4), "int32")
+            depth = T.alloc_fragment((128,), "int32")
+            T.fill(depth, 2)
+            for i in T.Parallel(128):
+                for k in T.serial(depth[i]):
+                    for v in T.vectorized(4):
+                        top[i, v] = layers[k, i, v]
+            T.copy(top, out)
+
+    layers = np.arange(1024, dtype=np.int32).reshape(2, 128, 4)
+    np.testing.assert_array_equal(run(main, layers, out_idx=1), layers[1])
