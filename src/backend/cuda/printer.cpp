@@ -166,9 +166,11 @@ void CudaPrinter::before(const ir::Stmt& stmt) {
 
 void CudaPrinter::mark_line(const Span& span) {
   if (!span) return;
-  out_.verbatim(
-      concat("#line ", span.line,
-             std::exchange(file_, span.file) == span.file ? "" : " " + c_string_literal(span.file)));
+  if (std::exchange(file_, span.file) == span.file) return out_.verbatim(concat("#line ", span.line));
+  // The name goes on into the PTX, where ptxas ends a string at any quote, escaped or not.
+  std::string name(span.file);
+  std::ranges::replace(name, '"', '\'');
+  out_.verbatim(concat("#line ", span.line, " ", c_string_literal(name)));
 }
 
 std::string CudaPrinter::loop_pragma(const ir::For& loop) {

@@ -204,3 +204,17 @@ def test_a_reducer_stays_in_registers():
     kernel, a = tilelang.compile(main, out_idx=1, target=SM_80), small_numbers(128, 512)
     np.testing.assert_array_equal(kernel(a), a.astype(np.float32).sum(1))
     assert kernel.n_spills == 0
+
+
+@pytest.mark.parametrize("folder", ['a "quoted" name', "back\\slash", "größe"])
+def test_a_kernel_builds_wherever_its_file_is(run, tmp_path, folder):
+    path = tmp_path / folder / "kernel.py"
+    path.parent.mkdir()
+    path.write_text(
+        "import tilelang.language as T\n"
+        "@T.prim_func\n"
+        "def main(out: T.Tensor((4,), 'int32')):\n"
+        "    with T.Kernel(1):\n"
+        "        T.fill(out, 7)\n"
+    )
+    assert run(runpy.run_path(str(path))["main"], out_idx=0).tolist() == [7] * 4
