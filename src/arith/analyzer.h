@@ -18,7 +18,7 @@ namespace tl::arith {
 /// not on data that may wrap. Other types are left as they are. Copy an analyzer to enter a scope.
 class Analyzer {
  public:
-  /// `var` is at least 0 and below `extent`, which may be symbolic.
+  /// `var` is at least 0 and below `extent`, which may be symbolic and is then taken to be positive.
   void bind(const ir::Expr& var, const ir::Expr& extent);
   void bind(const ir::Expr& var, int64_t extent);
   void bind(const ir::Expr& var, Interval range);

@@ -119,7 +119,12 @@ class Builder {
   [[nodiscard]] bool in_parallel() const;
   [[nodiscard]] ScopeId innermost_scope() const { return scopes_.back().id; }
   /// What is known about the variables in scope.
-  [[nodiscard]] arith::Analyzer& facts() { return facts_; }
+  [[nodiscard]] const arith::Analyzer& facts() const { return facts_; }
+  /// Facts outlive their scope, so this keeps only the counter's own range. That it is below `extent`
+  /// would also say that `extent` is positive, which holds inside the loop alone.
+  void bound_counter(const ir::Expr& counter, const ir::Expr& extent) {
+    facts_.bind(counter, facts_.bounds(extent).max);
+  }
 
   ScopeId open(ScopeKind kind, const ir::Exprs& vars, Closer closer);
   /// Opens a scope that runs only if `condition` holds.

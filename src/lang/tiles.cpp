@@ -15,7 +15,7 @@ ir::Exprs loop_variables(Builder& b, const ir::Exprs& extents) {
   for (const ir::Expr& extent : extents) {
     b.use(extent);
     vars.push_back(ir::var("", extent->dtype));
-    b.facts().bind(vars.back(), extent);
+    b.bound_counter(vars.back(), extent);
   }
   return vars;
 }

@@ -299,3 +299,22 @@ def test_atomics_on_bytes_are_refused_for_gpus():
 
     with pytest.raises(tilelang.CompileError, match="`flags` holds int8"):
         tilelang.lower(main, target="cuda")
+
+
+def test_one_loop_proves_nothing_about_whether_another_runs(run):
+    @T.prim_func
+    def main(count: T.int32, visits: T.Tensor((16,), "int32")):
+        with T.Kernel(1, threads=16):
+            me = T.get_thread_binding()
+            for _ in T.serial(me, 2, 16):
+                visits[me] += 1
+            for _ in T.serial(me, 2, 16):
+                visits[me] += 10
+            for _ in T.serial(count):
+                visits[me] += 100
+            if count > 0:
+                visits[me] += 1000
+
+    visits = np.zeros(16, np.int32)
+    run(main, 0, visits)
+    np.testing.assert_array_equal(visits, [11, 11] + [0] * 14)
