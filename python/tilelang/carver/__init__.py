@@ -1,1 +1,1 @@
-"""Of TileLang's carver, only `arch.driver` is built."""
+"""Of TileLang's carver, only the descriptions of devices are built."""

@@ -30,6 +30,14 @@ void require_alignments(const ir::Block& body, std::vector<Entry::Argument>& arg
   });
 }
 
+/// What C code that was written for nvcc takes for granted. CUDA's headers are slow to read, so only if
+/// named.
+std::string headers_for(std::string_view prelude) {
+  const auto names = [&](std::string_view word) { return prelude.find(word) != std::string_view::npos; };
+  return concat("#include \"tl_c_types.cuh\"\n", names("half") ? "#include <cuda_fp16.h>\n" : "",
+                names("bfloat16") ? "#include <cuda_bf16.h>\n" : "");
+}
+
 }  // namespace
 
 std::string CudaPrinter::parameter(const Entry::Argument& argument, const ir::Effects& effects) {
@@ -68,7 +76,8 @@ Entry CudaPrinter::add_kernel(const ir::Function& function, const ir::Kernel& or
   lowering_ = &lowering;
   const ir::Kernel& kernel = lowering.kernel;
   names_.reserve(original);
-  if (!original.prelude.empty() && preludes_.insert(original.prelude).second) out_.verbatim(original.prelude);
+  if (!original.prelude.empty() && preludes_.insert(original.prelude).second)
+    out_.verbatim(headers_for(original.prelude) + original.prelude);
 
   Entry entry{.symbol = names_.fresh(original.name.empty() ? function.name + "_kernel" : original.name),
               .arguments = arguments_of(function, original),

@@ -8,7 +8,7 @@ import torch
 import tilelang
 import tilelang.language as T
 from tilelang.backend.target import determine_target
-from tilelang.carver.arch import driver
+from tilelang.carver.arch import driver, get_arch
 from tilelang.profiler import do_bench
 
 
@@ -110,7 +110,7 @@ def test_everything_names_the_same_chip():
     major, minor = torch.cuda.get_device_capability()
     assert tilelang.contrib.nvcc.get_target_compute_version() == f"{major}.{minor}"
     assert determine_target(return_object=True).arch.startswith(f"sm_{major}{minor}")
-    assert driver.get_num_sms() == {8: 108, 9: 132}[major]
+    assert driver.get_num_sms() == get_arch().compute_max_core == {8: 108, 9: 132}[major]
     assert "__global__" in scale.get_kernel_source(n=8, factor=3)
 
 
@@ -122,7 +122,11 @@ def test_narrow_and_scaled_products():
 
 
 def test_a_kernel_with_its_own_ptx_runs():
-    prelude = '__device__ int lane() { int n; asm("mov.u32 %0, %%laneid;" : "=r"(n)); return n; }'
+    prelude = """__device__ int32_t lane() {
+      uint n;
+      asm("mov.u32 %0, %%laneid;" : "=r"(n));
+      return __half2int_rn(__uint2half_rn(n));
+    }"""
 
     @T.prim_func
     def lanes(out: T.Tensor((64,), T.int32)):
