@@ -71,6 +71,7 @@ class Planner {
     ir::walk(lowering.kernel.body, [&](const Stmt& stmt) {
       if (const auto* barrier = stmt.as<ir::Barrier>(); barrier && ir::as_int(barrier->id))
         taken_ids_.insert(barrier->id->integer);
+      if (const auto* let = stmt.as<ir::Let>()) computed_.insert(let->var);
     });
   }
 
@@ -177,12 +178,22 @@ class Planner {
                                 y->second->offset < x->second->offset + x->second->bytes;
       return share_memory ? Overlap::Possible : Overlap::None;
     }
-    // Only tile operations promise to be complete in global memory, and one that just writes its output
-    // on each trip round a loop has nothing to wait for.
-    const bool rewrites_output = earlier.operation == later.operation && !reads(a.access) && !reads(b.access);
-    if (a.buffer->scope == ir::Scope::Global && ((!earlier.operation && !later.operation) || rewrites_output))
-      return Overlap::None;
-    return analysis::overlap_across_threads(a, b, lowering_.thread(), divergence_, lowering_.known);
+    // Only tile operations promise to be complete in global memory.
+    const bool is_global = a.buffer->scope == ir::Scope::Global;
+    if (is_global && !earlier.operation && !later.operation) return Overlap::None;
+    const Overlap overlap =
+        analysis::overlap_across_threads(a, b, lowering_.thread(), divergence_, lowering_.known);
+    // One that writes its output on each trip round a loop is trusted to move on, unless data says where to.
+    const bool rewrites_output =
+        is_global && earlier.operation == later.operation && !reads(a.access) && !reads(b.access);
+    return rewrites_output && overlap == Overlap::Possible && !is_placed_by_data(a) ? Overlap::None : overlap;
+  }
+
+  [[nodiscard]] bool is_placed_by_data(const Footprint& footprint) const {
+    if (!footprint.element) return false;
+    return !ir::is_pure(footprint.element) || std::ranges::any_of(footprint.repeats, [&](const auto& repeat) {
+      return computed_.contains(repeat.var) && ir::uses(footprint.element, repeat.var);
+    });
   }
 
   // ---- Which barrier ----
@@ -402,6 +413,7 @@ class Planner {
   analysis::Divergence survivors_;  ///< The same, without the threads that have returned.
   bool withheld_ = false;  ///< A barrier was not offered, in the hope that splitting gives a safer one.
   std::set<Buffer> written_;
+  std::set<Expr> computed_;  ///< The variables that are not loop counters.
   std::map<Buffer, const SharedPlacement*> placements_;
   std::set<int64_t> taken_ids_;
   std::map<std::pair<int64_t, int64_t>, int64_t> ids_;

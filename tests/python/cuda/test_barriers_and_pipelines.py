@@ -253,3 +253,17 @@ def test_copies_inside_one_iteration_land_in_order(run):
 
     layers = np.arange(1024, dtype=np.int32).reshape(2, 128, 4)
     np.testing.assert_array_equal(run(main, layers, out_idx=1), layers[1])
+
+
+@pytest.mark.parametrize("from_data", [False, True])
+def test_a_later_trip_overwrites_an_earlier_one_in_global_memory(run, from_data):
+    @T.prim_func
+    def main(starts: T.Tensor((3,), "int32"), out: T.Tensor((208,), "int32")):
+        with T.Kernel(1, threads=128):
+            for k in T.serial(3):
+                start = starts[k] if from_data else k * 40
+                for i in T.Parallel(128):
+                    out[start + i] = k
+
+    out = run(main, np.int32([0, 40, 80]), out_idx=1)
+    np.testing.assert_array_equal(out, np.repeat([0, 1, 2], [40, 40, 128]))
