@@ -39,6 +39,8 @@ tl_layer(sim USES support)
 tl_layer(runtime USES plan)
 include(cmake/Runtime.cmake)
 
+add_subdirectory(src/lsp)
+
 if(TILEWRIGHT_PYTHON)
   add_subdirectory(src/bindings)
 endif()

@@ -9,7 +9,8 @@ export PYTHONPATH := $(CURDIR)/python
 
 CXX_FILES = $(shell find src tests -name '*.cpp' -o -name '*.h' -o -name '*.cuh')
 
-.PHONY: build demo build-tests test-install fuzz test conformance conformance-suite bench lint format clean
+.PHONY: build build-tests demo test test-install test-editors fuzz conformance conformance-suite
+.PHONY: bench lint format clean
 
 $(VENV)/bin/python:
 	$(PYTHON) -m venv $(VENV)
@@ -22,7 +23,7 @@ $(BUILD)/build.ninja: | $(VENV)/build.installed
 	cmake -S . -B $(BUILD) -G Ninja -DTILEWRIGHT_PYTHON=ON -DPython_EXECUTABLE=$(abspath $(VENV))/bin/python
 
 build: $(BUILD)/build.ninja $(VENV)/build.installed
-	cmake --build $(BUILD) --target _core
+	cmake --build $(BUILD) --target _core tlsp
 
 build-tests: build
 	cmake -B $(BUILD) -DTILEWRIGHT_TESTS=ON
@@ -35,6 +36,11 @@ test: build-tests $(VENV)/test.installed
 # Builds the project three times over, so it is kept out of `test`.
 test-install: $(VENV)/test.installed
 	python -m pytest -q tests/packaging
+
+# Needs npm, and Neovim, code-server and Chromium on the PATH.
+test-editors: build $(VENV)/test.installed $(VENV)/editors.installed
+	cd editors/vscode && npm ci && npm run package
+	python -m pytest -q tests/editors
 
 SEEDS ?= 100:2000
 fuzz: build $(VENV)/test.installed
@@ -63,6 +69,7 @@ bench: build $(VENV)/test.installed $(UPSTREAM_VENV)/upstream.installed
 	python benchmarks/cpu.py
 	python benchmarks/against_upstream.py $(abspath $(UPSTREAM_VENV))/bin/python
 	python benchmarks/simulator.py
+	python benchmarks/editor.py
 
 lint: build-tests $(VENV)/lint.installed $(VENV)/test.installed
 	clang-format --dry-run --Werror $(CXX_FILES)
@@ -77,4 +84,4 @@ format: $(VENV)/lint.installed
 	ruff check --fix --quiet .
 
 clean:
-	rm -rf $(BUILD) python/tilelang/*.so
+	rm -rf $(BUILD) python/tilelang/*.so python/tlsp/_bin

@@ -12,6 +12,16 @@ target_precompile_headers(tl_precompiled PRIVATE
   <algorithm> <array> <cmath> <functional> <map> <memory> <numeric> <optional> <set> <span> <string>
   <unordered_map> <unordered_set> <variant> <vector>)
 
+# Lets TARGET, and whatever links to it, include "FOLDER/...".
+function(tl_expose_headers target folder)
+  string(REPLACE "/" "_" name ${folder})
+  set(view ${CMAKE_BINARY_DIR}/layers/${name})
+  get_filename_component(parent ${view}/${folder} DIRECTORY)
+  file(MAKE_DIRECTORY ${parent})
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/src/${folder} ${view}/${folder} SYMBOLIC)
+  target_include_directories(${target} PUBLIC ${view})
+endfunction()
+
 # tl_layer(FOLDER [USES FOLDER...]) makes the target tl_FOLDER from the sources under src/FOLDER.
 # Files in its device/ folder are not compiled; they are embedded as text for generated code to
 # include, and `tl::embedded::FOLDER()` (with `/` written as `_`) returns them.
@@ -32,15 +42,10 @@ function(tl_layer folder)
     list(APPEND sources ${embedded})
   endif()
 
-  set(view ${CMAKE_BINARY_DIR}/layers/${name})
-  get_filename_component(parent ${view}/${folder} DIRECTORY)
-  file(MAKE_DIRECTORY ${parent})
-  file(CREATE_LINK ${root} ${view}/${folder} SYMBOLIC)
-
   list(TRANSFORM arg_USES REPLACE "/" "_")
   list(TRANSFORM arg_USES PREPEND tl_)
   add_library(tl_${name} STATIC ${sources})
-  target_include_directories(tl_${name} PUBLIC ${view})
+  tl_expose_headers(tl_${name} ${folder})
   target_link_libraries(tl_${name} PUBLIC tl_options ${arg_USES})
   target_precompile_headers(tl_${name} REUSE_FROM tl_precompiled)
   set_property(GLOBAL APPEND PROPERTY TL_LAYERS tl_${name})

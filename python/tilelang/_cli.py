@@ -14,6 +14,7 @@ import tilelang
 from tilelang import _core, _pose, env
 from tilelang._pose.chips import CHIPS
 from tilelang._runtime import cxx, nvrtc, targets
+from tlsp import _native as tlsp
 
 
 def _cpu() -> str:
@@ -97,13 +98,26 @@ def _add_run(commands: Any) -> None:
     parser.set_defaults(run=run)
 
 
+def _add_source_commands(commands: Any) -> None:
+    """These read a file as the language server does, without running it."""
+    check = commands.add_parser("check", help="print the errors in files or folders, without running them")
+    check.add_argument("path", nargs="+")
+    check.add_argument("--json", action="store_true", help="print one JSON list")
+    check.set_defaults(run=lambda o: tlsp.run("check", path=o.path, target=o.target, json=o.json))
+    source = commands.add_parser("compile", help="print the generated source of a file's kernels")
+    source.add_argument("path")
+    source.add_argument("--kernel", help="only the kernel of this name")
+    source.set_defaults(run=lambda o: tlsp.run("compile", path=o.path, target=o.target, kernel=o.kernel))
+    for command in (check, source):
+        command.add_argument("--target", default="cuda", help="for kernels that name none: cuda or c")
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="tilewright", description="A compiler for TileLang kernels.")
     commands = parser.add_subparsers(required=True, metavar="command")
     summary = "check the C++ compiler, NVRTC, the CUDA driver and the installation"
-    commands.add_parser("doctor", help=summary, description=summary).set_defaults(
-        run=lambda options: doctor()
-    )
+    commands.add_parser("doctor", help=summary, description=summary).set_defaults(run=lambda _: doctor())
+    _add_source_commands(commands)
     _add_run(commands)
     options = parser.parse_args(argv)
     return int(options.run(options))

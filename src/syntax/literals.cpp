@@ -126,7 +126,7 @@ size_t Parser::format_field(Node* joined, std::string& pending, size_t offset, s
     field->text = text[offset + 1];
     offset += 2;
   } else if (shows_itself && !next_is(':')) {
-    field->text = "r";
+    field->text = 'r';
   }
   if (next_is(':')) {
     Node* spec = start(Kind::JoinedStr);

@@ -1,0 +1,20 @@
+#pragma once
+#include "ide/analysis.h"
+
+/// The ways to run the program. Each gives its exit status.
+namespace tl::lsp {
+
+/// The language server, on standard input and output.
+int serve(const ide::Settings& settings, bool verbose);
+
+/// Prints one file's analysis in schema version 2. `kwargs` is a JSON object, or empty.
+int analyze_once(const std::string& path, const ide::Settings& settings, const std::string& kwargs);
+/// Answers requests for such analyses, a line of JSON each.
+int run_worker(const ide::Settings& settings);
+
+/// Prints the diagnostics of files, and of the Python files in folders. Fails if any is an error.
+int check(const std::vector<std::string>& paths, const ide::Settings& settings, bool as_json);
+/// Prints the generated source of a file's kernels.
+int print_source(const std::string& path, const ide::Settings& settings);
+
+}  // namespace tl::lsp

@@ -1,0 +1,34 @@
+#pragma once
+#include "lsp/json.h"
+#include "lsp/workspace.h"
+
+/// The answers to the editor's questions about a file, in the protocol's forms.
+namespace tl::lsp {
+
+/// What the editor said it can do.
+struct Client {
+  Encoding encoding = Encoding::Utf16;
+  bool refreshes_hints = false;
+  bool shows_related_places = false;
+  bool documents_in_markdown = false;
+};
+
+struct Question {
+  Workspace& workspace;
+  const Client& client;
+  const std::string& uri;
+  Workspace::File& file;
+  const Json& params;
+  std::function<bool()> cancelled;
+};
+
+using Feature = Json (*)(const Question&);
+/// Null if the method is not one.
+[[nodiscard]] Feature find_feature(std::string_view method);
+/// The `capabilities` of the answer to `initialize`.
+[[nodiscard]] Json capabilities(const Client& client);
+[[nodiscard]] Json diagnostics(const Question& question);
+
+[[nodiscard]] Place to_place(const Json& position);
+
+}  // namespace tl::lsp

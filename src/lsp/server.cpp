@@ -1,0 +1,268 @@
+// Two threads. The reader parses messages into the inbox, so that it can note cancellations and edits
+// while an analysis runs. The main thread does all else: it answers messages in order, and when there
+// are none it analyses the files whose diagnostics are due. An edit that nobody asked about is never
+// analysed.
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <thread>
+
+#include "lsp/commands.h"
+#include "lsp/features.h"
+#include "lsp/host.h"
+#include "lsp/transport.h"
+
+namespace tl::lsp {
+namespace {
+
+/// From JSON-RPC 2.0 and LSP 3.17.
+enum ErrorCode : int {
+  kParseError = -32700,
+  kInvalidRequest = -32600,
+  kMethodNotFound = -32601,
+  kInvalidParams = -32602,
+  kInternalError = -32603,
+  kServerNotInitialized = -32002,
+  kRequestCancelled = -32800,
+};
+
+struct Refusal {
+  ErrorCode code;
+  std::string message;
+};
+
+struct Message {
+  Json json;
+  std::string problem;  ///< Why it could not be read.
+  std::shared_ptr<std::atomic<bool>> cancelled = std::make_shared<std::atomic<bool>>(false);
+};
+
+const Json& member(const Json& json, const char* key) {
+  static const Json kAbsent;
+  return json.is_object() && json.contains(key) ? json[key] : kAbsent;
+}
+
+bool is_id(const Json& id) { return id.is_number_integer() || id.is_string(); }
+
+class Inbox {
+ public:
+  void fill() {
+    while (auto frame = read_frame()) {
+      Message message{Json::parse(frame->body, nullptr, false), frame->problem};
+      if (message.json.is_discarded() && message.problem.empty())
+        message.problem = "the message is not valid JSON";
+      const Json& method = member(message.json, "method");
+      const Json& id =
+          member(method == "$/cancelRequest" ? member(message.json, "params") : message.json, "id");
+      const std::scoped_lock held(lock_);
+      std::erase_if(requests_, [](const auto& entry) { return entry.second.expired(); });
+      if (method == "$/cancelRequest") {
+        const auto found = is_id(id) ? requests_.find(to_line(id)) : requests_.end();
+        if (const auto flag = found == requests_.end() ? nullptr : found->second.lock()) *flag = true;
+        continue;
+      }
+      if (is_id(id) && method.is_string()) requests_[to_line(id)] = message.cancelled;
+      if (method == "textDocument/didChange" || method == "shutdown" || method == "exit") interrupted_ = true;
+      messages_.push_back(std::move(message));
+      arrived_.notify_one();
+    }
+    const std::scoped_lock held(lock_);
+    messages_.push_back({{{"method", "exit"}}});
+    arrived_.notify_one();
+  }
+
+  std::optional<Message> take(bool wait) {
+    std::unique_lock held(lock_);
+    arrived_.wait(held, [&] { return !wait || !messages_.empty(); });
+    if (messages_.empty()) {
+      interrupted_ = false;
+      return std::nullopt;
+    }
+    Message message = std::move(messages_.front());
+    messages_.pop_front();
+    return message;
+  }
+
+  /// Whether something that makes background work pointless has come since the inbox was last empty.
+  [[nodiscard]] bool interrupted() const { return interrupted_; }
+
+ private:
+  std::mutex lock_;
+  std::condition_variable arrived_;
+  std::deque<Message> messages_;                                      ///< Under `lock_`.
+  std::map<std::string, std::weak_ptr<std::atomic<bool>>> requests_;  ///< Under `lock_`.
+  std::atomic<bool> interrupted_ = false;
+};
+
+Client client_from(const Json& capabilities) {
+  Client client;
+  client.refreshes_hints =
+      member(member(member(capabilities, "workspace"), "inlayHint"), "refreshSupport") == true;
+  client.shows_related_places = member(member(member(capabilities, "textDocument"), "publishDiagnostics"),
+                                       "relatedInformation") == true;
+  const Json& completion =
+      member(member(member(capabilities, "textDocument"), "completion"), "completionItem");
+  for (const Json& format : member(completion, "documentationFormat"))
+    client.documents_in_markdown |= format == "markdown";
+  for (const Json& offered : member(member(capabilities, "general"), "positionEncodings")) {
+    if (offered != "utf-8" && offered != "utf-16" && offered != "utf-32") continue;
+    client.encoding = offered == "utf-8"    ? Encoding::Utf8
+                      : offered == "utf-16" ? Encoding::Utf16
+                                            : Encoding::Utf32;
+    break;
+  }
+  return client;
+}
+
+class Server {
+ public:
+  Server(const ide::Settings& settings, bool verbose, Inbox& inbox)
+      : workspace_(settings), verbose_(verbose), inbox_(inbox) {}
+
+  int run() {
+    while (true) {
+      auto* due = stage_ == Stage::Running ? workspace_.unpublished() : nullptr;
+      const auto message = inbox_.take(!due);
+      if (!message) {
+        publish(due->first, due->second);
+      } else if (member(message->json, "method") == "exit") {
+        return stage_ == Stage::ShutDown ? 0 : 1;
+      } else {
+        handle(*message);
+      }
+    }
+  }
+
+ private:
+  enum class Stage : uint8_t { Starting, Running, ShutDown };
+
+  static void send(Json message) {
+    message["jsonrpc"] = "2.0";
+    write_frame(to_line(message));
+  }
+
+  void log(const std::string& line) const {
+    if (verbose_) std::fputs(concat("tlsp: ", line, '\n').c_str(), stderr);
+  }
+
+  void handle(const Message& message) {
+    const Json& id = member(message.json, "id");
+    const Json& method = member(message.json, "method");
+    const bool is_object = message.json.is_object();
+    if (is_object && method.is_null() && (message.json.contains("result") || message.json.contains("error")))
+      return;
+    const bool is_notification = method.is_string() && !message.json.contains("id");
+    const auto started = std::chrono::steady_clock::now();
+    Refusal refusal{};
+    try {
+      if (!message.problem.empty()) throw Refusal{kParseError, message.problem};
+      if (is_notification) {
+        if (stage_ == Stage::Running) notice(method, member(message.json, "params"));
+      } else if (method.is_string() && is_id(id)) {
+        send({{"id", id}, {"result", answer(method, member(message.json, "params"), *message.cancelled)}});
+      } else {
+        throw Refusal{kInvalidRequest, "a request needs a method and an id"};
+      }
+      return log(concat(to_line(method), " took ",
+                        (std::chrono::steady_clock::now() - started) / std::chrono::microseconds(1), " us"));
+    } catch (const Refusal& refused) {
+      refusal = refused;
+    } catch (const ide::Cancelled&) {
+      refusal = {kRequestCancelled, "cancelled"};
+    } catch (const Json::exception& failure) {
+      refusal = {kInvalidParams, failure.what()};
+    } catch (const std::exception& failure) {
+      refusal = {kInternalError, failure.what()};
+    }
+    log(refusal.message);
+    if (!is_notification)
+      send({{"id", is_id(id) ? id : Json()},
+            {"error", {{"code", refusal.code}, {"message", refusal.message}}}});
+  }
+
+  Json answer(const std::string& method, const Json& params, const std::atomic<bool>& cancelled) {
+    if (method == "initialize" && stage_ == Stage::Starting) {
+      client_ = client_from(member(params, "capabilities"));
+      stage_ = Stage::Running;
+      return {{"capabilities", capabilities(client_)},
+              {"serverInfo", {{"name", "tlsp"}, {"version", kServerVersion}}}};
+    }
+    if (stage_ == Stage::Starting) throw Refusal{kServerNotInitialized, "`initialize` must come first"};
+    if (stage_ == Stage::ShutDown) throw Refusal{kInvalidRequest, "the server has been shut down"};
+    if (method == "initialize") throw Refusal{kInvalidRequest, "the server is initialised already"};
+    if (method == "shutdown") {
+      stage_ = Stage::ShutDown;
+      return nullptr;
+    }
+    const Feature feature = find_feature(method);
+    if (!feature) throw Refusal{kMethodNotFound, "there is no method " + method};
+    if (cancelled) throw ide::Cancelled();
+    const std::string uri = params.at("textDocument").at("uri");
+    Workspace::File* file = workspace_.find(uri);
+    return file ? feature({workspace_, client_, uri, *file, params, [&] { return cancelled.load(); }})
+                : Json();
+  }
+
+  void notice(const std::string& method, const Json& params) {
+    if (method == "workspace/didChangeWatchedFiles") return workspace_.drop_stale_analyses();
+    if (!method.starts_with("textDocument/")) return;
+    const Json& item = params.at("textDocument");
+    const std::string uri = item.at("uri");
+    if (method == "textDocument/didOpen")
+      return workspace_.open(uri, {item.at("text"), client_.encoding}, item.value("version", 0));
+    Workspace::File* file = workspace_.find(uri);
+    if (!file) return;
+    if (method == "textDocument/didSave") {
+      workspace_.saved(*file);
+    } else if (method == "textDocument/didClose") {
+      workspace_.close(uri);
+      send({{"method", "textDocument/publishDiagnostics"},
+            {"params", {{"uri", uri}, {"diagnostics", Json::array()}}}});
+    } else if (method == "textDocument/didChange") {
+      workspace_.edited(*file);
+      file->version = item.value("version", file->version);
+      for (const Json& change : params.at("contentChanges")) {
+        const std::string text = change.at("text");
+        if (const Json& range = member(change, "range"); range.is_null()) {
+          file->document = {text, client_.encoding};
+        } else {
+          file->document.replace(to_place(range.at("start")), to_place(range.at("end")), text);
+        }
+      }
+    }
+  }
+
+  void publish(const std::string& uri, Workspace::File& file) {
+    try {
+      const Json found =
+          diagnostics({workspace_, client_, uri, file, {}, [&] { return inbox_.interrupted(); }});
+      send({{"method", "textDocument/publishDiagnostics"},
+            {"params", {{"uri", uri}, {"version", file.version}, {"diagnostics", found}}}});
+      file.published = true;
+      if (client_.refreshes_hints)
+        send({{"id", ++requests_sent_}, {"method", "workspace/inlayHint/refresh"}});
+    } catch (const ide::Cancelled&) {
+      log("an edit overtook the analysis of " + uri);
+    }
+  }
+
+  Workspace workspace_;
+  bool verbose_;
+  Inbox& inbox_;
+  Client client_;
+  Stage stage_ = Stage::Starting;
+  int64_t requests_sent_ = 0;
+};
+
+}  // namespace
+
+int serve(const ide::Settings& settings, bool verbose) {
+  Inbox inbox;
+  std::thread([&] { inbox.fill(); }).detach();
+  // The reader may be blocked on input, holding a lock that an orderly exit would wait for.
+  std::_Exit(Server(settings, verbose, inbox).run());
+}
+
+}  // namespace tl::lsp
