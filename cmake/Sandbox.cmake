@@ -4,7 +4,7 @@ set(package ${PROJECT_SOURCE_DIR}/python)
 set(models ${PROJECT_SOURCE_DIR}/src/sandbox/library)
 set(gathered ${CMAKE_BINARY_DIR}/embedded/sandbox_library)
 file(GLOB_RECURSE files CONFIGURE_DEPENDS ${models}/*.py ${package}/tilelang/layout/*.py)
-foreach(name language/fp8 math tileop/base transform/pass_config tvm/tirx)
+foreach(name cuda/intrinsics language/fp8 math tileop/base transform/pass_config tvm/tirx)
   list(APPEND files ${package}/tilelang/${name}.py)
 endforeach()
 

@@ -44,11 +44,7 @@ void bind_compile(nb::module_& module) {
   nb::class_<Options>(module, "Options")
       .def(nb::init<>())
       .def_rw("fast_math", &Options::fast_math)
-      .def_rw("guard_global_accesses", &Options::guard_global_accesses)
-      .def_rw("plan_barriers", &Options::plan_barriers)
-      .def_rw("reuse_shared_memory", &Options::reuse_shared_memory)
-      .def_rw("async_copies", &Options::async_copies)
-      .def_rw("vectorize", &Options::vectorize);
+      .def("apply", &Options::apply);
 
   nb::class_<plan::Plan>(module, "Plan");  // NOLINT(bugprone-unused-raii)
   nb::class_<Compiled>(module, "Compiled")

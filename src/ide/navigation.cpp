@@ -11,7 +11,7 @@ using syntax::Field;
 using syntax::Kind;
 using syntax::Node;
 
-constexpr std::string_view kLanguage = "tilelang.language.";
+constexpr std::string_view kLanguage = ".language";
 constexpr int kMostImportHops = 8;
 
 /// The parts of `T` that are not in the table of operations.
@@ -43,9 +43,9 @@ std::string_view dotted_tail(std::string_view text) {
 std::optional<std::string> language_name(std::string_view text, std::string_view dotted) {
   const syntax::Tree tree = syntax::parse(text, "");
   const std::string full = sandbox::Imports(*tree.root).qualified(dotted);
-  if (!full.starts_with(kLanguage) || full.find('.', kLanguage.size()) != std::string::npos)
-    return std::nullopt;
-  return full.substr(kLanguage.size());
+  const std::string module = full.substr(0, full.rfind('.'));
+  if (!module.starts_with("tilelang.") || !module.ends_with(kLanguage)) return std::nullopt;
+  return full.substr(module.size() + 1);
 }
 
 const lang::Op* operation_named(std::string_view text, std::string_view dotted) {

@@ -13,7 +13,8 @@ std::optional<double> number_in(const Value& value) {
   const auto* text = value.as<std::string>();
   if (!text) return real_of(value);
   double number = 0;
-  const auto read = std::from_chars(text->data(), text->data() + text->size(), number);
+  const auto read = std::from_chars(text->data() + std::min(text->find_first_not_of(' '), text->size()),
+                                    text->data() + text->size(), number);
   return read.ec == std::errc() && read.ptr == text->data() + text->size() ? std::optional(number)
                                                                            : std::nullopt;
 }
@@ -90,6 +91,10 @@ void Interpreter::add_builtins(Scope& scope) {
   add("_dtype", [](const List& a) { return lang::as_dtype(a.at(0)) ? *lang::as_dtype(a[0]) : Value(); });
   add("_bits", [](const List& a) { return int{lang::as_dtype(a.at(0)).value_or(ir::kVoid).bits}; });
   add("_lanes", [](const List& a) { return int{lang::as_dtype(a.at(0)).value_or(ir::kVoid).lanes}; });
+  add("_assumed", [this](const List& a) {
+    assumed_device_ = true;
+    return a.at(0);
+  });
   add("_unknown", [this](const List&) { return unknown(); });
   scope.names["print"] = native("print", [](const Arguments&) { return Value(); }, true);
   add_containers(scope);

@@ -1,6 +1,7 @@
 // Finds each kernel's arguments, and traces it with them.
 #include <algorithm>
 
+#include "ir/build.h"
 #include "sandbox/interpreter.h"
 
 namespace tl::sandbox {
@@ -55,7 +56,7 @@ const Definition* Interpreter::definition_of(const Node* node) const {
 }
 
 Value Interpreter::note_call(Object& function, const Value& options, const Arguments& arguments) {
-  Call call{.function = &function, .options = options, .guessed = guesses_deep_ > 0};
+  Call call{.function = &function, .options = options, .guessed = guesses_deep_ > 0, .is_made = true};
   const syntax::Nodes parameters = parameters_of(*function.node);
   charge(parameters.size() + arguments.keywords.size());
   const size_t placed = std::min(positional_count(*function.node), arguments.positional.size());
@@ -176,6 +177,7 @@ void Interpreter::survey_callers() {
   }
   const auto run = [&](Object* function, const Value& receiver) {
     if (!function || function->type != Type::Function) return;
+    move_to(*function->node, {.scope = function->scope});
     Arguments arguments = arguments_for(*function, {});
     if (!receiver.is_none() && !arguments.positional.empty()) arguments.positional[0] = receiver;
     within_steps(kStepsForCaller, [&] { attempt([&] { call(function->value(), arguments); }); });
@@ -283,46 +285,66 @@ Value Interpreter::trace_bare(Object& function) {
   return program.value();
 }
 
+Instance Interpreter::trace_call(const Call& call, const Named& config, bool stand_ins) {
+  Object& function = *call.function;
+  Instance instance{.definition = function.node, .guessed = call.guessed};
+  const std::vector<std::string> required = required_by(function);
+  Named values = call.arguments;
+  std::erase_if(values, [&](const auto& entry) {
+    instance.guessed |= is_unknown(entry.second) && default_of(function, entry.first);
+    return is_unknown(entry.second);
+  });
+  const auto append = [&](std::string& text, const std::string& name, const Value& value) {
+    if (const auto shown = show(value)) text += concat(text.empty() ? "" : ", ", name, '=', *shown);
+  };
+  const bool is_tuned = std::ranges::none_of(config, [&](const auto& e) { return values.contains(e.first); });
+  for (const auto& [name, value] : config) {
+    const bool applies = is_tuned || std::ranges::count(required, name) > 0;
+    if (applies && values.emplace(name, value).second) append(instance.config, name, value);
+  }
+  for (const auto& [name, value] : values) append(instance.arguments, name, value);
+
+  const Setting symbols(symbols_, {});
+  for (const Node* parameter : parameters_of(*function.node)) {
+    const std::string& name = parameter->text;
+    const Value* fallback = default_of(function, name);
+    // An autotuner's factory has `None` for each parameter that a configuration gives.
+    const bool is_hole = !stand_ins && fallback && fallback->is_none() &&
+                         (!call.is_made || call.arguments.contains(name) ||
+                          (config.empty() && entries_of(call.options).contains("configs")));
+    if (values.contains(name) || (!is_hole && std::ranges::count(required, name) == 0)) continue;
+    if (stand_ins && call.arguments.contains(name)) {
+      instance.unbound.push_back(name);
+      values[name] =
+          request_.sample_constant ? Value(*request_.sample_constant) : symbols_.emplace_back(ir::var(name));
+    } else {
+      instance.missing.push_back(name);
+      values[name] = reported_;
+    }
+  }
+  run_instance(instance, [&] {
+    if (const auto types = eager_types(function)) return trace_eager(function, *types, values);
+    const Value result = run_function(function, arguments_for(function, values));
+    if (instance.programs.empty()) skip(is_unknown(result) ? result : unknown());
+  });
+  if (instance.complete) instance.missing.clear();
+  instance.guessed |= assumed_device_ || !instance.config.empty();
+  apply_options(instance, entries_of(call.options));
+  apply_options(instance, call.compile_options);
+  if (call.arguments.contains("target")) apply_options(instance, {{"target", call.arguments.at("target")}});
+  return instance;
+}
+
 void Interpreter::trace_definition(const Node* definition, const Given& given) {
   Call call = best_call(definition).value_or(defined_.at(definition));
-  Object& function = *call.function;
   if (call.options.is_none()) call.options = defined_.at(definition).options;
   for (const auto& [name, value] : given_arguments(given)) call.arguments[name] = value;
-  const syntax::Nodes parameters = parameters_of(*definition);
-  const std::vector<std::string> required = required_by(function);
   for (const Named& config : configs_of(call)) {
-    Instance instance{.definition = definition, .guessed = call.guessed};
-    Named values = call.arguments;
-    std::erase_if(values, [&](const auto& entry) {
-      const bool falls_back = is_unknown(entry.second) && default_of(function, entry.first);
-      instance.guessed |= falls_back;
-      return is_unknown(entry.second);
-    });
-    const bool is_tuned =
-        std::ranges::none_of(config, [&](const auto& e) { return values.contains(e.first); });
-    for (const auto& [name, value] : config) {
-      const bool applies = is_tuned || std::ranges::count(required, name) > 0;
-      if (!applies || !values.emplace(name, value).second) continue;
-      instance.config += concat(instance.config.empty() ? "" : ", ", name, '=', show(value).value_or("?"));
-      instance.guessed = true;
+    Instance instance = trace_call(call, config, true);
+    if (!instance.errors.empty() || (!instance.complete && !instance.unbound.empty())) {
+      Instance cautious = trace_call(call, config, false);
+      if (cautious.errors.size() < instance.errors.size()) instance = std::move(cautious);
     }
-    for (const auto& [name, value] : values) {
-      if (const auto text = show(value))
-        instance.arguments += concat(instance.arguments.empty() ? "" : ", ", name, '=', *text);
-    }
-    for (const std::string& name : required) {
-      if (values.emplace(name, reported_).second) instance.missing.push_back(name);
-    }
-    run_instance(instance, [&] {
-      if (const auto types = eager_types(function)) return trace_eager(function, *types, values);
-      const Value result = run_function(function, arguments_for(function, values));
-      if (instance.programs.empty()) skip(is_unknown(result) ? result : unknown());
-    });
-    if (instance.complete) instance.missing.clear();
-    apply_options(instance, entries_of(call.options));
-    apply_options(instance, call.compile_options);
-    apply_options(instance,
-                  {{"target", call.arguments.contains("target") ? call.arguments["target"] : Value()}});
     report_.instances.push_back(std::move(instance));
   }
 }

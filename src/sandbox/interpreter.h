@@ -44,6 +44,7 @@ class Interpreter {
     Value options;  ///< The dict of `jit` and `autotune`.
     Named compile_options;
     bool guessed = false;
+    bool is_made = false;
     bool is_complete = false;  ///< No required argument is unknown.
   };
 
@@ -172,6 +173,9 @@ class Interpreter {
   std::vector<Named> configs_of(const Call& call);
   Named given_arguments(const Given& given);
   Value trace_bare(Object& function);
+  /// With `stand_ins`, an argument that is passed but unknown is a symbol, and a default of `None` is
+  /// taken at its word. Without, both are missing.
+  Instance trace_call(const Call& call, const Named& config, bool stand_ins);
   void trace_definition(const Node* definition, const Given& given);
   void run_instance(Instance& instance, const Action& action);
   static void add_pass_configs(Program& program, const Value& configs);
@@ -197,6 +201,7 @@ class Interpreter {
   int tries_deep_ = 0;
   int guesses_deep_ = 0;  ///< In code that may not run at all, where nothing is a mistake.
   bool at_top_level_ = false;
+  bool assumed_device_ = false;  ///< The file has asked about the GPU, and been told of a typical one.
   std::vector<Object*> touched_;
   Span here_;
   Span here_in_main_;
@@ -206,6 +211,7 @@ class Interpreter {
   Instance* instance_ = nullptr;  ///< Null during the survey.
   Program* program_ = nullptr;
   bool muted_ = false;  ///< The real program would have stopped by now.
+  ir::Exprs symbols_;   ///< They stand for the arguments that a call computes from data.
   std::vector<Call> calls_;
   std::map<const Node*, Call> defined_;  ///< Each kernel that was reached, as if called with nothing.
   std::set<const Node*> entered_;        ///< The functions that have run on behalf of some kernel.

@@ -80,6 +80,9 @@ Value Interpreter::import_module(const std::string& name, const Object* importer
   const std::string package = name.substr(0, name.find('.'));
   if (package == "tvm") return import_module("tilelang." + name, importer);
   if (name == "tilelang.tvm.tir") return import_module(name + 'x', importer);
+  if (name == "tilelang.cpu.language" || name == "tilelang.cuda.language" ||
+      name == "tilelang.language.common")
+    return import_module("tilelang.language", importer);
   if (library_module(package)) {
     if (const auto found = modules_.find(name); found != modules_.end()) return found->second;
     const Node* root = library_module(name);

@@ -41,7 +41,7 @@ struct Instance {
   std::string arguments;             ///< `M=512, dtype=float16`.
   std::string config;                ///< Those of them that an autotuner's configuration gave.
   std::vector<std::string> missing;  ///< Parameters for which no value was found.
-  std::vector<std::string> unbound;  ///< `T.const` names that were left as symbols.
+  std::vector<std::string> unbound;  ///< Constants and arguments that were left as symbols.
   std::vector<Diagnostic> errors;
   std::vector<Diagnostic> gaps;  ///< What could not be followed, through no fault of the user's.
   bool guessed = false;          ///< The real program may never use just these arguments.

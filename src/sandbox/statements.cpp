@@ -49,7 +49,7 @@ Interpreter::Flow Interpreter::run_statement(const Node& node, Frame& frame) {
     if (!expr || (*expr)->op != ir::Op::Load) value = left_behind;
   }
   if (is_function(node) || node.kind == Kind::ClassDef) frame.scope->names[node.text] = left_behind;
-  const bool stops = node.kind == Kind::Raise || node.kind == Kind::Assert;
+  const bool stops = (node.kind == Kind::Raise || node.kind == Kind::Assert) && !assumed_device_;
   if (node.kind != Kind::Return && !(stops && !instance_ && frame.function)) return Flow::Next;
   frame.result = left_behind;
   return Flow::Return;

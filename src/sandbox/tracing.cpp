@@ -79,7 +79,9 @@ void Interpreter::report(Diagnostic diagnostic) {
   if (code == "budget" || (instance_ && (code == "unsupported" || code == "unsupported-dtype")))
     return report_gap(std::move(diagnostic));
   if (!instance_) {
-    if (at_top_level_ && guesses_deep_ == 0 && code.ends_with("error")) add_once(report_.errors, diagnostic);
+    if (at_top_level_ && guesses_deep_ == 0 &&
+        (assumed_device_ ? code == "name-error" : code.ends_with("error")))
+      add_once(report_.errors, diagnostic);
     return;
   }
   const bool was_complete = std::exchange(instance_->complete, false);
@@ -225,6 +227,8 @@ Value Interpreter::trace(const Object& function, const Named& types, const Named
     instance_->unbound.push_back(name);
     return request_.sample_constant;
   });
+  for (const ir::Expr& symbol : symbols_)
+    builder.declare_parameter(symbol->name, symbol, function.node->span);
   Value returned;
   attempt([&] { returned = frozen(run_traced(function, types, values, false)); });
   std::optional<lang::Traced> traced;

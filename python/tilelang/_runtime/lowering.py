@@ -22,18 +22,6 @@ Postprocessor = Callable[[str, Any], str]
 postprocessors: dict[str, Postprocessor] = {}
 """What `tilelang.engine.callback` has registered, by the kind of target."""
 
-# Each key that changes the code: the option that it sets, and whether it turns that off.
-_SWITCHES = {
-    Key.TL_ENABLE_FAST_MATH: ("fast_math", False),
-    Key.TL_DISABLE_FAST_MATH: ("fast_math", True),
-    Key.TL_DISABLE_SAFE_MEMORY_ACCESS: ("guard_global_accesses", True),
-    Key.TL_DISABLE_THREAD_STORAGE_SYNC: ("plan_barriers", True),
-    Key.TL_DISABLE_SHARED_MEMORY_REUSE: ("reuse_shared_memory", True),
-    Key.TL_ENABLE_ASYNC_COPY: ("async_copies", False),
-    Key.TIR_USE_ASYNC_COPY: ("async_copies", False),
-    Key.TIR_DISABLE_VECTORIZE: ("vectorize", True),
-}
-
 
 def _key(name: str) -> Key:
     # Earlier versions of TileLang spelt the `tirx.` keys with `tir.`.
@@ -92,9 +80,8 @@ class CompiledArtifact:
         self._flags = _split(func._compile_flags) + _split(compile_flags)
         self._flags += _split(configs.get(Key.TL_DEVICE_COMPILE_FLAGS))
         self._options = _core.Options()
-        for key, (option, turns_off) in _SWITCHES.items():
-            if key in configs:
-                setattr(self._options, option, bool(configs[key]) != turns_off)
+        for key, value in configs.items():
+            self._options.apply(key.value, bool(value))
 
         if self.target.kind.name == "cuda":
             generate, chip = _core.compile_for_cuda, targets.sm_of(self.target.arch)

@@ -66,6 +66,9 @@ class Explainer {
  private:
   [[nodiscard]] Expr at_first_step(const Expr& e) const {
     return ir::rewrite(e, [&](const Expr& part) {
+      // A counter in a variable, such as the stage of a pipeline.
+      if (part->op == ir::Op::Load && part->args.empty() && part->dtype.is_index())
+        return ir::number(0, part->dtype);
       if (part->op != ir::Op::Var || part == lowering_.thread()) return part;
       if (const auto found = first_.find(part); found != first_.end()) return found->second;
       return part->dtype.is_index() ? ir::number(kSampleSize, part->dtype) : part;

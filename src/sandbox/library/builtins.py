@@ -145,6 +145,9 @@ class _Str:
             self = self[:-1]
         return self
 
+    def isdigit(self):
+        return self != "" and all(letter in "0123456789" for letter in self)
+
     def _translate(self, old, new):
         return "".join(new[list(old).index(letter)] if letter in old else letter for letter in self)
 

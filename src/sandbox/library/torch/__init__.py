@@ -137,3 +137,12 @@ def arange(*bounds, dtype=None, **options):
 zeros = ones = rand = randn = empty
 zeros_like = ones_like = full_like = rand_like = randn_like = empty_like
 abs = exp = sigmoid = softmax = clamp = cumsum = _same
+
+
+class finfo:
+    _LARGEST = {"float16": 65504.0, "float32": 3.4028234663852886e38, "bfloat16": 3.3895313892515355e38}
+    _LARGEST |= {"float8_e4m3fn": 448.0, "float8_e4m3fnuz": 240.0, "float8_e5m2": 57344.0}
+
+    def __init__(self, dtype):
+        self.max = self._LARGEST[dtype]
+        self.min = -self.max

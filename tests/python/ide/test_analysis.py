@@ -1,0 +1,356 @@
+"""What an editor is told about a file. Nothing here runs the analysed text, except to compare with it."""
+
+import inspect
+import random
+import runpy
+import textwrap
+from collections import namedtuple
+from pathlib import Path
+
+import pytest
+
+import tilelang.language as T
+from tilelang import _core
+
+ROOT = Path(__file__).parents[3]
+ERROR, WARNING, INFORMATION = range(3)
+Problem = namedtuple("Problem", "severity code span message notes edits")
+Result = namedtuple("Result", "mode hints problems kernels")
+
+IMPORTS = "import tilelang\nimport tilelang.language as T\n"
+MATMUL = (
+    IMPORTS
+    + """
+@tilelang.jit
+def matmul(A, B, block=64, dtype=T.float16):
+    M, N, K = T.const("M, N, K")
+    A: T.Tensor((M, K), dtype)
+    B: T.Tensor((K, N), dtype)
+    C = T.empty((M, N), dtype)
+    with T.Kernel(T.ceildiv(N, block), T.ceildiv(M, block), threads=128) as (bx, by):
+        a = T.alloc_shared((block, 32), dtype)
+        b = T.alloc_shared((32, block), dtype)
+        c = T.alloc_fragment((block, block), T.float32)
+        T.clear(c)
+        for k in T.Pipelined(T.ceildiv(K, 32), num_stages=2):
+            T.copy(A[by * block, k * 32], a)
+            T.copy(B[k * 32, bx * block], b)
+            T.gemm(a, b, c)
+        for i, j in T.Parallel(block, block):
+            c[i, j] = T.max(c[i, j], 0)
+        T.copy(c, C[by * block, bx * block])
+    return C
+"""
+)
+CALL = "matmul.compile(M=256, N=512, K=128)\n"
+
+
+def document(text, files=None, ir_spans=True):
+    return _core.Document(text, "/my project/main.py", (files or {}).get, ir_spans)
+
+
+def analyze(text, **options):
+    mode, hints, problems, kernels = document(text, **options).analyze()
+    labels = {line: label for line, _, label in hints}
+    return Result(mode, labels, [Problem(*problem) for problem in problems], kernels)
+
+
+def position(text, part):
+    before = text[: text.index(part)]
+    return before.count("\n") + 1, len(before.rpartition("\n")[2].encode())
+
+
+def hint(text, part, **options):
+    return analyze(text, **options).hints[position(text, part)[0]]
+
+
+def kernel_with(body, before=""):
+    head = '@T.prim_func\ndef main(A: T.Tensor((64,), "float32")):\n    with T.Kernel(1, threads=64):\n'
+    return IMPORTS + before + head + textwrap.indent(textwrap.dedent(body), " " * 8) + "\n"
+
+
+def marked(text, problem):
+    line, column, _, end = problem.span
+    return text.splitlines()[line - 1].encode()[column:end].decode()
+
+
+# ---- The two drivers ---------------------------------------------------------------------------------
+
+EXAMPLES = [path for path in sorted(ROOT.glob("examples/*.py")) if "T.Kernel" in path.read_text()]
+CASES = [path for path in sorted(ROOT.glob("tests/python/cases/*.py")) if "REFUSED" not in path.read_text()]
+
+
+@pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)
+def test_cases_trace_to_the_same_ir(path):
+    expected = runpy.run_path(str(path))["kernel"]().script()
+    assert document(path.read_text()).traced()["kernel"] == expected
+
+
+@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
+def test_examples_trace_to_the_same_ir(path, monkeypatch):
+    monkeypatch.syspath_prepend(path.parent)
+    module = runpy.run_path(str(path))
+    text = path.read_text().partition("if __name__")[0]
+    kernels = analyze(text).kernels
+    assert kernels
+    for name in kernels:
+        parameters = inspect.signature(module[name]).parameters.values()
+        arguments = {p.name: 128 for p in parameters if p.default is p.empty}
+        expected = getattr(module[name], "get_tir", module[name])(**arguments).script()
+        assert document(f"{text}\n{name}(**{arguments})\n").traced()[name] == expected
+
+
+def test_every_name_of_the_language_is_known():
+    text = IMPORTS + "def f():\n" + "".join(f"    T.{name}\n" for name in T.__all__)
+    problems = analyze(
+        text + "    T.nothing\n    @T.prim_func\n    def main(): pass\n    return main\n"
+    ).problems
+    assert [p.message for p in problems if p.severity == ERROR] == ["AttributeError: there is no `T.nothing`"]
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "-7 // 2 + -7 % 3 + 2**5 - (1 << 3 | 1)",
+        "sum(x * y for x, y in zip([1, 2, 3], range(4, 7)) if x != 2)",
+        "max(len('a,b,c'.split(',')), min([9, 4], key=lambda x: -x))",
+        "{**{'a': 1}, 'b': 5}.get('b', 0) + sorted({3: 0, 2: 0})[-1] + [1, 2, 3, 4][::-2][1]",
+        "int(math.ceil(math.log2(100))) + (37).bit_length() + round(2.5) + math.gcd(12, 18)",
+        "len(f'{3}x{(1, 2)}'.upper().replace('X', '--')) if 1 < 2 <= 2 and 'a' in 'cab' else 0",
+        "functools.reduce(lambda a, b: a * b, list(itertools.product([2, 3], [5]))[1])",
+        "T.float16.bits + T.dtype('int8').bytes + tilelang.next_power_of_2(33)",
+    ],
+)
+def test_python_means_what_it_does_in_cpython(expression):
+    before = "import functools, itertools, math\n"
+    names = {}
+    exec(f"{IMPORTS}{before}n = {expression}", names)
+    text = kernel_with('x = T.alloc_local((n,), "int8")', f"{before}n = {expression}\n")
+    assert hint(text, "x = T") == f"⟨({names['n']},) int8 @local⟩"
+
+
+def test_layouts_and_imported_macros_trace_to_the_same_ir(tmp_path, monkeypatch):
+    helper = "import tilelang.language as L\n@L.macro\ndef bump(x: L.Ref, by):\n    x += by\n"
+    text = kernel_with(
+        """\
+        f = T.alloc_fragment((64,), "float32")
+        T.annotate_layout({f: T.Fragment((64,), forward_thread_fn=lambda i: 63 - i)})
+        v = T.alloc_var("float32", init=1)
+        while v < 4 and not A[0] > 2:
+            add(v, 2 if A[1] > 0 else 3)
+        T.fill(f, 1)
+        T.copy(f, A)""",
+        "from bump_helper import bump as add\n",
+    )
+    (tmp_path / "bump_helper.py").write_text(helper)
+    (tmp_path / "main.py").write_text(text)
+    monkeypatch.syspath_prepend(tmp_path)
+    opened = document(text, {"/my project/bump_helper.py": helper})
+    assert opened.traced()["main"] == runpy.run_path(str(tmp_path / "main.py"))["main"].script()
+    assert "   63   62   61" in opened.hover(*position(text, "f = "))
+    assert opened.definition(*position(text, "add(v")) == ("/my project/bump_helper.py", 3, 4)
+
+
+# ---- Hints and arguments -----------------------------------------------------------------------------
+
+
+def test_the_five_hints():
+    text = MATMUL + CALL
+    assert analyze(text)[::2] == ("full", [])
+    assert hint(text, "A: T") == "⟨(256, 128) float16 @global⟩"
+    assert hint(text, "with T") == "⟨grid (8, 4), threads=128⟩"
+    assert hint(text, "for k") == "⟨pipelined, stages=2⟩"
+    layout = "Fragment([64, 64] -> [32], replicate: 1, thread: 128, forward_thread: "
+    assert hint(text, "c = T").startswith(f"⟨(64, 64) float32 @local.fragment⟩ ⇒ {layout}")
+    assert hint(text, "T.clear").startswith(f"⟨fill: c ⇒ {layout}")
+    assert hint(text, "for i, j").startswith(f"⟨parallel ⇒ {layout}")
+
+
+@pytest.mark.parametrize(
+    ("more", "shape"),
+    [
+        ("", "(M, K)"),
+        ("S = 8\n# <typecheck> M=S * 4, K=64\n" + CALL, "(32, 64)"),
+        (
+            "import torch\ndef run(n=96):\n    a = torch.randn(n, 2 * n).half()\n    matmul(a, a.T)\n",
+            "(96, 192)",
+        ),
+        ("# <typecheck> kernel=other, M=1\n" + CALL, "(256, 128)"),
+    ],
+)
+def test_where_arguments_come_from(more, shape):
+    assert hint(MATMUL + more, "A: T") == f"⟨{shape} float16 @global⟩"
+
+
+def test_the_directive_names_the_target():
+    text = MATMUL.replace("jit", "jit(target='cuda')") + CALL
+    assert hint(text + "# <typecheck> target=c\n", "with T") == "⟨kernel⟩"
+    assert analyze(text + "# <typecheck> target=metal\n").mode == "partial"
+    assert analyze(text + "# <typecheck> M=1 N=2\n").problems[0].message.startswith("cannot parse")
+
+
+def test_a_missing_argument_has_a_fix_that_works():
+    text = MATMUL.replace("block=64", "block")
+    result = analyze(text)
+    [problem] = result.problems
+    assert (result.mode, problem.code, marked(text, problem)) == ("static", "missing-argument", "matmul")
+    assert hint(text, "a = T") == "⟨(block, 32) dtype @shared.dyn⟩"
+    assert hint(text, "T.copy(A") == "copy ptr((block, 32)) ⇒ ⟨(block, 32) dtype @shared.dyn⟩"
+    [((line, *_), added)] = problem.edits
+    lines = text.splitlines(keepends=True)
+    assert analyze("".join([*lines[: line - 1], added, *lines[line - 1 :]]))[::2] == ("full", [])
+
+
+def test_a_constant_that_must_be_known_is_asked_for():
+    assert [p.code for p in analyze(MATMUL.replace("(32, block)", "(K, block)")).problems if p.severity] == [
+        "missing-argument"
+    ]
+
+
+def test_a_half_typed_line_costs_only_its_own_hint():
+    whole = analyze(MATMUL + CALL).hints
+    result = analyze(MATMUL.replace("T.clear(c)", "T.copy(a, ") + CALL)
+    del whole[position(MATMUL, "T.clear")[0]]
+    assert (result.mode, result.hints, [p.code for p in result.problems]) == ("tracer", whole, ["syntax"])
+
+
+def test_without_spans_the_labels_are_the_tracers():
+    assert analyze(MATMUL + CALL, ir_spans=False).mode == "tracer"
+    assert hint(MATMUL + CALL, "T.clear", ir_spans=False) == "⟨clear: c⟩"
+    assert hint(MATMUL + CALL, "for i, j", ir_spans=False) == "⟨parallel (64, 64)⟩"
+
+
+def test_a_file_as_people_save_it():
+    text = (MATMUL + CALL).replace("    ", "\t").replace("\n", "\r\n").replace("block", "größe")
+    text = "\ufeff" + text.replace(" as T", " as L").replace("T.", "L.")
+    assert analyze(text) == analyze(MATMUL + CALL)
+
+
+# ---- Diagnostics -------------------------------------------------------------------------------------
+
+
+def test_all_errors_at_once_with_their_columns():
+    text = MATMUL.replace("(32, block)", "(16, block)").replace("T.clear(c)", "'😀'; T.claer(c)") + CALL
+    text = text.replace("c[i, j], 0", "c[i, j], zero")
+    assert [(p.code, marked(text, p)) for p in analyze(text).problems] == [
+        ("attribute-error", "T.claer"),
+        ("gemm-depth", "T.gemm(a, b, c)"),
+        ("name-error", "zero"),
+    ]
+
+
+def test_a_failed_pass_keeps_the_layouts():
+    text = MATMUL.replace("num_stages=2", "num_stages=40") + "matmul.compile(M=256, N=512, K=4096)"
+    result = analyze(text)
+    assert (result.mode, [p[:2] for p in result.problems]) == ("partial", [(ERROR, "shared-memory-limit")])
+    assert "Fragment(" in hint(text, "c = T")
+
+
+def test_a_tile_read_before_it_is_written():
+    text = MATMUL.replace("T.clear(c)", "pass") + CALL
+    assert [(p.code, marked(text, p)) for p in analyze(text).problems] == [
+        ("unwritten-tile", "T.gemm(a, b, c)")
+    ]
+    assert analyze(text.replace("(a, b, c)", "(a, b, c, clear_accum=k == 0)")).problems == []
+
+
+@pytest.mark.parametrize(
+    ("statement", "words"),
+    [
+        ("A[i // 2] = i", "(i=0) and (i=1) both write `A[0]`"),
+        ("A[0] += 1", "(i=0) and (i=1) both write `A[0]`"),
+        ("s[i + 1] = 0", "is 64 when i=63"),
+        ("A[0] = 1", None),
+        ("A[63 - i] = i", None),
+        ("if i % 2 == 0: A[i // 2] = i", None),
+        ("if i < 63: s[i + 1] = 0", None),
+    ],
+)
+def test_races_and_bounds_come_with_an_example(statement, words):
+    text = kernel_with(f's = T.alloc_shared((64,), "float32")\nfor i in T.Parallel(64):\n    {statement}')
+    assert [words in p.message for p in analyze(text).problems] == ([True] if words else [])
+
+
+def test_an_unknown_value_is_not_an_error():
+    result = analyze(kernel_with("A[0] = weights.scale\nT.clear(A)", "import weights\n"))
+    assert (result.mode, [p[:2] for p in result.problems]) == ("tracer", [(INFORMATION, "unknown-value")])
+
+
+def test_shapes_that_do_not_broadcast():
+    text = IMPORTS + "a = T.alloc_shared((16, 64), d)\nb = T.alloc_shared((16, 32), d)\nc = a + b\n"
+    assert "shape mismatch (16, 64) vs (16, 32) (broadcast incompatible)" in str(analyze(text).problems)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "while True: pass",
+        "x = [0] * 10**12",
+        "x = 'a' * 10**12",
+        "x = 2**10**10",
+        "def f(): return f() + f()\nf()",
+        "x = ()\nwhile True: x = (x, x)",
+        "x = [[i for i in range(9999)] for j in range(9999)]",
+    ],
+)
+def test_endless_work_runs_into_the_budget(code):
+    result = analyze(f"{MATMUL}{code}\n{CALL}")
+    assert result.hints == analyze(MATMUL + CALL).hints
+    assert {p[:2] for p in result.problems} == {(INFORMATION, "budget")}
+
+
+def test_damaged_files_never_break_the_analysis():
+    rng = random.Random(5)
+    texts = [path.read_text() for path in CASES] + [MATMUL + CALL]
+    for _ in range(400):
+        text = rng.choice(texts)
+        start, source = rng.randrange(len(text)), rng.randrange(len(text))
+        text = text[:start] + text[source : source + rng.randrange(8)] + text[start + rng.randrange(12) :]
+        assert "internal" not in [p.code for p in analyze(text).problems], text
+
+
+# ---- Questions about a place -------------------------------------------------------------------------
+
+
+@pytest.mark.parametrize(
+    ("part", "words"),
+    [
+        ("with T", ["Shared memory: 16384 of 166912 bytes", "32 registers", "at most 9, limited by shared"]),
+        ("c = T", ["Decided by line 18: T.gemm(a, b, c)", "    0    0    1    1    2    2    3    3"]),
+        ("T.copy(A", ["`A`: cp.async of 16 bytes; coalesced", "no bank conflicts"]),
+        ("gemm(a", ["mma.sync.m16n8k16", "`a`: ldmatrix of 16 bytes; no bank conflicts", "T.gemm(A, B, C"]),
+    ],
+)
+def test_hover_explains(part, words):
+    shown = document(MATMUL + CALL).hover(*position(MATMUL, part))
+    assert [each for each in words if each not in shown] == [], shown
+
+
+def test_hover_sees_strided_accesses():
+    text = kernel_with(
+        's = T.alloc_shared((2048,), "float32")\nfor i in T.Parallel(64):\n    s[i * 32] = A[i]'
+    )
+    assert "32-way bank conflicts" in document(text).hover(*position(text, "for i"))
+
+
+def test_text_from_the_file_stays_text():
+    text = MATMUL.replace("T.gemm(a, b, c)", "T.gemm(a, b, c)  # ``` <b>") + CALL
+    assert "````text\nThe layout of `c`" in document(text).hover(*position(text, "c = T"))
+
+
+def test_hover_lists_the_configs_that_cannot_fit():
+    text = MATMUL.replace(
+        "@tilelang.jit", "@tilelang.autotune(configs=[{'n': n} for n in (2, 40)])\n@tilelang.jit"
+    )
+    text = text.replace("block=64", "n, block=64").replace("num_stages=2", "num_stages=n")
+    assert "1 of the 2 configurations checked cannot be compiled:\nn=40\n" in document(text).hover(4, 3)
+
+
+def test_completion_signature_and_definition():
+    text = MATMUL.replace("T.clear(c)", "T.gemm(a, f(b, ','), T.")
+    line, column = position(text, "T.\n")
+    opened = document(text)
+    assert {"copy", "float16", "prim_func"} <= set(opened.complete(line, column + 2))
+    assert "transpose_B=" in opened.complete(line, column)
+    assert opened.parameter(line, column) == "C"
+    assert opened.definition(*position(text, "b, c)"))[1:] == position(text, "b = T")
