@@ -109,8 +109,19 @@ ir::Buffer current_form(Builder& b, const ir::Buffer& buffer) {
 
 Value subscript(Builder& b, const Value& base, const Value& key) {
   const List keys = items_of(key);
-  if (std::ranges::any_of(keys, is_vector))
-    return lanewise(keys, [&](const List& indices) { return to_expr(subscript(b, base, indices)); });
+  if (std::ranges::any_of(keys, is_vector)) {
+    return lanewise(keys, [&](List indices) {
+      // Unlike a scalar index, a lane counts from the end even if its sign is known only at run time.
+      const auto* whole = base.as<ir::Buffer>();
+      for (size_t axis = 0; whole && axis < std::min(keys.size(), (*whole)->shape.size()); ++axis) {
+        if (!is_vector(keys[axis])) continue;
+        const Expr index = to_index(indices[axis], concat("an index of ", quoted(*whole)));
+        if (may_be_negative(index) && !index->has_effects && b.facts().bounds(index).min < 0)
+          indices[axis] = ir::select(ir::lt(index, 0), index + (*whole)->shape[axis], index);
+      }
+      return to_expr(subscript(b, base, indices));
+    });
+  }
   if (is_scalar(base)) {
     const Expr variable = to_expr(base);
     const bool names_itself = keys.empty() || (keys.size() == 1 && as_integer(keys[0]) == 0);

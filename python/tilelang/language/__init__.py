@@ -13,6 +13,7 @@ from tilelang._errors import CompileError as _CompileError
 from tilelang.language import dtypes
 from tilelang.language._decorators import Ref, macro, prim_func, ptr
 from tilelang.language._decorators import TensorType as _TensorType
+from tilelang.language._frame import KernelLaunchFrame
 from tilelang.language._traced import PrimFunc
 from tilelang.language.dtypes import dtype, get_tvm_dtype, is_float4, is_float4_e2m1fn
 from tilelang.tileop.base import GemmWarpPolicy
@@ -25,7 +26,7 @@ for _name in ("Tensor", "StridedTensor", "Buffer", "SharedBuffer", "FragmentBuff
     _defined[_name] = _TensorType(_name)
 
 __all__ = ["GemmWarpPolicy", "PrimExpr", "PrimFunc", "Ref", "Var", "dtype", "get_tvm_dtype", "inline"]
-__all__ += ["is_float4", "is_float4_e2m1fn", "macro", "prim_func", "ptr"]
+__all__ += ["KernelLaunchFrame", "is_float4", "is_float4_e2m1fn", "macro", "prim_func", "ptr"]
 __all__ += _defined
 
 

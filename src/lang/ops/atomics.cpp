@@ -41,10 +41,10 @@ Value update(Builder& b, const Args& args, AtomicOp op) {
   Operand target = target_of(b, args, "dst");
   const ir::Region& region = target.region;
   if (op == AtomicOp::BitOr && region.buffer->dtype.is_float()) args.refuse("dst", "an integer");
-  const Value& value = args["value"];
-  const bool is_tile_origin = !target.is_point() && b.element_of(value) &&
-                              to_expr(value)->op == ir::Op::Load && !is_variable(to_expr(value)->buffer);
-  if (is_scalar(value) && !is_tile_origin && region.squeezed_extents().empty()) {
+  const auto* slice = args["value"].as<ir::Region>();
+  const bool spreads = slice && slice->squeezed_extents().empty() && !region.squeezed_extents().empty();
+  const Value value = spreads ? Value(ir::load(slice->buffer, slice->origin)) : args["value"];
+  if (is_scalar(value) && region.squeezed_extents().empty()) {
     const Expr previous = atomic(b, args, op, region.buffer, region.origin, value);
     if (args.flag("return_prev")) return previous;
     b.evaluate(previous);
@@ -53,10 +53,9 @@ Value update(Builder& b, const Args& args, AtomicOp op) {
   if (args.flag("return_prev")) args.refuse("return_prev", "false for a tile");
 
   std::optional<Operand> source;
-  if (!is_scalar(value) || is_tile_origin) {
+  if (!is_scalar(value)) {
     source = to_operand(b, args, "value");
     if (target.is_point()) extend_point(target, source->region);
-    if (source->is_point()) extend_point(*source, region);
     if (!same_extents(b, region.squeezed_extents(), source->region.squeezed_extents())) {
       mistake("atomic-shape", "cannot combine ", shape_text(source->region.extents), " elements of ",
               quoted(source->region.buffer), " into ", shape_text(region.extents), " elements of ",

@@ -79,6 +79,15 @@ ir::DType float_type(const List& operands) {
   return dtype.is_float() ? dtype : ir::kFloat32;
 }
 
+/// For a 16-bit float. It works on the bits, since a trip through float32 would change a NaN's.
+Expr with_sign_of(const Expr& x, const Expr& y) {
+  using ir::Op;
+  const Expr bits = ir::reinterpret(y, {ir::DType::Kind::UInt, y->dtype.bits});
+  const Expr top = ir::cast(ir::binary(Op::Shr, bits, y->dtype.bits - 16), ir::kUInt16);
+  const Expr size = ir::binary(Op::BitAnd, ir::reinterpret(x, ir::kUInt16), 0x7fff);
+  return ir::reinterpret(ir::binary(Op::BitOr, size, ir::binary(Op::BitAnd, top, 0x8000)), x->dtype);
+}
+
 Expr evaluate(Math function, const List& operands, const Args& args) {
   if (std::ranges::any_of(operands, is_vector))
     return lanewise(operands, [&](const List& lane) { return evaluate(function, lane, args); });
@@ -86,13 +95,9 @@ Expr evaluate(Math function, const List& operands, const Args& args) {
   const ir::DType dtype = float_type(operands);
   ir::Exprs converted;
   for (const Value& operand : operands) converted.push_back(convert(operand, dtype));
-  if (function == Math::Copysign && dtype.bits == 16) {
-    // On the bits, since a trip through float32 would change a NaN's.
-    const auto part = [&](int n, int mask) {
-      return ir::binary(ir::Op::BitAnd, ir::reinterpret(converted[n], ir::kUInt16), mask);
-    };
-    return within_limits(ir::reinterpret(ir::binary(ir::Op::BitOr, part(0, 0x7fff), part(1, 0x8000)), dtype));
-  }
+  if (const Expr x = to_expr(operands[0]);
+      function == Math::Copysign && x->dtype.is_float() && x->dtype.bits == 16)
+    return within_limits(with_sign_of(x, convert(operands[1], float_type(List(1, operands[1])))));
   const bool directed = ir::is_ieee(function) && args.has("rounding_mode");
   const int rounding = directed ? args.choice("rounding_mode", {"rn", "rz", "ru", "rd"}) : 0;
   return within_limits(ir::math(function, std::move(converted), static_cast<ir::Rounding>(rounding)));

@@ -47,7 +47,7 @@ def test_nan_survives_a_symmetric_clamp_and_keeps_its_bits_in_copysign(run):
         with T.Kernel(1):
             for i in T.Parallel(4):
                 y[0, i] = T.clamp_symmetric(x[i], 2.0)
-                y[1, i] = T.copysign(x[i], T.float16(-1))
+                y[1, i] = T.copysign(x[i], -1.0)
 
     x = np.array([0x7C01, 0xC500, 0x3C00, 0x7C00], np.uint16)
     y = run(main, x.view(np.float16), out_idx=1)
@@ -154,3 +154,26 @@ def test_the_swizzle_for_mma_keeps_values(run, columns):
 
     x = np.arange(16 * columns, dtype=np.int16).reshape(16, columns)
     np.testing.assert_array_equal(run(main, x, out_idx=1), x)
+
+
+def test_an_atomic_applies_one_element_to_a_whole_slice(run):
+    @T.prim_func
+    def main(x: T.Tensor((4,), T.int32), y: T.Tensor((4,), T.int32)):
+        with T.Kernel(1):
+            T.atomic_add(y[1:4], x[1])
+            T.atomic_add(y[2:4], x[0:1])
+
+    run(main, np.array([1, 2, 3, 4], np.int32), y := np.zeros(4, np.int32))
+    assert y.tolist() == [0, 2, 3, 3]
+
+
+def test_the_current_launch_frame(run):
+    @T.prim_func
+    def main(y: T.Tensor((8,), T.int32)):
+        with T.Kernel(1, threads=(8, 4)):
+            frame = T.KernelLaunchFrame.Current()
+            if frame.get_thread_binding(1) == 0:
+                y[frame.get_thread_binding()] = frame.num_threads
+
+    assert run(main, out_idx=0).tolist() == [32] * 8
+    assert T.KernelLaunchFrame.Current() is None

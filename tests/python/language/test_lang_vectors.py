@@ -73,3 +73,13 @@ def test_wrong_lanes_are_refused(refused):
         T.cast(T.Ramp(0, 1, 2), T.float32)  # here
     with pytest.raises(tilelang.CompileError):
         T.extract_lane(T.Ramp(0, 1, 2), 2)
+
+
+def test_a_negative_lane_counts_from_the_end(run):
+    @T.prim_func
+    def main(x: T.Tensor((8,), T.int32), y: T.Tensor((3, 2), T.int32)):
+        with T.Kernel(1, threads=1):
+            for row in T.serial(3):
+                y[row, :] = x[T.Ramp(row - 2, 1, 2)]
+
+    assert run(main, np.arange(8, dtype=np.int32), out_idx=1).tolist() == [[6, 7], [7, 0], [0, 1]]
