@@ -137,11 +137,12 @@ class File {
 
  private:
   void poll() const {
+    // NOLINTNEXTLINE(bugprone-std-exception-baseclass): no handler of failures may take it for one.
     if (settings_.cancelled && settings_.cancelled()) throw Cancelled{};
   }
 
   [[nodiscard]] std::string target_of(const Instance& instance) const {
-    const std::string directed = directives_.target_for(*instance.definition);
+    std::string directed = directives_.target_for(*instance.definition);
     if (!directed.empty()) return directed;
     return instance.target.empty() || instance.target == "auto" ? settings_.target : instance.target;
   }

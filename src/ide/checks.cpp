@@ -132,8 +132,8 @@ class StrayAccesses {
     for (const Expr& var : vars) {
       if (!context.extents.contains(var)) return std::nullopt;
       extents.push_back(context.extents.at(var));
-      if (extents.back() <= 0 || extents.back() > kMostPoints || (count *= extents.back()) > kMostPoints)
-        return std::nullopt;
+      if (extents.back() <= 0 || extents.back() > kMostPoints / count) return std::nullopt;
+      count *= extents.back();
     }
     Table table{vars, arith::enumerate(vars, extents)};
     Exprs wanted = indices;

@@ -102,6 +102,7 @@ std::vector<Explanation> explain(const sandbox::Program& program, const Lowered&
     if (!arguments.empty()) add(fact.span, "Analysed with " + arguments);
   }
   std::vector<Explanation> explanations;
+  explanations.reserve(lines.size());
   for (const auto& [line, texts] : lines) explanations.push_back({line, join(texts, "\n")});
   return explanations;
 }

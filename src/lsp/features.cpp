@@ -69,7 +69,9 @@ Json inlay_hints(const Question& q) {
 }
 
 Json hover(const Question& q) {
-  const std::string text = ide::hover(analysis(q), q.file.document.text(), position(q));
+  std::string text = ide::autotune_hover(q.file.document.text(), q.file.path, position(q),
+                                         q.workspace.settings(q.cancelled), q.workspace.reader());
+  if (text.empty()) text = ide::hover(analysis(q), q.file.document.text(), position(q));
   return text.empty() ? Json() : Json{{"contents", markdown(text)}};
 }
 

@@ -156,7 +156,7 @@ Value Interpreter::logical(bool is_and, const Value& left, const lang::Builder::
   }
   if (const auto holds = truth(left)) return *holds == is_and ? right() : left;
   const Deeper guessing(guesses_deep_);
-  const Value other = right();
+  Value other = right();
   if (other.as<bool>() && *other.as<bool>() != is_and) return other;
   return is_unknown(left) ? left : unknown();
 }
@@ -269,7 +269,7 @@ Value Interpreter::evaluate_comprehension(const Node& node, Frame& frame) {
     return true;
   };
   if (!collect(0)) return unknown();
-  const Value list = make(Type::Sequence, std::move(items)).value();
+  Value list = make(Type::Sequence, std::move(items)).value();
   if (node.kind == Kind::ListComp || node.kind == Kind::GeneratorExp) return list;
   return call(builtins_->names.at(node.kind == Kind::SetComp ? "set" : "dict"), {{list}, {}});
 }

@@ -105,12 +105,12 @@ Value Interpreter::layout_value(LayoutMap map) {
 }
 
 Value Interpreter::trace_layout(const Arguments& arguments) {
-  const Value shape = frozen(arguments.positional.at(0));
+  Value shape = frozen(arguments.positional.at(0));
   if (is_unknown(shape)) return shape;
   LayoutMap map{.shape = to_shape(shape), .replicas = to_count(arguments.positional.at(1))};
   map.vars = layout::index_vars(map.shape);
   const ir::Expr replica = ir::var("_rep");
-  const Value result = frozen(call(arguments.positional.at(2), {{lang::to_list(map.vars), replica}, {}}));
+  Value result = frozen(call(arguments.positional.at(2), {{lang::to_list(map.vars), replica}, {}}));
   if (!result.as<List>()) return result;
   map.outputs = to_indices(result.as<List>()->at(0), "a coordinate that a layout gives");
   if (const Value& thread = result.as<List>()->at(1); !thread.is_none()) {
@@ -131,7 +131,7 @@ Value Interpreter::layout_attribute(const LayoutMap& map, const std::string& nam
   if (name == "thread_extent" && map.thread) return layout::thread_extent(map);
   if (name == "linearized") return layout::linearized(map);
   return native(name, [this, &map, name](const Arguments& given) -> Value {
-    const Value all = frozen(given.positional);
+    Value all = frozen(given.positional);
     if (is_unknown(all)) return all;
     const List& a = *all.as<List>();
     const auto count = [&](size_t i) { return to_count(a.at(i)); };
@@ -152,7 +152,7 @@ Value Interpreter::layout_attribute(const LayoutMap& map, const std::string& nam
 void Interpreter::add_language(Scope& scope) {
   const auto add = [&](const char* name, const std::function<Value(const List&)>& function) {
     scope.names[name] = native(name, [this, function](const Arguments& given) {
-      const Value all = frozen(given.positional);
+      Value all = frozen(given.positional);
       return is_unknown(all) ? all : function(*all.as<List>());
     });
   };

@@ -91,14 +91,17 @@ using Type = Object::Type;
 [[nodiscard]] bool is_traced(const Value& value);
 
 /// A Python exception on its way up.
-struct Raised {
+struct Raised : std::exception {
+  Raised(std::string type, std::string message, bool deliberate = false)
+      : type(std::move(type)), message(std::move(message)), deliberate(deliberate) {}
+
   std::string type;
   std::string message;
-  bool deliberate = false;  ///< From `raise` or `assert`.
+  bool deliberate;  ///< From `raise` or `assert`.
 };
 [[noreturn]] void raise(std::string type, std::string message);
 
 /// The steps allowed for something have run out.
-struct Exhausted {};
+struct Exhausted : std::exception {};
 
 }  // namespace tl::sandbox

@@ -231,7 +231,7 @@ Value Interpreter::contains(const Value& container, const Value& item) {
 Value Interpreter::subscript(const Value& base, const Value& key) {
   if (is_unknown(base)) return base;
   if (const auto result = call_special(base, "__getitem__", {key})) return *result;
-  const Value fixed = frozen(key);
+  Value fixed = frozen(key);
   if (is_unknown(fixed)) return fixed;
   if (is_traced(base)) return lang::subscript(*builder_, base, fixed);
   if (const Object* mapping = object_of(base, Type::Mapping)) {

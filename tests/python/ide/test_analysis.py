@@ -289,6 +289,7 @@ def test_shapes_that_do_not_broadcast():
         "x = 'a' * 10**12",
         "x = 2**10**10",
         "def f(): return f() + f()\nf()",
+        "def f(): return " + "[" * 30 + "f()" + " for i in [1]]" * 30 + "\nf()",
         "x = ()\nwhile True: x = (x, x)",
         "x = [[i for i in range(9999)] for j in range(9999)]",
     ],
