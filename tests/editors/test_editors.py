@@ -77,6 +77,7 @@ def code_server(tmp_path):
     }
     settings.write_text(json.dumps(chosen))
     command = ["code-server", f"--config={tmp_path / 'config'}", f"--user-data-dir={tmp_path / 'data'}"]
+    command.append(f"--extensions-dir={tmp_path / 'extensions'}")
     subprocess.run([*command, "--install-extension", ROOT / "editors/vscode/tilewright.vsix"], check=True)
     quiet = ["--disable-telemetry", "--disable-update-check", "--disable-workspace-trust"]
     with subprocess.Popen(
@@ -96,7 +97,7 @@ def code_server(tmp_path):
 
 def test_vs_code(code_server, kernel_file):
     address, settings = code_server
-    expect.set_options(timeout=60_000)
+    expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 1500, "height": 640})
