@@ -59,6 +59,25 @@ void repeat(Touches& touches, const std::vector<Footprint::Repeat>& repeats) {
     touch.footprint.repeats.insert(touch.footprint.repeats.end(), repeats.begin(), repeats.end());
 }
 
+/// `S[t] = S[t + 1]` needs a barrier between its read and its write, so they become two statements.
+Block separate_reads_from_stores(const Block& block) {
+  Block out;
+  for (const Stmt& stmt : block) {
+    const auto* store = stmt.as<ir::Store>();
+    const auto is_elsewhere = [&](const Expr& e) {
+      return e->buffer && e->buffer.storage() == store->buffer.storage() && e->args != store->indices;
+    };
+    if (store && store->buffer->scope == ir::Scope::Shared && ir::contains(store->value, is_elsewhere)) {
+      const Expr value = ir::var("value", store->value->dtype);
+      out.emplace_back(ir::Let{value, store->value}, stmt->span);
+      out.emplace_back(ir::Store{store->buffer, store->indices, value}, stmt->span);
+    } else {
+      out.push_back(stmt.as<ir::Lowered>() ? stmt : ir::map_blocks(stmt, separate_reads_from_stores));
+    }
+  }
+  return out;
+}
+
 class Planner {
  public:
   Planner(const Lowering& lowering, bool last_attempt)
@@ -314,8 +333,10 @@ class Planner {
     if (stmt.as<ir::If>()) return plan_branch(stmt, barrier.has_value());
     if (stmt.as<ir::For>() || stmt.as<ir::While>()) return plan_loop(stmt);
     if (const auto* written = stmt.as<ir::Barrier>()) {
+      const auto arriving = static_cast<int64_t>(divergence_.reach(stmt).threads.count());
+      const bool orders_only_some = ir::as_int(written->threads).value_or(arriving) < arriving;
       if (written->id || written->whole_grid)
-        return {stmt, {.transparent = false, .hand_synchronised = !written->whole_grid}};
+        return {stmt, {.transparent = orders_only_some, .hand_synchronised = !written->whole_grid}};
       if (!barrier) {
         error("unplaceable-barrier", stmt->span,
               "a barrier needs all threads of the block, whole warps, or part of one warp")
@@ -425,6 +446,7 @@ class Planner {
 }  // namespace
 
 void plan_barriers(Lowering& lowering) {
+  lowering.kernel.body = separate_reads_from_stores(lowering.kernel.body);
   Planner first(lowering, false);
   Block planned = first.run();
   if (first.wants_another_attempt()) {

@@ -21,10 +21,6 @@ constexpr int64_t kWidestVector = 16;
 /// Loops over memory alone are unrolled up to this many steps, to have their loads in flight together.
 constexpr int64_t kLongestUnrolled = 32;
 
-bool is_memory(const Buffer& buffer) {
-  return buffer->scope == Scope::Shared || buffer->scope == Scope::Global;
-}
-
 /// Whether the statement does something that must happen once for each iteration, not once for each replica.
 bool must_happen_once(const Stmt& stmt) {
   const auto* store = stmt.as<ir::Store>();

@@ -4,6 +4,11 @@
 
 namespace tl::backend::cuda {
 
+/// Rather than in registers.
+[[nodiscard]] inline bool is_memory(const ir::Buffer& buffer) {
+  return buffer->scope == ir::Scope::Shared || buffer->scope == ir::Scope::Global;
+}
+
 /// Where the elements of buffers lie: as their strides say, unless they are shared and given a layout.
 class Storage {
  public:

@@ -18,10 +18,6 @@ using ir::Op;
 using ir::Scope;
 using ir::Stmt;
 
-bool is_memory(const Buffer& buffer) {
-  return buffer->scope == Scope::Shared || buffer->scope == Scope::Global;
-}
-
 bool is_all_zero_bits(const Expr& e) {
   return ir::is_int(e, 0) || (e->op == Op::Float && e->real == 0 && !std::signbit(e->real));
 }

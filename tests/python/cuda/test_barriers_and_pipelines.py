@@ -267,3 +267,29 @@ def test_a_later_trip_overwrites_an_earlier_one_in_global_memory(run, from_data)
 
     out = run(main, np.int32([0, 40, 80]), out_idx=1)
     np.testing.assert_array_equal(out, np.repeat([0, 1, 2], [40, 40, 128]))
+
+
+def test_one_statement_may_read_a_neighbour_and_write_its_own(run):
+    @T.prim_func
+    def main(out: T.Tensor((128,), "int32")):
+        with T.Kernel(1, threads=128):
+            board = T.alloc_shared((128,), "int32")
+            me = T.get_thread_binding()
+            board[me] = me
+            board[me] = board[(me + 1) % 128]
+            out[me] = board[me]
+
+    np.testing.assert_array_equal(run(main, out_idx=0), np.roll(np.arange(128), -1))
+
+
+def test_a_barrier_for_half_the_block_does_not_order_the_other_half(run):
+    @T.prim_func
+    def main(out: T.Tensor((128,), "int32")):
+        with T.Kernel(1, threads=128):
+            board = T.alloc_shared((128,), "int32")
+            me = T.get_thread_binding()
+            board[me] = me
+            T.sync_threads(1 + me // 64, 64)
+            out[me] = board[127 - me]
+
+    np.testing.assert_array_equal(run(main, out_idx=0), np.arange(128)[::-1])
