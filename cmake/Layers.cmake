@@ -22,11 +22,12 @@ function(tl_expose_headers target folder)
   target_include_directories(${target} PUBLIC ${view})
 endfunction()
 
-# tl_layer(FOLDER [USES FOLDER...]) makes the target tl_FOLDER from the sources under src/FOLDER.
+# tl_layer(FOLDER [HOT] [USES FOLDER...]) makes the target tl_FOLDER from the sources under src/FOLDER.
+# Only HOT layers, which have the inner loops, are fully optimised; the rest build a third faster without.
 # Files in its device/ folder are not compiled; they are embedded as text for generated code to
 # include, and `tl::embedded::FOLDER()` (with `/` written as `_`) returns them.
 function(tl_layer folder)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "HOT" "" "USES")
   string(REPLACE "/" "_" name ${folder})
   set(root ${PROJECT_SOURCE_DIR}/src/${folder})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${root}/*.cpp)
@@ -47,6 +48,9 @@ function(tl_layer folder)
   add_library(tl_${name} STATIC ${sources})
   tl_expose_headers(tl_${name} ${folder})
   target_link_libraries(tl_${name} PUBLIC tl_options ${arg_USES})
+  if(NOT arg_HOT)
+    target_compile_options(tl_${name} PRIVATE $<$<CONFIG:Release>:-O1>)
+  endif()
   target_precompile_headers(tl_${name} REUSE_FROM tl_precompiled)
   set_property(GLOBAL APPEND PROPERTY TL_LAYERS tl_${name})
 endfunction()

@@ -11,6 +11,30 @@ int64_t matrix_extent(const Region& region, bool columns) {
 
 }  // namespace
 
+// Here rather than in the header, or every pass would compile the variant's constructor and destructor again.
+template <class Kind>
+Stmt::Stmt(Kind kind, Span span) : node_(std::make_shared<const StmtNode>(StmtNode{std::move(kind), span})) {}
+template Stmt::Stmt(Let, Span);
+template Stmt::Stmt(Alloc, Span);
+template Stmt::Stmt(Store, Span);
+template Stmt::Stmt(Evaluate, Span);
+template Stmt::Stmt(If, Span);
+template Stmt::Stmt(For, Span);
+template Stmt::Stmt(While, Span);
+template Stmt::Stmt(Jump, Span);
+template Stmt::Stmt(Assert, Span);
+template Stmt::Stmt(Assume, Span);
+template Stmt::Stmt(Barrier, Span);
+template Stmt::Stmt(Parallel, Span);
+template Stmt::Stmt(Copy, Span);
+template Stmt::Stmt(Fill, Span);
+template Stmt::Stmt(Gemm, Span);
+template Stmt::Stmt(Reduce, Span);
+template Stmt::Stmt(Scan, Span);
+template Stmt::Stmt(Accumulate, Span);
+template Stmt::Stmt(FinishReducer, Span);
+template Stmt::Stmt(Lowered, Span);
+
 Region Region::whole(const Buffer& buffer) {
   return {buffer, Exprs(buffer->shape.size(), index(0)), buffer->shape};
 }

@@ -201,9 +201,6 @@ struct StmtNode {
 };
 
 template <class Kind>
-Stmt::Stmt(Kind kind, Span span) : node_(std::make_shared<const StmtNode>(StmtNode{std::move(kind), span})) {}
-
-template <class Kind>
 const Kind* Stmt::as() const {
   return std::get_if<Kind>(&node_->kind);
 }
