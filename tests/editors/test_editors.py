@@ -75,6 +75,7 @@ def code_server(tmp_path):
         "extensions.autoCheckUpdates": False,
         "chat.disableAIFeatures": True,
     }
+    chosen["workbench.secondarySideBar.defaultVisibility"] = "hidden"
     settings.write_text(json.dumps(chosen))
     command = ["code-server", f"--config={tmp_path / 'config'}", f"--user-data-dir={tmp_path / 'data'}"]
     command.append(f"--extensions-dir={tmp_path / 'extensions'}")
@@ -95,6 +96,12 @@ def code_server(tmp_path):
             server.terminate()
 
 
+def run_command(page, title):
+    page.keyboard.press("F1")
+    page.keyboard.type(title)
+    page.get_by_role("option", name=title).first.click()
+
+
 def test_vs_code(code_server, kernel_file):
     address, settings = code_server
     expect.set_options(timeout=30_000)
@@ -112,16 +119,19 @@ def test_vs_code(code_server, kernel_file):
         editor.get_by_text("gemm", exact=False).first.hover()
         expect(page.locator(".monaco-hover").first).to_contain_text("mma.sync")
         if screenshot := os.environ.get("TILEWRIGHT_SCREENSHOT"):
+            editor.get_by_text("Kernel").first.hover()
+            expect(page.locator(".monaco-hover").first).to_contain_text("SM")
             page.screenshot(path=screenshot)
 
-        page.keyboard.press("F1")
-        page.keyboard.type("TileLang: Open Generated Source")
-        page.get_by_role("option", name="TileLang: Open Generated Source").first.click()
+        run_command(page, "TileLang: Open Generated Source")
         expect(page.locator(".view-lines").last).to_contain_text("tilewright.cuh")
 
-        settings.write_text(
-            json.dumps({**json.loads(settings.read_text()), "tilelang.serverArgs": ["--target", "c"]})
-        )
-        expect(editor).not_to_contain_text("thread: 128")
-        expect(editor).to_contain_text("@local.fragment")
+        changed = {**json.loads(settings.read_text()), "tilelang.serverArgs": ["--target", "c"]}
+        run_command(page, "Preferences: Open User Settings (JSON)")
+        page.locator(".view-lines", has_text="tilelang.pythonPath").click()
+        page.keyboard.press("Control+a")
+        page.keyboard.insert_text(json.dumps(changed))
+        page.keyboard.press("Control+s")
+        page.keyboard.press("Escape")
+        expect(editor).to_contain_text("thread: 1,")
         browser.close()
