@@ -66,6 +66,7 @@ def main() -> None:
     compare_times("`import tilelang.language`", "import_time")
     for name in KERNELS[:2]:
         compare_times(f"To CUDA text: {name}", "text_time", name)
+        compare_times(f"The same, not first in its process: {name}", "later_text_time", name)
         compare_times(f"To cubin: {name}", "cubin_time", name)
     compare_times("One call of a three-tensor CPU kernel", "call_time")
 

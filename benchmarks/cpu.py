@@ -1,6 +1,6 @@
 """Measures CPU kernels side by side with their fastest peers. Results are checked before they are timed.
 
-Usage: python benchmarks/cpu.py [--upstream PYTHON] [--rounds N] [WORD...]
+Usage: python benchmarks/cpu.py [--rounds N] [WORD...]
 
 Only the cases whose names hold one of the words are run. A ratio is the best peer's time over ours.
 """
@@ -8,7 +8,6 @@ Only the cases whose names hold one of the words are run. A ratio is the best pe
 import argparse
 import os
 import resource
-import subprocess
 import sys
 import time
 from functools import partial
@@ -205,16 +204,6 @@ def cold_compile():
     tilelang.enable_cache()
 
 
-def call_cost(upstream):
-    script = Path(__file__).with_name("call_cost.py")
-    ours = subprocess.check_output([sys.executable, script], text=True).split()[-1]
-    print(f"One call of a three-tensor kernel: {ours} us")
-    if upstream:
-        environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-        theirs = subprocess.check_output([upstream, script], text=True, env=environment).split()[-1]
-        print(f"The same under TileLang: {theirs} us")
-
-
 def memory():
     """Attention whose scores would fill 256 MiB, and the pages that it touches beyond its arguments."""
     q, k, v, out = (normal("float32", 1, 1, 8192, 64) for _ in range(4))
@@ -227,7 +216,6 @@ def memory():
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--upstream", metavar="PYTHON", help="an interpreter that has TileLang installed")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("words", nargs="*")
     options = parser.parse_args()
@@ -237,11 +225,7 @@ def main():
 
     torch.manual_seed(0)
     # Memory comes first, before any other kernel has left its scratch memory behind.
-    for name, measure in (
-        ("memory", memory),
-        ("compile", cold_compile),
-        ("call", partial(call_cost, options.upstream)),
-    ):
+    for name, measure in (("memory", memory), ("compile", cold_compile)):
         if wanted(name):
             measure()
     print("\n| Kernel | Tilewright, ms | Fastest peer | Peer, ms | Ratio |\n|---|---|---|---|---|")

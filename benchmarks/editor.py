@@ -81,9 +81,7 @@ def main() -> None:
             server.open(uri, text)
             times = [server.keystroke(uri, version) for version in range(1, KEYSTROKES + 1)]
             median, slow = statistics.median(times), statistics.quantiles(times, n=20)[-1]
-            print(
-                f"{name}: keystroke to hints, median {median:.1f} ms, 95th percentile {slow:.1f} ms"
-            )
+            print(f"{name}: keystroke to hints, median {median:.1f} ms, 95th percentile {slow:.1f} ms")
 
         for number in range(OPEN_FILES):
             server.open(f"untitled:{number}", two_kernels)

@@ -52,6 +52,14 @@ def text_time(name: str) -> float:
     return _seconds(lambda: _source(factory))
 
 
+def later_text_time(name: str) -> float:
+    """After another kernel has paid for the imports that the first compilation makes."""
+    from softmax import softmax
+
+    _source(lambda: softmax(64, 256))
+    return text_time(name)
+
+
 def cubin_time(name: str) -> float:
     import tilelang
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import importlib as _importlib
 import os as _os
-from typing import TYPE_CHECKING
-from typing import Any as _Any
+import typing as _typing
 
 from tilelang import _core, _tvm_alias, language, math
 from tilelang._errors import ArgumentError, CompileError, ToolchainError
@@ -15,7 +14,7 @@ from tilelang.language.dtypes import dtype as DataType
 from tilelang.math import cdiv, next_power_of_2
 from tilelang.transform import PassConfigKey
 
-if TYPE_CHECKING:
+if _typing.TYPE_CHECKING:
     from tilelang._runtime import JITKernel as JITKernel
     from tilelang._runtime import compile as compile
     from tilelang._runtime import lower as lower
@@ -41,7 +40,7 @@ _LAZY = {
 }
 
 
-def __getattr__(name: str) -> _Any:
+def __getattr__(name: str) -> _typing.Any:
     if name in _LAZY:
         return globals().setdefault(name, getattr(_importlib.import_module(_LAZY[name]), name))
     try:

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -84,6 +85,7 @@ def code_server(tmp_path):
     with subprocess.Popen(
         [*command, *quiet, "--auth=none", f"--bind-addr=127.0.0.1:{port}"],
         env={**os.environ, "EXTENSIONS_GALLERY": "{}"},
+        start_new_session=True,
     ) as server:
         try:
             for _ in range(300):
@@ -93,7 +95,7 @@ def code_server(tmp_path):
                 time.sleep(0.1)
             yield f"http://127.0.0.1:{port}", settings
         finally:
-            server.terminate()
+            os.killpg(server.pid, signal.SIGKILL)
 
 
 def run_command(page, title):
