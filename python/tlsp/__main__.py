@@ -12,7 +12,9 @@ def main() -> None:
     parser.add_argument("--target", default="cuda", help="for kernels that name none: cuda (default) or c")
     parser.add_argument("-v", "--verbose", action="store_true", help="log each message on stderr")
     # Editors add flags of their own, such as --stdio.
-    options, _ = parser.parse_known_args()
+    options, others = parser.parse_known_args()
+    if "--execute" in others:
+        parser.error("--execute is not supported yet; files are analysed without running them")
     _native.become("serve", target=options.target, verbose=options.verbose)
 
 

@@ -43,4 +43,5 @@ def test_installs_and_runs(source, tmp_path):
 
     assert "matches NumPy" in call(python, "gemm.py", folder=tmp_path)
     call(python, "-c", BUILDS_FOR_CUDA, folder=tmp_path)
+    assert "__global__" in call(tmp_path / "env/bin/tilewright", "compile", "gemm.py", folder=tmp_path)
     assert "NVRTC" in call(tmp_path / "env/bin/tilewright", "doctor", folder=tmp_path)

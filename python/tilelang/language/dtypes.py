@@ -56,7 +56,7 @@ def _name_of(value: object) -> str | None:
     elif value is builtins.int or value is builtins.float or value is builtins.bool:
         name = value.__name__
     elif torch and isinstance(value, torch.dtype):
-        name = str(value).removeprefix("torch.")
+        name = str(value).removeprefix("torch.").replace("_x2", "x2")
     elif numpy and (
         isinstance(value, numpy.dtype) or (isinstance(value, type) and issubclass(value, numpy.generic))
     ):
@@ -143,7 +143,17 @@ def is_float4_e2m1fn(value: object) -> builtins.bool:
     return dtype(value).is_float4_e2m1fn()
 
 
-def __getattr__(name: str) -> dtype:
+def resolve_torch_storage_dtype(value: object) -> dtype:
+    """The type of the PyTorch tensor that stores `value`, such as int8 for int4."""
+    return dtype(dtype(value).as_torch())
+
+
+def __getattr__(name: str) -> Any:
+    if name == "_TORCH_DTYPE_TO_STR":  # Programs import it from TileLang; making it needs PyTorch.
+        import torch
+
+        known = (value for value in vars(torch).values() if isinstance(value, torch.dtype))
+        return {value: ours for value in known if (ours := _name_of(value))}
     if _name_of(name) is None:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return dtype(name)

@@ -177,3 +177,11 @@ def test_the_current_launch_frame(run):
 
     assert run(main, out_idx=0).tolist() == [32] * 8
     assert T.KernelLaunchFrame.Current() is None
+
+
+def test_dtypes_know_how_pytorch_stores_them():
+    from tilelang.language.dtypes import _TORCH_DTYPE_TO_STR, resolve_torch_storage_dtype
+
+    assert _TORCH_DTYPE_TO_STR[T.bfloat16.as_torch()] == "bfloat16"
+    stored = [resolve_torch_storage_dtype(each) for each in (T.float16, T.int4, T.float4_e2m1fn)]
+    assert stored == ["float16", "int8", "float4_e2m1fnx2"]

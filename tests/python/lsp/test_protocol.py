@@ -135,6 +135,7 @@ def test_analyzer_exit_statuses(source):
     assert json.loads(missing.stdout)["diagnostics"][0]["message"].startswith("cannot read file")
     assert command("tlsp.analyzer", "--once", source, "--kwargs", "{").returncode == 1
     assert command("tlsp.analyzer", "--what").returncode == 2
+    assert command("tlsp", "--execute").returncode == 2
 
 
 def test_worker(source):
