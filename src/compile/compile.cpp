@@ -48,6 +48,8 @@ backend::Artifact generate(const ir::Function& function, const target::Target& t
       return backend::cpu::generate(function, target, options);
     case target::Target::Kind::Cuda:
       return backend::cuda::generate(function, target, options);
+    case target::Target::Kind::Ascend:
+      break;
   }
   internal_error("unknown kind of target");
 }

@@ -62,6 +62,9 @@ enum class Scope : uint8_t {
   Reducer,   ///< Touched only by `Fill` (with the identity), `Accumulate` and `FinishReducer`.
 };
 
+/// Which memory a shared buffer is in, on a chip that has several. All but the first are Ascend's.
+enum class Memory : uint8_t { Main, L1, L0A, L0B, L0C, Scalars, ScalesA, ScalesB };
+
 struct BufferNode {
   /// For messages and generated code only. Mutable because `x = T.alloc_shared(...)` creates the
   /// buffer before the assignment names it.
@@ -73,6 +76,7 @@ struct BufferNode {
   Buffer viewed;  ///< For `T.reshape` and `T.view`: the owner of the memory, never itself a view.
   Expr address;   ///< For `T.make_tensor`: the pointer-typed variable that holds the first element's address.
   Span span;
+  Memory memory = Memory::Main;
   uint64_t id = 0;  ///< Set by `Buffer`.
 };
 

@@ -43,6 +43,9 @@ void move_operands(Kind& s, const PlaceMap& change) {
     whole(s.reducer);
     whole(s.destination);
   }
+  if constexpr (std::is_same_v<Kind, Intrinsic>) {
+    for (auto& operand : s.operands) region(operand.region);
+  }
   if constexpr (std::is_same_v<Kind, Gemm>) {
     for (Region* operand : {&s.a, &s.b, &s.c}) region(*operand);
   }

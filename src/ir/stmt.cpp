@@ -34,6 +34,7 @@ template Stmt::Stmt(Scan, Span);
 template Stmt::Stmt(Accumulate, Span);
 template Stmt::Stmt(FinishReducer, Span);
 template Stmt::Stmt(Lowered, Span);
+template Stmt::Stmt(Intrinsic, Span);
 
 Region Region::whole(const Buffer& buffer) {
   return {buffer, Exprs(buffer->shape.size(), index(0)), buffer->shape};

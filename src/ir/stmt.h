@@ -193,9 +193,22 @@ struct Lowered {
   bool prefetch = false;  ///< Its stores may land late; whoever made it has placed the wait and the barrier.
 };
 
+/// An operation, scope or annotation that only one target has. That target's header, such as
+/// `ir/ascend.h`, lists the names and says what the fields of each mean.
+struct Intrinsic {
+  struct Operand {
+    Region region;
+    Access access = Access::Read;
+  };
+  std::string_view name;  ///< A literal, or from `intern`.
+  Exprs args;
+  std::vector<Operand> operands;
+  Block body;
+};
+
 struct StmtNode {
   std::variant<Let, Alloc, Store, Evaluate, If, For, While, Jump, Assert, Assume, Barrier, Parallel, Copy,
-               Fill, Gemm, Reduce, Scan, Accumulate, FinishReducer, Lowered>
+               Fill, Gemm, Reduce, Scan, Accumulate, FinishReducer, Lowered, Intrinsic>
       kind;
   Span span;
 };

@@ -36,11 +36,15 @@ void exprs_of(Kind& s, const Each& each) {
     region(s.c);
     each(s.clear);
   }
+  if constexpr (kIsOneOf<Kind, Intrinsic>) {
+    all(s.args);
+    for (auto& operand : s.operands) region(operand.region);
+  }
 }
 
 template <class Kind, class Each>
 void blocks_of(Kind& s, const Each& each) {
-  if constexpr (kIsOneOf<Kind, For, While, Parallel, Lowered>) each(s.body);
+  if constexpr (kIsOneOf<Kind, For, While, Parallel, Lowered, Intrinsic>) each(s.body);
   if constexpr (kIsOneOf<Kind, If>) {
     each(s.then);
     each(s.otherwise);
@@ -131,7 +135,7 @@ void for_each_block(const Stmt& stmt, const std::function<void(const Block&)>& v
 Stmt map_blocks(const Stmt& stmt, const std::function<Block(const Block&)>& change) {
   return std::visit(
       [&]<class Kind>(const Kind& s) {
-        if constexpr (kIsOneOf<Kind, For, While, Parallel, Lowered, If>) {
+        if constexpr (kIsOneOf<Kind, For, While, Parallel, Lowered, Intrinsic, If>) {
           Kind copy = s;
           blocks_of(copy, [&](Block& block) { block = change(block); });
           return Stmt(std::move(copy), stmt->span);
@@ -184,6 +188,9 @@ void for_each_access(const Stmt& stmt, const std::function<void(const Buffer&, A
                  [&](const Gemm& s) {
                    visit(s.a.buffer, Access::Read);
                    transfer(s.b.buffer, s.c.buffer, !is_int(s.clear, 1));
+                 },
+                 [&](const Intrinsic& s) {
+                   for (const auto& [region, access] : s.operands) visit(region.buffer, access);
                  },
                  [](const auto&) {},
              },

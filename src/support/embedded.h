@@ -10,6 +10,7 @@ struct File {
   std::string_view text;
 };
 
+std::span<const File> backend_ascend();
 std::span<const File> backend_cpu();
 std::span<const File> backend_cuda();
 std::span<const File> sandbox_library();

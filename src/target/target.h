@@ -8,7 +8,7 @@ namespace tl::target {
 enum class CpuLevel : uint8_t { Portable, Avx2, Avx512, Avx512Bf16 };
 
 struct Target {
-  enum class Kind : uint8_t { Cpu, Cuda };
+  enum class Kind : uint8_t { Cpu, Cuda, Ascend };
   Kind kind = Kind::Cpu;
   CpuLevel cpu_level = CpuLevel::Portable;
   int sm = 80;  ///< Compute capability: 80 for sm_80, 90 for sm_90 and sm_90a.

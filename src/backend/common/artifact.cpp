@@ -8,6 +8,7 @@ void Options::apply(std::string_view key, bool value) {
   if (key == "tl.disable_fast_math") fast_math = !value;
   if (key == "tl.disable_safe_memory_legalize") guard_global_accesses = !value;
   if (key == "tl.disable_thread_storage_sync") plan_barriers = !value;
+  if (key == "tl.enable_auto_schedule") auto_schedule = value;
   if (key == "tl.disable_shared_memory_reuse") reuse_shared_memory = !value;
   if (key == "tl.enable_async_copy" || key == "tirx.use_async_copy" || key == "tir.use_async_copy")
     async_copies = value;

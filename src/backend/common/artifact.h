@@ -5,6 +5,10 @@
 #include "layout/fragment.h"
 #include "support/embedded.h"
 
+namespace tl::backend::ascend {
+struct Compiled;
+}
+
 namespace tl::backend {
 
 /// Something the compiler decided, for hints, hovers and reports to show.
@@ -29,6 +33,7 @@ struct Options {
   bool reuse_shared_memory = true;
   bool async_copies = true;
   bool vectorize = true;
+  bool auto_schedule = true;
   /// Asks for the facts that only an editor shows. Those found before a pass fails are left here.
   std::vector<Fact>* explanations = nullptr;
 
@@ -60,6 +65,7 @@ struct Entry {
   int64_t shared_bytes = 0;  ///< CUDA: dynamic shared memory. CPU: one worker's scratch memory.
   std::vector<SharedPlacement> shared;
   bool cooperative = false;  ///< All blocks must be resident at once.
+  std::shared_ptr<const ascend::Compiled> ascend;
 };
 
 /// What a back end makes of a function.

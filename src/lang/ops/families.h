@@ -8,6 +8,8 @@ using Table = std::vector<Op>;
 using enum Op::Place;
 
 void add_annotations(Table& table);
+void add_ascend(Table& table);
+void add_ascend_simd(Table& table);
 void add_atomics(Table& table);
 void add_buffers(Table& table);
 void add_copies(Table& table);
