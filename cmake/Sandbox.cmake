@@ -3,8 +3,10 @@
 set(package ${PROJECT_SOURCE_DIR}/python)
 set(models ${PROJECT_SOURCE_DIR}/src/sandbox/library)
 set(gathered ${CMAKE_BINARY_DIR}/embedded/sandbox_library)
-file(GLOB_RECURSE files CONFIGURE_DEPENDS ${models}/*.py ${package}/tilelang/layout/*.py)
-foreach(name cuda/intrinsics language/fp8 math tileop/base transform/pass_config tvm/tirx)
+file(GLOB_RECURSE files CONFIGURE_DEPENDS ${models}/*.py ${package}/tilelang/layout/*.py
+  ${package}/tilelang/cuda/intrinsics/*.py ${package}/tilelang/intrinsics/*.py ${package}/tilelang/quantize/*.py)
+foreach(name cuda/__init__ language/_names language/fp8 language/intrinsics language/tile_schedule math
+             tileop/base transform/pass_config tvm/tirx)
   list(APPEND files ${package}/tilelang/${name}.py)
 endforeach()
 

@@ -47,10 +47,10 @@ def _paragraph(place: Place | None, text: str) -> list[str]:
     return [f"{place.file}:{place.line}: {text}", *_excerpt(place)] if place else [text]
 
 
-class CompileError(ValueError, RuntimeError):
+class CompileError(ValueError, RuntimeError, AssertionError):
     """A mistake in a kernel, with its place in the source.
 
-    TileLang raises either base class for such mistakes, so handlers written for it go on working.
+    TileLang raises any of the base classes for such mistakes, so handlers written for it go on working.
     `code` names the kind of mistake and does not change between versions.
     """
 

@@ -2,6 +2,8 @@
 
 #include <nanobind/ndarray.h>
 
+#include "support/span.h"
+
 namespace tl::bindings {
 namespace {
 
@@ -61,27 +63,26 @@ class Imported {
 
 BorrowedTensor from_numpy(nb::handle array) {
   static const nb::handle kAttribute = PyUnicode_InternFromString("__array_struct__");
-  static Imported bfloat16("ml_dtypes", "bfloat16");
-  static Imported e4m3("ml_dtypes", "float8_e4m3fn");
-  static Imported e5m2("ml_dtypes", "float8_e5m2");
   nb::object capsule = array.attr(kAttribute);
   const auto* info = static_cast<const ArrayInterface*>(PyCapsule_GetPointer(capsule.ptr(), nullptr));
   if (!info) throw nb::python_error();
 
   const std::string_view codes = "biuf";
   constexpr Kind kKinds[] = {Kind::Bool, Kind::Int, Kind::UInt, Kind::Float};
-  Kind kind = codes.find(info->kind) == std::string_view::npos ? Kind::Other : kKinds[codes.find(info->kind)];
-  if (info->kind == 'V' || (kind == Kind::Float && info->item_bytes == 1)) {
-    const nb::object type = array.attr("dtype").attr("type");
-    kind = type.is(bfloat16.get()) ? Kind::BFloat
-           : type.is(e4m3.get())   ? Kind::Float8E4M3
-           : type.is(e5m2.get())   ? Kind::Float8E5M2
-                                   : Kind::Other;
+  const size_t code = codes.find(info->kind);
+  plan::Type type{code == std::string_view::npos ? Kind::Other : kKinds[code], info->item_bytes * 8};
+  if (info->kind == 'V' || (type.kind == Kind::Float && info->item_bytes == 1)) {
+    // ml_dtypes gives a 4-bit value a byte of its own, so those arrays are not packed tensors.
+    const nb::str name(array.attr("dtype").attr("type").attr("__name__"));
+    const std::string_view text = name.c_str();
+    type.kind = text == "bfloat16" ? Kind::BFloat : Kind::Other;
+    if (text.starts_with("float8") || text.starts_with("float6"))
+      type = {Kind::Named, text[5] - '0', intern(text)};
   }
-  if (!(info->flags & ArrayInterface::kNotSwapped)) kind = Kind::Other;
+  if (!(info->flags & ArrayInterface::kNotSwapped)) type.kind = Kind::Other;
   const auto rank = static_cast<size_t>(info->rank);
   return {{.data = info->data,
-           .type = {kind, info->item_bytes * 8},
+           .type = type,
            .shape = {info->shape, rank},
            .strides = {info->strides, rank},
            .stride_unit = std::max(1, info->item_bytes),
@@ -89,19 +90,26 @@ BorrowedTensor from_numpy(nb::handle array) {
           std::move(capsule)};
 }
 
-Kind kind_of(nb::dlpack::dtype dtype) {
+plan::Type type_of(nb::dlpack::dtype dtype) {
   using Code = nb::dlpack::dtype_code;
   constexpr std::pair<Code, Kind> kKinds[] = {{Code::Float, Kind::Float},
                                               {Code::Bfloat, Kind::BFloat},
                                               {Code::Int, Kind::Int},
                                               {Code::UInt, Kind::UInt},
-                                              {Code::Bool, Kind::Bool},
-                                              {Code::Float8_E4M3FN, Kind::Float8E4M3},
-                                              {Code::Float8_E5M2, Kind::Float8E5M2}};
+                                              {Code::Bool, Kind::Bool}};
+  constexpr std::pair<Code, std::string_view> kNames[] = {
+      {Code::Float8_E3M4, "float8_e3m4"},       {Code::Float8_E4M3B11FNUZ, "float8_e4m3b11fnuz"},
+      {Code::Float8_E4M3FN, "float8_e4m3fn"},   {Code::Float8_E4M3FNUZ, "float8_e4m3fnuz"},
+      {Code::Float8_E5M2, "float8_e5m2"},       {Code::Float8_E5M2FNUZ, "float8_e5m2fnuz"},
+      {Code::Float8_E8M0FNU, "float8_e8m0fnu"}, {Code::Float4_E2M1FN, "float4_e2m1fn"}};
   for (const auto& [code, kind] : kKinds) {
-    if (dtype.code == static_cast<uint8_t>(code) && dtype.lanes == 1) return kind;
+    if (dtype.code == static_cast<uint8_t>(code) && dtype.lanes == 1) return {kind, dtype.bits};
   }
-  return Kind::Other;
+  for (const auto& [code, name] : kNames) {
+    if (dtype.code == static_cast<uint8_t>(code) && dtype.bits * dtype.lanes == 8)
+      return {Kind::Named, dtype.bits, name};
+  }
+  return {Kind::Other, dtype.bits};
 }
 
 /// The capsule is not marked as used, so it frees the tensor when it goes.
@@ -127,7 +135,7 @@ BorrowedTensor from_dlpack(nb::object capsule, bool is_torch) {
   const auto rank = static_cast<size_t>(tensor->ndim);
   return {{.data = static_cast<char*>(tensor->data) + tensor->byte_offset,
            .device = device,
-           .type = {kind_of(tensor->dtype), tensor->dtype.bits},
+           .type = type_of(tensor->dtype),
            .shape = {tensor->shape, rank},
            .strides = {tensor->strides, tensor->strides ? rank : 0},
            .read_only = read_only},

@@ -52,7 +52,8 @@ nb::object trace(std::string name, const nb::str& file, int line,
   if (finds_constants) {
     nb::list sources;
     for (const auto& source : builder.constant_sources()) {
-      sources.append(nb::make_tuple(source.name, source.parameter, source.axis, source.is_stride));
+      sources.append(
+          nb::make_tuple(source.name, source.parameter, source.axis, source.is_stride, source.scale));
     }
     return sources;
   }

@@ -4,6 +4,8 @@
 #include "backend/cuda/generate.h"
 #include "compile/launch_plan.h"
 #include "ir/traverse.h"
+#include "passes/emulate.h"
+#include "passes/stored_types.h"
 #include "support/diagnostic.h"
 
 namespace tl::compile {
@@ -11,11 +13,7 @@ namespace {
 
 void refuse_unless_computable(ir::DType dtype, Span span, std::string_view subject) {
   if (ir::is_computable(dtype) || dtype == ir::kPointer || dtype == ir::kVoid) return;
-  error("unsupported-dtype", span, subject, " has the type ", dtype, ", which kernels cannot use yet")
-      .help(
-          "the supported types are bool, 8- to 64-bit integers, float8_e4m3fn, float8_e5m2, float16, "
-          "bfloat16, float32 and float64")
-      .raise();
+  error("unsupported-dtype", span, subject, " has the type ", dtype, ", which cannot be used here").raise();
 }
 
 void check_dtypes(const ir::Function& function) {
@@ -58,9 +56,13 @@ backend::Artifact generate(const ir::Function& function, const target::Target& t
 
 Compiled compile(const ir::Function& function, const std::vector<int>& outputs, const target::Target& target,
                  const backend::Options& options) {
-  check_dtypes(function);
-  backend::Artifact artifact = generate(function, target, options);
-  plan::Plan plan = plan_launches(function, outputs, artifact);
+  const bool is_gpu = target.kind == target::Target::Kind::Cuda;
+  const ir::Function declared =
+      passes::unfold_vectors(passes::emulate_instructions(function, is_gpu ? target.sm : 0));
+  check_dtypes(declared);
+  const ir::Function stored = passes::store_in_bytes(declared);
+  backend::Artifact artifact = generate(stored, target, options);
+  plan::Plan plan = plan_launches(stored, declared, outputs, artifact);
   return {std::move(artifact), std::move(plan)};
 }
 

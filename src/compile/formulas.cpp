@@ -64,8 +64,8 @@ ir::Expr restated(const ir::Expr& e) {
 
 plan::Type plan_type(ir::DType dtype) {
   using Kind = plan::Type::Kind;
-  if (dtype.is_float8())
-    return {dtype.kind == ir::DType::Kind::Float8E5M2 ? Kind::Float8E5M2 : Kind::Float8E4M3, 8};
+  if (dtype.kind == ir::DType::Kind::Float8E4M3) dtype.kind = ir::DType::Kind::Float8E4M3FN;
+  if (dtype.is_tiny()) return {Kind::Named, dtype.bits, intern(to_string(dtype))};
   const Kind kind = dtype == ir::kPointer    ? Kind::Pointer
                     : dtype == ir::kBFloat16 ? Kind::BFloat
                     : dtype.is_bool()        ? Kind::Bool

@@ -27,14 +27,18 @@ bool is_linear_in(const Expr& e, const Expr& var) {
 
 class Planner {
  public:
-  explicit Planner(const ir::Function& function)
-      : function_(function), symbols_(backend::symbols_of(function)), plan_{.name = function.name} {
+  Planner(const ir::Function& function, const ir::Function& declared)
+      : function_(function),
+        declared_(declared),
+        symbols_(backend::symbols_of(function)),
+        plan_{.name = function.name} {
     for (const Expr& symbol : symbols_) plan_.symbols.push_back({symbol->name, plan_type(symbol->dtype)});
   }
 
   plan::Plan build(const std::vector<int>& outputs, const backend::Artifact& artifact) && {
     add_parameters(outputs);
-    for (const ir::Buffer& workspace : function_.workspaces) add_tensor(workspace, Role::Workspace);
+    for (size_t i = 0; i < function_.workspaces.size(); ++i)
+      add_tensor(function_.workspaces[i], declared_.workspaces[i], Role::Workspace);
     for (const ir::Stmt& check : function_.checks) add_check(check);
     for (size_t i = 0; i < function_.kernels.size(); ++i)
       add_launch(function_.kernels[i], artifact.entries.at(i));
@@ -56,7 +60,8 @@ class Planner {
         error("output-not-tensor", param.span, "`out_idx` names `", param.name(), "`, which is not a tensor")
             .raise();
       }
-      if (param.buffer) add_tensor(param.buffer, is_output ? Role::Output : Role::Given);
+      if (param.buffer)
+        add_tensor(param.buffer, declared_.params[position].buffer, is_output ? Role::Output : Role::Given);
       if (!is_output) plan_.inputs.push_back(slot_of(param.buffer, param.var));
     }
     for (const int position : outputs) {
@@ -64,8 +69,8 @@ class Planner {
     }
   }
 
-  void add_tensor(const ir::Buffer& buffer, Role role) {
-    plan::Tensor tensor{.name = buffer->name, .role = role, .type = plan_type(buffer->dtype)};
+  void add_tensor(const ir::Buffer& buffer, const ir::Buffer& declared, Role role) {
+    plan::Tensor tensor{.name = buffer->name, .role = role, .type = plan_type(declared->dtype)};
     tensor.host_mapped = std::ranges::count(function_.host_mapped, buffer) > 0;
     if (tensor.host_mapped && role != Role::Given) {
       error("host-mapped-output", buffer->span, '`', buffer->name,
@@ -75,14 +80,16 @@ class Planner {
     for (const Expr& extent : buffer->shape) tensor.shape.push_back(formula(extent, buffer->span));
     for (const Expr& stride : buffer->strides) tensor.strides.push_back(formula(stride, buffer->span));
     if (role == Role::Given) {
-      add_solutions(buffer->shape, false, buffer->span);
-      add_solutions(buffer->strides, true, buffer->span);
+      add_solutions(declared, false);
+      add_solutions(declared, true);
     }
     plan_.tensors.push_back(std::move(tensor));
     buffers_.push_back(buffer);
   }
 
-  void add_solutions(const ir::Exprs& sizes, bool from_stride, Span span) {
+  void add_solutions(const ir::Buffer& declared, bool from_stride) {
+    const ir::Exprs& sizes = from_stride ? declared->strides : declared->shape;
+    const Span span = declared->span;
     for (int axis = 0; axis < std::ssize(sizes); ++axis) {
       for (int symbol = 0; symbol < std::ssize(symbols_); ++symbol) {
         const Expr& var = symbols_[symbol];
@@ -92,6 +99,7 @@ class Planner {
                                 .tensor = static_cast<int>(buffers_.size()),
                                 .axis = axis,
                                 .from_stride = from_stride,
+                                .scale = ir::elements_per_unit(declared, axis, from_stride),
                                 .factor = formula(at(1) - at(0), span),
                                 .rest = formula(at(0), span)};
         solution.factor.collect_symbols(solution.needs);
@@ -172,6 +180,7 @@ class Planner {
   }
 
   const ir::Function& function_;
+  const ir::Function& declared_;
   const ir::Exprs symbols_;
   std::vector<ir::Buffer> buffers_;  ///< One for each of the plan's tensors.
   plan::Plan plan_;
@@ -179,9 +188,9 @@ class Planner {
 
 }  // namespace
 
-plan::Plan plan_launches(const ir::Function& function, const std::vector<int>& outputs,
-                         const backend::Artifact& artifact) {
-  return Planner(function).build(outputs, artifact);
+plan::Plan plan_launches(const ir::Function& function, const ir::Function& declared,
+                         const std::vector<int>& outputs, const backend::Artifact& artifact) {
+  return Planner(function, declared).build(outputs, artifact);
 }
 
 }  // namespace tl::compile

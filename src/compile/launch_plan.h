@@ -6,7 +6,8 @@ namespace tl::compile {
 
 /// Restates, free of IR, everything that a call must do around the generated code.
 /// Refuses a function that depends on a size which no call could work out.
-[[nodiscard]] plan::Plan plan_launches(const ir::Function& function, const std::vector<int>& outputs,
-                                       const backend::Artifact& artifact);
+/// `declared` is the function before `passes::store_in_bytes`, with the tensors' own types and sizes.
+[[nodiscard]] plan::Plan plan_launches(const ir::Function& function, const ir::Function& declared,
+                                       const std::vector<int>& outputs, const backend::Artifact& artifact);
 
 }  // namespace tl::compile

@@ -4,8 +4,8 @@
 #include <atomic>
 #include <cmath>
 
-#include "ir/float8.h"
 #include "ir/fold.h"
+#include "ir/tiny_types.h"
 #include "support/diagnostic.h"
 
 namespace tl::ir {
@@ -86,8 +86,10 @@ Expr var(std::string name, DType dtype) {
 Expr cast(const Expr& value, DType dtype) {
   if (value->dtype == dtype) return value;
   if (Expr folded = fold_cast(value, dtype)) return folded;
-  if (value->dtype.is_float8()) return cast(widen_float8(value), dtype);
-  if (dtype.is_float8()) return narrow_to_float8(value, dtype);
+  const DType from = value->dtype;
+  if (from.is_tiny() && dtype != computed_in(from)) return cast(cast(value, computed_in(from)), dtype);
+  if (dtype.is_tiny() && from != computed_in(dtype) && (from != kFloat64 || !dtype.is_float()))
+    return cast(cast(value, computed_in(dtype)), dtype);
   return make({.op = Op::Cast, .dtype = dtype, .args = {value}});
 }
 
@@ -96,7 +98,7 @@ Expr reinterpret(const Expr& value, DType dtype) {
 }
 
 Expr unary(Op op, const Expr& a) {
-  if (a->dtype.is_float8()) return cast(unary(op, cast(a, kFloat32)), a->dtype);
+  if (a->dtype.is_tiny()) return cast(unary(op, cast(a, computed_in(a->dtype))), a->dtype);
   if (a->op == Op::Float && op == Op::Neg) return float_const(-a->real, a->dtype);
   if (a->op == Op::Int) {
     const auto bits = static_cast<uint64_t>(a->integer);
@@ -111,7 +113,8 @@ Expr unary(Op op, const Expr& a) {
 Expr binary(Op op, Expr a, Expr b) {
   match_index_types(a, b);
   const DType result = is_comparison(op) ? kBool : a->dtype;
-  if (a->dtype.is_float8()) return cast(binary(op, cast(a, kFloat32), cast(b, kFloat32)), result);
+  if (a->dtype.is_tiny())
+    return cast(binary(op, cast(a, computed_in(a->dtype)), cast(b, computed_in(a->dtype))), result);
   if (a->op == Op::Int && b->op == Op::Int) {
     if (const auto value = fold_integers(op, a->dtype, a->integer, b->integer))
       return int_const(*value, result);
@@ -139,8 +142,8 @@ Expr select(const Expr& condition, Expr if_true, Expr if_false) {
 
 Expr math(Math function, Exprs args, Rounding rounding) {
   const DType dtype = is_predicate(function) ? kBool : args.at(0)->dtype;
-  if (args.at(0)->dtype.is_float8()) {
-    for (Expr& arg : args) arg = arg->dtype.is_float8() ? cast(arg, kFloat32) : arg;
+  if (args.at(0)->dtype.is_tiny()) {
+    for (Expr& arg : args) arg = arg->dtype.is_tiny() ? cast(arg, computed_in(arg->dtype)) : arg;
     return cast(math(function, std::move(args), rounding), dtype);
   }
   return make({.op = Op::Math,
@@ -159,7 +162,8 @@ Expr lookup(std::vector<int32_t> table, const Expr& position) {
 }
 
 Expr load(const Buffer& buffer, Exprs indices) {
-  return make({.op = Op::Load, .dtype = buffer->dtype, .args = std::move(indices), .buffer = buffer});
+  const DType dtype = indices.size() > buffer->shape.size() ? buffer->dtype.lane() : buffer->dtype;
+  return make({.op = Op::Load, .dtype = dtype, .args = std::move(indices), .buffer = buffer});
 }
 
 Expr address(const Buffer& buffer, Exprs indices, Access access, int64_t elements) {

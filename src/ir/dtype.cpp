@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cmath>
 
+#include "ir/tiny_types.h"
 #include "support/text.h"
 
 namespace tl::ir {
@@ -41,6 +42,11 @@ constexpr Spelling kSpellings[] = {
     {"float8_e5m2", {Kind::Float8E5M2, 8}},
     {"float8_e5m2fnuz", {Kind::Float8E5M2FNUZ, 8}},
     {"float8_e8m0fnu", {Kind::Float8E8M0FNU, 8}},
+    {"float8_e3m4", {Kind::Float8E3M4, 8}},
+    {"float8_e4m3b11fnuz", {Kind::Float8E4M3B11FNUZ, 8}},
+    {"float6_e2m3fn", {Kind::Float6E2M3FN, 6}},
+    {"float6_e3m2fn", {Kind::Float6E3M2FN, 6}},
+    {"float4_e2m1_unpacked", {Kind::Float4E2M1Unpacked, 8}},
     {"float4_e2m1fn", {Kind::Float4E2M1FN, 4}},
 };
 
@@ -76,8 +82,7 @@ std::optional<DType> parse_dtype(std::string_view name) {
 }
 
 bool is_computable(DType dtype) {
-  if (dtype.is_float8()) return dtype.lanes == 1;
-  return dtype.lanes == 1 && dtype.bits >= 8 && dtype.kind >= Kind::Bool && dtype.kind <= Kind::BFloat;
+  return dtype.lanes == 1 && dtype.kind >= Kind::Bool && dtype.kind != Kind::TFloat;
 }
 
 int64_t wrap_to(DType dtype, int64_t value) {
@@ -89,9 +94,7 @@ int64_t wrap_to(DType dtype, int64_t value) {
 }
 
 double round_to(DType dtype, double value) {
-  if (dtype.kind == Kind::Float8E5M2)
-    return round_to_format(std::clamp(value, -57344.0, 57344.0), 2, -14, 15);
-  if (dtype.is_float8()) return round_to_format(std::clamp(value, -448.0, 448.0), 3, -6, 8);
+  if (dtype.is_tiny()) return round_to_tiny(dtype, value);
   if (dtype == kFloat16) return round_to_format(value, 10, -14, 15);
   if (dtype == kBFloat16) return round_to_format(value, 7, -126, 127);
   if (dtype == kFloat32) return round_to_format(value, 23, -126, 127);

@@ -17,13 +17,18 @@ struct DType {
     Float,
     BFloat,
     TFloat,
+    Float8E3M4,
     Float8E4M3,
     Float8E4M3FN,
     Float8E4M3FNUZ,
+    Float8E4M3B11FNUZ,
     Float8E5M2,
     Float8E5M2FNUZ,
     Float8E8M0FNU,
+    Float6E2M3FN,
+    Float6E3M2FN,
     Float4E2M1FN,
+    Float4E2M1Unpacked,  ///< The same values, each in a byte of its own.
   };
 
   Kind kind = Kind::Void;
@@ -37,10 +42,11 @@ struct DType {
   [[nodiscard]] constexpr bool is_unsigned() const { return kind == Kind::UInt; }
   [[nodiscard]] constexpr bool is_integer() const { return is_signed() || is_unsigned(); }
   [[nodiscard]] constexpr bool is_float() const { return kind >= Kind::Float; }
-  /// One of the 8-bit floats that kernels can use; see `ir/float8.h`.
-  [[nodiscard]] constexpr bool is_float8() const {
-    return kind == Kind::Float8E4M3 || kind == Kind::Float8E4M3FN || kind == Kind::Float8E5M2;
-  }
+  [[nodiscard]] constexpr bool is_float8() const { return is_float() && bits == 8; }
+  [[nodiscard]] constexpr bool is_sub_byte() const { return bits > 0 && bits < 8; }
+  /// Only stored, moved and converted; see `ir/tiny_types.h`.
+  [[nodiscard]] constexpr bool is_tiny() const { return is_float8() || is_sub_byte(); }
+  [[nodiscard]] constexpr DType lane() const { return {kind, bits}; }
   /// int32 or int64: the types whose arithmetic the compiler may assume does not overflow in an index.
   [[nodiscard]] constexpr bool is_index() const { return is_signed() && bits >= 32 && lanes == 1; }
   [[nodiscard]] constexpr int bytes() const { return (bits * lanes + 7) / 8; }
@@ -66,13 +72,14 @@ inline constexpr DType kFloat64{DType::Kind::Float, 64};
 [[nodiscard]] std::string to_string(DType dtype);
 [[nodiscard]] std::optional<DType> parse_dtype(std::string_view name);
 
-/// Whether back ends can compute with it: scalar bool, 8- to 64-bit integers, the four wide floats
-/// and those of `is_float8`.
+/// Whether back ends can compute with it: any scalar number or bool. Those of fewer than 8 bits
+/// are gone before a back end sees them (`passes/stored_types.h`).
 [[nodiscard]] bool is_computable(DType dtype);
 
 /// `value` reduced to the range of an integer or bool `dtype`. A uint64 keeps its bit pattern.
 [[nodiscard]] int64_t wrap_to(DType dtype, int64_t value);
-/// `value` rounded to the nearest number of a computable float `dtype`, ties to even. 8-bit floats saturate.
+/// `value` rounded to the nearest number of a computable float `dtype`, ties to even. Floats of up to
+/// 8 bits saturate, and float8_e8m0fnu rounds the magnitude up.
 [[nodiscard]] double round_to(DType dtype, double value);
 
 }  // namespace tl::ir

@@ -87,6 +87,11 @@ std::vector<int64_t> static_shape(const Buffer& buffer) {
   return *std::move(shape);
 }
 
+int elements_per_unit(const Buffer& tensor, int axis, bool is_stride) {
+  const bool is_last = axis + 1 == std::ssize(tensor->shape);
+  return tensor->dtype.bits * tensor->dtype.lanes == 4 && is_last != is_stride ? 2 : 1;
+}
+
 Exprs strides_of(const Buffer& buffer) {
   if (!buffer->strides.empty()) return buffer->strides;
   Exprs strides(buffer->shape.size());

@@ -92,6 +92,7 @@ enum class Op : uint8_t {
   Float,  ///< `real`, already rounded to the type.
   Var,
   Cast,  ///< To float: nearest, ties to even. Float to integer: toward zero. To bool: `!= 0`.
+         ///< A tiny type is only cast from and to the one it is computed in, and from float64.
   Reinterpret,
   Add,
   Sub,
@@ -120,7 +121,7 @@ enum class Op : uint8_t {
   Select,   ///< (condition, if true, if false)
   Math,     ///< `math()`, `rounding()`
   Lookup,   ///< `table[args[0]]`, for index functions that have no closed form.
-  Load,     ///< `buffer[args]`
+  Load,     ///< `buffer[args]`. One more index than the buffer has axes picks a lane of a vector.
   Address,  ///< `&buffer[args]`, through which `access()` is done to `integer` elements (0: not known).
   Atomic,   ///< `atomic_op()` on `buffer[args but the last]` with the last; gives the value from before.
   Warp,     ///< `warp_op()`
@@ -173,6 +174,9 @@ struct ExprNode {
 [[nodiscard]] std::vector<int64_t> static_shape(const Buffer& buffer);
 /// The declared strides, or the row-major ones; int64 where they are not constants.
 [[nodiscard]] Exprs strides_of(const Buffer& buffer);
+/// How many elements one unit of that extent or stride of the caller's tensor stands for: 2 where it
+/// counts bytes of 4-bit values, else 1.
+[[nodiscard]] int elements_per_unit(const Buffer& tensor, int axis, bool is_stride);
 
 }  // namespace tl::ir
 

@@ -1,6 +1,7 @@
 #include "ir/places.h"
 
 #include "ir/build.h"
+#include "ir/instructions.h"
 #include "ir/traverse.h"
 
 namespace tl::ir {
@@ -80,6 +81,26 @@ Block replace_storage(const Block& block, std::map<Buffer, Buffer> moves) {
     }
     return Place{moves.at(place.buffer), std::move(place.indices)};
   });
+}
+
+Buffer flat_view(const Buffer& buffer, DType dtype) {
+  Expr bits = int_const(int64_t{buffer->dtype.bits} * buffer->dtype.lanes, kInt64);
+  for (const Expr& extent : buffer->shape) bits = bits * extent;
+  const Expr size = bits / (int64_t{dtype.bits} * dtype.lanes);
+  return Buffer({.name = buffer->name,
+                 .dtype = dtype,
+                 .scope = buffer->scope,
+                 .shape = {is_constant(size) ? index(size->integer) : size},
+                 .viewed = buffer.storage(),
+                 .span = buffer->span});
+}
+
+Exprs indices_after(const Expr& address, const Expr& distance) {
+  const Buffer& buffer = address->buffer;
+  Exprs at = address->args;
+  if (at.empty() || is_int(distance, 0)) return at;
+  at.back() = at.back() + distance;
+  return buffer->strides.empty() ? unflatten(flatten(at, buffer->shape), buffer->shape) : at;
 }
 
 Buffer with_scope(const Buffer& buffer, Scope scope) {

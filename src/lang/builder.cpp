@@ -187,7 +187,7 @@ void Builder::emit(const ir::Stmt& stmt) {
 
 ir::Expr Builder::let(const ir::Expr& e) {
   if (e->dtype == ir::kVoid) require_computable(e->dtype);
-  if (is_vector(e)) return make_vector(pin(e->args));
+  if (is_vector(e)) return make_vector(pin(lanes_of(e)));
   ir::Expr value = e;
   const bool is_element = e->op == ir::Op::Load && !is_variable(e->buffer);
   if (is_element) {

@@ -22,6 +22,7 @@ struct ConstantSource {
   int parameter = 0;
   int axis = 0;
   bool is_stride = false;
+  int scale = 1;  ///< The constant is this many times what the argument says.
 };
 
 /// Turns the statements of a running program into IR. A *driver* evaluates the program and reports each
@@ -170,6 +171,9 @@ class Builder {
   /// What the enclosing `with T.attr(value, key, ...)` statements have set.
   [[nodiscard]] std::map<std::string, Value>& attributes() { return attributes_; }
 
+  /// A buffer that a family of operations keeps for itself until the kernel ends; null at first.
+  [[nodiscard]] ir::Buffer& kernel_state(std::string_view name) { return kernel_state_[name]; }
+
   struct Reducer {
     enum class Stage : uint8_t { Allocated, Collecting, Finished };
     ir::Combiner combiner = ir::Combiner::Sum;
@@ -258,6 +262,7 @@ class Builder {
   std::unordered_map<ir::Expr, Write> element_writes_;
   std::map<ir::Buffer, Write> buffer_writes_;
   std::map<std::string, Value> attributes_;
+  std::map<std::string_view, ir::Buffer> kernel_state_;
   arith::Analyzer facts_;
 };
 

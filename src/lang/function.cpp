@@ -66,8 +66,8 @@ Value Builder::declare_parameter(const std::string& name, const Value& annotatio
     param.var = (*symbol)->name.empty() ? ir::var(name, (*symbol)->dtype) : *symbol;
   } else if (const auto dtype = as_dtype(annotation)) {
     if (*dtype != ir::kPointer) require_computable(*dtype);
-    if (dtype->is_float8())
-      error("parameter-type", span, "the parameter `", name, "` cannot be ", *dtype, "; pass a float32")
+    if (dtype->is_tiny())
+      error("parameter-type", span, "the parameter `", name, "` cannot be ", *dtype, "; pass a wider type")
           .raise();
     param.var = ir::var(name, *dtype);
   } else {
@@ -129,7 +129,8 @@ std::vector<ConstantSource> Builder::constant_sources() const {
       const ir::Exprs& entries = is_stride ? tensor->strides : tensor->shape;
       for (int axis = 0; axis < std::ssize(entries); ++axis) {
         if (!std::ranges::count(constant_symbols_, entries[axis])) continue;
-        sources.push_back({entries[axis]->name, position, axis, is_stride});
+        sources.push_back(
+            {entries[axis]->name, position, axis, is_stride, ir::elements_per_unit(tensor, axis, is_stride)});
       }
     }
   }
@@ -228,6 +229,7 @@ void Builder::open_kernel(ir::Kernel kernel) {
 
 void Builder::close_kernel(ir::Block body) {
   ir::Kernel kernel = *std::exchange(kernel_, std::nullopt);
+  kernel_state_.clear();
   if (!unused_calls_.empty()) {
     error("unused-result", unused_calls_.front().second,
           "the result of this call is dropped, so it would not run")

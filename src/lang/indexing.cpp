@@ -140,13 +140,14 @@ Value subscript(Builder& b, const Value& base, const Value& key) {
 
 void store(Builder& b, const Expr& element, const Value& value) {
   if (element->buffer->scope == ir::Scope::Reducer) return update_reducer_in_place(b, element, value);
+  if (is_vector(element)) return store_lanes(b, element, value);
   const Expr converted = convert(value, element->dtype);
   // A stray store is skipped, but an atomic or a shuffle in its value must still happen.
   b.emit(ir::Store{element->buffer, element->args, converted->has_effects ? b.let(converted) : converted});
 }
 
 void store_lanes(Builder& b, const Value& places, const Value& value) {
-  const bool is_number = !value.as<Expr>() && !value.as<ir::Region>();
+  const bool is_number = !value.as<Expr>() && !value.as<ir::Region>() && !value.as<ir::Buffer>();
   const Value values = is_number ? value : Value(b.pin(make_vector(lanes_of(value))));
   const ir::Exprs elements =
       ir::map_all(lanes_of(places), [&](const Expr& e) { return ir::load(e->buffer, b.pin(e->args)); });

@@ -15,7 +15,8 @@ constexpr size_t kMaxMacroDepth = 100;
 
 bool is_alias(const ir::Expr& e) {
   if (!ir::is_pure(e)) return false;
-  return e->args.empty() || ((e->dtype.is_index() || e->dtype.is_bool()) && e->size <= kLargestAlias);
+  return e->args.empty() || e->op == ir::Op::Address ||
+         ((e->dtype.is_index() || e->dtype.is_bool()) && e->size <= kLargestAlias);
 }
 
 void give_name(const Value& value, const std::string& name) {
@@ -33,7 +34,7 @@ Value Builder::value_to_bind(const Value& value) {
   const ir::Expr& e = *expr;
   if (is_vector(e))
     return make_vector(
-        ir::map_all(e->args, [&](const ir::Expr& lane) { return is_alias(lane) ? lane : pin(lane); }));
+        ir::map_all(lanes_of(e), [&](const ir::Expr& lane) { return is_alias(lane) ? lane : pin(lane); }));
   if (e->op == ir::Op::Int && e->dtype == ir::kInt32) return e->integer;
   return is_alias(e) || (ir::is_pure(e) && !in_kernel()) ? value : Value(let(e));
 }

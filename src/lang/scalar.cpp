@@ -197,10 +197,15 @@ Expr convert(const Value& value, DType dtype) {
     mistake("vector-lanes", "expected one value, but got a ", expr->dtype)
         .help("use `T.extract_lane`")
         .raise();
+  if (dtype.lanes > 1) {
+    return lanewise({value, make_vector(ir::Exprs(dtype.lanes, ir::index(0)))},
+                    [&](const List& lane) { return convert(lane[0], dtype.lane()); });
+  }
   require_computable(expr->dtype);
   require_computable(dtype);
-  if (expr->has_effects && (expr->dtype.is_float8() || dtype.is_float8())) {
-    mistake("repeated-effect", "converting to or from an 8-bit float would repeat a call in this value")
+  if (expr->has_effects && (expr->dtype.is_tiny() || dtype.is_tiny())) {
+    mistake("repeated-effect", "converting ", expr->dtype, " to ", dtype,
+            " would repeat a call in this value")
         .help("assign it to a name first, in a kernel or a `T.macro`")
         .raise();
   }
@@ -229,7 +234,7 @@ DType common_type(const List& values) {
   for (const Value& value : values) {
     const DType dtype = to_expr(value)->dtype;
     require_computable(dtype);
-    common = promote(common, dtype.is_float8() ? ir::kFloat32 : dtype);
+    common = promote(common, dtype.is_float() && dtype.is_tiny() ? ir::kFloat32 : dtype);
   }
   return common;
 }
@@ -242,15 +247,8 @@ void require_computable(DType dtype) {
         .raise();
   }
   if (dtype == ir::kVoid) mistake("not-a-scalar", "this call gives no value").raise();
-  if (dtype.lanes > 1) {
-    mistake("unsupported-dtype", "a ", dtype, " cannot be used here")
-        .help("keep vectors in names, and their lanes in buffers of a scalar type")
-        .raise();
-  }
-  mistake("unsupported-dtype", "Tilewright cannot compute with ", dtype, " yet")
-      .help(
-          "it computes with bool, 8- to 64-bit integers, float8_e4m3fn, float8_e5m2, float16, bfloat16, "
-          "float32 and float64")
+  mistake("unsupported-dtype", "a ", dtype, " cannot be used here")
+      .help(dtype.lanes > 1 ? "work on its lanes, or on a `T.view` of a scalar type" : "")
       .raise();
 }
 

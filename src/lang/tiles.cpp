@@ -103,6 +103,20 @@ ir::Region to_tile(Builder& b, const Args& args, std::string_view name) {
   return region;
 }
 
+ir::Region to_computed_tile(Builder& b, const Args& args, std::string_view name, bool is_written) {
+  const ir::Region region = to_tile(b, args, name);
+  const ir::DType dtype = region.buffer->dtype;
+  if (!dtype.is_sub_byte()) return region;
+  if (is_written) args.refuse(name, "of a type with at least 8 bits");
+  const ir::Region wide =
+      ir::Region::whole(b.allocate({.name = region.buffer->name + "_wide",
+                                    .dtype = dtype.is_float() ? ir::kFloat16 : ir::DType{dtype.kind, 8},
+                                    .scope = region.buffer->scope,
+                                    .shape = region.extents}));
+  copy(b, {region, Operand::Form::Slice}, {wide});
+  return wide;
+}
+
 void extend_point(Operand& point, const ir::Region& other) {
   ir::Exprs& extents = point.region.extents;
   const ir::Exprs wanted = other.extents.size() > extents.size() ? other.squeezed_extents() : other.extents;

@@ -17,6 +17,9 @@ struct Operand {
 [[nodiscard]] Operand to_operand(Builder& b, const Args& args, std::string_view name);
 /// An operand of constant size that is not in global memory.
 [[nodiscard]] ir::Region to_tile(Builder& b, const Args& args, std::string_view name);
+/// The same for a product, reduction or scan, which reads an exact copy of a tile of fewer than 8 bits.
+[[nodiscard]] ir::Region to_computed_tile(Builder& b, const Args& args, std::string_view name,
+                                          bool is_written);
 /// Gives a point the extents of `other`, aligned to its last axes.
 void extend_point(Operand& point, const ir::Region& other);
 [[nodiscard]] bool same_extents(Builder& b, const ir::Exprs& first, const ir::Exprs& second);

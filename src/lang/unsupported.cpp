@@ -21,17 +21,12 @@ constexpr Feature kFeatures[] = {
     {"Blackwell's tensor cores",
      "tcgen05_* alloc_tmem deallocate_tmem alloc_tcgen05_* initialize_tcgen05_descriptor "
      "gemm_blockscaled make_blockscaled_gemm_layout"},
-    {"sparse matrix products", "gemm_sp*"},
-    {"warp schedules", "WS* ws_op annotate_ws_* PersistentTileScheduler BaseTileScheduler PartialFragment"},
-    {"raw PTX instructions",
-     "ptx_* mma_* activemask match_any_sync match_all_sync shuffle_elect __ffs __fns prefetchu_l1"},
+    {"warp schedules", "WS* ws_op annotate_ws_*"},
+    {"this instruction", "ptx_* mma_* shuffle_elect"},
     {"dependent launches", "pdl_*"},
-    {"random numbers", "rng_*"},
-    {"this function", "nextafter"},
-    {"kernels given as source text", "CUDASourceCodeKernel"},
     {"TVM's own constructs",
      "tvm_* let func_attr call_intrin call_packed launch_thread "
-     "env_thread sblock* block* decl_buffer allocate reads writes"},
+     "env_thread sblock* block* decl_buffer allocate"},
 };
 
 bool matches(std::string_view patterns, std::string_view name) {

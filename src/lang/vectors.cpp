@@ -15,8 +15,9 @@ ir::DType unsigned_type(int bits) { return {ir::DType::Kind::UInt, static_cast<u
 }  // namespace
 
 bool is_vector(const Value& value) {
+  if (const auto* buffer = value.as<ir::Buffer>()) return is_variable(*buffer) && (*buffer)->dtype.lanes > 1;
   const auto* e = value.as<Expr>();
-  return e && (*e)->dtype.lanes > 1 && (*e)->op == ir::Op::Extern && (*e)->name == kVector;
+  return e && (*e)->dtype.lanes > 1 && ((*e)->op == ir::Op::Load || (*e)->name == kVector);
 }
 
 Expr make_vector(ir::Exprs lanes) {
@@ -30,7 +31,17 @@ Expr make_vector(ir::Exprs lanes) {
 }
 
 ir::Exprs lanes_of(const Value& value) {
-  if (is_vector(value)) return to_expr(value)->args;
+  if (is_vector(value)) {
+    const Expr vector = to_expr(value);
+    if (vector->op != ir::Op::Load) return vector->args;
+    ir::Exprs lanes;
+    for (int lane = 0; lane < vector->dtype.lanes; ++lane) {
+      ir::Exprs indices = vector->args;
+      indices.push_back(ir::index(lane));
+      lanes.push_back(ir::load(vector->buffer, std::move(indices)));
+    }
+    return lanes;
+  }
   const auto* slice = value.as<ir::Region>();
   if (!slice) return {to_expr(value)};
   const ir::Exprs extents = slice->squeezed_extents();
@@ -68,7 +79,10 @@ Expr lanewise(const List& operands, const std::function<Expr(const List&)>& each
 
 Expr reinterpret_lanes(const Expr& value, ir::DType dtype) {
   const ir::Exprs from = lanes_of(value);
-  const ir::DType lane_type{dtype.kind, dtype.bits};
+  const ir::DType lane_type = dtype.lane();
+  if (from[0]->dtype.bits == 6 || dtype.bits == 6)
+    mistake("reinterpret-size", "vectors of 6-bit floats are not packed, so they have no bits to give")
+        .raise();
   require_computable(from[0]->dtype);
   require_computable(lane_type);
   const int from_bits = from[0]->dtype.bits;

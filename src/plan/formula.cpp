@@ -89,8 +89,8 @@ int64_t on_integers(Op op, int64_t a, int64_t b) {
 }  // namespace
 
 std::string to_string(Type type) {
-  constexpr std::string_view kNames[] = {"another type", "bool",    "int",           "uint",       "float",
-                                         "bfloat",       "pointer", "float8_e4m3fn", "float8_e5m2"};
+  if (type.kind == Type::Kind::Named) return std::string(type.name);
+  constexpr std::string_view kNames[] = {"another type", "bool", "int", "uint", "float", "bfloat", "pointer"};
   const std::string_view name = kNames[static_cast<int>(type.kind)];
   const bool sized = type.kind >= Type::Kind::Int && type.kind <= Type::Kind::BFloat;
   return sized ? concat(name, type.bits) : std::string(name);

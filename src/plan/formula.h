@@ -2,19 +2,22 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace tl::plan {
 
 /// The type of a scalar or of a tensor's elements.
 struct Type {
-  enum class Kind : uint8_t { Other, Bool, Int, UInt, Float, BFloat, Pointer, Float8E4M3, Float8E5M2 };
+  enum class Kind : uint8_t { Other, Bool, Int, UInt, Float, BFloat, Pointer, Named };
   Kind kind = Kind::Other;
   int bits = 0;
+  /// For floats of up to 8 bits and 4-bit integers: `float8_e5m2`. A tensor of 4-bit values counts bytes.
+  std::string_view name;
 
   bool operator==(const Type&) const = default;
   [[nodiscard]] bool is_float() const { return kind == Kind::Float || kind == Kind::BFloat; }
-  [[nodiscard]] int bytes() const { return bits / 8; }
+  [[nodiscard]] int bytes() const { return (bits + 7) / 8; }
 };
 [[nodiscard]] std::string to_string(Type type);
 

@@ -33,12 +33,14 @@ struct Slot {
   int index = 0;
 };
 
-/// One way to find a symbol: an extent or stride of a given tensor equals `factor * symbol + rest`.
+/// One way to find a symbol: an extent or stride of a given tensor, times `scale`, equals `factor * symbol +
+/// rest`.
 struct Solution {
   int symbol = 0;
   int tensor = 0;
   int axis = 0;
   bool from_stride = false;
+  int scale = 1;
   Formula factor;
   Formula rest;
   std::vector<int> needs;  ///< The symbols in `factor` and `rest`.

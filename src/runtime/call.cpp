@@ -23,6 +23,14 @@ int64_t row_major_stride(std::span<const int64_t> shape, size_t axis) {
   return stride;
 }
 
+/// Plain bytes stand for bools, and for the types that PyTorch has no dtype of their own for.
+bool can_hold(plan::Type given, plan::Type wanted) {
+  const bool is_bytes = given.bits == 8 && (given.kind == Kind::Int || given.kind == Kind::UInt);
+  const bool takes_bytes =
+      wanted.kind == Kind::Bool || (wanted.kind == Kind::Named && !wanted.name.starts_with("float8"));
+  return given == wanted || (is_bytes && takes_bytes);
+}
+
 bool fits(int64_t value, plan::Type type) {
   if (type.bits == 64) return true;
   if (type.kind == Kind::Int) return value >> (type.bits - 1) == value >> 63;
@@ -108,9 +116,7 @@ void Call::use_device(const std::string& parameter, Device device) {
 
 void Call::give_tensor(int index, const TensorView& tensor) {
   const plan::Tensor& wanted = plan_.tensors[index];
-  const bool bytes_for_bools = wanted.type.kind == Kind::Bool && tensor.type.bits == 8 &&
-                               (tensor.type.kind == Kind::Int || tensor.type.kind == Kind::UInt);
-  if (tensor.type != wanted.type && !bytes_for_bools) {
+  if (!can_hold(tensor.type, wanted.type)) {
     refuse(wanted.name, concat("have dtype ", wanted.type, ", but it has ", tensor.type));
   }
   if (tensor.shape.size() != wanted.shape.size()) {
@@ -187,7 +193,7 @@ bool Call::try_solution(const plan::Solution& solution, bool trust_every_stride)
   const int64_t factor = evaluate(solution.factor);
   if (factor == 0) return false;
 
-  const int64_t seen = solution.from_stride ? tensor->stride(solution.axis) : extent;
+  const int64_t seen = (solution.from_stride ? tensor->stride(solution.axis) : extent) * solution.scale;
   const int64_t value = (seen - evaluate(solution.rest)) / factor;
   const plan::Symbol& symbol = plan_.symbols[solution.symbol];
   const std::string& parameter = plan_.tensors[solution.tensor].name;
@@ -221,7 +227,8 @@ void Call::check_layout(int index) const {
   for (size_t axis = 0; axis < rank; ++axis) {
     if (!differs(wanted.shape[axis], tensor.shape[axis])) continue;
     refuse(wanted.name, concat("have shape ", tuple_text(evaluate(wanted.shape)), ", but it has ",
-                               tuple_text(tensor.shape), explain(wanted.shape)));
+                               tuple_text(tensor.shape), explain(wanted.shape),
+                               wanted.type.bits == 4 ? "; each byte holds two elements" : ""));
   }
   for (size_t axis = 0; axis < rank && !is_empty(tensor); ++axis) {
     const int64_t stride = tensor.stride(axis);

@@ -44,8 +44,6 @@ ir::Buffer buffer_in(const Value& value) {
 std::optional<Value> Interpreter::language_attribute(const std::string& name) {
   if (const auto dtype = name.empty() ? std::nullopt : lang::as_dtype(name)) return *dtype;
   if (const lang::Op* op = lang::find_op(name)) return operation(*op);
-  if (name.starts_with("float4") || name.starts_with("float6") || name.starts_with("float8"))
-    lang::mistake("unsupported-dtype", "kernels cannot use the type ", name, " yet").raise();
   const auto reason = lang::why_unsupported(name);
   if (!reason) return std::nullopt;
   const auto refuse = [reason](const Arguments&) -> Value { lang::mistake("unsupported", *reason).raise(); };

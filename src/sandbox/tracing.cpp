@@ -299,7 +299,7 @@ void Interpreter::trace_eager(const Object& function, const Named& types, const 
         const Value entries = attribute(tensor->second, source.is_stride ? "_strides" : "shape");
         const List* list = sequence_of(entries);
         if (list && source.axis < std::ssize(*list) && (*list)[source.axis].as<int64_t>())
-          constants.try_emplace(source.name, *(*list)[source.axis].as<int64_t>());
+          constants.try_emplace(source.name, *(*list)[source.axis].as<int64_t>() * source.scale);
       }
     });
   }

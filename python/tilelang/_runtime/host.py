@@ -8,17 +8,24 @@ from typing import Any
 
 _CACHE_LINE = 64
 _LARGE = 1 << 16
+_BYTES = {"int4": "int8", "uint4": "uint8", "float4_e2m1fn": "uint8", "float4_e2m1_unpacked": "uint8"}
+_IN_TORCH = {
+    **_BYTES,
+    "float4_e2m1fn": "float4_e2m1fn_x2",
+    "float6_e2m3fn": "uint8",
+    "float6_e3m2fn": "uint8",
+}
 
 
 @functools.cache
 def _numpy_dtype(name: str) -> Any:
     import numpy
 
-    if name.startswith(("bfloat", "float8")):
+    if name.startswith(("bfloat", "float8", "float6_")):
         import ml_dtypes
 
         return numpy.dtype(getattr(ml_dtypes, name))
-    return numpy.dtype(name)
+    return numpy.dtype(_BYTES.get(name, name))
 
 
 def _numpy_empty(shape: list[int], strides: list[int], name: str) -> Any:
@@ -49,9 +56,10 @@ def allocate(
     if torch is None:
         raise RuntimeError("allocating a kernel's tensors on a GPU needs PyTorch; import it before the call")
     device = "cpu" if gpu is None else torch.device("cuda", gpu)
+    stored = getattr(torch, _IN_TORCH.get(dtype, dtype))
     if strides:
-        return torch.empty_strided(shape, strides, dtype=getattr(torch, dtype), device=device)
-    return torch.empty(shape, dtype=getattr(torch, dtype), device=device)
+        return torch.empty_strided(shape, strides, dtype=stored, device=device)
+    return torch.empty(shape, dtype=stored, device=device)
 
 
 def _torch_using_cuda() -> Any:

@@ -58,7 +58,8 @@ class _Family:
         first = {source.name: source for source in reversed(sources)}
         self.names = list(first)
         reads = "".join(
-            f"stride(a[{s.parameter}], {s.axis})," if s.is_stride else f"a[{s.parameter}].shape[{s.axis}],"
+            (f"stride(a[{s.parameter}], {s.axis})" if s.is_stride else f"a[{s.parameter}].shape[{s.axis}]")
+            + ("," if s.scale == 1 else f" * {s.scale},")
             for s in first.values()
         )
         self.read_constants = eval(f"lambda a: ({reads})", {"stride": _stride})
@@ -110,7 +111,7 @@ class Eager:
                     f"`{parameter}` of `{function}` must have at least {source.axis + 1} dimensions, "
                     f"but has shape {tuple(tensor.shape)}"
                 )
-            constants[source.name] = (
+            constants[source.name] = source.scale * (
                 _stride(tensor, source.axis) if source.is_stride else int(tensor.shape[source.axis])
             )
         for name in family.names:

@@ -11,9 +11,11 @@ import typing as _typing
 from tilelang import _core
 from tilelang._errors import CompileError as _CompileError
 from tilelang.language import dtypes
-from tilelang.language._decorators import Ref, macro, prim_func, ptr
+from tilelang.language._decorators import Ref, macro, meta_class, prim_func, ptr
 from tilelang.language._decorators import TensorType as _TensorType
 from tilelang.language._frame import KernelLaunchFrame
+from tilelang.language._names import ELSEWHERE as _ELSEWHERE
+from tilelang.language._source_kernel import CUDASourceCodeKernel as _CUDASourceCodeKernel
 from tilelang.language._traced import PrimFunc
 from tilelang.language.dtypes import dtype, get_tvm_dtype, is_float4, is_float4_e2m1fn
 from tilelang.tileop.base import GemmWarpPolicy
@@ -24,9 +26,10 @@ inline = macro
 _defined: dict[str, _typing.Any] = {**_core.operations(), **{name: dtype(name) for name in dtypes._NAMES}}
 for _name in ("Tensor", "StridedTensor", "Buffer", "SharedBuffer", "FragmentBuffer", "LocalBuffer"):
     _defined[_name] = _TensorType(_name)
+_defined["CUDASourceCodeKernel"] = _CUDASourceCodeKernel
 
 __all__ = ["GemmWarpPolicy", "PrimExpr", "PrimFunc", "Ref", "Var", "dtype", "get_tvm_dtype", "inline"]
-__all__ += ["KernelLaunchFrame", "is_float4", "is_float4_e2m1fn", "macro", "prim_func", "ptr"]
+__all__ += ["KernelLaunchFrame", "is_float4", "is_float4_e2m1fn", "macro", "meta_class", "prim_func", "ptr"]
 __all__ += _defined
 
 
@@ -43,8 +46,8 @@ class Var(metaclass=_AnySymbol):
 
 
 def __getattr__(name: str) -> _typing.Any:
-    if name in ("Layout", "Fragment"):
-        return getattr(_importlib.import_module("tilelang.layout"), name)
+    if name in _ELSEWHERE:
+        return getattr(_importlib.import_module(_ELSEWHERE[name]), name)
     if dtypes._name_of(name):
         return dtype(name)
     if reason := _core.why_unsupported(name):

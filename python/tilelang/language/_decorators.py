@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import ast
 import functools
 from collections.abc import Callable
-from types import MethodType
+from types import FunctionType, MethodType
 from typing import Any, overload
 
 from tilelang import _core
+from tilelang.language._source import syntax_of
 from tilelang.language._traced import PrimFunc, TracedFunction
 from tilelang.language.dtypes import _name_of, dtype
 
@@ -109,3 +111,14 @@ class Macro:
 def macro(func: Callable[..., Any] | None = None) -> Any:
     """Makes a helper whose assignments, branches and loops mean what they do in a kernel."""
     return Macro if func is None else Macro(func)
+
+
+def meta_class(cls: type) -> type:
+    """Makes a macro of each method that assigns to an element, so that a class can keep a kernel's state."""
+    for name, method in list(vars(cls).items()):
+        if name.startswith("__") or not isinstance(method, FunctionType):
+            continue
+        nodes = ast.walk(syntax_of(method))
+        if any(isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store) for node in nodes):
+            setattr(cls, name, Macro(method))
+    return cls

@@ -33,6 +33,7 @@ class ConstantSource(NamedTuple):
     parameter: int
     axis: int
     is_stride: bool
+    scale: int
 
 
 # By identity: code objects compare equal even where their files or local annotations differ.

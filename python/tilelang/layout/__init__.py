@@ -1,12 +1,14 @@
 """Layouts: where a tile's elements lie in memory, and which threads hold a fragment's."""
 
-from tilelang.layout._layout import Fragment, Layout
+from tilelang.layout._layout import Fragment, Layout, PartialFragment
 from tilelang.layout._standard import (
     make_fully_replicated_layout_fragment,
+    make_fully_replicated_partial_fragment,
     make_gemm_fragment_8x8,
     make_gemm_fragment_8x8_transposed,
     make_linear_layout,
 )
+from tilelang.layout.gemm_sp import make_cutlass_metadata_layout
 from tilelang.layout.swizzle import (
     make_full_bank_swizzled_layout,
     make_half_bank_swizzled_layout,
@@ -17,6 +19,9 @@ from tilelang.layout.swizzle import (
 __all__ = [
     "Fragment",
     "Layout",
+    "PartialFragment",
+    "make_cutlass_metadata_layout",
+    "make_fully_replicated_partial_fragment",
     "make_full_bank_swizzled_layout",
     "make_fully_replicated_layout_fragment",
     "make_gemm_fragment_8x8",

@@ -166,3 +166,34 @@ class Fragment(Layout):
     def condense_rep_var(self) -> Fragment:
         """Without the replicas that repeat another one's thread."""
         return self._wrap(self._map.without_idle_replicas())
+
+
+class PartialFragment(Fragment):
+    """The layout of a reducer. Each `combine` consecutive replicas are addends; beyond those come copies."""
+
+    def __init__(
+        self,
+        shape: Sequence[Index],
+        forward_fn: Callable[..., Any] | None = None,
+        forward_thread_fn: Callable[..., Any] | None = None,
+        replicate: int = 1,
+        forward_index_fn: Callable[..., Any] | None = None,
+        combine: int | None = None,
+    ) -> None:
+        super().__init__(shape, forward_fn, forward_thread_fn, replicate, forward_index_fn)
+        self._combine = replicate if combine is None else _positive(combine, "combine")
+        if replicate % self._combine != 0:
+            raise ValueError(f"`combine` must divide `replicate`, but they are {combine} and {replicate}")
+
+    @property
+    def combine_size(self) -> int:
+        return getattr(self, "_combine", self.replicate_size)
+
+    @staticmethod
+    def from_fragment(fragment: Fragment) -> PartialFragment:
+        """Takes all of its replicas as addends."""
+        return PartialFragment._wrap(fragment._map)
+
+    def as_post_collective(self) -> Fragment:
+        """The layout once the addends are combined and each replica has the total."""
+        return Fragment._wrap(self._map)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tilelang import _core
-from tilelang.layout._layout import Fragment, Index, Layout
+from tilelang.layout._layout import Fragment, Index, Layout, PartialFragment
 
 
 def buffer_of(tile: Any) -> Any:
@@ -41,3 +41,9 @@ def make_fully_replicated_layout_fragment(buffer: Any, threads: int) -> Fragment
     """Every thread holds the whole buffer."""
     shape = buffer_of(buffer).shape
     return Fragment(shape, forward_fn=lambda *indices: (0, _row_major(indices, shape))).replicate(threads)
+
+
+def make_fully_replicated_partial_fragment(shape: Sequence[Index], thread_extent: int) -> PartialFragment:
+    """Every thread has an addend of every element."""
+    whole = Fragment(shape, forward_fn=lambda *indices: (0, _row_major(indices, shape)))
+    return PartialFragment.from_fragment(whole.replicate(thread_extent))

@@ -1,11 +1,40 @@
 """TVM's names for scalar expressions. Any not defined here is the `T.` operation of the same name."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from tilelang import _core, language
 
 Buffer = _core.Buffer
 BufferRegion = _core.Region
+
+
+class IndexMap:
+    """A function from indices to indices."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    @staticmethod
+    def from_func(
+        mapping_function: Callable[..., Any], ndim: int | None = None, *, index_dtype: object = None
+    ) -> "IndexMap":
+        return IndexMap(mapping_function)
+
+    def map_indices(self, indices: Sequence[Any]) -> list[Any]:
+        mapped = self._function(*indices)
+        return list(mapped) if isinstance(mapped, (list, tuple)) else [mapped]
+
+    def inverse(self, shape: Sequence[int]) -> "IndexMap":
+        """The inverse on indices below `shape`."""
+        from tilelang.layout import Layout
+
+        return IndexMap(Layout(shape, self._function).inverse())
+
+
+def convert(value: Any) -> Any:
+    """A number as an expression; anything else as it is."""
+    return const(value) if isinstance(value, (int, float)) else value
 
 
 def const(value: float, dtype: object = None) -> Any:

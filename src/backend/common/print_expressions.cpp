@@ -6,7 +6,7 @@
 #include "arith/addressing.h"
 #include "backend/common/printer.h"
 #include "ir/build.h"
-#include "ir/float8.h"
+#include "ir/tiny_types.h"
 #include "ir/traverse.h"
 #include "support/diagnostic.h"
 #include "support/integer.h"
@@ -166,7 +166,7 @@ Code Printer::wrapped(const Code& value, ir::DType dtype) {
 
 Code Printer::print_constant(const Expr& e) {
   if (e->dtype.is_bool()) return {e->integer ? "true" : "false"};
-  if (e->dtype.is_float8()) return print_constant(ir::float8_bits(e));
+  if (e->dtype.is_float8()) return print_constant(ir::code_of_constant(e));
   if (e->dtype == ir::kPointer) return {concat("(void*)", e->integer, "ll"), Binding::Unary};
   if (e->op == Op::Int) {
     return wrapped(integer_literal(e->integer, e->dtype.bits < 32 ? ir::kInt32 : e->dtype), e->dtype);
@@ -179,6 +179,7 @@ Code Printer::print_constant(const Expr& e) {
 
 Code Printer::print_cast(const Expr& e) {
   const Expr& value = e->args[0];
+  if (const Expr spelled = ir::spell_out_float8_cast(e)) return print(spelled);
   if (e->dtype.is_bool() && value->dtype != ir::kPointer) return print(ir::ne(value, 0));
   if (is_narrow_float(e->dtype) || is_narrow_float(value->dtype)) {
     return call(concat("tl::convert<", type_name(e->dtype), ">"), e->args);

@@ -18,6 +18,7 @@
 #include "backend/cpu/structure.h"
 #include "backend/cpu/tiles.h"
 #include "backend/cpu/vectorize.h"
+#include "ir/tiny_types.h"
 #include "passes/expand.h"
 #include "passes/simplify.h"
 #include "support/integer.h"
@@ -81,7 +82,7 @@ LoweredKernel lower(const ir::Function& function, ir::Kernel kernel, target::Cpu
   lowered.dot_product_operands = dot_product_operands(body, level);
   body = expand_tile_operations(lower_gemms(body, level, services, facts), kernel, known);
   body = rewrite_exprs(passes::simplify(body, known), [](const Expr& e) {
-    const Expr simpler = without_special_math(e);
+    const Expr simpler = e->op == ir::Op::Cast ? ir::spell_out_float8_cast(e) : without_special_math(e);
     return simpler ? simpler : e;
   });
 

@@ -84,7 +84,8 @@ std::string Printer::source() const {
   std::set<std::string> preludes{""};
   if (std::ranges::any_of(function_.kernels,
                           [](const ir::Kernel& kernel) { return !kernel.prelude.empty(); })) {
-    text += "#define __device__\n#define __host__\n#define __forceinline__ inline\n";
+    text +=
+        "#define __device__\n#define __host__\n#define __forceinline__ inline\n#define TL_DEVICE inline\n";
   }
   for (const ir::Kernel& kernel : function_.kernels) {
     if (preludes.insert(kernel.prelude).second) text += concat("\n", kernel.prelude, "\n");

@@ -2,6 +2,7 @@
 
 #include "analysis/knowledge.h"
 #include "analysis/threads.h"
+#include "backend/cuda/instructions.h"
 #include "backend/cuda/lowering.h"
 #include "backend/cuda/mma.h"
 #include "backend/cuda/scan.h"
@@ -73,6 +74,7 @@ void refuse_atomics_on_bytes(const ir::Stmt& stmt) {
   ir::for_each_expr(stmt, [&](const Expr& root) {
     ir::walk(root, [&](const Expr& e) {
       if (e->op != ir::Op::Atomic || e->access() != ir::Access::ReadWrite || e->dtype.bytes() > 1) return;
+      if (e->atomic_op() == ir::AtomicOp::BitAnd || e->atomic_op() == ir::AtomicOp::BitOr) return;
       error("unsupported-atomic", stmt->span, "`", e->buffer->name, "` holds ", e->dtype,
             ", and GPUs have no atomic updates of single bytes")
           .help("use a type of 16 bits or more")
@@ -134,9 +136,29 @@ class OperationRewriter {
     refusal.help("move it out of the condition, or write it as a serial loop").raise();
   }
 
+  /// For 8-bit floats that the chip's tensor cores do not take. The wider type has all their values.
+  Block widen_operands(ir::Gemm gemm, ThreadRange team, Span span) const {
+    Block steps;
+    for (ir::Region* operand : {&gemm.a, &gemm.b}) {
+      const bool is_scale = operand->buffer->dtype.kind == ir::DType::Kind::Float8E8M0FNU;
+      const Buffer wide({.name = operand->buffer->name + "_wide",
+                         .dtype = is_scale ? ir::kBFloat16 : ir::kFloat16,
+                         .scope = operand->buffer->scope,
+                         .shape = {operand->extents.end() - 2, operand->extents.end()},
+                         .span = span});
+      steps.emplace_back(ir::Alloc{wide}, span);
+      steps.emplace_back(passes::plain_copy(*operand, ir::Region::whole(wide), span), span);
+      *operand = ir::Region::whole(wide);
+    }
+    ir::append(steps, reduce_gemm(gemm, team, span));
+    return steps;
+  }
+
   Block reduce_gemm(ir::Gemm gemm, ThreadRange team, Span span) const {
     const ir::Region result = gemm.c;
     const Mma* mma = find_mma(gemm.a.buffer->dtype, gemm.b.buffer->dtype, result.buffer->dtype);
+    if (gemm.a.buffer->dtype.is_float8() && (!mma || lowering_.target.sm < mma->first_sm))
+      return widen_operands(gemm, team, span);
     const bool on_tensor_cores = mma && team.is_whole_warps();
     if (on_tensor_cores && result.buffer->dtype == mma->accumulator) return {{gemm, span}};
 
@@ -197,7 +219,7 @@ class OperationRewriter {
 void reduce_to_core_operations(Lowering& lowering) {
   Block& body = lowering.kernel.body;
   ir::walk(body, refuse_atomics_on_bytes);
-  body = passes::separate_overlapping_copies(body, lowering.known);
+  body = passes::separate_overlapping_copies(name_awaited_tiles(body), lowering.known);
   body = test_conditions_inside_loops(settle_scopes(lowering.kernel));
   const OperationRewriter rewriter(lowering);
   body = analysis::rewrite_knowing(body, lowering.known, std::cref(rewriter));

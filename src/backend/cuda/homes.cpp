@@ -140,6 +140,15 @@ std::optional<Fragment> Homes::follow(const FragmentAccess& access, const Exprs&
                            ir::flatten(vars, ir::indices(extents))))
       return home.reshaped(extents);
   }
+  // An iteration that walks through a few neighbours in a serial loop goes to the thread that holds them.
+  if (access.serial.size() == 1 && product(extents) * access.serial[0].extent == product(home.shape())) {
+    Exprs all = vars;
+    Shape longer = extents;
+    all.push_back(access.serial[0].var);
+    longer.push_back(access.serial[0].extent);
+    if (const auto whole = follow({access.buffer, access.indices}, all, longer, team))
+      return whole->through(all, vars, extents).compacted();
+  }
   const auto coordinates = invert_window(access.indices, vars, extents, home);
   if (!coordinates) return std::nullopt;
   const Fragment window = Fragment(extents, home.threads(), home.registers(), *coordinates).compacted();

@@ -12,9 +12,15 @@ using ir::Expr;
 using layout::Fragment;
 
 constexpr Mma kInstructions[] = {
-    {ir::kFloat16, ir::kFloat32, "tl::mma_f16_f32"},   {ir::kFloat16, ir::kFloat16, "tl::mma_f16_f16"},
-    {ir::kBFloat16, ir::kFloat32, "tl::mma_bf16_f32"}, {ir::kFloat32, ir::kFloat32, "tl::mma_tf32_f32"},
-    {ir::kInt8, ir::kInt32, "tl::mma_s8_s32"},         {ir::kUInt8, ir::kInt32, "tl::mma_u8_s32"},
+    {ir::kFloat16, ir::kFloat32, "tl::mma_f16_f32"},
+    {ir::kFloat16, ir::kFloat16, "tl::mma_f16_f16"},
+    {ir::kBFloat16, ir::kFloat32, "tl::mma_bf16_f32"},
+    {ir::kFloat32, ir::kFloat32, "tl::mma_tf32_f32"},
+    {ir::kInt8, ir::kInt32, "tl::mma_s8_s32"},
+    {ir::kUInt8, ir::kInt32, "tl::mma_u8_s32"},
+    {{ir::DType::Kind::Float8E4M3, 8}, ir::kFloat32, "tl::mma_e4m3_f32", 89},
+    {{ir::DType::Kind::Float8E4M3FN, 8}, ir::kFloat32, "tl::mma_e4m3_f32", 89},
+    {{ir::DType::Kind::Float8E5M2, 8}, ir::kFloat32, "tl::mma_e5m2_f32", 89},
 };
 
 }  // namespace

@@ -10,6 +10,7 @@ struct Mma {
   ir::DType operand;
   ir::DType accumulator;
   std::string_view function;  ///< In the device header.
+  int first_sm = 80;
 
   [[nodiscard]] int per_word() const { return 4 / operand.bytes(); }
   [[nodiscard]] int depth() const { return 8 * per_word(); }

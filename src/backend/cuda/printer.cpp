@@ -4,8 +4,10 @@
 #include <utility>
 
 #include "backend/common/arguments.h"
+#include "backend/cuda/instructions.h"
 #include "backend/cuda/vector_loop.h"
 #include "ir/build.h"
+#include "ir/instructions.h"
 #include "ir/traverse.h"
 
 namespace tl::backend::cuda {
@@ -30,12 +32,13 @@ void require_alignments(const ir::Block& body, std::vector<Entry::Argument>& arg
   });
 }
 
+constexpr std::string_view kHalvesOfC = "#include \"tl_c_halves.cuh\"\n";
+
 /// What C code that was written for nvcc takes for granted. CUDA's headers are slow to read, so only if
 /// named.
 std::string headers_for(std::string_view prelude) {
   const auto names = [&](std::string_view word) { return prelude.find(word) != std::string_view::npos; };
-  return concat("#include \"tl_c_types.cuh\"\n", names("half") ? "#include <cuda_fp16.h>\n" : "",
-                names("bfloat16") ? "#include <cuda_bf16.h>\n" : "");
+  return concat("#include \"tl_c_types.cuh\"\n", names("half") || names("bfloat16") ? kHalvesOfC : "");
 }
 
 }  // namespace
@@ -108,7 +111,8 @@ Entry CudaPrinter::add_kernel(const ir::Function& function, const ir::Kernel& or
 }
 
 std::string CudaPrinter::source() const {
-  return concat("#include \"tilewright.cuh\"\n", table_definitions("static __device__ const"), out_.text());
+  return concat("#include \"tilewright.cuh\"\n", table_definitions("static __device__ const"),
+                join(definitions_, ""), out_.text());
 }
 
 /// A thread's own part of an address is the same on every trip round a loop. Keeping it apart from the
@@ -124,7 +128,26 @@ Code CudaPrinter::shared_address(const Expr& address) {
                  print(common.to_expr(ir::kInt32)), ")")};
 }
 
+/// The program's own C code has CUDA's types for 16-bit floats, and may take any pointer as mutable.
+Code CudaPrinter::call_foreign(const Expr& e) {
+  const auto operand = [&](const Expr& arg) {
+    const bool is_address = arg->op == Op::Address;
+    const ir::DType dtype = is_address ? arg->buffer->dtype : arg->dtype;
+    if (is_narrow_float(dtype)) {
+      definitions_.emplace(kHalvesOfC);
+      return concat("tl::to_c(", print(arg), ")");
+    }
+    return concat(is_address ? concat("(", storage_type_name(dtype), "*)") : "", print(arg));
+  };
+  const std::string text = concat(e->name, "(", join(e->args, ", ", operand), ")");
+  if (!is_narrow_float(e->dtype)) return {text};
+  definitions_.emplace(kHalvesOfC);
+  return {concat(type_name(e->dtype), "_from_c(", text, ")")};
+}
+
 Code CudaPrinter::print(const Expr& e) {
+  if (e->op == Op::Extern && !e->name.starts_with("tl::")) return call_foreign(e);
+  if (ir::calls(e, ir::kMma)) definitions_.insert(define_mma(e));
   const bool takes_shared_address =
       e->op == Op::Extern && (e->name.starts_with(kAsyncCopy) || e->name.starts_with("tl::ldmatrix"));
   if (!takes_shared_address) return Printer::print(e);
@@ -136,6 +159,17 @@ Code CudaPrinter::print(const Expr& e) {
                                    : print(arg);
                       }),
                  ")")};
+}
+
+Code CudaPrinter::print_cast(const Expr& e) {
+  using Kind = ir::DType::Kind;
+  const bool narrows = e->dtype.is_float8();
+  const ir::DType tiny = narrows ? e->dtype : e->args[0]->dtype;
+  const bool is_e4m3 = tiny.kind == Kind::Float8E4M3 || tiny.kind == Kind::Float8E4M3FN;
+  if (lowering_->target.sm < 89 || e->args[0]->dtype == ir::kFloat64 ||
+      !(is_e4m3 || tiny.kind == Kind::Float8E5M2))
+    return Printer::print_cast(e);
+  return call(concat(narrows ? "tl::to_" : "tl::from_", is_e4m3 ? "e4m3" : "e5m2"), e->args);
 }
 
 Code CudaPrinter::print_narrow_float(const Expr& e) {

@@ -18,8 +18,10 @@ class CudaPrinter : private Printer {
   void mark_line(const Span& span);
 
   Code shared_address(const ir::Expr& address);
+  Code call_foreign(const ir::Expr& e);
 
   Code print(const ir::Expr& e) override;
+  Code print_cast(const ir::Expr& e) override;
   Code print_narrow_float(const ir::Expr& e) override;
   Code element(const ir::Buffer& buffer, const ir::Exprs& indices) override;
   void emit(const ir::Stmt& stmt) override;
@@ -28,6 +30,7 @@ class CudaPrinter : private Printer {
 
   const Lowering* lowering_ = nullptr;
   std::set<std::string> preludes_;
+  std::set<std::string> definitions_;
   std::string_view file_;  ///< Named by the last `#line`.
 };
 

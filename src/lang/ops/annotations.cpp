@@ -74,6 +74,7 @@ ir::LayoutMap fit_layout(Builder& b, ir::LayoutMap layout, const ir::Buffer& buf
 
 Value annotate_layout(Builder& b, const Args& args) {
   for_each_buffer(args, "layout_map", [&](const ir::Buffer& buffer, const Value& given) {
+    require_computable(buffer->dtype);
     ir::LayoutMap layout = fit_layout(b, layout_for(buffer, given), buffer);
     const bool in_registers = buffer->scope == ir::Scope::Fragment || buffer->scope == ir::Scope::Reducer;
     if (in_registers != static_cast<bool>(layout.thread)) {
@@ -89,7 +90,7 @@ Value annotate_layout(Builder& b, const Args& args) {
 
 Value annotate_safe_value(Builder& b, const Args& args) {
   for_each_buffer(args, "safe_value_map", [&](const ir::Buffer& buffer, const Value& given) {
-    const ir::Expr value = convert(given, buffer->dtype);
+    const ir::Expr value = convert(given, buffer->dtype.lane());
     b.require_host_value(value, concat("the safe value of ", quoted(buffer)));
     b.kernel().safe_values[buffer] = value;
   });
@@ -170,8 +171,7 @@ void add_annotations(Table& table) {
       {"dec_max_nreg", "reg_count"},
       {"prefetch_l1", "addr"},
       {"prefetch_l2", "addr, eviction_policy=None"},
-      {"ptx_commit_group", ""},
-      {"ptx_wait_group", "num"}};
+      {"prefetchu_l1", "addr"}};
   for (const auto& [name, parameters] : kHints) {
     table.push_back({name, parameters, Function, "Accepted and ignored: it cannot change a result here.",
                      [](Builder&, const Args&) { return Value(); }});

@@ -3,6 +3,7 @@
 #include "lang/ops/families.h"
 #include "lang/scalar.h"
 #include "lang/tiles.h"
+#include "lang/vectors.h"
 
 namespace tl::lang::ops {
 namespace {
@@ -28,7 +29,7 @@ Operand target_of(Builder& b, const Args& args, std::string_view name) {
   }
   require_computable(buffer->dtype);
   if (buffer->dtype.is_bool()) args.refuse(name, "a number, not a bool");
-  if (buffer->dtype.is_float8()) args.refuse(name, "of a wider type than an 8-bit float");
+  if (buffer->dtype.is_tiny()) args.refuse(name, "of a wider type than an 8-bit float or a 4-bit integer");
   return target;
 }
 
@@ -77,20 +78,31 @@ Value update(Builder& b, const Args& args, AtomicOp op) {
 }
 
 Value add_neighbours(Builder& b, const Args& args, int count) {
-  if (args.flag("return_prev"))
-    mistake("unsupported", "Tilewright does not support vector values yet").raise();
-  const ir::Region target = target_of(b, args, "dst").region;
-  const ir::Region source = to_operand(b, args, "value").region;
-  if (target.origin.empty() || source.origin.empty())
-    args.refuse("value", concat("the first of ", count, " elements"));
+  const auto neighbours = [&](std::string_view name) {
+    if (is_vector(args[name])) {
+      ir::Exprs lanes = lanes_of(args[name]);
+      if (std::ssize(lanes) != count) args.refuse(name, concat("a vector of ", count, " lanes"));
+      return lanes;
+    }
+    ir::Region first = to_operand(b, args, name).region;
+    if (first.origin.empty()) args.refuse(name, concat("the first of ", count, " elements"));
+    ir::Exprs lanes;
+    for (int lane = 0; lane < count; ++lane, first.origin.back() = first.origin.back() + 1)
+      lanes.push_back(ir::load(first.buffer, first.origin));
+    return lanes;
+  };
+  const ir::Exprs targets = neighbours("dst"), values = neighbours("value");
+  ir::Exprs previous;
   for (int lane = 0; lane < count; ++lane) {
-    ir::Exprs to = target.origin;
-    ir::Exprs from = source.origin;
-    to.back() = to.back() + lane;
-    from.back() = from.back() + lane;
-    b.evaluate(atomic(b, args, AtomicOp::Add, target.buffer, to, ir::load(source.buffer, from)));
+    const ir::Region target = target_of(b, args.with("dst", targets[lane]), "dst").region;
+    const Expr update = atomic(b, args, AtomicOp::Add, target.buffer, target.origin, values[lane]);
+    if (args.flag("return_prev")) {
+      previous.push_back(b.let(update));
+    } else {
+      b.evaluate(update);
+    }
   }
-  return {};
+  return previous.empty() ? Value() : Value(make_vector(previous));
 }
 
 ir::Region one_element(Builder& b, const Args& args, std::string_view name) {

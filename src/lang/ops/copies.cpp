@@ -57,15 +57,18 @@ void store_if_inside(Builder& b, const ir::Buffer& buffer, const ir::Exprs& indi
 }
 
 Expr load_or_safe_value(Builder& b, const ir::Buffer& buffer, const ir::Exprs& indices) {
-  return ir::select(inside_tile(b, buffer, indices), ir::load(buffer, indices),
-                    b.kernel().safe_value(buffer));
+  const auto given = b.kernel().safe_values.find(buffer);
+  const Expr safe =
+      given == b.kernel().safe_values.end() ? ir::number(0, buffer->dtype.lane()) : given->second;
+  const Expr inside = inside_tile(b, buffer, indices);
+  return ir::is_int(inside, 1) ? ir::load(buffer, indices) : choose(inside, ir::load(buffer, indices), safe);
 }
 
 bool is_local(const Region& region) { return region.buffer->scope == ir::Scope::Local; }
 
 /// Whether an operation on the region cannot stay one statement, and must be spelled out as a loop.
 bool needs_loop(Builder& b, const Region& region) {
-  return b.in_parallel() ||
+  return b.in_parallel() || region.buffer->dtype.lanes > 1 ||
          (region.buffer->scope == ir::Scope::Global && b.kernel().layouts.contains(region.buffer));
 }
 
@@ -78,9 +81,11 @@ void copy(Builder& b, Operand source, Operand destination, const LoopHints& hint
     return store(b, ir::load(to.buffer, to.origin), ir::load(from.buffer, from.origin));
   }
   match_extents(b, source, destination);
-  if (from.buffer->dtype != to.buffer->dtype) {
-    require_computable(from.buffer->dtype);
-    require_computable(to.buffer->dtype);
+  if (from.buffer->dtype.lanes != to.buffer->dtype.lanes) {
+    mistake("vector-lanes", "cannot copy ", quoted(from.buffer), ", which holds ", from.buffer->dtype,
+            ", to ", quoted(to.buffer), ", which holds ", to.buffer->dtype)
+        .help("copy a `T.view` of one of them")
+        .raise();
   }
   if (!needs_loop(b, from) && !needs_loop(b, to) && !hints.layout) {
     return b.emit(ir::Copy{from, to, hints.vector_width});

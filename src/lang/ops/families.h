@@ -15,20 +15,22 @@ void add_buffers(Table& table);
 void add_copies(Table& table);
 void add_foreign(Table& table);
 void add_gemm(Table& table);
+void add_instructions(Table& table);
 void add_kernel(Table& table);
 void add_lanes(Table& table);
 void add_loops(Table& table);
 void add_math(Table& table);
 void add_print(Table& table);
+void add_random(Table& table);
 void add_reductions(Table& table);
 void add_scalars(Table& table);
 void add_tvm_forms(Table& table);
 void add_warp(Table& table);
 
-inline constexpr void (*kFamilies[])(Table&) = {add_buffers,   add_kernel,     add_loops,   add_copies,
-                                                add_gemm,      add_reductions, add_atomics, add_scalars,
-                                                add_math,      add_warp,       add_foreign, add_annotations,
-                                                add_tvm_forms, add_lanes,      add_print};
+inline constexpr void (*kFamilies[])(Table&) = {
+    add_buffers,   add_kernel,  add_loops, add_copies,       add_gemm,    add_reductions,
+    add_atomics,   add_scalars, add_math,  add_warp,         add_foreign, add_annotations,
+    add_tvm_forms, add_lanes,   add_print, add_instructions, add_random};
 
 /// Adds another name for an operation that is already in the table.
 inline void add_alias(Table& table, std::string_view alias, std::string_view original) {

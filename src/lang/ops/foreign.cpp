@@ -1,5 +1,6 @@
 // Calling the user's own C code.
 #include "ir/build.h"
+#include "ir/traverse.h"
 #include "lang/ops/families.h"
 #include "lang/scalar.h"
 #include "lang/tiles.h"
@@ -39,6 +40,41 @@ Value call_extern(Builder& b, const Args& given) {
   return {};
 }
 
+/// The `__global__` function becomes a device function, which a kernel with the same grid calls.
+Value launch_source(Builder& b, const Args& args) {
+  const std::string &source = args.text("source_code_or_path"), &entry = args.text("entry_name");
+  if (!is_function_name(entry) || source.find(entry) == std::string::npos)
+    args.refuse("entry_name", "the name of a `__global__` function in the source");
+  const std::string prelude =
+      concat(args.has("prelude") ? args.text("prelude") : "", "\n\n#ifndef __CUDA_ARCH__\n",
+             "#error \"`T.CUDASourceCodeKernel` needs a CUDA target\"\n#endif\n",
+             "#undef __global__\n#undef __launch_bounds__\n#define __global__ __device__ __forceinline__\n",
+             "#define __launch_bounds__(...)\n", source, "\n\n#undef __global__\n#undef __launch_bounds__\n",
+             "#define __global__ __attribute__((global))\n",
+             "#define __launch_bounds__(...) __attribute__((launch_bounds(__VA_ARGS__)))\n");
+  const Value launch =
+      call(b, *find_op("Kernel"), *args["blocks"].as<List>(),
+           {{"threads", args["threads"]}, {"cluster_dims", args["cluster_dims"]}, {"prelude", prelude}});
+  const Builder::ScopeId scope = b.begin_with(*launch.as<Construct>()).first;
+  ir::Exprs operands, sizes;
+  for (const ir::Param& param : b.result().function.params) {
+    const ir::Buffer& tensor = param.buffer;
+    operands.push_back(tensor ? ir::address(tensor, ir::Region::whole(tensor).origin, ir::Access::ReadWrite)
+                              : param.var);
+    if (!tensor) continue;
+    sizes.insert(sizes.end(), tensor->shape.begin(), tensor->shape.end());
+    sizes.insert(sizes.end(), tensor->strides.begin(), tensor->strides.end());
+  }
+  for (const Expr& size : sizes) {
+    ir::walk(size, [&](const Expr& e) {
+      if (e->op == ir::Op::Var && !std::ranges::count(operands, e)) operands.push_back(e);
+    });
+  }
+  b.evaluate(ir::call_extern(entry, std::move(operands)));
+  b.end(scope);
+  return {};
+}
+
 ir::Access access_argument(const Args& args, std::string_view name) {
   if (args[name].as<std::string>()) return static_cast<ir::Access>(args.choice(name, {"r", "w", "rw"}) + 1);
   return static_cast<ir::Access>(args.integer(name, 1, 3));
@@ -64,6 +100,12 @@ Expr address(Builder& b, const Args& args, std::string_view name, ir::Access acc
 }  // namespace
 
 void add_foreign(Table& table) {
+  table.push_back(
+      {"CUDASourceCodeKernel",
+       "*blocks, threads=None, source_code_or_path, entry_name='main_kernel', cluster_dims=None, "
+       "prelude=None",
+       Function, "Launches a `__global__` function on the parameters, followed by the sizes in their shapes.",
+       launch_source});
   table.push_back({"call_extern", "*args, dtype=None", Kernel,
                    "`T.call_extern(dtype, name, ...)` calls a C function of the kernel's prelude.",
                    call_extern});
@@ -72,7 +114,7 @@ void add_foreign(Table& table) {
                    [](Builder& b, const Args& args) {
                      std::string& prelude = b.kernel().prelude;
                      if (args.has("source") && prelude.find(args.text("source")) == std::string::npos) {
-                       prelude += concat('\n', args.text("source"), '\n');
+                       prelude += concat("\n\n", args.text("source"), "\n\n");
                      }
                      return Value();
                    }});

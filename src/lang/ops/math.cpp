@@ -118,9 +118,27 @@ Value sigmoid(Builder&, const Args& args) {
   return convert(ir::binary(ir::Op::Div, one, one + ir::math(Math::Exp, {ir::unary(ir::Op::Neg, x)})), dtype);
 }
 
+Value next_after(Builder& b, const Args& args) {
+  const ir::DType dtype = float_type({args.scalar("x1"), args.scalar("x2")});
+  const auto operand = [&](std::string_view name) {
+    const Expr value = convert(args[name], dtype);
+    return value->has_effects ? b.let(value) : value;
+  };
+  const Expr x = operand("x1"), toward = operand("x2");
+  const ir::DType word{ir::DType::Kind::UInt, dtype.bits};
+  const Expr bits = ir::reinterpret(x, word);
+  const Expr smallest = ir::reinterpret(ir::number(1, word), dtype);
+  const Expr outward = ir::eq(ir::lt(x, toward), ir::lt(ir::number(0, dtype), x));
+  const Expr stepped =
+      ir::select(ir::eq(x, 0), ir::select(ir::lt(toward, 0), ir::unary(ir::Op::Neg, smallest), smallest),
+                 ir::reinterpret(ir::select(outward, bits + 1, bits - 1), dtype));
+  const Expr differs = ir::either(ir::lt(x, toward), ir::lt(toward, x));
+  return within_limits(ir::select(differs, stepped, ir::select(ir::math(Math::IsNan, {x}), x, toward)));
+}
+
 Value count_bits(const Args& args, Math function) {
   const Expr x = to_expr(args.scalar("x"));
-  if (!x->dtype.is_integer()) args.refuse("x", "an integer");
+  if (!x->dtype.is_integer() || x->dtype.is_tiny()) args.refuse("x", "an integer of 8 bits or more");
   require_computable(x->dtype);
   const Expr count = ir::math(function, {x});
   return function == Math::Clz ? convert(count, ir::kInt32) : within_limits(count);
@@ -154,6 +172,8 @@ void add_math(Table& table) {
          const Expr x = convert(args.scalar("x1"), float_type(List(1, args["x1"])));
          return within_limits(ir::math(Math::Ldexp, {x, convert(args.scalar("x2"), ir::kInt32)}));
        }});
+  table.push_back(
+      {"nextafter", "x1, x2", Anywhere, "The float next to `x1` in the direction of `x2`.", next_after});
   table.push_back({"sigmoid", "x, *, dtype=None", Anywhere, "`1 / (1 + exp(-x))`.", sigmoid});
   table.push_back({"popcount", "x, *, dtype=None", Anywhere, "The number of bits that are set.",
                    [](Builder&, const Args& args) { return count_bits(args, Math::Popcount); }});

@@ -100,8 +100,8 @@ void check_scopes(const Args& args, const ir::Buffer& source, const ir::Buffer& 
 }
 
 Value reduce(Builder& b, const Args& args, const Reduction& reduction) {
-  const ir::Region source = to_tile(b, args, "buffer");
-  const ir::Region out = to_tile(b, args, "out");
+  const ir::Region source = to_computed_tile(b, args, "buffer", false);
+  const ir::Region out = to_computed_tile(b, args, "out", true);
   const int axis = axis_argument(args, source);
   check_scopes(args, source.buffer, out.buffer);
   ir::Region kept = source;
@@ -126,8 +126,8 @@ Value reduce(Builder& b, const Args& args, const Reduction& reduction) {
 }
 
 Value scan(Builder& b, const Args& args, Combiner combiner) {
-  const ir::Region source = to_tile(b, args, "src");
-  const ir::Region destination = args.has("dst") ? to_tile(b, args, "dst") : source;
+  const ir::Region source = to_computed_tile(b, args, "src", !args.has("dst"));
+  const ir::Region destination = args.has("dst") ? to_computed_tile(b, args, "dst", true) : source;
   check_scopes(args, source.buffer, destination.buffer);
   if (!same_extents(b, source.extents, destination.extents)) {
     mistake("scan-shape", quoted(source.buffer), " has shape ", shape_text(source.extents), " but ",
@@ -144,6 +144,7 @@ Value allocate_reducer(Builder& b, const Args& args) {
   const Combiner combiner = kCombiners[args.choice("op", {"sum", "max", "min", "bitand", "bitor", "bitxor"})];
   const ir::DType dtype = args.dtype("dtype");
   require_computable(dtype);
+  if (dtype.is_sub_byte()) args.refuse("dtype", "a type with at least 8 bits");
   if (combiner >= Combiner::BitAnd && dtype.is_float()) args.refuse("dtype", "an integer type");
   const ir::Buffer reducer =
       b.allocate({.dtype = dtype, .scope = ir::Scope::Reducer, .shape = args.shape("shape")});

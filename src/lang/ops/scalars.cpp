@@ -25,7 +25,7 @@ Value cast(Builder& b, const Args& args) {
   const ir::DType dtype = args.dtype("dtype");
   const ir::DType lane_type{dtype.kind, dtype.bits};
   if (dtype.lanes == 1)
-    return convert(dtype.is_float8() ? once(b, args.scalar("value")) : args.scalar("value"), dtype);
+    return convert(dtype.is_tiny() ? once(b, args.scalar("value")) : args.scalar("value"), dtype);
   const Value given = args["value"].as<ir::Region>() ? args["value"] : once(b, args.scalar("value"));
   return lanewise({given, make_vector(ir::Exprs(dtype.lanes, ir::index(0)))},
                   [&](const List& lane) { return convert(lane[0], lane_type); });
@@ -70,18 +70,19 @@ Expr limit(const Args& args, bool highest) {
   const ir::DType dtype = args.dtype("dtype");
   require_computable(dtype);
   if (!dtype.is_float()) return ir::identity(highest ? ir::Combiner::Min : ir::Combiner::Max, dtype);
-  const double largest = dtype.is_float8()        ? ir::round_to(dtype, INFINITY)
+  const double largest = dtype.is_tiny()          ? ir::round_to(dtype, INFINITY)
                          : dtype == ir::kFloat16  ? 0x1.ffcp15
                          : dtype == ir::kBFloat16 ? 0x1.fep127
                          : dtype == ir::kFloat32  ? 0x1.fffffep127
                                                   : std::numeric_limits<double>::max();
-  return ir::float_const(highest ? largest : -largest, dtype);
+  const bool is_unsigned = dtype.kind == ir::DType::Kind::Float8E8M0FNU;
+  return ir::float_const(highest ? largest : is_unsigned ? 0 : -largest, dtype);
 }
 
 Value infinity(Builder&, const Args& args) {
   require_computable(args.dtype("dtype"));
   if (!args.dtype("dtype").is_float()) args.refuse("dtype", "a floating-point type");
-  if (args.dtype("dtype").is_float8()) args.refuse("dtype", "wider than an 8-bit float");
+  if (args.dtype("dtype").is_tiny()) args.refuse("dtype", "wider than 8 bits");
   return ir::float_const(INFINITY, args.dtype("dtype"));
 }
 

@@ -21,8 +21,9 @@ Value thread_binding(Builder& b, const Args& args) {
   return b.kernel().thread_index[axis];
 }
 
-Value attribute_scope(Builder&, const Args& args) {
-  (void)args.choice("attr_key", {"reduce_scope"});
+Value attribute_scope(Builder& outer_builder, const Args& args) {
+  if (args.choice("attr_key", {"reduce_scope", "pragma_import_c"}) == 1)
+    call(outer_builder, *find_op("import_source"), List(1, args["value"]));
   return Construct{Construct::Statement::With, "attr",
                    [key = args.text("attr_key"), node = args["node"]](Builder& b) {
                      const Value outer = std::exchange(b.attributes()[key], node);
@@ -85,6 +86,20 @@ void add_tvm_forms(Table& table) {
                    }});
   table.push_back({"attr", "node, attr_key, value", Kernel, "Sets the `T.comm_reducer` for a `with` body.",
                    attribute_scope});
+  table.push_back({"sblock", "name='', no_realize=False", Kernel,
+                   "A `with` body that only groups statements.", [](Builder&, const Args&) {
+                     return Construct{Construct::Statement::With, "sblock", [](Builder& b) {
+                                        b.open(Builder::ScopeKind::Plain, {},
+                                               [](ir::Block body, Span) { return body; });
+                                        return Value();
+                                      }};
+                   }});
+  add_alias(table, "block", "sblock");
+  for (const auto* name : {"reads", "writes"}) {
+    table.push_back({name, "*regions", Kernel,
+                     "Accepted and ignored: the compiler finds the accesses itself.",
+                     [](Builder&, const Args&) { return Value(); }});
+  }
   table.push_back({"tvm_thread_allreduce", "count, value, condition, result, *axes, dtype=None", Tile,
                    "Combines a value over the threads along `axes`; each gets the result.", all_reduce});
   table.push_back({"tvm_storage_sync", "storage_scope", Tile, "The same as `T.sync_threads`.",

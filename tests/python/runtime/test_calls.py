@@ -197,11 +197,6 @@ def test_names_that_c_would_not_take(run):
     assert run(int_main, ones(4), ones(4), 5, out_idx=-1).tolist() == [6] * 4
 
 
-def test_a_type_that_kernels_cannot_use_is_refused(target):
-    with pytest.raises(tilelang.CompileError, match=r"test_calls.py:\d+: .*float8_e8m0fnu"):
-        tilelang.compile(scaled("float8_e8m0fnu"), target=target)
-
-
 def test_calls_from_several_threads_and_after_a_fork():
     kernel = tilelang.compile(scaled(), out_idx=-1, target="c")
     x = ones(50_000, 8)

@@ -96,6 +96,17 @@ TL_NATIVE_INTEGERS(exchange, atomicExch, unsigned long long)
 TL_NATIVE(add, atomicAdd, float, float)
 TL_NATIVE(add, atomicAdd, double, double)
 
+// On the word around the byte, with an operand that leaves its other bytes as they are.
+#define TL_ON_BYTE(name, builtin, Byte, others)                                            \
+  TL_INLINE Byte relaxed_##name(Byte* at, Byte x) {                                        \
+    const unsigned offset = (unsigned long long)at % 4;                                    \
+    const unsigned operand = (unsigned)(unsigned char)(x ^ others) << 8 * offset ^ others; \
+    return builtin((unsigned*)(at - offset), operand) >> 8 * offset;                       \
+  }
+TL_ON_BYTE(and, atomicAnd, unsigned char, ~0u)
+TL_ON_BYTE(or, atomicOr, unsigned char, 0u)
+TL_ON_BYTE(or, atomicOr, signed char, 0u)
+
 TL_INLINE half relaxed_add(half* at, half x) {
   half old;
   asm volatile("atom.add.noftz.f16 %0, [%1], %2;" : "=h"(old.bits) : "l"(at), "h"(x.bits) : "memory");

@@ -1,5 +1,8 @@
-// The integer types that nvcc gets from the host's headers, and NVRTC lacks.
+// What a program's own C code may take for granted, and NVRTC lacks.
 #pragma once
+
+#define TL_DEVICE __forceinline__ __device__
+#define TL_DEVICE_NOINLINE __noinline__ __device__
 
 using uchar = unsigned char;
 using ushort = unsigned short;

@@ -18,6 +18,12 @@ namespace tl {
                  : "=r"(w[0]), "=r"(w[1])                                                        \
                  : "r"(row)                                                                      \
                  : "memory");                                                                    \
+  }                                                                                              \
+  TL_INLINE void ldmatrix_x1##suffix(void* to, unsigned row) {                                   \
+    asm volatile("ldmatrix.sync.aligned.m8n8.x1" qualifier ".shared.b16 {%0}, [%1];"             \
+                 : "=r"(*(unsigned*)to)                                                          \
+                 : "r"(row)                                                                      \
+                 : "memory");                                                                    \
   }
 TL_LDMATRIX(, "")
 TL_LDMATRIX(_trans, ".trans")
@@ -34,6 +40,8 @@ TL_LDMATRIX(_trans, ".trans")
 TL_MMA(mma_f16_f32, float, "+f", "m16n8k16.row.col.f32.f16.f16.f32")
 TL_MMA(mma_bf16_f32, float, "+f", "m16n8k16.row.col.f32.bf16.bf16.f32")
 TL_MMA(mma_tf32_f32, float, "+f", "m16n8k8.row.col.f32.tf32.tf32.f32")
+TL_MMA(mma_e4m3_f32, float, "+f", "m16n8k32.row.col.f32.e4m3.e4m3.f32")
+TL_MMA(mma_e5m2_f32, float, "+f", "m16n8k32.row.col.f32.e5m2.e5m2.f32")
 TL_MMA(mma_s8_s32, int, "+r", "m16n8k32.row.col.s32.s8.s8.s32")
 TL_MMA(mma_u8_s32, int, "+r", "m16n8k32.row.col.s32.u8.u8.s32")
 

@@ -4,6 +4,7 @@ import tilelang
 from tilelang import _core
 from tilelang._core import Expr as PrimExpr
 from tilelang._core import dtype, ptr
+from tilelang.language._names import ELSEWHERE
 from tilelang.tileop.base import GemmWarpPolicy
 
 get_tvm_dtype = dtype
@@ -22,6 +23,10 @@ def macro(func=None):
 inline = macro
 
 
+def meta_class(cls):
+    return cls
+
+
 def Var(name, dtype="int32"):
     return tilelang.language.var(dtype, name)
 
@@ -35,5 +40,8 @@ def is_float4_e2m1fn(value):
 
 
 def __getattr__(name):
-    if name in ("Layout", "Fragment"):
-        return getattr(tilelang, name)
+    if name in ELSEWHERE:
+        module = tilelang
+        for part in ELSEWHERE[name].split(".")[1:]:
+            module = getattr(module, part)
+        return getattr(module, name)

@@ -1,0 +1,3 @@
+"""The earlier path of a module."""
+
+from tilelang.cuda.intrinsics.layout.utils import *  # noqa: F403
