@@ -120,3 +120,49 @@ def running_sum(m, n):
             T.copy(tile, Y)
 
     return main
+
+
+def convolution(batch, size, channels, filters, window, stride, padding):
+    out = (size + 2 * padding - window) // stride + 1
+    pixels, depth = batch * out * out, window * window * channels
+
+    @T.prim_func
+    def main(
+        X: T.Tensor((batch, size, size, channels), "float16"),
+        W: T.Tensor((depth, filters), "float16"),
+        Y: T.Tensor((pixels, filters), "float32"),
+    ):
+        with T.Kernel(T.ceildiv(pixels, 64), threads=128) as tile:
+            patches = T.alloc_shared((64, 32), "float16")
+            weights = T.alloc_shared((32, filters), "float16")
+            total = T.alloc_fragment((64, filters), "float32")
+            T.clear(total)
+            for step in T.Pipelined(depth // 32, num_stages=2):
+                T.im2col(X, patches, tile, step, window, stride, 1, padding)
+                T.copy(W[step * 32, 0], weights)
+                T.gemm(patches, weights, total)
+            T.copy(total, Y[tile * 64, 0])
+
+    return main
+
+
+def tensor_memory_gemm(m, n, k, dtype, accumulator, transposed):
+    a_shape, b_shape = ((k, m), (k, n)) if transposed else ((m, k), (n, k))
+
+    @T.prim_func
+    def main(A: T.Tensor(a_shape, dtype), B: T.Tensor(b_shape, dtype), C: T.Tensor((m, n), accumulator)):
+        with T.Kernel(1, threads=128):
+            left = T.alloc_shared(a_shape, dtype)
+            right = T.alloc_shared(b_shape, dtype)
+            total = T.alloc_tmem((m, n), accumulator)
+            result = T.alloc_fragment((m, n), accumulator)
+            done = T.alloc_barrier(1)
+            T.copy(A, left)
+            T.copy(B, right)
+            T.tcgen05_gemm(left, right, total, transposed, not transposed, mbar=done, clear_accum=True)
+            T.mbarrier_wait_parity(done, 0)
+            T.copy(total, result)
+            T.copy(result, C)
+            T.sync_threads()  # Upstream puts none before it frees the tensor memory.
+
+    return main

@@ -1,48 +1,10 @@
 """Upstream's PTX gives the reference values in the simulator with no alarm, and an alarm once its
 barriers or waits are deleted. Run by `make conformance`."""
 
-import json
-import os
-import subprocess
-from pathlib import Path
-
 import ml_dtypes  # noqa: F401 (gives NumPy the name "bfloat16")
 import numpy as np
 import pytest
-from ptx_sources import ASYNC_WAITS, BARRIERS, without
-
-from tilelang.simulator import Fault, run_ptx
-
-
-class Kernel:
-    def __init__(self, answer):
-        self.ptx, self.name, self.parameters = answer.pop("ptx"), answer.pop("name"), answer.pop("parameters")
-        self.launch = answer
-
-    def run(self, arrays, ptx=None):
-        run_ptx(ptx or self.ptx, self.name, args=[arrays[name] for name in self.parameters], **self.launch)
-
-    def assert_races_without(self, arrays, *patterns):
-        for pattern in patterns:
-            with pytest.raises(Fault, match="^race: "):
-                self.run(arrays, without(pattern, self.ptx))
-
-
-@pytest.fixture(scope="module")
-def upstream(tmp_path_factory):
-    script = Path(__file__).with_name("upstream_compiler.py")
-    with subprocess.Popen(
-        [os.environ["UPSTREAM_PYTHON"], "-E", "-B", script, tmp_path_factory.mktemp("upstream")],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        text=True,
-    ) as process:
-
-        def compile_kernel(program, **arguments):
-            print(json.dumps([program, arguments]), file=process.stdin, flush=True)
-            return Kernel(json.loads(process.stdout.readline()))
-
-        yield compile_kernel
+from ptx_sources import ASYNC_WAITS, BARRIERS
 
 
 def normal(*shape, dtype="float32"):

@@ -1,8 +1,12 @@
-"""Runs in upstream's environment and answers each line of JSON, naming a program of kernels.py and
-its arguments, with a line that holds upstream's sm_80 PTX for it and how to launch that."""
+"""Runs in upstream's environment and answers each line of JSON, naming a program, a chip and the
+program's arguments, with a line that holds upstream's PTX for it and how to launch that.
+
+A program is a function of kernels.py, or `FILE:FUNCTION` for one of upstream's examples.
+"""
 
 import json
 import os
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -11,21 +15,49 @@ answers = os.fdopen(os.dup(1), "w")
 os.dup2(2, 1)  # Upstream logs to standard output.
 
 
-def compile_to_ptx(program, arguments):
+def example(program, arguments):
+    """The function and its settings. An argument that is a list stands for a tensor's shape and type."""
+    import torch
+    from tilelang.carver.arch import driver
+
+    driver.get_num_sms = lambda *_: 2  # So that persistent kernels take several tiles.
+    file, name = program.split(":")
+    jitted = runpy.run_path(file)[name]
+    for key, value in arguments.items():
+        if isinstance(value, list):
+            arguments[key] = torch.empty(value[0], dtype=getattr(torch, value[1]))
+    return jitted.get_tir(**arguments), jitted.pass_configs or {}
+
+
+def tensor_maps(host):
+    """For each map: the function that makes it, its type, its rank, its tensor, and the other numbers."""
+    for function in host.functions.values():
+        for handle, (maker, _, code, rank, tensor, *rest) in function.attrs.get(
+            "tma_descriptor_args", {}
+        ).items():
+            maker = getattr(maker, "value", maker)
+            yield handle.name, [str(maker), int(code), int(rank), tensor.name, [int(each) for each in rest]]
+
+
+def compile_to_ptx(program, arch, arguments):
     import kernels
 
     import tilelang
 
-    target = tilelang.tvm.target.Target({"kind": "cuda", "arch": "sm_80"})
+    target = tilelang.tvm.target.Target({"kind": "cuda", "arch": arch})
     with target:
-        lowered = tilelang.lower(getattr(kernels, program)(**arguments), target=target)
+        function, settings = (
+            example(program, arguments) if ":" in program else (getattr(kernels, program)(**arguments), {})
+        )
+        with tilelang.transform.PassContext(config=settings):
+            lowered = tilelang.lower(function, target=target)
     ((symbol, kernel),) = lowered.device_mod.functions.items()
 
-    source = Path(sys.argv[1], f"{program}.cu")
+    source = Path(sys.argv[1], "kernel.cu")
     source.write_text(lowered.kernel_source)
     env = tilelang.env
     includes = [f"-I{env.TILELANG_TEMPLATE_PATH}", f"-I{env.CUTLASS_INCLUDE_DIR}"]
-    nvcc = [Path(env.CUDA_HOME, "bin", "nvcc"), "-std=c++20", "-arch=sm_80", "-lineinfo", "-w", *includes]
+    nvcc = [Path(env.CUDA_HOME, "bin", "nvcc"), "-std=c++20", f"-arch={arch}", "-lineinfo", "-w", *includes]
     subprocess.run([*nvcc, "-ptx", source, "-o", source.with_suffix(".ptx")], check=True)
 
     extents = {str(axis): int(extent) for axis, extent in kernel.attrs["thread_extent"].items()}
@@ -33,6 +65,8 @@ def compile_to_ptx(program, arguments):
         "ptx": source.with_suffix(".ptx").read_text(),
         "name": symbol.name_hint,
         "parameters": [parameter.name for parameter in kernel.params],
+        "maps": dict(tensor_maps(lowered.host_mod)),
+        "cluster": [int(size) for size in kernel.attrs.get("cluster_dims", [1])],
         "grid": [extents.get(f"blockIdx.{axis}", 1) for axis in "xyz"],
         "block": [extents.get(f"threadIdx.{axis}", 1) for axis in "xyz"],
         "shared_bytes": int(kernel.attrs.get("dyn_shared_memory_buf", 0)),

@@ -2,10 +2,13 @@
 
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/array.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
 #include <bit>
+
+#include "sim/ptx/tensor_map.h"
 
 namespace nb = nanobind;
 namespace ptx = tl::sim::ptx;
@@ -50,12 +53,15 @@ using Extents = std::array<uint32_t, 3>;
 
 nb::list run(ptx::Module& module, const std::string& kernel, Extents grid, Extents block,
              int64_t shared_bytes, const nb::list& arguments, const nb::list& shared_buffers, int workers,
-             nb::handle print) {
+             nb::handle print, std::optional<Extents> cluster, const nb::list& mapped_arrays) {
   ptx::Launch launch{.grid = {grid[0], grid[1], grid[2]},
                      .block = {block[0], block[1], block[2]},
                      .shared_bytes = shared_bytes,
                      .workers = workers};
   for (const nb::handle value : arguments) launch.arguments.push_back(argument(value));
+  if (cluster) launch.cluster = {(*cluster)[0], (*cluster)[1], (*cluster)[2]};
+  for (const nb::handle value : mapped_arrays)
+    launch.mapped_arrays.push_back(std::get<ptx::Array>(argument(value)));
   for (const nb::handle value : shared_buffers) launch.shared_buffers.push_back(shared_buffer(value));
 
   const ptx::Host host{
@@ -83,6 +89,27 @@ nb::list run(ptx::Module& module, const std::string& kernel, Extents grid, Exten
   return rows;
 }
 
+nb::bytes encode_tensor_map(int data_type, uintptr_t address, std::vector<uint64_t> sizes,
+                            std::vector<uint64_t> strides, const std::vector<uint32_t>& box,
+                            std::vector<uint32_t> element_strides, int interleave, int swizzle,
+                            int l2_promotion, int fill, const std::vector<std::vector<int>>& corners) {
+  const ptx::TensorDescription tensor{data_type,
+                                      std::bit_cast<const void*>(address),
+                                      std::move(sizes),
+                                      std::move(strides),
+                                      std::move(element_strides),
+                                      interleave,
+                                      swizzle,
+                                      l2_promotion,
+                                      fill};
+  if (!corners.empty() && (corners.size() != 2 || box.size() != 2))
+    throw nb::value_error("a tensor map for im2col needs two corners, and a box of channels and pixels");
+  const ptx::TensorMapBytes bytes = corners.empty()
+                                        ? ptx::encode_tiled(tensor, box)
+                                        : ptx::encode_im2col(tensor, corners[0], corners[1], box[0], box[1]);
+  return nb::bytes(bytes.data(), bytes.size());
+}
+
 void translate_fault(const std::exception_ptr& thrown, void*) {
   try {
     std::rethrow_exception(thrown);
@@ -100,9 +127,12 @@ void translate_fault(const std::exception_ptr& thrown, void*) {
 }  // namespace
 
 void bind_simulator(nb::module_& module) {
+  using namespace nb::literals;
   nb::register_exception_translator(translate_fault);
   nb::class_<ptx::Module>(module, "PtxModule")
       .def("__init__", [](ptx::Module* self,
                           const nb::bytes& text) { new (self) ptx::Module({text.c_str(), text.size()}); })
-      .def("run", run);
+      .def("run", run, "kernel"_a, "grid"_a, "block"_a, "shared_bytes"_a, "arguments"_a, "shared_buffers"_a,
+           "workers"_a, "print"_a, "cluster"_a.none(), "mapped_arrays"_a);
+  module.def("encode_tensor_map", encode_tensor_map);
 }

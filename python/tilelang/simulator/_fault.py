@@ -7,8 +7,9 @@ from collections.abc import Sequence
 class Fault(RuntimeError):
     """The simulator stopped a kernel.
 
-    `kind` is "race", "out-of-bounds", "misaligned", "uninitialised", "deadlock" or "unsupported",
-    or "trap" if the kernel stopped itself. `places` has the file and line of each access involved.
+    `kind` is "race", "out-of-bounds", "misaligned", "uninitialised", "deadlock", "invalid" or
+    "unsupported", or "trap" if the kernel stopped itself. `places` has the file and line of each
+    access involved.
     """
 
     __module__ = "tilelang.simulator"

@@ -10,6 +10,7 @@ import numpy as np
 
 from tilelang import _core
 from tilelang.simulator._counters import Counters, Counts, publish
+from tilelang.simulator._tensor_map import TensorMap
 
 Extents = SupportsIndex | Sequence[SupportsIndex]
 
@@ -58,10 +59,13 @@ class Module:
         arguments: Sequence[Array | bytes],
         shared_bytes: int = 0,
         shared_buffers: Sequence[SharedBuffer] = (),
+        cluster: Extents | None = None,
+        mapped_arrays: Sequence[Array] = (),
         workers: int | None = None,
     ) -> Counters:
         """Runs a kernel to its end. An argument that is `bytes` goes by value.
 
+        `mapped_arrays` name and bound the memory that tensor maps point into, where that is no argument.
         A cooperative launch needs nothing more: blocks that wait for each other are run together.
         """
         rows = self._native.run(
@@ -73,6 +77,8 @@ class Module:
             list(shared_buffers),
             workers or _cores(),
             lambda text: print(text, end=""),
+            None if cluster is None else _three("cluster", cluster),
+            list(mapped_arrays),
         )
         counters = Counters({(file, line): Counts(*counts) for file, line, *counts in rows})
         publish(counters)
@@ -87,16 +93,29 @@ def run_ptx(
     block: Extents = 1,
     args: Sequence[object] = (),
     shared_bytes: int = 0,
+    cluster: Extents | None = None,
 ) -> Counters:
     """Runs a kernel of any PTX module with every check on, and returns its counters.
 
     In `args`, a NumPy array is a pointer to its memory, a NumPy scalar or `bytes` goes by value,
-    and `None` is a null pointer. `shared_bytes` is the size of dynamic shared memory.
+    and `None` is a null pointer. `shared_bytes` is the size of dynamic shared memory, and `cluster`
+    the size of a cluster in blocks, if the PTX does not state it.
     Raises `Fault` if the kernel does something wrong.
     """
     arguments = [_argument(f"args[{index}]", value) for index, value in enumerate(args)]
+    mapped = [
+        Array.of(f"args[{index}]", value.array)
+        for index, value in enumerate(args)
+        if isinstance(value, TensorMap) and value.array is not None
+    ]
     return Module(ptx).launch(
-        kernel_name, grid=grid, block=block, arguments=arguments, shared_bytes=shared_bytes
+        kernel_name,
+        grid=grid,
+        block=block,
+        arguments=arguments,
+        shared_bytes=shared_bytes,
+        cluster=cluster,
+        mapped_arrays=mapped,
     )
 
 

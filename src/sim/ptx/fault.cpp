@@ -12,8 +12,8 @@ Fault::Fault(Kind kind, std::string message, std::vector<Note> notes, std::strin
 }
 
 std::string to_string(Fault::Kind kind) {
-  constexpr std::array kNames{"race",     "out-of-bounds", "misaligned", "uninitialised",
-                              "deadlock", "unsupported",   "trap",       "malformed"};
+  constexpr std::array kNames{"race",    "out-of-bounds", "misaligned", "uninitialised", "deadlock",
+                              "invalid", "unsupported",   "trap",       "malformed"};
   return kNames[static_cast<size_t>(kind)];
 }
 

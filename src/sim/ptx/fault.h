@@ -10,7 +10,17 @@ namespace tl::sim::ptx {
 /// Why a simulated kernel was stopped, or could not be loaded.
 class Fault : public std::exception {
  public:
-  enum class Kind { Race, OutOfBounds, Misaligned, Uninitialised, Deadlock, Unsupported, Trap, Malformed };
+  enum class Kind {
+    Race,
+    OutOfBounds,
+    Misaligned,
+    Uninitialised,
+    Deadlock,
+    Invalid,
+    Unsupported,
+    Trap,
+    Malformed
+  };
 
   /// One event behind the fault. `file` is empty where the PTX has no line information.
   struct Note {

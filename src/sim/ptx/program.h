@@ -48,6 +48,20 @@ constexpr uint64_t of(uint64_t address) { return address >> kBits; }
 constexpr uint64_t base(uint64_t index) { return (2 * index + 1) << (kBits - 1); }
 }  // namespace window
 
+/// As on the chip, a shared address has its block's rank in the cluster above the offset.
+namespace shared_address {
+constexpr int kRankShift = 24;
+constexpr uint32_t rank(uint64_t address) { return static_cast<uint32_t>(address) >> kRankShift; }
+constexpr uint32_t offset(uint64_t address) { return address & low_bits(kRankShift); }
+constexpr uint64_t in_rank(uint64_t address, uint64_t rank) {
+  return (address & ~(low_bits(8) << kRankShift)) | (rank & low_bits(8)) << kRankShift;
+}
+/// The generic address of a byte of some block's shared memory.
+constexpr uint64_t generic(uint32_t offset, uint32_t rank) {
+  return in_rank(window::base(window::kShared) + offset, rank);
+}
+}  // namespace shared_address
+
 using Handler = void (*)(Warp&, const Instruction&, Lanes);
 
 enum class Flow : uint8_t {
@@ -67,6 +81,9 @@ struct Instruction {
   Flow flow = Flow::Straight;
   bool aligned = false;     ///< A collective whose threads must all be at this very instruction.
   bool has_effect = false;  ///< It does more than compute outputs from inputs.
+  bool renames = false;     ///< A move, which the assembler removes by giving two values one register.
+  bool borrows = false;     ///< It goes on using its registers after it has been issued.
+  bool needs_no_proxy_fence = false;  ///< The async proxy sees what it writes.
   uint32_t pc = 0;
   Slot members = kNoSlot;  ///< The whole warp if there is none.
   uint32_t decisive = 0;   ///< Bit i: an undefined value in `in[i]` is a fault.
@@ -116,6 +133,17 @@ struct ModuleVariable {
 
 using SpecialRegister = uint64_t (*)(const Warp&, int lane);
 
+/// What a kernel's directives say about its launch.
+struct Tuning {
+  std::optional<Dim3> required_block;
+  std::optional<Dim3> largest_block;
+  std::optional<Dim3> required_cluster;
+  bool needs_cluster = false;
+  uint64_t largest_cluster = 16;
+  uint64_t fewest_resident_blocks = 1;
+  std::optional<uint64_t> most_registers;
+};
+
 /// One kernel, decoded, with the functions that it calls inlined.
 struct Program {
   static constexpr int kPcBits = 20;
@@ -127,6 +155,7 @@ struct Program {
 
   std::vector<uint8_t> slot_bits;  ///< The width of each slot.
   std::vector<std::pair<Slot, uint64_t>> constants;
+  std::vector<std::pair<Slot, uint64_t>> shared_addresses;  ///< Constant but for the block's rank.
   std::vector<std::pair<Slot, SpecialRegister>> specials;
   std::vector<Slot> cleared;   ///< Registers that might be read before they are written.
   std::vector<Slot> steering;  ///< Registers that can affect whether a loop ends.
@@ -135,8 +164,7 @@ struct Program {
   std::vector<Segment> shared_variables;
   uint32_t dynamic_shared_offset = 0;
   uint32_t local_bytes = 0;
-  std::optional<Dim3> required_block;
-  uint64_t most_threads = 1024;
+  Tuning tuning;
 };
 
 }  // namespace tl::sim::ptx

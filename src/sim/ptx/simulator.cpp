@@ -23,16 +23,34 @@ void check(const Program& program, const Launch& launch) {
           " exceeds (2147483647, 65535, 65535)");
   require(grid.count() >> 32 == 0, "the grid ", text_of(grid),
           " has more than the 2^32 blocks that can be simulated");
+  const Tuning& tuning = program.tuning;
+  const uint64_t most_threads = std::min<uint64_t>(1024, tuning.largest_block.value_or(Dim3{1024}).count());
   require(std::max(block.x, block.y) <= 1024 && block.z <= 64 && block.count() != 0 &&
-              block.count() <= program.most_threads,
-          "`", program.name, "` needs blocks of 1 to ", program.most_threads,
-          " threads, at most 64 deep, not ", text_of(block));
-  if (program.required_block) {
-    require(block == *program.required_block, "`", program.name, "` needs blocks of ",
-            text_of(*program.required_block), " threads, not ", text_of(block));
+              block.count() <= most_threads,
+          "`", program.name, "` needs blocks of 1 to ", most_threads, " threads, at most 64 deep, not ",
+          text_of(block));
+  if (tuning.required_block) {
+    require(block == *tuning.required_block, "`", program.name, "` needs blocks of ",
+            text_of(*tuning.required_block), " threads, not ", text_of(block));
   }
   require(launch.shared_bytes >= 0 && launch.shared_bytes <= kMostSharedBytes, "a block can have 0 to ",
           kMostSharedBytes, " bytes of shared memory, not ", launch.shared_bytes);
+}
+
+Dim3 cluster_of(const Program& program, const Launch& launch) {
+  const Tuning& tuning = program.tuning;
+  require(launch.cluster || tuning.required_cluster || !tuning.needs_cluster, "`", program.name,
+          "` must be launched with a cluster size");
+  const Dim3 cluster = launch.cluster.value_or(tuning.required_cluster.value_or(Dim3{})), grid = launch.grid;
+  require(cluster == tuning.required_cluster.value_or(cluster), "`", program.name, "` needs clusters of ",
+          text_of(tuning.required_cluster.value_or(cluster)), " blocks, not ", text_of(cluster));
+  require(std::max({cluster.x, cluster.y, cluster.z}) <= tuning.largest_cluster && cluster.count() != 0 &&
+              cluster.count() <= tuning.largest_cluster,
+          "`", program.name, "` can have clusters of 1 to ", tuning.largest_cluster, " blocks, not ",
+          text_of(cluster));
+  require(grid.x % cluster.x == 0 && grid.y % cluster.y == 0 && grid.z % cluster.z == 0, "the grid ",
+          text_of(grid), " is not a whole number of clusters of ", text_of(cluster));
+  return cluster;
 }
 
 std::vector<LineCounts> by_line(const Program& program, const std::vector<Counts>& by_instruction) {
@@ -83,7 +101,7 @@ std::vector<LineCounts> Module::run(const std::string& kernel, const Launch& lau
   lock.unlock();
 
   check(program, launch);
-  Device device{program, launch, {program, launch, variables}};
+  Device device{program, launch, cluster_of(program, launch), {program, launch, variables}};
   if (launch.grid.count() == 0) return {};
   const std::vector<Counts> counts = run_grid(device, host);
 

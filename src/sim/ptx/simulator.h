@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -11,7 +12,7 @@
 
 /// Runs PTX on the host, and checks every access while it does.
 ///
-///   text ─> load/parser ─> load/loader, with isa/* ─> Program ─> machine/grid ─> block ─> warp
+///   text ─> load/parser ─> load/loader, with isa/* ─> Program ─> machine/grid ─> cluster ─> block ─> warp
 ///
 /// `isa/` has one file per family of instructions; `machine/` knows no instruction by name.
 namespace tl::sim::ptx {
@@ -57,6 +58,9 @@ struct Launch {
   int64_t shared_bytes = 0;
   std::vector<Argument> arguments;
   std::vector<SharedBuffer> shared_buffers;
+  std::optional<Dim3> cluster;  ///< In blocks. If absent, the kernel's own, or one block.
+  /// Arrays that tensor maps point into, where they are not arguments themselves.
+  std::vector<Array> mapped_arrays;
   int workers = 1;  ///< Host threads to spread the blocks over.
 };
 
@@ -65,7 +69,7 @@ struct Counts {
   uint64_t bank_conflicts = 0;   ///< Further passes.
   uint64_t global_sectors = 0;   ///< 32-byte sectors, counted once per warp and instruction.
   uint64_t global_bytes = 0;     ///< The bytes of those sectors that were asked for.
-  uint64_t tensor_core_ops = 0;
+  uint64_t tensor_core_ops = 0;  ///< Products with a result of up to 16 by 8.
 
   Counts& operator+=(const Counts& other);
   bool operator==(const Counts&) const = default;

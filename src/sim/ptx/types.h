@@ -53,6 +53,6 @@ struct Type {
 constexpr Type kPredicate{Type::Kind::Predicate, 1}, kU32{Type::Kind::Unsigned, 32},
     kU64{Type::Kind::Unsigned, 64};
 
-enum class Space : uint8_t { Generic, Global, Constant, Parameter, Shared, Local, Register };
+enum class Space : uint8_t { Generic, Global, Constant, Parameter, Shared, Cluster, Local, Register };
 
 }  // namespace tl::sim::ptx

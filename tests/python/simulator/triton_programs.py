@@ -83,3 +83,55 @@ def sum_under_lock(x, total, lock, BLOCK: tl.constexpr):
     tl.store(total + offsets, tl.load(total + offsets) + values)
     tl.debug_barrier()
     tl.atomic_xchg(lock, 0)
+
+
+@triton.jit
+def descriptor_matmul(a, b, c, k, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, SUM: tl.constexpr):
+    """`b` is stored transposed."""
+    row, column = tl.program_id(0) * BM, tl.program_id(1) * BN
+    total = tl.zeros((BM, BN), SUM)
+    for start in range(0, k, BK):
+        total = tl.dot(a.load([row, start]), b.load([column, start]).T, total, out_dtype=SUM)
+    c.store([row, column], total)
+
+
+@triton.jit
+def specialised_matmul(a, b, c, m, n, k, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
+    """Builds its tensor maps in the kernel, and has warps that only load."""
+    left = tl.make_tensor_descriptor(a, [m, k], [k, 1], [BM, BK])
+    right = tl.make_tensor_descriptor(b, [k, n], [n, 1], [BK, BN])
+    out = tl.make_tensor_descriptor(c, [m, n], [n, 1], [BM, BN])
+    row, column = tl.program_id(0) * BM, tl.program_id(1) * BN
+    total = tl.zeros((BM, BN), tl.float32)
+    for step in tl.range(tl.cdiv(k, BK), warp_specialize=True):
+        total = tl.dot(left.load([row, step * BK]), right.load([step * BK, column]), total)
+    out.store([row, column], total.to(tl.float16))
+
+
+@triton.jit
+def add_boxes(x, total):
+    total.atomic_add([0, 0, 0], x.load([tl.program_id(0) * 2, -1, 0]))
+
+
+@triton.jit
+def shuffle_rows(x, y, sources, targets, ROWS: tl.constexpr):
+    rows = tl.arange(0, ROWS)
+    y.scatter(x.gather(tl.load(sources + rows), 0), tl.load(targets + rows), 0)
+
+
+@triton.jit
+def scaled_matmul(a, a_scales, b, b_scales, c, K: tl.constexpr, FORMAT: tl.constexpr, GROUP: tl.constexpr):
+    """One tile of 128 by 128; `b` is stored transposed."""
+    BYTES: tl.constexpr = K // 2 if FORMAT == "e2m1" else K
+    rows = tl.arange(0, 128)[:, None]
+    data = rows * BYTES + tl.arange(0, BYTES)[None, :]
+    scales = rows * (K // GROUP) + tl.arange(0, K // GROUP)[None, :]
+    total = tl.dot_scaled(
+        tl.load(a + data),
+        tl.load(a_scales + scales),
+        FORMAT,
+        tl.load(b + data).T,
+        tl.load(b_scales + scales),
+        FORMAT,
+    )
+    tl.store(c + rows * 128 + tl.arange(0, 128)[None, :], total)

@@ -1,5 +1,5 @@
 #include "sim/ptx/isa/families.h"
-#include "sim/ptx/isa/memory.h"
+#include "sim/ptx/isa/mbarrier.h"
 #include "sim/ptx/machine/report.h"
 
 // The bytes move when the copy is issued, but the write stays "in flight", and races with every
@@ -21,6 +21,11 @@ struct CopiesInFlight : Extension {
   };
   std::vector<Entry> entries;
   std::array<uint32_t, kWarpSize> committed{};  ///< Each lane's number of groups so far.
+  News handed_over;                             ///< The copies that barriers have taken charge of.
+
+  void forget_finished() {
+    std::erase_if(entries, [](const Entry& entry) { return entry.destination.lanes == 0; });
+  }
 };
 
 void issue(Warp& warp, const Instruction& instruction, Lanes lanes) {
@@ -61,11 +66,43 @@ void wait(Warp& warp, const Instruction& instruction, Lanes lanes) {
     for (const int lane : each(lanes & entry.destination.lanes)) {
       if (copies.committed[lane] - entry.groups[lane] > newest) done |= lane_bit(lane);
     }
-    complete(warp, *entry.instruction, entry.destination, done);
+    complete(warp, warp.block.order.touch(warp.index, entry.instruction->pc, 0), entry.destination, done);
     entry.destination.lanes &= ~done;
   }
-  std::erase_if(copies.entries,
-                [](const CopiesInFlight::Entry& entry) { return entry.destination.lanes == 0; });
+  copies.forget_finished();
+  if (copies.handed_over.horizon.size() != 0)
+    warp.block.order.acquire(warp.index, warp.widened(lanes), copies.handed_over);
+}
+
+struct Handover {
+  Decoder::Address barrier;
+  bool counted_in_advance;
+};
+
+/// The lanes' copies become known through a barrier.
+void arrive_when_done(Warp& warp, const Instruction& instruction, Lanes lanes) {
+  const auto how = instruction.options<Handover>();
+  auto& copies = warp.extensions.get<CopiesInFlight>();
+  for_each_mbarrier(warp, instruction, lanes, how.barrier, [&](Mbarrier& barrier, Lanes group) {
+    Agent& agent = barrier.agent_for(warp);
+    for (CopiesInFlight::Entry& entry : copies.entries) {
+      const Touch writer = warp.block.order.touch(agent, warp.index, group, entry.instruction->pc);
+      complete(warp, writer, entry.destination, entry.destination.lanes & group);
+      entry.destination.lanes &= ~group;
+    }
+    copies.handed_over.horizon.finish(agent, ++agent.step);
+    barrier.gathered.horizon.merge(copies.handed_over.horizon);
+    warp.block.order.release(warp.index, warp.widened(group), barrier.gathered);
+    for (const int lane : each(how.counted_in_advance ? group : 0))
+      barrier.arrive({warp, instruction, lane}, 1);
+  });
+  copies.forget_finished();
+}
+
+void decode_handover(Decoder& d) {
+  d.type("b64");
+  d.instruction.set_options(Handover{d.address(d.space()), d.take("noinc")});
+  d.instruction.run = arrive_when_done;
 }
 
 void decode_copy(Decoder& d) {
@@ -86,6 +123,8 @@ void decode_copy(Decoder& d) {
   if (has_policy) d.skip_operand();
   d.instruction.set_options(copy);
   d.instruction.run = issue;
+  // The ISA asks for the fence, but Triton and CUTLASS feed tensor cores from these copies without it.
+  d.instruction.needs_no_proxy_fence = true;
 }
 
 void decode_wait_group(Decoder& d) {
@@ -105,6 +144,7 @@ constexpr Opcode kOpcodes[] = {
     {"cp.async.ca", decode_copy},
     {"cp.async.cg", decode_copy},
     {"cp.async.commit_group", [](Decoder& d) { d.instruction.run = commit; }},
+    {"cp.async.mbarrier.arrive", decode_handover},
     {"cp.async.wait_group", decode_wait_group},
     {"cp.async.wait_all", decode_wait_all},
 };

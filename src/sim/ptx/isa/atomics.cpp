@@ -1,23 +1,11 @@
+#include "sim/ptx/isa/atomics.h"
+
 #include "sim/ptx/isa/families.h"
-#include "sim/ptx/isa/memory.h"
 
 namespace tl::sim::ptx::isa {
 namespace {
 
 using Bits = uint64_t;
-
-enum class Operation : uint8_t {
-  Add,
-  Min,
-  Max,
-  And,
-  Or,
-  Xor,
-  Increment,
-  Decrement,
-  Exchange,
-  CompareAndSwap
-};
 
 struct Atomic {
   Transfer transfer;
@@ -73,16 +61,7 @@ void run_atomic(Warp& warp, const Instruction& instruction, Lanes lanes) {
 
   const Register& expected = warp[instruction.in[1]];
   const auto apply = [&](int lane, const Payload::Row& operands, bool is_global, Payload::Row& values) {
-    const size_t width = type.element_bits / 8;
-    for (size_t offset = 0; offset < width * type.elements * count; offset += width) {
-      Bits old = 0, operand = 0;
-      std::memcpy(&old, &values[offset], width);
-      std::memcpy(&operand, &operands[offset], width);
-      const Bits result = type.is_float()
-                              ? combine_floats(atomic.operation, type, old, operand, is_global)
-                              : combine_integers(atomic.operation, type, old, operand, expected[lane]);
-      std::memcpy(&values[offset], &result, width);
-    }
+    combine(atomic.operation, type, count * type.bytes(), operands, is_global, values, expected[lane]);
   };
   update(warp, instruction, atomic.transfer.access(warp, instruction, lanes),
          {std::cref(apply), atomic.operation == Operation::Exchange, instruction.out.empty()}, payload);
@@ -92,8 +71,7 @@ void run_atomic(Warp& warp, const Instruction& instruction, Lanes lanes) {
 
 template <bool kReturns>
 void decode_atomic(Decoder& d) {
-  const auto operation = static_cast<Operation>(
-      d.require_one({"add", "min", "max", "and", "or", "xor", "inc", "dec", "exch", "cas"}));
+  const Operation operation = decode_operation(d);
   Transfer transfer = decode_transfer(
       d, operation <= Operation::Max ? "u32 u64 s32 s64 f16 f16x2 bf16 bf16x2 f32 f64" : "b16 b32 b64 u32");
   transfer.consistency.strong = true;
@@ -113,6 +91,24 @@ void decode_atomic(Decoder& d) {
 constexpr Opcode kOpcodes[] = {{"atom", decode_atomic<true>}, {"red", decode_atomic<false>}};
 
 }  // namespace
+
+Operation decode_operation(Decoder& d) {
+  return static_cast<Operation>(
+      d.require_one({"add", "min", "max", "and", "or", "xor", "inc", "dec", "exch", "cas"}));
+}
+
+void combine(Operation operation, Type type, size_t bytes, const Payload::Row& operands, bool is_global,
+             Payload::Row& values, uint64_t expected) {
+  const size_t width = type.element_bits / 8;
+  for (size_t offset = 0; offset < bytes; offset += width) {
+    Bits old = 0, operand = 0;
+    std::memcpy(&old, &values[offset], width);
+    std::memcpy(&operand, &operands[offset], width);
+    const Bits result = type.is_float() ? combine_floats(operation, type, old, operand, is_global)
+                                        : combine_integers(operation, type, old, operand, expected);
+    std::memcpy(&values[offset], &result, width);
+  }
+}
 
 Family atomics() { return kOpcodes; }
 

@@ -24,13 +24,9 @@ struct Barriers : Extension {
     std::vector<Touch> arrived_last_time;
   };
 
-  static uint32_t live_warps(const Block& block) {
-    return std::ranges::count_if(block.warps, [](const Warp& warp) { return warp.live() != 0; });
-  }
-
   /// A barrier for the whole block does not wait for warps that have exited.
   static uint32_t warps_needed(const Block& block, const Barrier& barrier) {
-    return barrier.threads != 0 ? barrier.threads / kWarpSize : live_warps(block);
+    return barrier.threads != 0 ? barrier.threads / kWarpSize : block.live_warps();
   }
 
   static void release_if_complete(Block& block, Barrier& barrier) {

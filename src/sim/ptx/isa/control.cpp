@@ -35,6 +35,12 @@ void decode_nanosleep(Decoder& d) {
   d.instruction.run = [](Warp&, const Instruction&, Lanes) {};
 }
 
+/// Launches never overlap here, so there is none to wait for or to let start.
+void decode_griddepcontrol(Decoder& d) {
+  d.require_one({"launch_dependents", "wait"});
+  d.instruction.run = [](Warp&, const Instruction&, Lanes) {};
+}
+
 constexpr Opcode kOpcodes[] = {
     {"bra", decode_bra},
     {"brx.idx", decode_brx},
@@ -42,6 +48,7 @@ constexpr Opcode kOpcodes[] = {
     {"exit", [](Decoder& d) { d.instruction.flow = Flow::Exit; }},
     {"trap", decode_trap},
     {"brkpt", decode_trap},
+    {"griddepcontrol", decode_griddepcontrol},
     {"nanosleep", decode_nanosleep},
 };
 

@@ -6,8 +6,10 @@ namespace {
 std::unordered_multimap<std::string_view, const Opcode*> all_opcodes() {
   std::unordered_multimap<std::string_view, const Opcode*> opcodes;
   for (const Family family :
-       {async_copy(), atomics(), barriers(), bits(), comparisons(), control(), conversions(), floating(),
-        integers(), loads_and_stores(), matrices(), moves(), warp_level()}) {
+       {async_copy(),   atomics(),          barriers(),      bits(),        bulk_copy(),
+        clusters(),     comparisons(),      control(),       conversions(), floating(),
+        integers(),     loads_and_stores(), matrices(),      mbarriers(),   moves(),
+        tensor_cores(), tensor_maps(),      tensor_memory(), warp_level(),  warpgroups()}) {
     for (const Opcode& opcode : family) opcodes.emplace(opcode.name, &opcode);
   }
   return opcodes;

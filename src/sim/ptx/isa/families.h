@@ -19,6 +19,8 @@ Family async_copy();
 Family atomics();
 Family barriers();
 Family bits();
+Family bulk_copy();
+Family clusters();
 Family comparisons();
 Family control();
 Family conversions();
@@ -26,8 +28,13 @@ Family floating();
 Family integers();
 Family loads_and_stores();
 Family matrices();
+Family mbarriers();
 Family moves();
+Family tensor_cores();
+Family tensor_maps();
+Family tensor_memory();
 Family warp_level();
+Family warpgroups();
 
 [[nodiscard]] const Opcode* find_opcode(std::string_view spelling);
 

@@ -8,7 +8,7 @@ namespace tl::sim::ptx::isa {
 namespace {
 
 using Bits = uint64_t;
-constexpr std::string_view kFloatTypes = "f16 f16x2 bf16 bf16x2 f32 f64";
+constexpr std::string_view kFloatTypes = "f16 f16x2 bf16 bf16x2 f32 f32x2 f64";
 
 /// An operation with all its modifiers. The host's own arithmetic does the rounding of `f32` and
 /// `f64`; narrower types are computed as `double` and rounded afterwards.
@@ -48,8 +48,9 @@ void run_arithmetic(Warp& warp, const Instruction& instruction, Lanes lanes) {
   Register& out = warp[instruction.out[0]];
   if (how.rounding != Rounding::NearestEven) std::fesetround(kHostModes[static_cast<size_t>(how.rounding)]);
   for (const int lane : each(lanes)) {
+    const int half = how.type.element_bits;
     const Bits high =
-        how.type.elements == 2 ? compute(how, a[lane] >> 16, b[lane] >> 16, c[lane] >> 16) << 16 : 0;
+        how.type.elements == 2 ? compute(how, a[lane] >> half, b[lane] >> half, c[lane] >> half) << half : 0;
     out[lane] = high | compute(how, a[lane], b[lane], c[lane]);
   }
   if (how.rounding != Rounding::NearestEven) std::fesetround(FE_TONEAREST);
@@ -123,9 +124,19 @@ struct Extreme {
   }
 };
 
+template <class Extreme>
+void decode_extreme_of(Decoder& d) {
+  if (d.peek(3) == nullptr) return decode<Extreme>(d);
+  using Plain = decltype([](auto a, auto b, auto c) { return Extreme()(Extreme()(a, b), c); });
+  using Absolute =
+      decltype([](auto a, auto b, auto c) { return Plain()(std::abs(a), std::abs(b), std::abs(c)); });
+  d.take("abs") ? decode<Absolute>(d) : decode<Plain>(d);
+}
+
 template <bool kLarger>
 void decode_extreme(Decoder& d) {
-  d.take("NaN") ? decode<Extreme<kLarger, true>>(d) : decode<Extreme<kLarger, false>>(d);
+  d.take("NaN") ? decode_extreme_of<Extreme<kLarger, true>>(d)
+                : decode_extreme_of<Extreme<kLarger, false>>(d);
 }
 
 // An approximate instruction gives the exact result, rounded: that is within every stated error

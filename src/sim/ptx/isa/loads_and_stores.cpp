@@ -5,7 +5,7 @@
 namespace tl::sim::ptx::isa {
 
 Scope decode_scope(Decoder& d) {
-  return d.take_one({"cta", "gpu", "sys"}) == 0 ? Scope::Block : Scope::Device;
+  return d.take_one({"cta", "cluster", "gpu", "sys"}) == 0 ? Scope::Block : Scope::Device;
 }
 
 bool drop_cache_hints(Decoder& d) {
@@ -31,7 +31,7 @@ Transfer decode_transfer(Decoder& d, std::string_view types) {
 
 namespace {
 
-constexpr std::string_view kTypes = "b8 b16 b32 b64 u8 u16 u32 u64 s8 s16 s32 s64 f32 f64";
+constexpr std::string_view kTypes = "b8 b16 b32 b64 b128 u8 u16 u32 u64 s8 s16 s32 s64 f32 f64";
 
 void run_load(Warp& warp, const Instruction& instruction, Lanes lanes) {
   const auto transfer = instruction.options<Transfer>();
@@ -52,13 +52,15 @@ void run_store(Warp& warp, const Instruction& instruction, Lanes lanes) {
 template <bool kStores>
 void decode_access(Decoder& d) {
   Transfer transfer = decode_transfer(d, kTypes);
+  const bool wide = transfer.type.bits() == 128;
+  if (wide) transfer.type = kU64, transfer.count = 2;
   const bool has_policy = drop_cache_hints(d);
   if (!kStores) {
     d.take("nc");
-    d.outputs(transfer.count);
+    wide ? d.wide_output() : d.outputs(transfer.count);
   }
   transfer.address = d.address(d.space());
-  if (kStores) d.inputs(transfer.type, transfer.count);
+  if (kStores) wide ? d.wide_input() : d.inputs(transfer.type, transfer.count);
   if (has_policy) d.skip_operand();
   d.instruction.set_options(transfer);
   d.instruction.run = kStores ? run_store : run_load;
@@ -73,7 +75,19 @@ void set_fence(Decoder& d, Consistency consistency) {
   };
 }
 
+void decode_proxy_fence(Decoder& d) {
+  const bool one_way = d.require_one({"async", "async::generic"}) == 1;
+  if (one_way) d.ignore({"acquire", "release", "sync_restrict::", "cluster"});
+  const bool orders_shared = d.space() != Space::Global;
+  d.instruction.set_options(orders_shared);
+  d.instruction.run = [](Warp& warp, const Instruction& instruction, Lanes lanes) {
+    if (instruction.options<bool>()) warp.block.order.proxy_fence(warp.index, warp.widened(lanes));
+  };
+}
+
+/// A fence that is restricted to some accesses is taken to order them all.
 void decode_fence(Decoder& d) {
+  d.ignore({"mbarrier_init", "sync_restrict::"});
   const std::optional<int> order = d.take_one({"acquire", "release", "acq_rel", "sc"});
   set_fence(d, {.acquires = order != 1, .releases = order != 0, .scope = decode_scope(d)});
 }
@@ -86,7 +100,7 @@ void decode_membar(Decoder& d) {
 
 /// A prefetch never faults, and changes only timing.
 void decode_prefetch(Decoder& d) {
-  d.ignore({"L1", "L2"});
+  d.ignore({"L1", "L2", "tensormap"});
   d.address(d.space());
   d.instruction.decisive = 0;
   d.instruction.run = [](Warp&, const Instruction&, Lanes) {};
@@ -102,10 +116,15 @@ void decode_createpolicy(Decoder& d) {
 }
 
 constexpr Opcode kOpcodes[] = {
-    {"ld", decode_access<false>},   {"ldu", decode_access<false>},
-    {"st", decode_access<true>},    {"fence", decode_fence},
-    {"membar", decode_membar},      {"prefetch", decode_prefetch},
-    {"prefetchu", decode_prefetch}, {"createpolicy.fractional", decode_createpolicy},
+    {"ld", decode_access<false>},
+    {"ldu", decode_access<false>},
+    {"st", decode_access<true>},
+    {"fence", decode_fence},
+    {"fence.proxy", decode_proxy_fence},
+    {"membar", decode_membar},
+    {"prefetch", decode_prefetch},
+    {"prefetchu", decode_prefetch},
+    {"createpolicy.fractional", decode_createpolicy},
 };
 
 }  // namespace

@@ -1,6 +1,6 @@
 #include "sim/ptx/isa/families.h"
 #include "sim/ptx/isa/memory.h"
-#include "sim/ptx/machine/report.h"
+#include "sim/ptx/isa/warp_wide.h"
 #include "sim/ptx/machine/undefined.h"
 
 // Lane 4g + t of a warp holds, of each fragment register r with p elements in it:
@@ -14,21 +14,6 @@ namespace {
 using Bits = uint64_t;
 constexpr int kColumns = 8, kMostRows = 16, kMostDepth = 64;
 constexpr Type kWord{Type::Kind::Bits, 32};
-
-void require_whole_warp(Warp& warp, const Instruction& instruction, Lanes lanes) {
-  if (lanes == kAllLanes) return;
-  report::raise(Fault::Kind::Deadlock, warp, instruction, std::countr_zero(lanes),
-                concat("a matrix instruction needs all 32 threads of a warp, but only ", std::popcount(lanes),
-                       " are running"));
-}
-
-void make_warp_wide(Decoder& d, Handler run) {
-  d.require_one({"sync"});
-  d.require_one({"aligned"});
-  d.instruction.flow = Flow::Collective;
-  d.instruction.aligned = true;
-  d.instruction.run = run;
-}
 
 struct Mma {
   Type d, a, b, c;

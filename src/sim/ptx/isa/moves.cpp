@@ -1,5 +1,6 @@
 #include "sim/ptx/isa/families.h"
 #include "sim/ptx/isa/lanewise.h"
+#include "sim/ptx/machine/block.h"
 
 namespace tl::sim::ptx::isa {
 namespace {
@@ -29,7 +30,18 @@ void copy(Warp& warp, const Instruction& instruction, Lanes lanes) {
   warp.write(instruction.out[0], warp[instruction.in[0]], lanes);
 }
 
+void decode_wide_mov(Decoder& d) {
+  d.vector_size() != 0 ? d.outputs(2) : d.wide_output();
+  d.vector_size() != 0 ? d.inputs(kU64, 2) : d.wide_input();
+  d.instruction.run = [](Warp& warp, const Instruction& instruction, Lanes lanes) {
+    for (const int half : {0, 1}) warp.write(instruction.out[half], warp[instruction.in[half]], lanes);
+  };
+  d.moves(0b11);
+}
+
 void decode_mov(Decoder& d) {
+  d.instruction.renames = true;
+  if (d.take("b128")) return decode_wide_mov(d);
   const Type type = d.type("pred b16 b32 b64 u16 u32 u64 s16 s32 s64 f16 f16x2 bf16 bf16x2 f32 f64");
   const size_t outputs = std::max<size_t>(d.vector_size(0), 1),
                inputs = std::max<size_t>(d.vector_size(1), 1);
@@ -45,9 +57,9 @@ void decode_mov(Decoder& d) {
 
 /// Addresses in the other spaces are generic already.
 Bits window_base(Space space) {
-  return space == Space::Shared  ? window::base(window::kShared)
-         : space == Space::Local ? window::base(window::kLocal)
-                                 : 0;
+  return space == Space::Shared || space == Space::Cluster ? window::base(window::kShared)
+         : space == Space::Local                           ? window::base(window::kLocal)
+                                                           : 0;
 }
 
 void decode_cvta(Decoder& d) {
@@ -64,6 +76,17 @@ void decode_cvta(Decoder& d) {
 void decode_isspacep(Decoder& d) {
   const Space space = d.space();
   if (space != Space::Global && window_base(space) == 0) d.unsupported("it needs .global, .shared or .local");
+  if (space == Space::Shared) {
+    return d.compute(
+        [](Warp& warp, const Instruction& instruction, Lanes lanes) {
+          for (const int lane : each(lanes)) {
+            const Bits address = warp[instruction.in[0]][lane];
+            warp[instruction.out[0]][lane] =
+                address - shared_address::offset(address) == shared_address::generic(0, warp.block.rank);
+          }
+        },
+        {kU64});
+  }
   d.instruction.set_options(window::of(window_base(space)));
   d.compute(lanewise_with<Bits, Bits>([](Bits wanted, Bits address) {
               return wanted == 0 ? window::of(address) >= window::kParameters : window::of(address) == wanted;

@@ -1,5 +1,5 @@
 #include "sim/ptx/isa/families.h"
-#include "sim/ptx/machine/block.h"
+#include "sim/ptx/machine/cluster.h"
 
 namespace tl::sim::ptx::isa {
 namespace {
@@ -19,6 +19,18 @@ void add_axis(std::unordered_map<std::string, SpecialRegister>& table, std::stri
     return launch(w).grid.position(w.block.index()).*kAxis;
   };
   table[concat("%nctaid.", axis)] = [](const Warp& w, int) -> uint64_t { return launch(w).grid.*kAxis; };
+  table[concat("%cluster_ctaid.", axis)] = [](const Warp& w, int) -> uint64_t {
+    return w.block.device.cluster.position(w.block.rank).*kAxis;
+  };
+  table[concat("%cluster_nctaid.", axis)] = [](const Warp& w, int) -> uint64_t {
+    return w.block.device.cluster.*kAxis;
+  };
+  table[concat("%clusterid.", axis)] = [](const Warp& w, int) -> uint64_t {
+    return w.block.device.clusters().position(w.block.cluster.number()).*kAxis;
+  };
+  table[concat("%nclusterid.", axis)] = [](const Warp& w, int) -> uint64_t {
+    return w.block.device.clusters().*kAxis;
+  };
 }
 
 std::unordered_map<std::string, SpecialRegister> all_special_registers() {
@@ -35,6 +47,10 @@ std::unordered_map<std::string, SpecialRegister> all_special_registers() {
       {"%lanemask_ge", [](const Warp&, int lane) { return kAllLanes & ~low_bits(lane); }},
       {"%envreg1", [](const Warp&, int) { return window::base(window::kGridWorkspace) >> 32; }},
       {"%envreg2", [](const Warp&, int) { return window::base(window::kGridWorkspace) & low_bits(32); }},
+      {"%cluster_ctarank", [](const Warp& w, int) -> uint64_t { return w.block.rank; }},
+      {"%cluster_nctarank", [](const Warp& w, int) { return w.block.device.cluster.count(); }},
+      {"%is_explicit_cluster",
+       [](const Warp& w, int) -> uint64_t { return launch(w).cluster || w.program.tuning.required_cluster; }},
       {"%dynamic_smem_size", [](const Warp& w, int) -> uint64_t { return launch(w).shared_bytes; }},
   };
   add_axis<&Dim3::x>(table, "x");

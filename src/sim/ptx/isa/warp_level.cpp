@@ -147,7 +147,28 @@ Bits reduce(const Instruction& instruction, const Register& values, Lanes member
   return total;
 }
 
+struct FloatReduction {
+  bool largest, absolute, keeps_nan;
+};
+
+Bits reduce_floats(const Instruction& instruction, const Register& values, Lanes members, int) {
+  const auto how = instruction.options<FloatReduction>();
+  double total = std::numeric_limits<double>::quiet_NaN();
+  for (const int lane : each(members)) {
+    const double given = decode(values[lane], kSingle), value = how.absolute ? std::abs(given) : given;
+    if (how.keeps_nan && std::isnan(value)) return encode(value, kSingle);
+    total = how.largest ? larger(total, value) : smaller(total, value);
+  }
+  return encode(total, kSingle);
+}
+
 void decode_redux(Decoder& d) {
+  if (d.take("f32")) {
+    d.instruction.set_options(
+        FloatReduction{d.require_one({"min", "max"}) == 1, d.take("abs"), d.take("NaN")});
+    d.output();
+    return decode_collective<reduce_floats>(d, kU32);
+  }
   const auto operation =
       static_cast<Reduction::Operation>(d.require_one({"add", "min", "max", "and", "or", "xor"}));
   const Reduction how{operation, d.type(operation <= Reduction::Max ? "u32 s32" : "b32")};
@@ -165,9 +186,21 @@ void decode_activemask(Decoder& d) {
       {});
 }
 
+void decode_elect(Decoder& d) {
+  d.output_pair();
+  d.members();
+  d.instruction.run = [](Warp& warp, const Instruction& instruction, Lanes lanes) {
+    for (const int lane : each(lanes)) {
+      const int leader = std::countr_zero(warp.members(instruction, lane));
+      warp[instruction.out[0]][lane] = leader;
+      warp[instruction.out[1]][lane] = leader == lane;
+    }
+  };
+}
+
 constexpr Opcode kOpcodes[] = {
     {"shfl.sync", decode_shfl},   {"vote.sync", decode_vote},        {"match", decode_match},
-    {"redux.sync", decode_redux}, {"activemask", decode_activemask},
+    {"redux.sync", decode_redux}, {"activemask", decode_activemask}, {"elect.sync", decode_elect},
 };
 
 }  // namespace

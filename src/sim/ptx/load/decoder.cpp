@@ -48,6 +48,14 @@ int Decoder::require_one(Words modifiers) {
   return *index;
 }
 
+std::string_view Decoder::require_prefix(std::string_view prefix) {
+  const auto found = std::ranges::find_if(modifiers_, [&](auto word) { return word.starts_with(prefix); });
+  if (found == modifiers_.end()) unsupported("it needs a modifier that starts with .", prefix);
+  const std::string_view rest = found->substr(prefix.size());
+  modifiers_.erase(found);
+  return rest;
+}
+
 void Decoder::ignore(Words prefixes) {
   for (const std::string_view prefix : prefixes) {
     std::erase_if(modifiers_, [&](std::string_view modifier) { return modifier.starts_with(prefix); });
@@ -67,9 +75,10 @@ Type Decoder::type(std::string_view allowed) {
 
 Space Decoder::space() {
   using enum Space;
-  constexpr std::array kSpaces{Global, Constant, Parameter, Parameter, Parameter, Shared, Shared, Local};
-  const auto index =
-      take_one({"global", "const", "param", "param::entry", "param::func", "shared", "shared::cta", "local"});
+  constexpr std::array kSpaces{Global, Constant, Parameter, Parameter, Parameter,
+                               Shared, Shared,   Cluster,   Local};
+  const auto index = take_one({"global", "const", "param", "param::entry", "param::func", "shared",
+                               "shared::cta", "shared::cluster", "local"});
   return index ? kSpaces[*index] : Generic;
 }
 
@@ -153,6 +162,16 @@ void Decoder::inputs(Type type, size_t count) {
   for (const Operand& item : braces(next(), count)) instruction.in.push_back(read(item, type));
 }
 
+void Decoder::wide_input() {
+  input(kU64);
+  instruction.in.push_back(symbols.upper_half(instruction.in.back(), line()));
+}
+
+void Decoder::wide_output() {
+  output();
+  instruction.out.push_back(symbols.upper_half(instruction.out.back(), line()));
+}
+
 void Decoder::decisive_input(Type type) {
   instruction.decisive |= 1U << instruction.in.size();
   input(type);
@@ -176,9 +195,22 @@ std::string_view Decoder::name() {
   return operand.name;
 }
 
-Decoder::Address Decoder::address(Space space) {
+bool Decoder::next_is_address() const { return peek() != nullptr && peek()->kind == Operand::Kind::Address; }
+
+Decoder::Address Decoder::address(Space space) { return base_address(next(), 1, space); }
+
+Decoder::Address Decoder::tensor_address(size_t coordinates) {
   const Operand& operand = next();
-  if (operand.kind != Operand::Kind::Address || operand.items.size() != 1 ||
+  const Address address = base_address(operand, 2, Space::Generic);
+  for (const Operand& coordinate : braces(operand.items[1], coordinates)) {
+    instruction.decisive |= 1U << instruction.in.size();
+    instruction.in.push_back(read(coordinate, kU32));
+  }
+  return address;
+}
+
+Decoder::Address Decoder::base_address(const Operand& operand, size_t items, Space space) {
+  if (operand.kind != Operand::Kind::Address || operand.items.size() != items ||
       (operand.items[0].kind != Operand::Kind::Name && operand.items[0].kind != Operand::Kind::Integer)) {
     malformed("needs an address in brackets as operand ", operands_taken_);
   }

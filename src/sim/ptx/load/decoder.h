@@ -24,6 +24,8 @@ class Decoder {
   /// The index in `modifiers` of the one that was there.
   std::optional<int> take_one(Words modifiers);
   int require_one(Words modifiers);
+  /// Takes a modifier that starts with `prefix`, and gives the rest of it.
+  std::string_view require_prefix(std::string_view prefix);
   /// Drops the modifiers that start with any of these, which must not affect results.
   void ignore(Words prefixes);
   /// Takes the first modifier that names a type, which must be in the space-separated `allowed`.
@@ -41,6 +43,9 @@ class Decoder {
   void outputs(size_t count);
   void input(Type type);
   void inputs(Type type, size_t count);
+  /// A register of 128 bits, as two inputs or outputs.
+  void wide_input();
+  void wide_output();
   /// An input that may not be undefined.
   void decisive_input(Type type);
   /// The next operand as the threads that take part in a collective.
@@ -50,6 +55,9 @@ class Decoder {
   void skip_operand() { next(); }
   /// Adds the base as an input. A variable's own space replaces `space`.
   Address address(Space space);
+  /// `[address, {coordinates}]`, with the coordinates as further inputs.
+  Address tensor_address(size_t coordinates);
+  [[nodiscard]] bool next_is_address() const;
 
   /// One output, then an input of each type.
   void compute(Handler run, std::initializer_list<Type> input_types);
@@ -76,6 +84,7 @@ class Decoder {
  private:
   const syntax::Operand& next();
   Slot read(const syntax::Operand& operand, Type type);
+  Address base_address(const syntax::Operand& operand, size_t items, Space space);
   Slot written(const syntax::Operand& operand);
   Slot prepare(Handler run, std::vector<Slot> inputs, int bits);
   const std::vector<syntax::Operand>& braces(const syntax::Operand& operand, size_t count) const;

@@ -26,9 +26,7 @@ class Loader {
 
   Program load(const Function& kernel) {
     program_.name = kernel.name;
-    program_.required_block = kernel.required_block;
-    if (kernel.largest_block)
-      program_.most_threads = std::min(program_.most_threads, kernel.largest_block->count());
+    program_.tuning = kernel.tuning;
 
     symbols_.open_scope(true);
     for (const syntax::Variable& parameter : kernel.parameters) symbols_.declare_kernel_parameter(parameter);

@@ -124,23 +124,33 @@ class Parser : OperandParser {
     if (at("(")) result.results = parameters();
     result.name = expect(Token::Kind::Word, "the function's name");
     if (at("(")) result.parameters = parameters();
-    while (at(Token::Kind::Directive)) {
-      if (accept(".reqntid")) {
-        result.required_block = extents();
-      } else if (accept(".maxntid")) {
-        result.largest_block = extents();
-      } else if (accept(".minnctapersm") || accept(".maxnctapersm") || accept(".maxnreg")) {
-        count(kLargestCount);
-      } else if (!accept(".noreturn") && !debug_directive()) {
-        unknown("the function's body");
-      }
-    }
+    while (at(Token::Kind::Directive)) tuning_directive(result.tuning);
     source_ = {};
     if (!accept(";")) result.body = scope();
 
     Function& known = module_.functions[result.name];
     if (known.body && result.body) malformed(result.line, "`", result.name, "` is defined twice");
     if (!known.body) known = std::move(result);
+  }
+
+  void tuning_directive(Tuning& tuning) {
+    if (accept(".reqntid")) {
+      tuning.required_block = extents();
+    } else if (accept(".maxntid")) {
+      tuning.largest_block = extents();
+    } else if (accept(".reqnctapercluster")) {
+      tuning.required_cluster = extents();
+    } else if (accept(".explicitcluster")) {
+      tuning.needs_cluster = true;
+    } else if (accept(".maxclusterrank")) {
+      tuning.largest_cluster = std::min(tuning.largest_cluster, count(kLargestCount));
+    } else if (accept(".minnctapersm") || accept(".maxnctapersm")) {
+      tuning.fewest_resident_blocks = std::max<uint64_t>(count(kLargestCount), 1);
+    } else if (accept(".maxnreg")) {
+      tuning.most_registers = count(kLargestCount);
+    } else if (!accept(".noreturn") && !debug_directive()) {
+      unknown("the function's body");
+    }
   }
 
   Dim3 extents() {

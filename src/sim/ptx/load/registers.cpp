@@ -39,6 +39,7 @@ std::vector<Lifetime> lifetimes(const Program& program) {
       if (life.block == Lifetime::kUnused) life.collectives_before = collectives;
       life.meets_collective = life.collectives_before != collectives;
       life.temporary = life.block == Lifetime::kUnused ? overwrites : life.temporary && life.block == block;
+      life.temporary &= !instruction.borrows;
       life.block = block;
       life.last = instruction.pc;
     };
@@ -72,6 +73,7 @@ void share_temporaries(Program& program) {
 
   renamed[kSinkSlot] = kSinkSlot;
   for (auto& [slot, value] : program.constants) slot = renamed[slot] = fresh(slot);
+  for (auto& [slot, offset] : program.shared_addresses) slot = renamed[slot] = fresh(slot);
   for (auto& [slot, special] : program.specials) slot = renamed[slot] = fresh(slot);
   for (Slot slot = kFirstFreeSlot; slot < old_bits.size(); ++slot) {
     if (!lives[slot].temporary && renamed[slot] == kNoSlot)

@@ -166,19 +166,28 @@ Symbols::Value Symbols::place(const Variable& variable, uint64_t number) {
   }
   Slot& slot = placed_[{&variable, number}];
   if (slot == kNoSlot) {
-    slot = variable.space == Space::Shared ? shared_address(variable) : new_register(variable.type.bits());
+    const int bits = variable.type.bits();
+    slot = variable.space == Space::Shared ? place_shared(variable) : new_register(std::min(bits, 64));
+    if (variable.space == Space::Register && bits == 128) upper_halves_[slot] = new_register(64);
   }
   return {variable.space, slot};
 }
 
-Slot Symbols::shared_address(const Variable& variable) {
+Slot Symbols::upper_half(Slot slot, int line) const {
+  const auto found = upper_halves_.find(slot);
+  if (found == upper_halves_.end()) malformed(line, "expected a register of 128 bits");
+  return found->second;
+}
+
+Slot Symbols::place_shared(const Variable& variable) {
   if (variable.external) {
     if (dynamic_shared_ == kNoSlot) dynamic_shared_ = new_register(64);
     return dynamic_shared_;
   }
   program_.shared_variables.push_back(append(variable, shared_end_, kMostStaticSharedBytes, "shared memory"));
   shared_end_ = round_up(shared_end_ + kSharedGap, kSharedGap);
-  return constant(program_.shared_variables.back().offset);
+  return program_.shared_addresses.emplace_back(new_register(64), program_.shared_variables.back().offset)
+      .first;
 }
 
 std::pair<Symbols::LabelId, const syntax::Label*> Symbols::find_label(std::string_view name, int line) const {
@@ -232,7 +241,7 @@ void Symbols::finish() {
   }
   program_.dynamic_shared_offset = round_up(shared_end_, kSharedAlignment);
   if (dynamic_shared_ != kNoSlot)
-    program_.constants.emplace_back(dynamic_shared_, program_.dynamic_shared_offset);
+    program_.shared_addresses.emplace_back(dynamic_shared_, program_.dynamic_shared_offset);
 }
 
 }  // namespace tl::sim::ptx

@@ -41,6 +41,8 @@ class Symbols {
   void place(LabelId label);
   Slot new_register(int bits);
   [[nodiscard]] int bits(Slot slot) const { return program_.slot_bits[slot]; }
+  /// A register of 128 bits is two slots.
+  [[nodiscard]] Slot upper_half(Slot slot, int line) const;
   Slot constant(uint64_t bits);
   /// A register that instructions use without naming it, such as the carry flag.
   Slot implicit_register(std::string_view name, int bits);
@@ -60,13 +62,14 @@ class Symbols {
 
   std::optional<Value> find(const Scope& scope, std::string_view name);
   Value place(const syntax::Variable& variable, uint64_t number);
-  Slot shared_address(const syntax::Variable& variable);
+  Slot place_shared(const syntax::Variable& variable);
   [[nodiscard]] std::pair<LabelId, const syntax::Label*> find_label(std::string_view name, int line) const;
 
   Program& program_;
   std::vector<Scope> scopes_;
   /// No function is active twice in a thread, so all its inlined copies share registers.
   std::map<std::pair<const syntax::Variable*, uint64_t>, Slot> placed_;
+  std::unordered_map<Slot, Slot> upper_halves_;
   std::unordered_map<uint64_t, Slot> constants_;
   std::unordered_map<std::string_view, Slot> implicit_;
   std::vector<uint32_t> label_positions_;

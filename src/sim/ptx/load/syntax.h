@@ -5,8 +5,7 @@
 #include <variant>
 #include <vector>
 
-#include "sim/ptx/simulator.h"
-#include "sim/ptx/types.h"
+#include "sim/ptx/program.h"
 
 /// PTX as it was written. Names are views of the text, which must outlive the tree.
 namespace tl::sim::ptx::syntax {
@@ -76,8 +75,7 @@ struct Function {
   std::vector<Variable> results;
   std::vector<Variable> parameters;
   std::optional<Scope> body;
-  std::optional<Dim3> required_block;
-  std::optional<Dim3> largest_block;
+  Tuning tuning;
   int line = 0;
 };
 

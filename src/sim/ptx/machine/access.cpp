@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "sim/ptx/machine/cluster.h"
 #include "sim/ptx/machine/counters.h"
 #include "sim/ptx/machine/report.h"
 #include "sim/ptx/machine/undefined.h"
@@ -62,7 +63,8 @@ class Visit {
         (writes ? Touch::kWrite : 0) | (consistency.strong ? Touch::kStrong : 0) |
         (consistency.strong && consistency.scope == Scope::Block ? Touch::kBlockScope : 0) |
         (access.asynchronous ? Touch::kInFlight : 0);
-    touch_ = block_.order.touch(warp.index, instruction.pc, flags);
+    touch_ = access.actor ? *access.actor : block_.order.touch(warp.index, instruction.pc, flags);
+    touch_.flags |= flags;
   }
   Visit(const Visit&) = delete;
   ~Visit() {
@@ -86,17 +88,23 @@ class Visit {
 
   void read(const Place& place, Lanes lanes, uint32_t bytes) {
     if (place.page == nullptr) return;
-    const Touch touch = touch_.by(lanes);
+    const Touch touch = stamp(lanes);
     const std::span<History> histories = place.page->histories(place.in_page(), bytes);
     for (size_t i = 0; i < histories.size(); ++i) {
       if (const auto conflict = histories[i].read(touch, block_.order)) race(place, i, *conflict);
+      if (touch.is(Touch::kByAgent) && place.scratch != nullptr) require_proxy_fence(place, histories[i]);
     }
   }
 
+  [[nodiscard]] uint32_t size(int lane) const {
+    return access_.partial != nullptr ? (*access_.partial)[lane] : access_.bytes;
+  }
+
   void write(const Place& place, int lane, const std::byte* value) {
+    const uint32_t bytes = size(lane);
     if (place.page != nullptr) {
-      const Touch touch = touch_.by(lane_bit(lane));
-      const std::span<History> histories = place.page->histories(place.in_page(), access_.bytes);
+      const Touch touch = stamp(lane_bit(lane));
+      const std::span<History> histories = place.page->histories(place.in_page(), bytes);
       const uint32_t step = place.page->bytes_per_history();
       for (size_t i = 0; i < histories.size(); ++i) {
         const bool unchanged = same(place.data + i * step, value + i * step, step);
@@ -104,8 +112,8 @@ class Visit {
           race(place, i, *conflict);
       }
     }
-    if (same(place.data, value, access_.bytes)) return;
-    copy_bytes(place.data, value, access_.bytes);
+    if (same(place.data, value, bytes)) return;
+    copy_bytes(place.data, value, bytes);
     (place.scratch != nullptr ? block_.activity.changed : block_.activity.changed_global) = true;
     changed_ = true;
   }
@@ -126,6 +134,7 @@ class Visit {
       if (Signal* signal = place.page->find_signal(place.in_page())) *signal = {};
     }
     const Consistency& consistency = access_.consistency;
+    if (access_.actor) return;
     if (consistency.releases || (consistency.strong && block_.order.has_fenced(warp_.index))) {
       block_.order.publish(warp_.index, lane, place.page->signal(place.in_page()), consistency.scope,
                            consistency.releases);
@@ -140,20 +149,20 @@ class Visit {
     uint32_t first = 0;
     while (place.undefined()[first] == std::byte{0}) ++first;
     const auto stored = place.scratch->origins.find(place.offset + first);
-    payload.origins[lane] =
-        stored != place.scratch->origins.end()
-            ? stored->second
-            : Origin{place.page != nullptr ? Origin::SharedMemory : Origin::LocalMemory, warp_.thread(lane),
-                     instruction_.pc, static_cast<uint32_t>(place.address) + first};
+    payload.origins[lane] = stored != place.scratch->origins.end()
+                                ? stored->second
+                                : Origin{place.page != nullptr ? Origin::SharedMemory : Origin::LocalMemory,
+                                         warp_.thread(issuer(lane)), instruction_.pc,
+                                         static_cast<uint32_t>(place.address) + first};
   }
 
   void store_marks(const Place& place, int lane, const Payload::Row& marks, Origin origin) const {
-    if (place.scratch != nullptr) copy_bytes(place.undefined(), marks.data(), access_.bytes);
+    if (place.scratch != nullptr) copy_bytes(place.undefined(), marks.data(), size(lane));
     if (&marks == &kDefined) return;
-    for (uint32_t i = 0; i < access_.bytes; ++i) {
+    for (uint32_t i = 0; i < size(lane); ++i) {
       if (marks[i] == std::byte{0}) continue;
       if (place.scratch == nullptr) {
-        report::undefined_use(warp_, instruction_, lane, origin,
+        report::undefined_use(warp_, instruction_, issuer(lane), origin,
                               concat("is stored to ", report::place(block_, place.address + i, {})));
       }
       place.scratch->origins[place.offset + i] = origin;
@@ -162,11 +171,11 @@ class Visit {
 
   void finish(bool reads) {
     Counts& counts = block_.ledger.counts[instruction_.pc];
-    if (shared_lanes_ != 0) count_shared(access_, shared_lanes_, counts);
-    if (global_lanes_ != 0) count_global(access_, global_lanes_, counts);
+    if (shared_lanes_ != 0 && access_.counted) count_shared(access_, shared_lanes_, counts);
+    if (global_lanes_ != 0 && access_.counted) count_global(access_, global_lanes_, counts);
     if (!reads) return;
     block_.activity.read_global |= global_lanes_ != 0;
-    if (access_.consistency.strong && !changed_ && (shared_lanes_ | global_lanes_) != 0) {
+    if (access_.consistency.strong && !access_.actor && !changed_ && (shared_lanes_ | global_lanes_) != 0) {
       warp_.poll(instruction_, access_.addresses[std::countr_zero(shared_lanes_ | global_lanes_)]);
     }
   }
@@ -182,12 +191,28 @@ class Visit {
     Lanes* tally = nullptr;  ///< Where lanes that access it are counted.
   };
 
+  [[nodiscard]] Touch stamp(Lanes lanes) const { return touch_.by(access_.actor ? 0 : lanes); }
+  [[nodiscard]] int issuer(int lane) const { return access_.actor ? std::countr_zero(touch_.lanes) : lane; }
+
+  /// Of several writes of one value, one that was fenced will do.
+  void require_proxy_fence(const Place& place, History& history) const {
+    const Touch* unfenced = nullptr;
+    for (const Touch& old : history.touches()) {
+      if ((old.flags & (Touch::kWrite | Touch::kByAgent)) != Touch::kWrite) continue;
+      const bool visible =
+          warp_.program.code[old.pc].needs_no_proxy_fence || block_.order.fenced(old, warp_.index, issuer(0));
+      if (!visible && (unfenced == nullptr || old.is(Touch::kStrong))) unfenced = &old;
+      if (visible && unfenced != nullptr && !unfenced->is(Touch::kStrong)) unfenced = nullptr;
+    }
+    if (unfenced != nullptr) report::missing_proxy_fence(block_, place.address, {*unfenced, touch_});
+  }
+
   void enter(int lane, uint32_t bytes) {
     const uint64_t address = access_.addresses[lane], index = window::of(address);
     const bool is_scratch = index == window::kShared || index == window::kLocal;
     if (is_scratch && access_.space == Space::Global) stray(lane, bytes);
     if (index == window::kShared) {
-      enter_shared(address, bytes);
+      enter_shared(lane, bytes);
     } else if (index == window::kLocal) {
       // Only this access, since the same address is other memory for the next lane.
       const uint64_t size = warp_.program.local_bytes;
@@ -201,8 +226,14 @@ class Visit {
     if (!within(address, bytes, range_.start, range_.size)) stray(lane, bytes);
   }
 
-  void enter_shared(uint64_t address, uint32_t bytes) {
-    const uint64_t base = window::base(window::kShared);
+  void enter_shared(int lane, uint32_t bytes) {
+    const uint64_t address = access_.addresses[lane];
+    const uint32_t rank = shared_address::rank(address);
+    if (rank != block_.rank && (access_.space == Space::Shared || rank >= block_.cluster.blocks.size()))
+      stray(lane, bytes);
+    Block& owner = block_.cluster.blocks[rank];
+    if (&owner != &block_) owner.receive_visit(stamp(access_.lanes), address);
+    const uint64_t base = shared_address::generic(0, rank);
     uint64_t offset = warp_.program.dynamic_shared_offset, size = block_.device.launch.shared_bytes;
     for (const Segment& variable : warp_.program.shared_variables) {
       if (within(address, bytes, base + variable.offset, variable.bytes))
@@ -210,9 +241,9 @@ class Visit {
     }
     range_ = {base + offset,
               size,
-              block_.shared.bytes.data() + offset,
-              &block_.shared,
-              block_.shared_pages.get(),
+              owner.shared.bytes.data() + offset,
+              &owner.shared,
+              owner.shared_pages.get(),
               offset,
               &shared_lanes_};
   }
@@ -239,12 +270,12 @@ class Visit {
   }
 
   [[noreturn]] void stray(int lane, uint32_t bytes) const {
-    report::out_of_bounds(warp_, instruction_, lane, access_.addresses[lane], bytes, writes_);
+    report::out_of_bounds(warp_, instruction_, issuer(lane), access_.addresses[lane], bytes, writes_);
   }
 
   [[noreturn]] void misaligned(int lane) const {
     const uint64_t address = access_.addresses[lane];
-    report::raise(Fault::Kind::Misaligned, warp_, instruction_, lane,
+    report::raise(Fault::Kind::Misaligned, warp_, instruction_, issuer(lane),
                   concat(access_.bytes, "-byte ", writes_ ? "write to " : "read of ",
                          report::place(block_, address, {instruction_.pc}), ", whose address is ",
                          address % access_.bytes, " past a multiple of ", access_.bytes));
@@ -283,13 +314,8 @@ Lanes leading_group(const Access& access, Lanes lanes) {
 Access::Access(Warp& warp, Lanes lanes, Slot base, int64_t offset, Space space, uint32_t bytes)
     : lanes(lanes), bytes(bytes), space(space) {
   const Register& values = warp[base];
-  if (space == Space::Shared || space == Space::Local) {
-    const uint64_t start = window::base(space == Space::Shared ? window::kShared : window::kLocal);
-    for (int lane = 0; lane < kWarpSize; ++lane)
-      addresses[lane] = start + static_cast<int32_t>(values[lane] + offset);
-  } else {
-    for (int lane = 0; lane < kWarpSize; ++lane) addresses[lane] = values[lane] + offset;
-  }
+  for (int lane = 0; lane < kWarpSize; ++lane)
+    addresses[lane] = generic_address(values[lane] + offset, space);
 }
 
 void Payload::taint() {
@@ -336,8 +362,7 @@ void load(Warp& warp, const Instruction& instruction, const Access& access, Payl
   for (Lanes rest = access.lanes; rest != 0;) {
     const Lanes group = leading_group(access, rest);
     rest &= ~group;
-    const uint32_t bytes =
-        access.partial != nullptr ? (*access.partial)[std::countr_zero(group)] : access.bytes;
+    const uint32_t bytes = visit.size(std::countr_zero(group));
     if (bytes == 0) continue;
     const Place place = visit.locate(group, bytes);
     if (access.consistency.strong) visit.observe(place, group);
@@ -353,7 +378,7 @@ void load(Warp& warp, const Instruction& instruction, const Access& access, Payl
 void store(Warp& warp, const Instruction& instruction, const Access& access, const Payload& payload) {
   Visit visit(warp, instruction, access, true);
   for (const int lane : each(access.lanes)) {
-    const Place place = visit.locate(lane_bit(lane), access.bytes);
+    const Place place = visit.locate(lane_bit(lane), visit.size(lane));
     if (payload.tainted) {
       visit.store_marks(place, lane, payload.undefined[lane], payload.origins[lane]);
     } else {
@@ -369,15 +394,15 @@ void update(Warp& warp, const Instruction& instruction, const Access& access, co
             Payload& payload) {
   Visit visit(warp, instruction, access, true);
   for (const int lane : each(access.lanes)) {
-    const Place place = visit.locate(lane_bit(lane), access.bytes);
+    const Place place = visit.locate(lane_bit(lane), visit.size(lane));
     if (!change.is_reduction) visit.observe(place, lane_bit(lane));
 
     const Payload::Row operand = payload.data[lane];
     Payload::Row marks = payload.tainted ? std::exchange(payload.undefined[lane], {}) : kDefined;
     Origin origin = payload.tainted ? payload.origins[lane] : Origin{};
     payload.data[lane] = {};
-    copy_bytes(payload.data[lane].data(), place.data, access.bytes);
-    visit.load_marks(place, lane, access.bytes, payload);
+    copy_bytes(payload.data[lane].data(), place.data, visit.size(lane));
+    visit.load_marks(place, lane, visit.size(lane), payload);
     if (payload.tainted && !change.ignores_old_value && payload.undefined[lane] != kDefined) {
       marks.fill(std::byte{0xff});
       origin = payload.origins[lane];
@@ -393,11 +418,13 @@ void update(Warp& warp, const Instruction& instruction, const Access& access, co
   visit.finish(true);
 }
 
-void complete(Warp& warp, const Instruction& issued_by, const Access& access, Lanes lanes) {
+void complete(Warp& warp, const Touch& writer, const Access& access, Lanes lanes) {
   Block& block = warp.block;
-  const Touch now = block.order.touch(warp.index, issued_by.pc, Touch::kWrite);
+  Touch now = writer;
+  now.lanes = 0;
+  now.flags |= Touch::kWrite;
   for (const int lane : each(lanes)) {
-    const auto offset = static_cast<uint32_t>(access.addresses[lane]);
+    const uint32_t offset = shared_address::offset(access.addresses[lane]);
     for (History& history :
          block.shared_pages[offset / Page::kBytes].histories(offset % Page::kBytes, access.bytes)) {
       history.land(now.by(lane_bit(lane)), block.order);

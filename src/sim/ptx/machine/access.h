@@ -17,10 +17,19 @@ struct Consistency {
 
 /// One access by each of some lanes.
 struct Access {
-  static constexpr uint32_t kMostBytes = 16;
+  static constexpr uint32_t kMostBytes = 32;
 
   /// Lane i accesses `warp[base][i] + offset` in `space`. `bytes` is a power of two.
   Access(Warp& warp, Lanes lanes, Slot base, int64_t offset, Space space, uint32_t bytes);
+  /// Many pieces that one thread or agent moves. Each `add` takes the place of a lane.
+  Access(const Touch& actor, Space space, uint32_t bytes)
+      : lanes(0), bytes(bytes), space(space), actor(actor) {}
+  int add(uint64_t address) {
+    const int piece = std::countr_one(lanes);
+    lanes |= lane_bit(piece);
+    addresses[piece] = address;
+    return piece;
+  }
 
   Lanes lanes;
   uint32_t bytes;
@@ -28,7 +37,9 @@ struct Access {
   Consistency consistency;
   /// A store that nobody may rely on before `complete`.
   bool asynchronous = false;
-  /// If set, lane i loads only this many of the bytes, and the rest are left alone.
+  bool counted = true;
+  std::optional<Touch> actor;
+  /// If set, lane i moves only this many of the bytes, and the rest are left alone.
   const Register* partial = nullptr;
   Register addresses;  ///< Generic.
 };
@@ -62,7 +73,14 @@ struct Update {
 void update(Warp& warp, const Instruction& instruction, const Access& access, const Update& change,
             Payload& payload);
 
-/// These lanes have waited for an asynchronous store to shared memory.
-void complete(Warp& warp, const Instruction& issued_by, const Access& access, Lanes lanes);
+/// These lanes' asynchronous stores to shared memory now count as made by `writer`.
+void complete(Warp& warp, const Touch& writer, const Access& access, Lanes lanes);
+
+/// The generic address for one in `space`.
+[[nodiscard]] inline uint64_t generic_address(uint64_t address, Space space) {
+  if (space != Space::Shared && space != Space::Cluster && space != Space::Local) return address;
+  return window::base(space == Space::Local ? window::kLocal : window::kShared) +
+         static_cast<int32_t>(address);
+}
 
 }  // namespace tl::sim::ptx

@@ -10,12 +10,24 @@ namespace tl::sim::ptx {
 struct Device {
   const Program& program;
   const Launch& launch;
+  Dim3 cluster;
   GlobalMemory memory;
+  /// Takes a cluster that has not started out of the launch, and gives its number.
+  std::function<std::optional<uint64_t>()> cancel_cluster;
   /// Grows after global memory has changed, which is what a waiting block needs.
   std::atomic<uint64_t> version = 0;
   std::atomic<bool> stopping = false;
   std::mutex output_mutex;
   std::string output;  ///< Printed and not yet passed on. Guarded by `output_mutex`.
+
+  [[nodiscard]] Dim3 clusters() const {
+    return {launch.grid.x / cluster.x, launch.grid.y / cluster.y, launch.grid.z / cluster.z};
+  }
+  /// Where in the grid the block of this rank in this cluster is.
+  [[nodiscard]] uint32_t block_index(uint64_t cluster_number, uint32_t rank) const;
+  [[nodiscard]] uint32_t warps_per_block() const {
+    return (launch.block.count() + kWarpSize - 1) / kWarpSize;
+  }
 };
 
 /// What one host thread gathers; it outlives the blocks.
@@ -34,58 +46,49 @@ struct Scratch {
   std::unordered_map<uint32_t, Origin> origins;  ///< Of undefined bytes that were stored.
 };
 
+/// What happened since each warp of a cluster last had a turn.
+struct Activity {
+  bool changed = false;  ///< Any state outside registers.
+  bool changed_global = false;
+  bool read_global = false;
+  bool polled_global = false;
+};
+
+class Cluster;
+
 /// One block in flight. Its storage is used again for later ones.
 class Block {
  public:
-  enum class Status {
-    Finished,
-    Working,
-    Waiting,  ///< Seems to be waiting for another block.
-    Stalled,  ///< Is certain to go round in circles while `Device::version` is `stalled_version()`.
-  };
-
-  /// What happened since each warp last had a turn.
-  struct Activity {
-    bool changed = false;  ///< Any state outside registers.
-    bool changed_global = false;
-    bool read_global = false;
-    bool polled_global = false;
-  };
-
-  Block(Device& device, Ledger& ledger);
+  Block(Cluster& cluster, uint32_t rank);
   void start(uint32_t index);
-  /// Runs for a short while.
-  Status run();
-  [[nodiscard]] uint64_t stalled_version() const { return watch_.version; }
+  /// Gives each warp a turn; false if none could run.
+  bool run();
   [[nodiscard]] uint32_t index() const { return index_; }
+  [[nodiscard]] uint32_t live_warps() const { return live_warps_; }
+  void warp_exited();
+  /// Another block accesses this one's memory, which it may do only before this one exits.
+  void receive_visit(const Touch& touch, uint64_t address);
   /// Says what each thread is waiting for.
-  [[nodiscard]] Fault deadlock(std::string message, std::string hint);
+  [[nodiscard]] std::vector<Fault::Note> stuck();
 
+  Cluster& cluster;
+  const uint32_t rank;
   Device& device;
   Ledger& ledger;
+  Activity& activity;
   std::vector<Warp> warps;
   Order order;
   Scratch shared;
   std::unique_ptr<Page[]> shared_pages;
   Scratch local;  ///< One thread's after another's.
   Extensions extensions;
-  Activity activity;
 
  private:
-  /// Brent's cycle search over the states between rounds, for as long as memory stays the same.
-  struct Watch {
-    uint64_t version = 0;
-    uint64_t quiet_rounds = 0;
-    std::optional<uint64_t> marked;
-    bool read_global = false;
-  };
-
-  bool run_round();
-  void look_for_late_write();
-  bool repeats(uint64_t version);
+  [[noreturn]] void outlived(const Touch& visit, uint64_t address) const;
 
   uint32_t index_ = 0;
-  Watch watch_;
+  uint32_t live_warps_ = 0;
+  std::vector<std::pair<Touch, uint64_t>> visits_;  ///< Each visitor's latest, with its address.
 };
 
 }  // namespace tl::sim::ptx

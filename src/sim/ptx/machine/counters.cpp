@@ -12,6 +12,10 @@ Counts& Counts::operator+=(const Counts& other) {
 }
 
 void count_shared(const Access& access, Lanes lanes, Counts& counts) {
+  if (access.actor) {  // The copy engine and the tensor cores take whole rows of the banks.
+    counts.shared_requests += (std::popcount(lanes) * access.bytes + 127) / 128;
+    return;
+  }
   // Accesses are aligned, so a wide one can be treated as a single word in a wide bank.
   const int shift = std::countr_zero(std::max(access.bytes, 4U));
   const int banks = 128 >> shift;

@@ -6,10 +6,10 @@ namespace tl::sim::ptx {
 
 class Block;
 
-/// State that one family of instructions keeps in a warp or a block, such as its barriers.
+/// State that one family of instructions keeps in a warp, a block or a cluster, such as its barriers.
 struct Extension {
   virtual ~Extension() = default;
-  /// Called on a block's extensions when the last thread of one of its warps has exited.
+  /// Called on a block's and its cluster's extensions when the last thread of one of its warps has exited.
   virtual void warp_exited(Block&) {}
 };
 

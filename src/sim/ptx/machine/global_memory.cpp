@@ -2,6 +2,7 @@
 
 #include <stdexcept>
 
+#include "sim/ptx/tensor_map.h"
 #include "support/integer.h"
 
 namespace tl::sim::ptx {
@@ -96,6 +97,7 @@ GlobalMemory::GlobalMemory(const Program& program, const Launch& launch,
   for (size_t i = 0; i < launch.arguments.size(); ++i) {
     if (const auto* array = std::get_if<Array>(&launch.arguments[i])) buffer_of[i] = add(*array);
   }
+  add_mapped_memory(launch);
   place_buffers();
 
   for (size_t i = 0; i < launch.arguments.size(); ++i) {
@@ -109,6 +111,29 @@ GlobalMemory::GlobalMemory(const Program& program, const Launch& launch,
                                          parameter.bytes));
     }
     std::ranges::copy(bytes, parameters_.begin() + parameter.offset);
+  }
+}
+
+std::optional<uint64_t> GlobalMemory::from_host(uint64_t host_address, int64_t bytes) const {
+  std::optional<uint64_t> address;
+  std::pair<int64_t, bool> best{};
+  for (const Buffer& buffer : buffers_) {
+    const auto offset = static_cast<int64_t>(host_address - std::bit_cast<uintptr_t>(buffer.array.data));
+    const std::pair merit(std::min(bytes, buffer.high_ - offset), offset == 0);
+    if (offset < buffer.low_ || offset >= buffer.high_ || merit <= best) continue;
+    best = merit;
+    address = buffer.address + offset;
+  }
+  return address;
+}
+
+/// A tensor map that points into no known array is believed, as a driver would believe it.
+void GlobalMemory::add_mapped_memory(const Launch& launch) {
+  for (const Array& array : launch.mapped_arrays) add(array);
+  for (size_t i = 0; i < launch.arguments.size(); ++i) {
+    const auto* value = std::get_if<std::vector<std::byte>>(&launch.arguments[i]);
+    const std::optional<TensorMap> map = value != nullptr ? TensorMap::made_on_host(*value) : std::nullopt;
+    if (map && !from_host(map->address, 1)) add(map->tensor(concat("tensor of argument ", i)));
   }
 }
 
@@ -126,7 +151,7 @@ size_t GlobalMemory::add(const Array& array) {
   return buffers_.size() - 1;
 }
 
-/// A pointer keeps its host alignment up to 16 bytes, the widest access, and is otherwise aligned
+/// A pointer keeps its host alignment up to 16 bytes and is otherwise aligned
 /// as a device allocation is. So sector counts do not depend on the host's allocator.
 void GlobalMemory::place_buffers() {
   const auto host = [](const Buffer* buffer, int64_t offset) {

@@ -49,8 +49,12 @@ class GlobalMemory {
     const uint64_t index = window::of(address) - window::kParameters;
     return index < buffers_.size() ? &buffers_[index] : nullptr;
   }
+  /// Where the kernel sees `bytes` of host memory, in the array that holds most of them. Nothing if
+  /// none has the first.
+  [[nodiscard]] std::optional<uint64_t> from_host(uint64_t host_address, int64_t bytes) const;
 
  private:
+  void add_mapped_memory(const Launch& launch);
   size_t add(const Array& array);
   void place_buffers();
 

@@ -22,10 +22,15 @@ class Grid {
  public:
   explicit Grid(Device& device)
       : device_(device),
-        blocks_(device.launch.grid.count()),
-        capacity_(most_resident_blocks(device)),
-        ledgers_(std::clamp<uint64_t>(device.launch.workers, 1, blocks_)),
-        idle_at_(ledgers_.size(), kBusy) {}
+        clusters_(device.clusters().count()),
+        capacity_(most_resident_blocks(device) / device.cluster.count()),
+        ledgers_(std::clamp<uint64_t>(device.launch.workers, 1, clusters_)),
+        idle_at_(ledgers_.size(), kBusy) {
+    device.cancel_cluster = [this]() -> std::optional<uint64_t> {
+      const std::lock_guard lock(mutex_);
+      return started_ < clusters_ ? std::optional(started_++) : std::nullopt;
+    };
+  }
 
   std::vector<Counts> run(const Host& host) {
     std::vector<std::thread> workers;
@@ -58,8 +63,8 @@ class Grid {
   static constexpr uint64_t kBusy = ~uint64_t{0}, kGone = kBusy - 1;
 
   struct Resident {
-    std::unique_ptr<Block> block;
-    Block::Status status = Block::Status::Working;
+    std::unique_ptr<Cluster> cluster;
+    Cluster::Status status = Cluster::Status::Working;
   };
 
   /// The first exception stops the launch.
@@ -91,36 +96,37 @@ class Grid {
     std::fesetenv(FE_DFL_ENV);  // Libraries in the process may have switched subnormals off.
     ledgers_[worker].counts.resize(device_.program.code.size());
     std::vector<Resident> residents;
-    std::unique_ptr<Block> spare;
+    std::unique_ptr<Cluster> spare;
     while (!device_.stopping) {
       const uint64_t version = device_.version;
       bool working = false, stalled = true;
       for (Resident& resident : residents) {
         const auto is_stalled = [&] {
-          return resident.status == Block::Status::Stalled && resident.block->stalled_version() == version;
+          return resident.status == Cluster::Status::Stalled &&
+                 resident.cluster->stalled_version() == version;
         };
-        if (!is_stalled()) resident.status = resident.block->run();
-        working |= resident.status == Block::Status::Working;
+        if (!is_stalled()) resident.status = resident.cluster->run();
+        working |= resident.status == Cluster::Status::Working;
         stalled &= is_stalled();
-        if (resident.status == Block::Status::Finished) spare = std::move(resident.block);
+        if (resident.status == Cluster::Status::Finished) spare = std::move(resident.cluster);
       }
       const size_t finished =
-          std::erase_if(residents, [](const Resident& resident) { return !resident.block; });
+          std::erase_if(residents, [](const Resident& resident) { return !resident.cluster; });
       if (working && finished == 0) continue;
 
       std::unique_lock lock(mutex_);
       resident_ -= finished;
-      if (!working && started_ < blocks_ && resident_ < capacity_) {
+      if (!working && started_ < clusters_ && resident_ < capacity_) {
         ++resident_;
         const uint64_t index = started_++;
         lock.unlock();
-        if (!spare) spare = std::make_unique<Block>(device_, ledgers_[worker]);
+        if (!spare) spare = std::make_unique<Cluster>(device_, ledgers_[worker]);
         spare->start(index);
         residents.push_back({std::exchange(spare, nullptr)});
       } else if (residents.empty()) {
         return;
       } else if (stalled) {
-        sleep_until_memory_changes(lock, worker, version, *residents[0].block);
+        sleep_until_memory_changes(lock, worker, version, *residents[0].cluster);
       } else if (!working) {
         lock.unlock();
         std::this_thread::yield();
@@ -129,16 +135,17 @@ class Grid {
   }
 
   void sleep_until_memory_changes(std::unique_lock<std::mutex>& lock, size_t worker, uint64_t version,
-                                  Block& block) {
+                                  Cluster& cluster) {
     idle_at_[worker] = version;
     while (device_.version == version && !device_.stopping &&
-           (started_ == blocks_ || resident_ == capacity_)) {
+           (started_ == clusters_ || resident_ == capacity_)) {
       if (std::ranges::all_of(idle_at_, [&](uint64_t idle) { return idle == version || idle == kGone; })) {
-        throw block.deadlock("every block in flight waits for global memory to change",
-                             started_ == blocks_
-                                 ? ""
-                                 : concat("a GPU holds at most ", capacity_, " of these ", blocks_,
-                                          " blocks at once; the rest start only when one ends"));
+        throw cluster.deadlock("every block in flight waits for global memory to change",
+                               started_ == clusters_
+                                   ? ""
+                                   : concat("a GPU holds at most ", capacity_, " of these ", clusters_,
+                                            device_.cluster.count() == 1 ? " blocks" : " clusters",
+                                            " at once; the rest start only when one ends"));
       }
       changed_.wait_for(lock, 100us);
     }
@@ -146,7 +153,7 @@ class Grid {
   }
 
   Device& device_;
-  const uint64_t blocks_;
+  const uint64_t clusters_;
   const uint64_t capacity_;
   std::vector<Ledger> ledgers_;
 

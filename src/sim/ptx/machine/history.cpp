@@ -89,6 +89,8 @@ void History::remember(const Touch& now, const Order& order) {
       crowded |= !keep && twins;
       return keep;
     }
+    if (now.is(Touch::kByAgent))
+      return twins || (old.agent() != now.agent() && !order.behind_warp(old, now.warp));
     // Whatever follows `now` also follows an access that `now` follows.
     if (!twins && order.behind_warp(old, now.warp)) return false;
     if (old.warp != now.warp || merged) return true;
@@ -133,10 +135,10 @@ void History::remember(const Touch& now, const Order& order) {
   const auto concurrent = [&](const Touch& old) {
     return order.behind_warp(old, now.warp) ? 0 : order.concurrent(old, now.warp, lane);
   };
-  const bool twin =
-      same_value && is_plain_write(now) && std::ranges::any_of(touches(), [&](const Touch& old) {
-        return is_plain_write(old) && concurrent(old) != 0;
-      });
+  const bool twin = same_value && is_plain_write(now) && !now.is(Touch::kByAgent) &&
+                    std::ranges::any_of(touches(), [&](const Touch& old) {
+                      return is_plain_write(old) && !old.is(Touch::kByAgent) && concurrent(old) != 0;
+                    });
 
   for (const Touch& old : touches()) {
     const bool concerns_this_value = old.is(Touch::kWrite) ? is_plain_write(old) : !old.is(Touch::kOldValue);
@@ -144,10 +146,13 @@ void History::remember(const Touch& now, const Order& order) {
     if (const Lanes lanes = concurrent(old)) return narrow(old, lanes, now, lane);
   }
 
-  if (is_plain_write(now) && !twin) {
+  if (is_plain_write(now) && now.is(Touch::kByAgent)) {
+    clear();
+  } else if (is_plain_write(now) && !twin) {
     // Everything so far is behind this write. Recent reads stay, since a twin must follow them too.
     filter([&](Touch& old) {
-      if (old.is(Touch::kWrite) || old.block != now.block || order.settled(old)) return false;
+      if (old.is(Touch::kWrite | Touch::kByAgent) || old.block != now.block || order.settled(old))
+        return false;
       if (same_value) return true;
       const bool was_current = !old.is(Touch::kOldValue);
       old.flags |= Touch::kOldValue;

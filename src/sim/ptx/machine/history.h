@@ -33,6 +33,9 @@ class History {
   /// The thread of `now` has waited for its asynchronous write.
   void land(const Touch& now, const Order& order);
   void clear() { shrink(0); }
+  std::span<Touch> touches() {
+    return holds_one() ? std::span(&one_, 1) : std::span(list_.touches, list_.size);
+  }
 
  private:
   /// Shares `lanes` with a touch, which always has some.
@@ -44,9 +47,6 @@ class History {
   };
 
   [[nodiscard]] bool holds_one() const { return one_.lanes != 0; }
-  std::span<Touch> touches() {
-    return holds_one() ? std::span(&one_, 1) : std::span(list_.touches, list_.size);
-  }
   void push(const Touch& touch);
   void grow();
   void shrink(size_t size);

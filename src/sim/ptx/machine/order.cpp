@@ -9,6 +9,10 @@ namespace {
 constexpr size_t kBlock = static_cast<size_t>(Scope::Block), kDevice = static_cast<size_t>(Scope::Device);
 
 Lanes covered(const Fact& fact, const Touch& touch) {
+  if (touch.is(Touch::kByAgent)) {
+    const bool same_agent = fact.block == touch.block && fact.warp == Fact::kFirstAgent + touch.agent();
+    return same_agent && touch.step() < fact.time ? kAllLanes : 0;
+  }
   const bool same_warp = fact.warp == touch.warp || fact.warp == Fact::kEveryWarp;
   return fact.block == touch.block && same_warp && touch.time < fact.time ? fact.lanes : 0;
 }
@@ -58,12 +62,13 @@ Lanes Order::concurrent(const Touch& touch, int warp, int lane) {
   if (behind_warp(touch, warp)) return 0;
   WarpClock& clock = warps_[warp];
   Lanes lanes = touch.lanes;
-  if (touch.block == block_ && touch.warp == static_cast<uint32_t>(warp)) {
+  if (finished_here(touch) && touch.warp == static_cast<uint32_t>(warp)) {
     lanes &= ~lane_bit(lane);
     for (const int other : each(clock.threads.empty() ? 0 : lanes)) {
       if (touch.time < clock.threads[lane].up_to[other]) lanes &= ~lane_bit(other);
     }
   }
+  if (lanes != 0) lanes &= ~within_horizon(touch, warp, lane, &Horizon::Times::seen);
   if (lanes == 0) return 0;
 
   Knowledge* own = clock.threads.empty() ? &clock.shared : &clock.threads[lane].acquired;
@@ -109,9 +114,16 @@ const Fact* Order::pool(int warp, Lanes lanes) {
 
 void Order::synchronise_block() {
   settled_ = ++clock_;
+  Horizon common;
+  for (WarpClock& warp : warps_) {
+    common.merge(warp.horizon);
+    for (const auto& [lanes, horizon] : warp.partial) common.merge(horizon);
+    warp.partial.clear();
+  }
   for (size_t index = 0; index < warps_.size(); ++index) {
     WarpClock& warp = warps_[index];
     warp.time = settled_;
+    warp.horizon = common;
     if (warp.shared.root == nullptr && warp.threads.empty()) continue;
     shared_.root = join(join(shared_.root, warp.shared.root), pool(static_cast<int>(index), kAllLanes));
     warp.shared = {};
@@ -123,7 +135,14 @@ void Order::synchronise_lanes(int warp, Lanes lanes, bool whole) {
   WarpClock& clock = warps_[warp];
   const uint32_t now = tick(warp);
   const Fact* facts = pool(warp, whole ? kAllLanes : lanes);
+  if (!clock.partial.empty()) {
+    Horizon& common = horizon(warp, whole ? kAllLanes : lanes);
+    for (const auto& [some, known] : clock.partial) {
+      if (whole || (some & lanes) != 0) common.merge(known);
+    }
+  }
   if (whole) {
+    clock.partial.clear();
     clock.up_to[warp] = now;
     clock.shared.root = join(clock.shared.root, facts);
     for (ThreadClock& lane : clock.threads) lane.acquired = {};
@@ -147,6 +166,7 @@ void Order::arrive(int warp, Meeting& meeting) {
     meeting.up_to[other] = std::max(meeting.up_to[other], warps_[warp].up_to[other]);
   }
   meeting.facts = join(meeting.facts, warps_[warp].shared.root);
+  meeting.horizon.merge(warps_[warp].horizon);
 }
 
 void Order::depart(int warp, const Meeting& meeting) {
@@ -155,6 +175,7 @@ void Order::depart(int warp, const Meeting& meeting) {
     clock.up_to[other] = std::max(clock.up_to[other], meeting.up_to[other]);
   }
   clock.shared.root = join(clock.shared.root, meeting.facts);
+  clock.horizon.merge(meeting.horizon);
 }
 
 const Fact* Order::known_to_warp(int warp) {
@@ -164,7 +185,7 @@ const Fact* Order::known_to_warp(int warp) {
     const uint32_t time = warps_[warp].up_to[other];
     if (time > settled_) facts = state(facts, other, kAllLanes, time);
   }
-  return facts;
+  return state(facts, warps_[warp].horizon);
 }
 
 const Fact* Order::known_to_thread(int warp, int lane, const Fact* known_to_warp) {
@@ -173,10 +194,14 @@ const Fact* Order::known_to_thread(int warp, int lane, const Fact* known_to_warp
   for (int other = 0; other < kWarpSize; ++other) {
     if (clock.up_to[other] > settled_) facts = state(facts, warp, lane_bit(other), clock.up_to[other]);
   }
+  for (const auto& [lanes, horizon] : warps_[warp].partial) {
+    if ((lanes & lane_bit(lane)) != 0) facts = state(facts, horizon);
+  }
   return facts;
 }
 
 void Order::fence(int warp, Lanes lanes, Scope scope, bool acquires, bool releases) {
+  if (releases) fence_for_barriers(warp, lanes);
   const Fact* common = releases ? known_to_warp(warp) : nullptr;
   const uint32_t now = tick(warp);
   warps_[warp].fenced |= releases;

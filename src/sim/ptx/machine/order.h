@@ -10,11 +10,12 @@
 ///
 /// Each block has a clock that ticks when its threads synchronise, and each access is stamped with
 /// its warp's time. "Up to T" means the accesses stamped before T. What a thread knows to be behind
-/// it comes in four layers, cheapest first:
+/// it comes in five layers, cheapest first:
 ///
 ///   whole-block barriers   one time for the block
 ///   named barriers         a time for each pair of warps
 ///   partial warp barriers  a time for each pair of lanes
+///   barriers in memory     a `Horizon`, which spans the cluster and its asynchronous work
 ///   release and acquire    a graph of facts, which may be about other blocks
 namespace tl::sim::ptx {
 
@@ -26,6 +27,8 @@ struct Touch {
   static constexpr uint32_t kInFlight = 8;    ///< Asynchronous, and not yet waited for.
   static constexpr uint32_t kOldValue = 16;   ///< A read of a value that has since been replaced.
   static constexpr uint32_t kCrowded = 32;    ///< Stands also for other blocks' writes of the same value.
+  static constexpr uint32_t kByAgent = 64;    ///< Issued by the thread, but made by an `Agent`.
+  static constexpr int kStepBits = 20;        ///< An agent's `time` is its number, then its step.
 
   Lanes lanes;
   uint32_t pc : Program::kPcBits;
@@ -41,12 +44,64 @@ struct Touch {
     return std::bit_cast<Touch>(std::bit_cast<Words>(*this) | Words{other_lanes});
   }
   [[nodiscard]] bool is(uint32_t flag) const { return (flags & flag) != 0; }
+  [[nodiscard]] uint32_t agent() const { return time >> kStepBits; }
+  [[nodiscard]] uint32_t step() const { return time & low_bits(kStepBits); }
+};
+
+/// Hardware that works beside the threads, in numbered steps. Its bytes move when the work is issued,
+/// but the accesses race with every thread that has not learnt that their step is over. So no program
+/// can see the difference.
+struct Agent {
+  uint32_t number = 0;  ///< In the `Roster`, from its first access on.
+  uint32_t step = 0;
+};
+
+/// Everyone in a cluster whose progress can be known: first each whole warp, then the agents and the
+/// parts of warps as they turn up.
+struct Roster {
+  struct Member {
+    uint32_t block;
+    uint32_t warp;  ///< As in a `Fact`.
+    Lanes lanes;
+  };
+  void start(std::vector<uint32_t> block_indices, uint32_t warps_each);
+  /// The number of the warp that made an ordinary access, if it is in this cluster.
+  [[nodiscard]] std::optional<uint32_t> warp_of(const Touch& touch) const;
+  uint32_t part_of(uint32_t warp, Lanes lanes);
+
+  std::vector<uint32_t> blocks;
+  uint32_t warps = 0;
+  std::vector<Member> members;
+  std::vector<std::vector<uint32_t>> parts;  ///< Of each warp.
+};
+
+/// A time for each member of the roster.
+class Horizon {
+ public:
+  struct Times {
+    uint32_t seen = 0;
+    uint32_t fenced = 0;  ///< Up to here, a proxy fence also lies between.
+  };
+  Times operator[](uint32_t member) const { return member < times_.size() ? times_[member] : Times{}; }
+  [[nodiscard]] uint32_t size() const { return times_.size(); }
+  void advance(uint32_t member, uint32_t time);
+  /// Learns that the agent's steps before `step` are over.
+  void finish(const Agent& agent, uint32_t step) {
+    if (agent.number != 0) advance(agent.number, step);
+  }
+  void merge(const Horizon& other);
+  /// Puts a proxy fence after all that is `known`.
+  void fence(const Horizon& known);
+
+ private:
+  std::vector<Times> times_;
 };
 
 /// "These threads' accesses up to `time` are behind me, and so is whatever my parents say."
 /// Facts never change, so blocks on different host threads share them freely.
 struct Fact {
   static constexpr uint32_t kEveryWarp = 32;
+  static constexpr uint32_t kFirstAgent = 33;  ///< Plus an agent's number; `time` is then a step.
 
   std::array<const Fact*, 2> parents{};
   uint32_t block = 0;
@@ -87,6 +142,12 @@ struct Signal {
   uint32_t block = 0;  ///< That released `block_only`.
 };
 
+/// What threads have released to a barrier in memory.
+struct News {
+  Horizon horizon;
+  const Fact* facts = nullptr;
+};
+
 enum class Scope : uint8_t { Block, Device };
 
 class Order {
@@ -95,9 +156,11 @@ class Order {
   struct Meeting {
     std::array<uint32_t, 32> up_to{};
     const Fact* facts = nullptr;
+    Horizon horizon;
   };
 
-  Order(int warps, std::deque<Fact>& arena) : warps_(warps), arena_(arena) {}
+  Order(int warps, uint32_t rank, Roster& roster, std::deque<Fact>& arena)
+      : warps_(warps), first_warp_(rank * warps), roster_(roster), arena_(arena) {}
   void start(uint32_t block);
 
   [[nodiscard]] Touch touch(int warp, uint32_t pc, uint32_t flags) const {
@@ -105,16 +168,36 @@ class Order {
             flags, block_, (flags & Touch::kInFlight) != 0 ? 0 : warps_[warp].time};
   }
 
+  /// An access in the agent's present step, which these lanes have asked for.
+  Touch touch(Agent& agent, int warp, Lanes lanes, uint32_t pc);
+
   /// Whether a whole-block barrier has passed since.
   [[nodiscard]] bool settled(const Touch& touch) const {
     return finished_here(touch) && touch.time < settled_;
   }
   /// Whether barriers alone put the touch behind every lane of the warp.
   [[nodiscard]] bool behind_warp(const Touch& touch, int warp) const {
+    if (touch.is(Touch::kByAgent))
+      return is_our_agent(touch) && touch.step() < warps_[warp].horizon[touch.agent()].seen;
+    if (finished_here(touch) && touch.time < warps_[warp].horizon[first_warp_ + touch.warp].seen) return true;
     return finished_here(touch) && (touch.time < settled_ || touch.time < warps_[warp].up_to[touch.warp]);
   }
   /// The lanes of `touch` that do not happen before what this thread does next.
   Lanes concurrent(const Touch& touch, int warp, int lane);
+  /// Whether a proxy fence lies between an ordinary access and what this thread does next.
+  [[nodiscard]] bool fenced(const Touch& touch, int warp, int lane) const;
+
+  // Here `lanes` is `kAllLanes` if it leaves no live lane out.
+  void release(int warp, Lanes lanes, News& news);
+  /// A relaxed arrival passes on only what came before the warp's last fence.
+  void fence_for_barriers(int warp, Lanes lanes) { release(warp, lanes, warps_[warp].last_fence); }
+  void release_last_fence(int warp, News& news);
+  void acquire(int warp, Lanes lanes, const News& news);
+  /// The lanes have waited for the agent's steps before `step`.
+  void wait(int warp, Lanes lanes, const Agent& agent, uint32_t step) {
+    horizon(warp, lanes).finish(agent, step);
+  }
+  void proxy_fence(int warp, Lanes lanes);
 
   void synchronise_block();
   /// `whole` if the warp has no other live lane.
@@ -154,12 +237,23 @@ class Order {
     bool fenced = false;
     std::array<uint32_t, 32> up_to{};
     Knowledge shared;
+    Horizon horizon;
+    std::vector<std::pair<Lanes, Horizon>> partial;  ///< What only some lanes know.
+    News last_fence;
     std::vector<ThreadClock> threads;  ///< Empty until lanes know different things.
   };
 
   [[nodiscard]] bool finished_here(const Touch& touch) const {
-    return touch.block == block_ && !touch.is(Touch::kInFlight);
+    return touch.block == block_ && !touch.is(Touch::kInFlight | Touch::kByAgent);
   }
+  [[nodiscard]] bool is_our_agent(const Touch& touch) const {
+    return touch.agent() < roster_.members.size() && roster_.members[touch.agent()].block == touch.block;
+  }
+  Horizon& horizon(int warp, Lanes lanes);
+  /// The lanes of `touch` that lie before `which` time in one of the thread's horizons.
+  [[nodiscard]] Lanes within_horizon(const Touch& touch, int warp, int lane,
+                                     uint32_t Horizon::Times::* which) const;
+  const Fact* state(const Fact* parent, const Horizon& horizon);
   ThreadClock& thread(int warp, int lane);
   uint32_t tick(int warp) { return warps_[warp].time = ++clock_; }
   const Fact* record(Fact fact);
@@ -170,6 +264,8 @@ class Order {
   const Fact* known_to_thread(int warp, int lane, const Fact* known_to_warp);
 
   std::vector<WarpClock> warps_;
+  const uint32_t first_warp_;  ///< In the roster.
+  Roster& roster_;
   std::deque<Fact>& arena_;
   Knowledge shared_;
   uint32_t block_ = 0;

@@ -2,6 +2,8 @@
 
 #include <cxxabi.h>
 
+#include "sim/ptx/machine/cluster.h"
+
 namespace tl::sim::ptx::report {
 namespace {
 
@@ -70,7 +72,16 @@ int64_t offset_in_window(uint64_t address) {
   return static_cast<int64_t>(address - window::base(window::of(address)));
 }
 
+/// The block of the cluster whose shared memory the address is in or next to, and the offset there.
+std::pair<const Block&, int64_t> shared_owner(const Block& block, uint64_t address) {
+  const int64_t offset = offset_in_window(address), stride = int64_t{1} << shared_address::kRankShift;
+  const int64_t rank =
+      std::clamp<int64_t>((offset + stride / 2) / stride, 0, std::ssize(block.cluster.blocks) - 1);
+  return {block.cluster.blocks[rank], offset - rank * stride};
+}
+
 std::string action(const Touch& touch) {
+  if (touch.is(Touch::kByAgent)) return touch.is(Touch::kWrite) ? "asynchronous write" : "asynchronous read";
   if (touch.is(Touch::kInFlight)) return "asynchronous write";
   return concat(touch.is(Touch::kStrong) ? "atomic or volatile " : "",
                 touch.is(Touch::kWrite) ? "write" : "read");
@@ -79,6 +90,8 @@ std::string action(const Touch& touch) {
 std::string advice(const Touch& earlier, const Touch& later) {
   if (earlier.is(Touch::kInFlight))
     return "the copy was never waited for; other threads need a barrier after the wait";
+  if (earlier.is(Touch::kByAgent))
+    return "the asynchronous operation may still be running; wait for its barrier or its group first";
   if (earlier.block != later.block) {
     return earlier.is(Touch::kStrong) && later.is(Touch::kStrong)
                ? "an atomic with block scope is not atomic towards other blocks"
@@ -114,10 +127,13 @@ std::string place(const Block& block, uint64_t address, std::initializer_list<ui
   if (window::of(address) == window::kLocal)
     return concat("byte ", offset_in_window(address), " of local memory");
   if (window::of(address) != window::kShared) return concat("address ", static_cast<int64_t>(address));
-  const SharedPart part = shared_part(block.device, offset_in_window(address), pcs);
-  const int64_t offset = offset_in_window(address) - part.offset;
-  if (!part.elements) return concat("byte ", offset, " of ", part.name);
-  return concat(Buffer(*part.elements).element(offset), " in shared memory");
+  const auto [owner, in_owner] = shared_owner(block, address);
+  const SharedPart part = shared_part(block.device, in_owner, pcs);
+  const int64_t offset = in_owner - part.offset;
+  const std::string whose =
+      &owner == &block ? "" : concat(" of block ", coordinates(block.device.launch.grid, owner.index()));
+  if (!part.elements) return concat("byte ", offset, " of ", part.name, whose);
+  return concat(Buffer(*part.elements).element(offset), " in shared memory", whose);
 }
 
 Fault::Note note(const Program& program, uint32_t pc, const std::string& text) {
@@ -154,13 +170,17 @@ void out_of_bounds(const Warp& warp, const Instruction& instruction, int lane, u
   } else if (window::of(address) == window::kLocal) {
     why = concat("a thread has ", device.program.local_bytes, " bytes");
   } else if (window::of(address) == window::kShared) {
-    const int64_t offset = offset_in_window(address);
+    const auto [owner, offset] = shared_owner(warp.block, address);
     const SharedPart part = shared_part(device, offset, {instruction.pc});
     why = part.elements ? concat("`", part.elements->name, "` has shape ", shape_of(*part.elements))
                         : concat("it has ", part.bytes, " bytes");
     if (offset >= part.offset && offset + bytes <= part.offset + part.bytes) {
-      why = concat("the launch has only ", device.launch.shared_bytes, " bytes of it");
+      why = &owner != &warp.block
+                ? "the instruction reaches only its own block's memory"
+                : concat("the launch has only ", device.launch.shared_bytes, " bytes of it");
     }
+    if (offset >> (shared_address::kRankShift - 1) > 0)
+      why = concat("the cluster has no block of rank ", shared_address::rank(address));
   }
   raise(Fault::Kind::OutOfBounds, warp, instruction, lane,
         concat(bytes, "-byte ", writes ? "write to " : "read of ",
@@ -178,6 +198,22 @@ void race(const Block& block, uint64_t address, const Conflict& conflict) {
               advice(earlier, later));
 }
 
+void race(const Block& block, const std::string& what, const Conflict& conflict) {
+  const auto& [earlier, later] = conflict;
+  throw Fault(Fault::Kind::Race, concat("nothing orders two accesses to ", what),
+              {note(block, earlier, action(earlier)), note(block, later, action(later))},
+              advice(earlier, later));
+}
+
+void missing_proxy_fence(const Block& block, uint64_t address, const Conflict& conflict) {
+  const auto& [earlier, later] = conflict;
+  throw Fault(Fault::Kind::Race,
+              concat("no proxy fence lies between a write to ", place(block, address, {later.pc, earlier.pc}),
+                     " and its asynchronous read"),
+              {note(block, earlier, action(earlier)), note(block, later, action(later))},
+              "the copy engine and the tensor cores see a thread's stores only after `fence.proxy.async`");
+}
+
 void undefined_use(const Warp& warp, const Instruction& instruction, int lane, Origin origin,
                    const std::string& use) {
   const Block& block = warp.block;
@@ -188,7 +224,10 @@ void undefined_use(const Warp& warp, const Instruction& instruction, int lane, O
   const std::string source =
       origin.kind == Origin::AbsentLane
           ? concat("a shuffle read lane ", uint64_t{origin.place}, ", which took no part,")
-          : concat(place(block, memory + origin.place, {pc}), " was read before it was written,");
+          : concat(origin.kind == Origin::TensorMemory
+                       ? concat("column ", uint64_t{origin.place}, " of tensor memory")
+                       : place(block, memory + origin.place, {pc}),
+                   " was read before it was written,");
   throw Fault(Fault::Kind::Uninitialised, concat(source, " and the value ", use),
               {note(warp.program, pc, concat("read by ", who(origin.thread))),
                note(warp.program, instruction.pc, concat("used by ", who(warp.thread(lane))))});

@@ -20,9 +20,18 @@ namespace tl::sim::ptx::report {
 [[noreturn]] void raise(Fault::Kind kind, const Warp& warp, const Instruction& instruction, int lane,
                         std::string message, std::string hint = {});
 
+/// One thread has done something whose outcome the ISA leaves undefined.
+template <class... Parts>
+[[noreturn]] void invalid(const Warp& warp, const Instruction& instruction, int lane, const Parts&... what) {
+  raise(Fault::Kind::Invalid, warp, instruction, lane, concat(what...));
+}
+
 [[noreturn]] void out_of_bounds(const Warp& warp, const Instruction& instruction, int lane, uint64_t address,
                                 uint32_t bytes, bool writes);
 [[noreturn]] void race(const Block& block, uint64_t address, const Conflict& conflict);
+[[noreturn]] void missing_proxy_fence(const Block& block, uint64_t address, const Conflict& conflict);
+/// As `race`, for something that has no address.
+[[noreturn]] void race(const Block& block, const std::string& what, const Conflict& conflict);
 /// `use` completes "the value ".
 [[noreturn]] void undefined_use(const Warp& warp, const Instruction& instruction, int lane, Origin origin,
                                 const std::string& use);

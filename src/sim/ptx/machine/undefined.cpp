@@ -65,9 +65,9 @@ void mix(Warp& warp, const Instruction& instruction, Lanes lanes) {
 
 void mix_halves(Warp& warp, const Instruction& instruction, Lanes lanes) {
   const Register all = overlay(warp, instruction);
+  const uint64_t low = low_bits(warp.program.slot_bits[instruction.out[0]] / 2);
   for (const int lane : each(lanes)) {
-    mark_outputs(warp, instruction, lane,
-                 ((all[lane] & 0xffff) != 0 ? 0xffff : 0) | (all[lane] >> 16 != 0 ? 0xffff0000 : 0));
+    mark_outputs(warp, instruction, lane, ((all[lane] & low) != 0 ? low : 0) | (all[lane] > low ? ~low : 0));
   }
 }
 

@@ -23,7 +23,7 @@ Origin first_origin(Warp& warp, const Instruction& instruction, int lane);
 void mix(Warp& warp, const Instruction& instruction, Lanes lanes);
 /// Runs the instruction on the marks in place of the inputs that it only moves.
 void move(Warp& warp, const Instruction& instruction, Lanes lanes);
-/// As `mix`, for each 16-bit half on its own.
+/// As `mix`, for each half on its own.
 void mix_halves(Warp& warp, const Instruction& instruction, Lanes lanes);
 /// For a collective whose result depends on every member's input.
 void mix_members(Warp& warp, const Instruction& instruction, Lanes lanes);

@@ -1,6 +1,6 @@
 #include "sim/ptx/machine/warp.h"
 
-#include "sim/ptx/machine/block.h"
+#include "sim/ptx/machine/cluster.h"
 #include "sim/ptx/machine/report.h"
 #include "sim/ptx/machine/undefined.h"
 #include "support/integer.h"
@@ -21,6 +21,8 @@ Warp::Warp(Block& block, int index)
       registers_(std::make_unique_for_overwrite<Register[]>(size_t{2} * slots_)) {
   std::fill_n(registers_.get(), slots_, Register{});
   for (const auto& [slot, value] : program.constants) registers_[slot].fill(value);
+  for (const auto& [slot, offset] : program.shared_addresses)
+    registers_[slot].fill(shared_address::in_rank(offset, block.rank));
 }
 
 void Warp::start() {
@@ -31,6 +33,7 @@ void Warp::start() {
   suspended_at_ = nullptr;
   polls_ = {};
   extensions.clear();
+  loans = {};
   for (const Slot slot : program.cleared) registers_[slot].fill(0);
   for (const auto& [slot, special] : program.specials) {
     for (int lane = 0; lane < kWarpSize; ++lane) registers_[slot][lane] = special(*this, lane);
@@ -79,6 +82,12 @@ void Warp::poll(const Instruction& instruction, uint64_t address) {
   }
   std::shift_right(polls_.begin(), polls_.end(), 1);
   polls_[0] = poll;
+}
+
+void Warp::await(const Instruction& instruction, uint64_t address,
+                 std::string (*reason)(Warp&, const Instruction&, uint64_t)) {
+  turns_left_ = 0;
+  polls_[0] = {&instruction, address, reason};
 }
 
 bool Warp::run() {
@@ -130,6 +139,7 @@ inline Lanes Warp::enabled(const Instruction& instruction, Lanes lanes) {
 }
 
 inline void Warp::execute(const Instruction& instruction, Lanes lanes) {
+  if (loans.outstanding()) loans.check(*this, instruction, lanes);
   if (tainted_) undefined::follow(*this, instruction, lanes);
   instruction.run(*this, instruction, lanes);
 }
@@ -174,7 +184,7 @@ void Warp::branch(const Instruction& instruction, Lanes lanes) {
 
 void Warp::exit(Lanes lanes) {
   live_ &= ~lanes;
-  if (live_ == 0) block.extensions.warp_exited(block);
+  if (live_ == 0) block.warp_exited();
 }
 
 bool Warp::complete(const Instruction& instruction, Lanes lanes) const {
@@ -275,9 +285,11 @@ std::vector<Warp::Stuck> Warp::stuck() {
   for (const Path& path : paths_) {
     if (path.state == Path::State::Gathering) {
       groups.push_back({path.lanes, path.pc, "waiting for other threads of the warp"});
-    } else if (const auto [instruction, address] = polls_[0]; instruction != nullptr) {
+    } else if (const auto [instruction, address, reason] = polls_[0]; instruction != nullptr) {
       groups.push_back({path.lanes, instruction->pc,
-                        concat("polling ", report::place(block, address, {instruction->pc}))});
+                        reason != nullptr
+                            ? concat("waiting for ", reason(*this, *instruction, address))
+                            : concat("polling ", report::place(block, address, {instruction->pc}))});
     } else {
       groups.push_back({path.lanes, path.pc, "looping without changing anything"});
     }

@@ -1,6 +1,6 @@
 #pragma once
 #include "sim/ptx/machine/extensions.h"
-#include "sim/ptx/program.h"
+#include "sim/ptx/machine/loans.h"
 
 namespace tl::sim::ptx {
 
@@ -9,11 +9,11 @@ struct alignas(64) Register : std::array<uint64_t, kWarpSize> {};
 
 /// The instruction at which an undefined value came into being.
 struct Origin {
-  enum Kind : uint64_t { SharedMemory, LocalMemory, AbsentLane };
+  enum Kind : uint64_t { SharedMemory, LocalMemory, TensorMemory, AbsentLane };
   uint64_t kind : 2;
   uint64_t thread : 10;
   uint64_t pc : Program::kPcBits;
-  uint64_t place : 32;  ///< The address, or the lane.
+  uint64_t place : 32;  ///< The address, the column or the lane.
 };
 
 /// 32 threads. Those at the same instruction run together, the earliest in the program first, which
@@ -32,6 +32,8 @@ class Warp {
   /// The live lanes that this lane's collective includes.
   [[nodiscard]] Lanes members(const Instruction& instruction, int lane) const;
   [[nodiscard]] Lanes live() const { return live_; }
+  /// `kAllLanes` if no live lane is left out.
+  [[nodiscard]] Lanes widened(Lanes lanes) const { return lanes == live_ ? kAllLanes : lanes; }
   [[nodiscard]] uint32_t thread(int lane) const { return index * kWarpSize + lane; }
 
   /// Undefined bits are followed only from the moment at which a warp first reads some.
@@ -47,6 +49,9 @@ class Warp {
   /// Tells the scheduler of a strong access that changed nothing: if it repeats a recent one,
   /// the thread is probably waiting for another.
   void poll(const Instruction& instruction, uint64_t address);
+  /// As `poll`, where the lanes are known to be waiting. `reason` completes "waiting for ".
+  void await(const Instruction& instruction, uint64_t address,
+             std::string (*reason)(Warp&, const Instruction&, uint64_t));
 
   /// A hash of all that decides where the threads go next.
   [[nodiscard]] uint64_t fingerprint() const;
@@ -62,6 +67,7 @@ class Warp {
   const Program& program;
   const int index;
   Extensions extensions;
+  Loans loans;
 
  private:
   struct Path {
@@ -74,6 +80,7 @@ class Warp {
   struct Poll {
     const Instruction* instruction = nullptr;
     uint64_t address = 0;
+    std::string (*reason)(Warp&, const Instruction&, uint64_t) = nullptr;
     bool operator==(const Poll&) const = default;
   };
 
