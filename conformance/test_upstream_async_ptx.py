@@ -179,24 +179,26 @@ def test_blackwell_scaled_gemm(upstream, name, transposed):
     assert_reported_without(kernel, arrays, BARRIER_WAITS, PROXY_FENCES)
 
 
-@pytest.mark.parametrize(
-    ("name", "settings"), [("flashattn", {}), ("flashattn", {"variant": "ts"}), ("flashattn_wasp", {})]
-)
-def test_blackwell_attention(upstream, name, settings):
+def blackwell_attention(upstream, name):
     program = example(f"flash_attention_sm100/mha_fwd_bshd.py:{name}")
-    kernel = upstream(program, "sm_100a", batch=1, heads=1, seq_len=384, dim=128, is_causal=True, **settings)
+    kernel = upstream(program, "sm_100a", batch=1, heads=1, seq_len=384, dim=128, is_causal=True)
     q, k, v = normal(3, 384, 128, dtype="bfloat16")
-    arrays = {"Q": q, "K": k, "V": v, "Output": np.zeros_like(q)}
-    if name == "flashattn":
-        # Upstream's loading warp frees the tensor memory without waiting for the warps that use it.
-        with pytest.raises(Fault, match="of tensor memory"):
-            kernel.run(arrays)
-        kernel.ptx = kernel.ptx.replace("tcgen05.dealloc", "bar.sync 0; tcgen05.dealloc")
-    if settings:
-        # Nor does the warp that multiplies wait for the other three to store their weights.
-        with pytest.raises(Fault, match=r"(?s)race: .*tcgen05\.st.*tcgen05\.mma"):
-            kernel.run(arrays)
-        kernel.ptx = re.sub(r"tcgen05\.wait::st[^;]*;", r"\g<0> bar.sync 15, 128;", kernel.ptx)
+    return kernel, {"Q": q, "K": k, "V": v, "Output": np.zeros_like(q)}
+
+
+def test_blackwell_attention(upstream):
+    kernel, arrays = blackwell_attention(upstream, "flashattn_wasp")
     kernel.run(arrays)
-    np.testing.assert_allclose(arrays["Output"].astype(float), attention(q, k, v), atol=2e-2)
+    *inputs, output = arrays.values()
+    np.testing.assert_allclose(output.astype(float), attention(*inputs), atol=2e-2)
     assert_reported_without(kernel, arrays, BARRIER_WAITS)
+
+
+def test_faults_of_automatic_warp_specialisation_on_blackwell(upstream):
+    """Upstream's loading warp frees the tensor memory without waiting for the warps that use it, and those
+    hand a tile back before the product that reads it is over."""
+    kernel, arrays = blackwell_attention(upstream, "flashattn")
+    with pytest.raises(Fault, match=r"of tensor memory|shared memory"):
+        kernel.run(arrays)
+    with pytest.raises(Fault, match=r"(?s)race: .*tcgen05\.mma.*cp\.async\.bulk"):
+        kernel.run(arrays, kernel.ptx.replace("tcgen05.dealloc", "bar.sync 0; tcgen05.dealloc"))

@@ -18,6 +18,7 @@ os.dup2(2, 1)  # Upstream logs to standard output.
 def example(program, arguments):
     """The function and its settings. An argument that is a list stands for a tensor's shape and type."""
     import torch
+
     from tilelang.carver.arch import driver
 
     driver.get_num_sms = lambda *_: 2  # So that persistent kernels take several tiles.

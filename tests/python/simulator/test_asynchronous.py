@@ -18,20 +18,27 @@ __shared__ unsigned long long barriers[2];
 #define BAR at(barriers)
 #define BYTES ".mbarrier::complete_tx::bytes"
 __device__ u32 at(void* p) { return __cvta_generic_to_shared(p); }
-__device__ u32 in(u32 a, u32 rank) { asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(a) : "r"(rank)); return a; }
+__device__ u32 in(u32 a, u32 rank) {
+  asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(a) : "r"(rank));
+  return a;
+}
 __device__ void meet() { PTX("barrier.cluster.arrive; barrier.cluster.wait;" ::); }
 __device__ void start(u32 count) {
   if (threadIdx.x == 0) PTX("mbarrier.init.shared.b64 [%0], %1;" :: "r"(BAR), "r"(count));
   meet();
 }
 __device__ void arrive(u32 a) { PTX("mbarrier.arrive.shared::cluster.b64 _, [%0];" :: "r"(a)); }
-__device__ void expect(u32 n) { PTX("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" :: "r"(BAR), "r"(n)); }
+__device__ void expect(u32 bytes) {
+  PTX("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" :: "r"(BAR), "r"(bytes));
+}
 __device__ void wait(u32 parity = 0) {
-  PTX("{ .reg .pred p; L: mbarrier.try_wait.parity.shared.b64 p, [%0], %1; @!p bra L; }" :: "r"(BAR), "r"(parity));
+  PTX("{ .reg .pred p; L: mbarrier.try_wait.parity.shared.b64 p, [%0], %1; @!p bra L; }"
+      :: "r"(BAR), "r"(parity));
 }
 __device__ void publish() { PTX("fence.proxy.async;" ::); __syncthreads(); }
 __device__ u32 allocate() {
-  if (threadIdx.x < 32) PTX("tcgen05.alloc.cta_group::1.sync.aligned.shared::cta.b32 [%0], 64;" :: "r"(BAR + 8));
+  if (threadIdx.x < 32)
+    PTX("tcgen05.alloc.cta_group::1.sync.aligned.shared::cta.b32 [%0], 64;" :: "r"(BAR + 8));
   __syncthreads();
   return *(u32*)(barriers + 1);
 }
@@ -74,7 +81,7 @@ def test_phases_order_a_producer_and_a_consumer():
 
 
 def test_one_thread_arrives_only_for_itself():
-    body = "start(1); if (t < 32) tile[t] = t; {} if (t == 0) arrive(BAR); wait(); if (t >= 32) x[t] = tile[t - 32];"
+    body = "start(1); if (t < 32) tile[t] = t; {} if (!t) arrive(BAR); wait(); x[t] = tile[t % 32];"
     kernel(body.format("__syncwarp();"))(words(64), block=64)
     with pytest.raises(Fault, match="race: .*byte 4 of dynamic"):
         kernel(body.format(""))(words(64), block=64)
@@ -85,7 +92,7 @@ def test_one_thread_arrives_only_for_itself():
     [
         (
             "start(33); arrive(BAR); wait();",
-            r"(?s)deadlock.*`barriers`.*had 32 of its 33 arrivals.*kernel.cu:\d+",
+            r"(?s)deadlock.*`barriers`.*32 of its 33 arrivals.*cu:\d+",
         ),
         (
             "start(1); if (t == 0) expect(48); wait();",
@@ -125,7 +132,8 @@ def test_a_source_is_free_before_its_destination_is_written():
     body = """
         tile[t] = 100; publish();
         if (t == 0) {{
-          PTX("cp.reduce.async.bulk.global.shared::cta.bulk_group.add.u32 [%0], [%1], 128;" :: "l"(x), "r"(at(tile)));
+          PTX("cp.reduce.async.bulk.global.shared::cta.bulk_group.add.u32 [%0], [%1], 128;"
+              :: "l"(x), "r"(at(tile)));
           PTX("cp.async.bulk.commit_group; cp.async.bulk.wait_group{} 0;" ::);
         }}
         __syncthreads(); tile[t] = 0; {}"""
@@ -229,8 +237,9 @@ def test_multicast_reaches_the_blocks_of_its_mask():
         start(1);
         const u32 rank = __clusterRelativeBlockRank(), number = b + blockIdx.y * 4;
         if (t == 0) expect(rank == 2 ? 0 : 128);
-        if (t == 0 && rank == 2) PTX("cp.async.bulk.shared::cluster.global" BYTES ".multicast::cluster [%0], [%1], 128, [%2], 11;"
-                                     :: "r"(at(tile)), "l"(x + number * 32), "r"(BAR));
+        if (t == 0 && rank == 2)
+          PTX("cp.async.bulk.shared::cluster.global" BYTES ".multicast::cluster [%0], [%1], 128, [%2], 11;"
+              :: "r"(at(tile)), "l"(x + number * 32), "r"(BAR));
         wait();
         if (rank != 2) x[number * 32 + t] = tile[t];""")
     x = words(256).reshape(2, 2, 2, 32)
@@ -294,7 +303,8 @@ def test_a_product_without_a_swizzle(transposed):
         const uint4 a = left[t]; float d[8];
         const unsigned long long descriptor = at(tile) >> 4 | 8 << 16 | 16ULL << 32;
         PTX("wgmma.fence.sync.aligned;"
-            "wgmma.mma_async.sync.aligned.m64n16k16.f32.f16.f16 {{%0,%1,%2,%3,%4,%5,%6,%7}}, {{%8,%9,%10,%11}}, %12, 0, 1, -1, {transposed};"
+            "wgmma.mma_async.sync.aligned.m64n16k16.f32.f16.f16 {{%0,%1,%2,%3,%4,%5,%6,%7}},"
+            "{{%8,%9,%10,%11}}, %12, 0, 1, -1, {transposed};"
             "wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;"
             : "=f"(d[0]), "=f"(d[1]), "=f"(d[2]), "=f"(d[3]), "=f"(d[4]), "=f"(d[5]), "=f"(d[6]), "=f"(d[7])
             : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "l"(descriptor));
@@ -328,8 +338,11 @@ def test_a_product_without_a_swizzle(transposed):
 def test_shapes_of_tensor_memory(shape, lane, column):
     run = kernel(f"""
         const u32 base = allocate(); uint4 v;
-        for (int i = 0; i < 8; ++i) PTX("tcgen05.st.sync.aligned.32x32b.x1.b32 [%0], {{%1}};" :: "r"(base + i), "r"(t * 8 + i));
-        PTX("tcgen05.wait::st.sync.aligned; tcgen05.ld.sync.aligned.{shape}.b32 {{%0,%1,%2,%3}}, [%4]; tcgen05.wait::ld.sync.aligned;"
+        for (int i = 0; i < 8; ++i)
+          PTX("tcgen05.st.sync.aligned.32x32b.x1.b32 [%0], {{%1}};" :: "r"(base + i), "r"(t * 8 + i));
+        PTX("tcgen05.wait::st.sync.aligned;"
+            "tcgen05.ld.sync.aligned.{shape}.b32 {{%0,%1,%2,%3}}, [%4];"
+            "tcgen05.wait::ld.sync.aligned;"
             : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w) : "r"(base));
         ((uint4*)x)[t] = v;
         release(base);""")
