@@ -10,6 +10,7 @@ NB_MODULE(_core, module) {
   bind_errors(module);
   bind_ir(module);
   bind_layout(module);
+  bind_algebra(module);
   bind_syntax(module);
   bind_ide(module);
   bind_tracing(module);

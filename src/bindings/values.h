@@ -25,6 +25,7 @@ struct PythonConstruct {
   std::vector<lang::Builder::ScopeId> entered;
 };
 
+void bind_algebra(nb::module_& module);
 void bind_errors(nb::module_& module);
 void bind_compile(nb::module_& module);
 void bind_runtime(nb::module_& module);

@@ -1,5 +1,6 @@
 """Layouts: where a tile's elements lie in memory, and which threads hold a fragment's."""
 
+from tilelang.layout import cute
 from tilelang.layout._layout import Fragment, Layout, PartialFragment
 from tilelang.layout._standard import (
     make_fully_replicated_layout_fragment,
@@ -14,11 +15,16 @@ from tilelang.layout.swizzle import (
     make_half_bank_swizzled_layout,
     make_quarter_bank_swizzled_layout,
     make_swizzled_layout,
+    make_tcgen05mma_swizzled_layout,
+    make_wgmma_swizzled_layout,
 )
+from tilelang.layout.swizzle_mode import SwizzleMode
 
 __all__ = [
     "Fragment",
     "Layout",
+    "SwizzleMode",
+    "cute",
     "PartialFragment",
     "make_cutlass_metadata_layout",
     "make_fully_replicated_partial_fragment",
@@ -30,4 +36,6 @@ __all__ = [
     "make_linear_layout",
     "make_quarter_bank_swizzled_layout",
     "make_swizzled_layout",
+    "make_tcgen05mma_swizzled_layout",
+    "make_wgmma_swizzled_layout",
 ]

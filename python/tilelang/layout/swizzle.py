@@ -16,6 +16,8 @@ __all__ = [
     "make_linear_layout",
     "make_quarter_bank_swizzled_layout",
     "make_swizzled_layout",
+    "make_tcgen05mma_swizzled_layout",
+    "make_wgmma_swizzled_layout",
 ]
 
 
@@ -58,3 +60,16 @@ def make_swizzled_layout(buffer: Any, k_major: bool = True, allow_pad: bool = Tr
         if span_bytes > 16 and len(whole.shape) > 1
         else make_linear_layout(whole)
     )
+
+
+def make_wgmma_swizzled_layout(buffer: Any, continuity: int | None = None, k_major: bool = True) -> _Layout:
+    """As `make_swizzled_layout`, but plain unless the rows come in eights, as the tensor cores read them.
+
+    As in TileLang, the shape alone decides: the result suits any `continuity` and either orientation.
+    """
+    whole = _buffer_of(buffer)
+    in_eights = len(whole.shape) > 1 and int(whole.shape[-2]) % 8 == 0
+    return make_swizzled_layout(whole) if in_eights else make_linear_layout(whole)
+
+
+make_tcgen05mma_swizzled_layout = make_wgmma_swizzled_layout

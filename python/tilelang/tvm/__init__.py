@@ -7,7 +7,7 @@ from tilelang.language.dtypes import dtype as DataType
 
 __all__ = ["DataType"]
 
-_SUBMODULES = ("target", "te", "tir", "tirx", "transform")
+_SUBMODULES = ("arith", "error", "ir", "target", "te", "tir", "tirx", "transform")
 
 
 def __getattr__(name: str) -> Any:

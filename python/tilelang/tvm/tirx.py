@@ -1,6 +1,7 @@
 """TVM's names for scalar expressions. Any not defined here is the `T.` operation of the same name."""
 
 from collections.abc import Callable, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 from tilelang import _core, language
@@ -40,6 +41,14 @@ def convert(value: Any) -> Any:
 def const(value: float, dtype: object = None) -> Any:
     """A number as an expression; by default of the type that it has in arithmetic."""
     return language.cast(value, type(value) if dtype is None else dtype)
+
+
+def decl_buffer(shape: Any, dtype: object = "float32", name: str = "buffer", *, scope: str = "") -> Any:
+    """A buffer outside any kernel, to make a layout for."""
+    return _core.named(language.Tensor(shape, dtype, scope=scope or None), name)
+
+
+stmt_functor = SimpleNamespace(substitute=_core.substitute)
 
 
 def all(*conditions: Any) -> Any:

@@ -71,8 +71,9 @@ def test_phases_order_a_producer_and_a_consumer():
           if (t < 32) tile[i % 2 * 32 + t] = i * t;
           unsigned long long state; u32 done = 0;
           PTX("mbarrier.arrive.shared.b64 %0, [%1];" : "=l"(state) : "r"(BAR));
-          while (!done) PTX("{ .reg .pred q; mbarrier.test_wait.shared.b64 q, [%1], %2; selp.u32 %0, 1, 0, q; }"
-                            : "=r"(done) : "r"(BAR), "l"(state));
+          while (!done)
+            PTX("{ .reg .pred q; mbarrier.test_wait.shared.b64 q, [%1], %2; selp.u32 %0, 1, 0, q; }"
+                : "=r"(done) : "r"(BAR), "l"(state));
           if (t >= 32) x[63 - t] += tile[i % 2 * 32 + 63 - t];
         }""")
     x = np.zeros(32, np.uint32)
