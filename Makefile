@@ -10,7 +10,7 @@ export PYTHONPATH := $(CURDIR)/python
 CXX_FILES = $(shell find src tests -name '*.cpp' -o -name '*.h' -o -name '*.cuh')
 
 .PHONY: build build-tests demo test test-install test-editors fuzz conformance conformance-suite
-.PHONY: bench lint format clean
+.PHONY: conformance-kernels bench lint format clean
 
 $(VENV)/bin/python:
 	$(PYTHON) -m venv $(VENV)
@@ -57,6 +57,10 @@ $(UPSTREAM_VENV)/upstream.installed: requirements/upstream.txt | $(UPSTREAM_VENV
 # TileLang's own examples and tests; ONLY="examples/gemm testing/python/math" runs a part.
 conformance-suite: build $(VENV)/test.installed $(VENV)/conformance.installed
 	python conformance/suite.py $(ONLY)
+
+# Every kernel of those examples as an sm_80 cubin: its build time beside upstream's, and its simulation.
+conformance-kernels: build $(VENV)/test.installed $(VENV)/conformance.installed $(UPSTREAM_VENV)/upstream.installed
+	python conformance/example_kernels.py --upstream $(abspath $(UPSTREAM_VENV))/bin/python $(ONLY)
 
 conformance: conformance-suite $(UPSTREAM_VENV)/upstream.installed
 	UPSTREAM_PYTHON=$(abspath $(UPSTREAM_VENV))/bin/python \

@@ -81,6 +81,23 @@ def run_files(root: Path, files: list[str], log: Path, options: argparse.Namespa
         files = files[files.index(stopped[0].partition("::")[0]) :]
 
 
+def test_files(root: Path, prefixes: list[str], skip: list[str]) -> list[str]:
+    files = sorted(
+        str(path.relative_to(root)) for suite in SUITES for path in (root / suite).rglob("test_*.py")
+    )
+    files = [file for file in files if file.startswith(tuple(prefixes))]
+    return [file for file in files if not any(matches(pattern, file) for pattern in skip)]
+
+
+def run_tests(root: Path, files: list[str], log: Path, options: argparse.Namespace, skip: list[str]) -> None:
+    # Examples import their neighbours by bare names, which recur from folder to folder.
+    folders = collections.defaultdict(list)
+    for file in files:
+        folders[os.path.dirname(file) if file.startswith("examples") else ""].append(file)
+    for group in folders.values():
+        run_files(root, group, log, options, [pattern for pattern in skip if "::" in pattern])
+
+
 def by_function(outcomes: Outcomes) -> Outcomes:
     """A function passes if one of its cases passes and none fails."""
     rank = {"skipped": 0, "passed": 1}
@@ -111,22 +128,13 @@ def main() -> int:
 
     root, listed = fetch(), read_list(HERE / "not_passing.txt")
     skip = [pattern for pattern, reason in listed.items() if reason.startswith(NOT_RUN)]
-    files = sorted(
-        str(path.relative_to(root)) for suite in SUITES for path in (root / suite).rglob("test_*.py")
-    )
-    files = [file for file in files if file.startswith(tuple(options.prefixes))]
-    files = [file for file in files if not any(matches(pattern, file) for pattern in skip)]
+    files = test_files(root, options.prefixes, skip)
     if not files:
         parser.error("no test file's path starts so")
     with tempfile.TemporaryDirectory() as scratch:
         log = (options.log or Path(scratch, "outcomes")).resolve()
         log.touch()
-        # Examples import their neighbours by bare names, which recur from folder to folder.
-        folders = collections.defaultdict(list)
-        for file in files:
-            folders[os.path.dirname(file) if file.startswith("examples") else ""].append(file)
-        for group in folders.values():
-            run_files(root, group, log, options, [pattern for pattern in skip if "::" in pattern])
+        run_tests(root, files, log, options, skip)
         functions = by_function(read_log(log))
 
     found = surprises(functions, listed)

@@ -179,6 +179,13 @@ void bind_ir(nb::module_& module) {
   nb::class_<PythonOp>(module, "Op", "One function of the language.")
       .def("__call__", call_op)
       .def_prop_ro("name", [](const PythonOp& self) { return self.op->name; })
+      .def("__getattr__",
+           [](const PythonOp& self, std::string_view name) {
+             // As a property, this would be taken for the name of the class.
+             if (name == "__name__") return self.op->name;
+             throw nb::attribute_error(
+                 concat("`T.", self.op->name, "` has no attribute `", name, '`').c_str());
+           })
       .def_prop_ro("parameters", [](const PythonOp& self) { return self.op->parameters; })
       .def_prop_ro("doc", [](const PythonOp& self) { return self.op->doc; })
       .def("__repr__", [](const PythonOp& self) {

@@ -2,6 +2,7 @@
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
+#include <list>
 
 #include <bit>
 #include <variant>
@@ -36,11 +37,14 @@ class Arguments {
   Arguments(const plan::Plan& plan, Device::Kind device, const nb::args& given, nb::handle host)
       : call(plan, device, given.size()), plan_(plan) {
     borrowed_.reserve(given.size() + plan.tensors.size());
-    std::vector<size_t> mapped;
+    std::vector<size_t> mapped, addressed;
     for (size_t position = 0; position < given.size(); ++position) {
       const plan::Slot slot = plan.inputs[position];
       if (slot.is_tensor && device == Device::Kind::Cuda && plan.tensors[slot.index].host_mapped) {
         mapped.push_back(position);
+      } else if (slot.is_tensor && plan.tensors[slot.index].was_pointer &&
+                 PyLong_CheckExact(given[position].ptr())) {
+        addressed.push_back(position);
       } else if (slot.is_tensor) {
         give_tensor(slot.index, given[position]);
       } else {
@@ -49,6 +53,20 @@ class Arguments {
     }
     for (const size_t position : mapped) give_mapped(plan.inputs[position].index, given[position], host);
     call.resolve();
+    for (const size_t position : addressed) {
+      const int number = device == Device::Kind::Cuda ? nb::cast<int>(host.attr("current_gpu")()) : 0;
+      give_address(plan.inputs[position].index, given[position],
+                   call.device().value_or(Device{device, number}));
+    }
+  }
+
+  void give_address(int index, nb::handle address, Device device) {
+    const auto& shape = sizes_.emplace_back(call.shape_of(index));
+    const auto& strides = sizes_.emplace_back(call.strides_of(index));
+    void* const data = PyLong_AsVoidPtr(address.ptr());
+    if (PyErr_Occurred()) throw nb::python_error();
+    if (!data) return call.give_nothing(index);
+    call.give_tensor(index, {data, device, plan_.tensors[index].type, shape, strides});
   }
 
   /// With unified addressing, pinned memory has the same address on the GPU that the other tensors chose.
@@ -142,6 +160,7 @@ class Arguments {
   const plan::Plan& plan_;
   std::vector<BorrowedTensor> borrowed_;  ///< Never grows past its first reservation, so views stay put.
   std::map<int, const runtime::TensorView*> pointees_;
+  std::list<std::vector<int64_t>> sizes_;
 };
 
 /// A function that is ready to call. `host` is the module `tilelang._runtime.host`.

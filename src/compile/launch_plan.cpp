@@ -62,6 +62,7 @@ class Planner {
       }
       if (param.buffer)
         add_tensor(param.buffer, declared_.params[position].buffer, is_output ? Role::Output : Role::Given);
+      if (param.buffer && param.var) plan_.tensors.back().was_pointer = true;
       if (!is_output) plan_.inputs.push_back(slot_of(param.buffer, param.var));
     }
     for (const int position : outputs) {

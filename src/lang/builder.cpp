@@ -182,6 +182,14 @@ void Builder::emit(const ir::Stmt& stmt) {
   if (const auto* store = stmt.as<ir::Store>()) {
     element_writes_[ir::load(store->buffer, store->indices)] = {stmt->span, statement_count_};
   }
+  const auto* evaluate = stmt.as<ir::Evaluate>();
+  if (evaluate && evaluate->value->op == ir::Op::Extern && evaluate->value->dtype != ir::kVoid) {
+    // Programs name a type even for a C function that gives nothing, so an unused result is not converted.
+    ir::ExprNode call = *evaluate->value;
+    call.dtype = ir::kVoid;
+    scopes_.back().body.emplace_back(ir::Evaluate{ir::make(std::move(call))}, stmt->span);
+    return;
+  }
   scopes_.back().body.push_back(stmt);
 }
 

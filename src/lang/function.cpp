@@ -98,7 +98,14 @@ ir::Buffer Builder::retype_parameter(const ir::Expr& pointer, const ir::Buffer& 
       in_kernel()) {
     return {};
   }
-  return *declare_parameter(std::string(pointer->name), annotation, param->span).as<ir::Buffer>();
+  if (param->buffer) {
+    ir::BufferNode second = *annotation;
+    second.viewed = param->buffer;
+    return ir::Buffer(std::move(second));
+  }
+  (void)declare_parameter(std::string(pointer->name), annotation, param->span);
+  param->var = pointer;  // Says that an address will do for it.
+  return param->buffer;
 }
 
 Value Builder::constant(const std::string& name, ir::DType dtype) {

@@ -1,6 +1,7 @@
 #include "lang/tiles.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "ir/build.h"
 #include "ir/traverse.h"
@@ -49,6 +50,48 @@ void absorb_inner_loops(ir::Parallel& loop) {
     const auto* inner = stmt.as<ir::Parallel>();
     return inner ? nest_serially(inner->vars, inner->extents, inner->body, stmt->span) : ir::Block{stmt};
   });
+}
+
+bool is_barrier(const ir::Stmt& stmt) { return stmt.as<ir::Barrier>() != nullptr; }
+
+/// Whether `later` uses a value of `earlier`, or a local that it writes.
+bool is_needed_by(const ir::Block& earlier, const ir::Block& later) {
+  std::set<ir::Expr> values;
+  for (const ir::Stmt& stmt : earlier) {
+    if (const auto* let = stmt.as<ir::Let>()) values.insert(let->var);
+  }
+  const ir::Effects effects = ir::effects_of(later);
+  bool needed = std::ranges::any_of(ir::effects_of(earlier).written, [&](const ir::Buffer& buffer) {
+    return buffer->scope == ir::Scope::Local && effects.touches(buffer);
+  });
+  for (const ir::Stmt& stmt : earlier)
+    needed |= stmt.as<ir::Alloc>() && effects.touches(stmt.as<ir::Alloc>()->buffer);
+  ir::walk(later, [&](const ir::Stmt& stmt) {
+    ir::for_each_expr(stmt, [&](const ir::Expr& e) { needed |= ir::uses_any(e, values); });
+  });
+  return needed;
+}
+
+/// All iterations come to a barrier before any goes on, so it ends one loop and begins another.
+ir::Block split_at_barriers(ir::Parallel loop, Span span) {
+  if (!ir::contains(loop.body, is_barrier)) return {ir::Stmt(loop, span)};
+  const ir::Block body = std::exchange(loop.body, {});
+  ir::Block out;
+  for (auto first = body.begin();;) {
+    const auto barrier = std::find_if(first, body.end(), is_barrier);
+    loop.body.assign(first, barrier);
+    if (ir::contains(loop.body, is_barrier) || is_needed_by(loop.body, {barrier, body.end()}) ||
+        (barrier != body.end() && (*barrier).as<ir::Barrier>()->id)) {
+      error("inside-parallel", span, "this loop cannot be split at its barriers")
+          .help(
+              "inside `T.Parallel`, a barrier must be unnumbered and unconditional, and no name can cross it")
+          .raise();
+    }
+    if (!loop.body.empty()) out.emplace_back(loop, span);
+    if (barrier == body.end()) return out;
+    out.push_back(*barrier);
+    first = barrier + 1;
+  }
 }
 
 }  // namespace
@@ -176,7 +219,7 @@ ir::Exprs open_parallel_loop(Builder& b, const ir::Exprs& extents, const LoopHin
             " but its layout has shape ", shape_text(loop.layout->shape))
           .raise();
     }
-    return ir::Block{ir::Stmt(std::move(loop), span)};
+    return outermost ? split_at_barriers(loop, span) : ir::Block{ir::Stmt(std::move(loop), span)};
   });
   return vars;
 }

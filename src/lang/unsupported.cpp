@@ -25,8 +25,8 @@ constexpr Feature kFeatures[] = {
     {"this instruction", "ptx_* mma_* shuffle_elect"},
     {"dependent launches", "pdl_*"},
     {"TVM's own constructs",
-     "tvm_* let func_attr call_intrin call_packed launch_thread "
-     "env_thread sblock* block* decl_buffer allocate"},
+     "tvm_* let Let bind While If Then Else Assert call_intrin call_packed launch_thread "
+     "env_thread sblock* block* allocate"},
 };
 
 bool matches(std::string_view patterns, std::string_view name) {

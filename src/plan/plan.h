@@ -24,6 +24,7 @@ struct Tensor {
   int alignment = 1;             ///< Of the first element, in bytes.
   bool used = false;             ///< If not, the caller may pass nothing for it.
   bool written = false;
+  bool was_pointer = false;  ///< The caller may give its address, and vouches for the rest.
   bool host_mapped = false;  ///< For a GPU, it is given in pinned host memory.
 };
 

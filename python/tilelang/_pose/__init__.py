@@ -19,6 +19,7 @@ def pose_as(arch: str, simulate: bool) -> None:
     targets.posed_sm = chip.major * 10 + chip.minor
     if simulate:
         env.env.TILELANG_SIMULATE = "1"
+    os.environ.setdefault("TRITON_INTERPRET", "1")
     if importlib.util.find_spec("torch"):
         from tilelang._pose import cuda, tensors
 

@@ -110,6 +110,15 @@ def _autocast_on_host() -> None:
     torch.autocast.__init__ = construct_for_host  # type: ignore[method-assign]
 
 
+def _profile_the_host() -> None:
+    construct = torch.profiler.profile.__init__
+
+    def construct_for_host(self: Any, *, activities: Any = None, **options: Any) -> None:
+        construct(self, activities=[torch.profiler.ProfilerActivity.CPU], **options)
+
+    torch.profiler.profile.__init__ = construct_for_host  # type: ignore[method-assign]
+
+
 def install(chip: Chip) -> None:
     constants = {
         "is_available is_initialized is_bf16_supported": True,
@@ -154,3 +163,4 @@ def install(chip: Chip) -> None:
         compile=lambda model=None, **options: (lambda model: model) if model is None else model,
     )
     _autocast_on_host()
+    _profile_the_host()

@@ -98,6 +98,20 @@ def _scaled_mm(
     return (product if bias is None else product + bias).to(out_dtype or input.dtype)
 
 
+def _divide(tensor: Any, other: Any, **options: Any) -> Any:
+    """On a GPU, PyTorch multiplies by the reciprocal of a plain number, which can round the other way."""
+    if (
+        type(other) in (int, float)
+        and other
+        and not options
+        and tensor.dtype == torch.float32
+        and not _is_marked(tensor)
+    ):
+        return tensor * (1 / torch.tensor(other, dtype=torch.float32)).item()
+    result = torch.div(tensor, other, **options)
+    return _mark(result) if all(map(_is_marked, tensors_in((tensor, other)))) else result
+
+
 _REPLACED: dict[Any, Callable[..., Any]] = {
     _Tensor.device.__get__: _device_of,
     _Tensor.is_cuda.__get__: lambda tensor: _device_of(tensor) == _GPU,
@@ -110,6 +124,8 @@ _REPLACED: dict[Any, Callable[..., Any]] = {
     _Tensor.pin_memory: _pin,
     _Tensor.is_pinned: lambda tensor, device=None: _is_marked(tensor, "_pinned"),
     _Tensor.record_stream: lambda tensor, stream: None,
+    _Tensor.div: _divide,
+    _Tensor.__truediv__: _divide,
     torch._scaled_mm: _scaled_mm,
 }
 

@@ -5,6 +5,7 @@
 #include "lang/ops/families.h"
 #include "lang/scalar.h"
 #include "lang/tiles.h"
+#include "layout/map.h"
 #include "support/integer.h"
 
 namespace tl::lang::ops {
@@ -72,6 +73,29 @@ ir::LayoutMap fit_layout(Builder& b, ir::LayoutMap layout, const ir::Buffer& buf
   return layout;
 }
 
+/// Whether a layout of one view of some memory puts each bit where that of another view does.
+bool agree(const ir::Buffer& first, ir::LayoutMap ours, const ir::Buffer& second, ir::LayoutMap theirs) {
+  if (first->dtype.bits < second->dtype.bits) return agree(second, theirs, first, ours);
+  ours = layout::reshaped(ours, second->shape, first->dtype.bits, second->dtype.bits);
+  for (ir::LayoutMap* map : {&ours, &theirs}) {
+    *map = layout::completed(*map);
+    map->outputs = {layout::linearized(*map)};
+  }
+  return layout::is_equal(ours, theirs);
+}
+
+void refuse_contradiction(Builder& b, const ir::Buffer& buffer, const ir::LayoutMap& layout) {
+  for (const auto& [other, given] : b.kernel().layouts) {
+    if (other == buffer || other.storage() != buffer.storage() || agree(buffer, layout, other, given.map))
+      continue;
+    mistake("layout-conflict", quoted(buffer), " and ", quoted(other),
+            " are the same memory, but their layouts put its elements in different places")
+        .note(given.span, concat(quoted(other), " gets its layout here"))
+        .help("a layout of one reaches the other, so give only one")
+        .raise();
+  }
+}
+
 Value annotate_layout(Builder& b, const Args& args) {
   for_each_buffer(args, "layout_map", [&](const ir::Buffer& buffer, const Value& given) {
     require_computable(buffer->dtype);
@@ -83,6 +107,7 @@ Value annotate_layout(Builder& b, const Args& args) {
                            : " is not a fragment, so it needs a `T.Layout`")
           .raise();
     }
+    refuse_contradiction(b, buffer, layout);
     b.kernel().layouts[buffer] = {std::move(layout), b.here()};
   });
   return {};

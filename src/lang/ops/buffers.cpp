@@ -61,6 +61,12 @@ Value tensor_at(Builder& b, const Value& pointer, ir::BufferNode node) {
 
 Value tensor_type(Builder& b, const Args& args) {
   ir::BufferNode node = declaration(args, args.has("scope") ? scope_argument(args) : Scope::Global);
+  if (args.has("name")) node.name = args.text("name");
+  const auto* data = args["data"].as<ir::Expr>();
+  if (data && (*data)->op == ir::Op::Address && (*data)->buffer->scope != Scope::Global) {
+    if (!same(*data, *attribute((*data)->buffer, "data"))) args.refuse("data", "the start of a tile");
+    return call(b, *find_op("view"), {(*data)->buffer, args["shape"], args["dtype"], args["strides"]});
+  }
   if (args.has("data")) return tensor_at(b, args.scalar("data"), std::move(node));
   if (args.has("elem_offset") && as_integer(args["elem_offset"]) != 0) args.refuse("elem_offset", "0");
   pin_extents(b, node);
@@ -68,6 +74,7 @@ Value tensor_type(Builder& b, const Args& args) {
 }
 
 Value make_tensor(Builder& b, const Args& args) {
+  if (args.has("storage_scope")) (void)args.choice("storage_scope", {"global"});
   return tensor_at(b, args.scalar(args.has("ptr") ? "ptr" : "addr"), declaration(args, Scope::Global));
 }
 
@@ -141,8 +148,13 @@ ir::Expr size_in_bits(const ir::Exprs& shape, ir::DType dtype) {
   return bits;
 }
 
+/// The stride of an axis with one element does not matter.
 bool is_row_major(Builder& b, const ir::Exprs& shape, const ir::Exprs& strides) {
-  return strides.empty() || same_extents(b, strides, ir::strides_of(ir::Buffer({.shape = shape})));
+  const ir::Exprs dense = ir::strides_of(ir::Buffer({.shape = shape}));
+  for (size_t axis = 0; axis < strides.size(); ++axis) {
+    if (!ir::is_int(shape[axis], 1) && !b.facts().proves_equal(strides[axis], dense[axis])) return false;
+  }
+  return true;
 }
 
 Value view(Builder& b, const Args& args) {
@@ -151,15 +163,20 @@ Value view(Builder& b, const Args& args) {
                       .scope = source->scope,
                       .shape = args.has("shape") ? args.shape("shape") : source->shape,
                       .viewed = source.storage()};
-  if (source->scope == Scope::Reducer || !is_row_major(b, source->shape, source->strides)) {
-    args.refuse("src", "a contiguous buffer");
-  }
-  if (args.has("strides") && !is_row_major(b, node.shape, args.indices("strides"))) {
-    if (source->scope != Scope::Global) args.refuse("strides", "row-major for a tile");
-    node.strides = args.indices("strides");
+  if (source->scope == Scope::Reducer) args.refuse("src", "a buffer that can be read");
+  if (args.has("strides")) {
+    node.strides = args.shape("strides");
     if (node.strides.size() != node.shape.size()) args.refuse("strides", "one stride for each axis");
-  } else if (!b.facts().proves_equal(size_in_bits(node.shape, node.dtype),
-                                     size_in_bits(source->shape, source->dtype))) {
+    if (is_row_major(b, node.shape, node.strides)) node.strides.clear();
+    if (!node.strides.empty() && source->scope != Scope::Global)
+      args.refuse("strides", "row-major for a tile");
+  } else if (!is_row_major(b, source->shape, source->strides)) {
+    args.refuse("src", "contiguous, unless `T.view` is given `strides`");
+  }
+  if (node.dtype != source->dtype && (node.dtype.bits == 6 || source->dtype.bits == 6))
+    args.refuse("dtype", "unchanged for 6-bit floats, which are not packed");
+  if (!b.facts().proves_equal(size_in_bits(node.shape, node.dtype),
+                              size_in_bits(source->shape, source->dtype))) {
     mistake("view-size", quoted(source), " is ", source->dtype, ' ', shape_text(source->shape),
             ", which does not have the same size as ", node.dtype, ' ', shape_text(node.shape))
         .note(source->span, "declared here")
@@ -181,8 +198,11 @@ void add_buffers(Table& table) {
                    "shape, dtype='float32', data=None, strides=None, elem_offset=None, scope=None, align=0, "
                    "offset_factor=0, buffer_type='', axis_separators=None",
                    Anywhere, "The older spelling of `T.Tensor`.", tensor_type});
+  table.push_back({"decl_buffer",
+                   "shape, dtype='float32', name=None, data=None, strides=None, elem_offset=None, scope=None",
+                   Anywhere, "The type of a buffer, or with `data` a buffer at that address.", tensor_type});
   for (const auto* name : {"SharedBuffer", "FragmentBuffer", "LocalBuffer"}) {
-    table.push_back({name, "shape, dtype='float32'", Anywhere,
+    table.push_back({name, "shape, dtype='float32', *, strides=None, scope=None", Anywhere,
                      "Documents a macro's parameter; it is not checked.",
                      [](Builder&, const Args&) { return Value(); }});
   }
@@ -224,7 +244,8 @@ void add_buffers(Table& table) {
                    "The tensor that starts at a `T.ptr` or an int64 address.", make_tensor});
   table.push_back({"match_buffer", "ptr, shape, dtype='float32', *, strides=None, align=-1, offset_factor=0",
                    Function, "Gives a `T.handle` parameter the type of a tensor.", make_tensor});
-  table.push_back({"make_tensor_from_addr", "addr, shape, dtype='float32', strides=None", Function,
+  table.push_back({"make_tensor_from_addr",
+                   "addr, shape, dtype='float32', strides=None, storage_scope='global'", Function,
                    "The tensor that starts at an int64 address.", make_tensor});
   table.push_back({".scope", "self", Anywhere, "Where the buffer lives, such as `shared.dyn`.",
                    [](Builder&, const Args& args) { return std::string(scope_name(args.buffer("self"))); }});

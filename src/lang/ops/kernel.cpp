@@ -27,6 +27,7 @@ std::array<int, 3> thread_counts(const Args& args) {
 
 Value launch(Builder&, const Args& args) {
   const ir::Exprs grid = args.shape("blocks");
+  if (args.has("cpu_num_threads")) (void)args.integer("cpu_num_threads", 1);
   if (grid.size() > 3) args.refuse("blocks", "at most three extents");
   if (args.has("cluster_dims") &&
       !std::ranges::all_of(args.shape("cluster_dims"), [](const ir::Expr& e) { return ir::is_int(e, 1); })) {
@@ -127,11 +128,11 @@ void add_kernel(Table& table) {
             [](const ir::Kernel& k) { return ir::indices({k.threads.begin(), k.threads.end()}); });
   add_query(table, "get_block_extent", "get_block_extents", "The number of blocks in the grid.",
             [](const ir::Kernel& k) { return ir::Exprs(k.grid.begin(), k.grid.end()); });
-  table.push_back({"sync_threads", "barrier_id=None, arrive_count=None", Tile,
+  table.push_back({"sync_threads", "barrier_id=None, arrive_count=None", Kernel,
                    "Waits for the block's threads, or for `arrive_count` of them at a numbered barrier.",
                    sync_threads});
   table.push_back(
-      {"sync_grid", "", Tile, "Waits for every thread of every block.", [](Builder& b, const Args&) {
+      {"sync_grid", "", Kernel, "Waits for every thread of every block.", [](Builder& b, const Args&) {
          b.emit(ir::Barrier{.whole_grid = true});
          return Value();
        }});

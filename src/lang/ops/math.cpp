@@ -22,10 +22,10 @@ constexpr MathFunction kFunctions[] = {
     {"asin", Math::Asin, "The inverse sine."},
     {"asinh", Math::Asinh, "The inverse hyperbolic sine."},
     {"atan", Math::Atan, "The inverse tangent."},
-    {"atan2", Math::Atan2, "The angle of the point whose height is `x` and whose abscissa is `y`."},
+    {"atan2", Math::Atan2, "The angle of the point whose height is `x1` and whose abscissa is `x2`."},
     {"atanh", Math::Atanh, "The inverse hyperbolic tangent."},
     {"ceil", Math::Ceil, "Rounds up."},
-    {"copysign", Math::Copysign, "`x` with the sign of `y`."},
+    {"copysign", Math::Copysign, "`x1` with the sign of `x2`."},
     {"cos", Math::Cos, "The cosine."},
     {"cosh", Math::Cosh, "The hyperbolic cosine."},
     {"erf", Math::Erf, "The error function."},
@@ -36,7 +36,7 @@ constexpr MathFunction kFunctions[] = {
     {"fma", Math::Fma, "`x * y + z`, rounded once."},
     {"fmod", Math::Fmod, "The remainder of `x / y`, with the sign of `x`."},
     {"fmul", Math::IeeeMul, "A product that is never fused with an addition."},
-    {"hypot", Math::Hypot, "The length of the vector (`x`, `y`)."},
+    {"hypot", Math::Hypot, "The length of the vector (`x1`, `x2`)."},
     {"log", Math::Log, "The natural logarithm."},
     {"log2", Math::Log2, "The logarithm to base 2."},
     {"log10", Math::Log10, "The logarithm to base 10."},
@@ -107,6 +107,8 @@ std::string_view parameters_of(Math function) {
   constexpr std::string_view kPlain[] = {"x, *, dtype=None", "x, y, *, dtype=None", "x, y, z, *, dtype=None"};
   constexpr std::string_view kRounded[] = {"x, rounding_mode='rn'", "x, y, rounding_mode='rn'",
                                            "x, y, z, rounding_mode='rn'"};
+  if (function == Math::Atan2 || function == Math::Copysign || function == Math::Hypot)
+    return "x1, x2, *, dtype=None";
   const bool rounded = ir::is_ieee(function) && function != Math::IeeeRsqrt;
   return (rounded ? kRounded : kPlain)[ir::operand_count(function) - 1];
 }
@@ -150,10 +152,11 @@ void add_math(Table& table) {
   for (const MathFunction& entry : kFunctions) {
     table.push_back({entry.name, parameters_of(entry.function), Anywhere, entry.doc,
                      [&entry](Builder&, const Args& args) {
-                       constexpr std::string_view kNames[] = {"x", "y", "z"};
+                       const std::string_view names[] = {args.has("x1") ? "x1" : "x",
+                                                         args.has("x1") ? "x2" : "y", "z"};
                        List operands;
                        for (int n = 0; n < ir::operand_count(entry.function); ++n)
-                         operands.push_back(args.scalar(kNames[n]));
+                         operands.push_back(args.scalar(names[n]));
                        return evaluate(entry.function, operands, args);
                      }});
   }

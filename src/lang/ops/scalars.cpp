@@ -2,7 +2,9 @@
 #include <cmath>
 
 #include "ir/build.h"
+#include "lang/indexing.h"
 #include "lang/ops/families.h"
+#include "lang/rounding.h"
 #include "lang/scalar.h"
 #include "lang/vectors.h"
 
@@ -16,12 +18,36 @@ Value once(Builder& b, const Value& value) {
   return to_expr(value)->has_effects ? Value(b.let(to_expr(value))) : value;
 }
 
+Value cast_with_rounding(Builder& b, const Args& args) {
+  using Mode = RoundingChoice::Mode;
+  const int mode = std::max(0, args.choice("round", {"", "rn", "rz", "rp", "rm", "rs"}) - 1);
+  const RoundingChoice choice{static_cast<Mode>(mode), args.flag("sat")};
+  if (args.has("rbits") != (choice.mode == Mode::Stochastic))
+    args.refuse("rbits", "given if `round` is \"rs\", and only then");
+  (void)args.dtype("dtype");
+  const ir::DType dtype = as_dtype(args["dtype"])->lane();
+  const bool is_narrower = dtype.is_float() && (dtype.bits < 32 || dtype.kind == ir::DType::Kind::TFloat);
+  if (!is_narrower || dtype.bits == 6 || dtype.kind == ir::DType::Kind::Float8E8M0FNU)
+    args.refuse("dtype", "tfloat32 or a signed float of 16, 8 or 4 bits, to choose how it rounds");
+  if (dtype.is_tiny() && !choice.saturates) args.refuse("sat", "true for a float of 8 bits or fewer");
+  const auto pinned = [&](const Value& value) {
+    return b.in_kernel() ? b.pin(to_expr(value)) : to_expr(value);
+  };
+  return lanewise(
+      {pinned(args.scalar("value")), args.has("rbits") ? pinned(args.scalar("rbits")) : Value(0)},
+      [&](const List& lane) {
+        if (to_expr(lane[0])->dtype != ir::kFloat32)
+          args.refuse("value", "a float32, to choose how it rounds");
+        return within_limits(
+            rounded(to_expr(lane[0]), dtype, {choice.mode, choice.saturates, convert(lane[1], ir::kUInt32)}));
+      });
+}
+
 Value cast(Builder& b, const Args& args) {
-  const bool plain = !args.has("round") || args.text("round").empty();
-  if (!plain || args.has("rbits") || (args.has("sat") && !args.flag("sat"))) {
-    mistake("unsupported", "Tilewright does not support `round`, `sat` or `rbits` in a conversion yet")
-        .raise();
-  }
+  if (args.has("sat") && !args["sat"].as<bool>()) args.refuse("sat", "a bool");
+  const bool chooses = (args.has("round") && !args.text("round").empty()) || args.has("rbits");
+  if (chooses || (args.has("sat") && !args.flag("sat") && args.dtype("dtype").is_tiny()))
+    return cast_with_rounding(b, args);
   const ir::DType dtype = args.dtype("dtype");
   const ir::DType lane_type{dtype.kind, dtype.bits};
   if (dtype.lanes == 1)
@@ -82,7 +108,9 @@ Expr limit(const Args& args, bool highest) {
 Value infinity(Builder&, const Args& args) {
   require_computable(args.dtype("dtype"));
   if (!args.dtype("dtype").is_float()) args.refuse("dtype", "a floating-point type");
-  if (args.dtype("dtype").is_tiny()) args.refuse("dtype", "wider than 8 bits");
+  if (args.dtype("dtype").kind == ir::DType::Kind::Float8E5M2)
+    return ir::reinterpret(ir::int_const(0x7c, ir::kUInt8), args.dtype("dtype"));
+  if (args.dtype("dtype").is_tiny()) args.refuse("dtype", "a type that has one");
   return ir::float_const(INFINITY, args.dtype("dtype"));
 }
 
@@ -91,6 +119,14 @@ Value index_to_coordinates(Builder& b, const Args& args) {
   ir::Exprs coordinates = ir::unflatten(to_index(once(b, args.scalar("index")), args.role("index")), shape);
   if (!shape.empty()) coordinates[0] = coordinates[0] % shape[0];
   return to_list(coordinates);
+}
+
+/// The `.data` of a view is that of its buffer.
+Value without_view(const Value& value) {
+  const auto* e = value.as<Expr>();
+  const auto is_zero = [](const Expr& index) { return ir::is_int(index, 0); };
+  if (!e || (*e)->op != ir::Op::Address || !std::ranges::all_of((*e)->args, is_zero)) return value;
+  return *attribute((*e)->buffer.storage(), "data");
 }
 
 struct Named {
@@ -111,6 +147,7 @@ constexpr Named kOperators[] = {
     {"bitwise_and", Binary::BitAnd, "x, y, *, dtype=None", "`x & y`."},
     {"bitwise_or", Binary::BitOr, "x, y, *, dtype=None", "`x | y`."},
     {"bitwise_xor", Binary::BitXor, "x, y, *, dtype=None", "`x ^ y`."},
+    {"Div", Binary::Div, "a, b", "`a / b`, which for integers rounds toward zero."},
     {"Add", Binary::Add, "a, b", "`a + b`."},
     {"Sub", Binary::Sub, "a, b", "`a - b`."},
     {"Mul", Binary::Mul, "a, b", "`a * b`."},
@@ -126,7 +163,10 @@ void add_operators(Table& table) {
   for (const Named& named : kOperators) {
     table.push_back({named.name, named.parameters, Anywhere, named.doc, [&named](Builder&, const Args& args) {
                        const bool xy = named.parameters.starts_with('x');
-                       return apply(named.op, args.scalar(xy ? "x" : "a"), args.scalar(xy ? "y" : "b"));
+                       const bool truncates =
+                           named.op == Binary::Div && !common_type({args["a"], args["b"]}).is_float();
+                       return apply(truncates ? Binary::TruncDiv : named.op, args.scalar(xy ? "x" : "a"),
+                                    args.scalar(xy ? "y" : "b"));
                      }});
   }
   table.push_back({"max", "a, b, *more", Anywhere, "The larger value; of a number and NaN, the number.",
@@ -154,8 +194,11 @@ void add_operators(Table& table) {
 }
 
 void add_conversions(Table& table) {
-  table.push_back({"cast", "value, dtype, round='', sat=True, rbits=None", Anywhere,
-                   "Converts: to the nearest float, or toward zero to an integer.", cast});
+  table.push_back(
+      {"cast", "value, dtype, round='', sat=True, rbits=None", Anywhere,
+       "Converts: to the nearest float, or toward zero to an integer. A float32 may `round` toward zero "
+       "(\"rz\"), up (\"rp\"), down (\"rm\") or by the random `rbits` (\"rs\").",
+       cast});
   table.push_back(
       {"Cast", "dtype, value, annotations=None", Anywhere, "`T.cast` with its arguments exchanged.", cast});
   table.push_back({".astype", "value, dtype", Anywhere, "Converts, as `T.cast` does.", cast});
@@ -223,7 +266,9 @@ void add_scalars(Table& table) {
   table.push_back({"index_to_coordinates", "index, shape", Anywhere,
                    "The coordinates of a row-major position in `shape`.", index_to_coordinates});
   table.push_back({".same_as", "self, other", Anywhere, "Whether the two are the same expression or buffer.",
-                   [](Builder&, const Args& args) { return same(args["self"], args["other"]); }});
+                   [](Builder&, const Args& args) {
+                     return same(without_view(args["self"]), without_view(args["other"]));
+                   }});
 }
 
 }  // namespace tl::lang::ops

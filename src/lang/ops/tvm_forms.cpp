@@ -1,5 +1,6 @@
 // Spellings that TileLang inherited from TVM and that real kernels still use.
 #include "ir/build.h"
+#include "ir/places.h"
 #include "lang/indexing.h"
 #include "lang/ops/families.h"
 #include "lang/scalar.h"
@@ -33,6 +34,28 @@ Value attribute_scope(Builder& outer_builder, const Args& args) {
                      });
                      return Value();
                    }};
+}
+
+/// A safe value belongs to a buffer, so the body gets a view of its own of each one whose value it changed.
+Value open_block(Builder& b) {
+  b.open(Builder::ScopeKind::Plain, {}, [&b, outer = b.kernel().safe_values](const ir::Block& body, Span) {
+    auto& values = b.kernel().safe_values;
+    std::map<ir::Buffer, ir::Buffer> views;
+    for (const auto& [buffer, value] : std::map(values)) {
+      const auto before = outer.find(buffer);
+      if (buffer->scope != ir::Scope::Global || (before != outer.end() && before->second == value)) continue;
+      ir::BufferNode view = *buffer;
+      view.viewed = buffer.storage();
+      values[views[buffer] = ir::Buffer(std::move(view))] = value;
+      values.erase(buffer);
+      if (before != outer.end()) values.insert(*before);
+    }
+    return ir::map_places(body, [&](ir::Place place) {
+      if (views.contains(place.buffer)) place.buffer = views[place.buffer];
+      return place;
+    });
+  });
+  return {};
 }
 
 /// Each thread publishes its value, then combines those of the threads that differ from it along `axes`.
@@ -86,14 +109,30 @@ void add_tvm_forms(Table& table) {
                    }});
   table.push_back({"attr", "node, attr_key, value", Kernel, "Sets the `T.comm_reducer` for a `with` body.",
                    attribute_scope});
-  table.push_back({"sblock", "name='', no_realize=False", Kernel,
-                   "A `with` body that only groups statements.", [](Builder&, const Args&) {
-                     return Construct{Construct::Statement::With, "sblock", [](Builder& b) {
-                                        b.open(Builder::ScopeKind::Plain, {},
-                                               [](ir::Block body, Span) { return body; });
-                                        return Value();
-                                      }};
+  table.push_back(
+      {"sblock", "name='', no_realize=False", Kernel,
+       "A `with` body that groups statements. Safe values that are set in it end with it.",
+       [](Builder&, const Args&) { return Construct{Construct::Statement::With, "sblock", open_block}; }});
+  table.push_back(
+      {"func_attr", "attrs", Function, "Accepted for `global_symbol` and `tir.noalias`, and ignored.",
+       [](Builder&, const Args& args) {
+         for (const Value& key : args.dict("attrs").keys)
+           (void)args.with("attrs", key).choice("attrs", {"global_symbol", "tir.noalias", "tirx.noalias"});
+         return Value();
+       }});
+  table.push_back({"buffer_store", "buffer, value, indices", Kernel, "`buffer[indices] = value`.",
+                   [](Builder& b, const Args& args) {
+                     store_subscript(b, args["buffer"], args["indices"], args["value"]);
+                     return Value();
                    }});
+  table.push_back({"isnullptr", "x", Anywhere, "Whether a pointer is null.", [](Builder&, const Args& args) {
+                     const Expr pointer = to_expr(args.scalar("x"));
+                     if (pointer->dtype != ir::kPointer) args.refuse("x", "a pointer");
+                     return ir::eq(ir::reinterpret(pointer, ir::kUInt64), 0);
+                   }});
+  table.push_back(
+      {"tvm_warp_activemask", "", Tile, "`T.activemask` as a uint32.",
+       [](Builder& b, const Args&) { return convert(call(b, *find_op("activemask"), {}), ir::kUInt32); }});
   add_alias(table, "block", "sblock");
   for (const auto* name : {"reads", "writes"}) {
     table.push_back({name, "*regions", Kernel,

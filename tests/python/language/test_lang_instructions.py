@@ -258,7 +258,7 @@ def test_quantised_weights_decode(run, bits, dtype):
         with T.Kernel(1, threads=1):
             T.import_source(decoder["c_source"])
             extra = [T.address_of(scale[0]), T.address_of(scale[1])] if scaled else []
-            T.call_extern("handle", decoder["func_name"], interleaved.data, y.data, *extra, 32)
+            T.call_extern(dtype, decoder["func_name"], interleaved.data, y.data, *extra, 32)
             for i in T.serial(32):
                 y[1, i] = unpack(bits, plain[i * bits // 8], i % (8 // bits), dtype)
 

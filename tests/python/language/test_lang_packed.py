@@ -259,3 +259,29 @@ def test_buffers_and_variables_hold_vectors(run):
     y, swapped = run(main, x, nibbles, out_idx=[2, 3])
     np.testing.assert_array_equal(y, (x + np.roll(x, -2)) * unpack(nibbles, "int4"))
     np.testing.assert_array_equal(swapped.view(np.uint8), nibbles >> 4 | nibbles << 4)
+
+
+@pytest.mark.parametrize("name", ["float16", "bfloat16", "float8_e4m3fn"])
+def test_a_conversion_rounds_as_it_is_told(run, name):
+    kind = getattr(ml_dtypes, name, np.float16)
+
+    @T.prim_func
+    def main(x: T.Tensor((256,), T.float32), y: T.Tensor((6, 256), name)):
+        with T.Kernel(1):
+            for i in T.Parallel(256):
+                for row, mode in enumerate(["rn", "rz", "rp", "rm"]):
+                    y[row, i] = T.cast(x[i], name, round=mode)
+                y[4, i] = T.cast(x[i], name, round="rs", rbits=0)
+                y[5, i] = T.cast(
+                    1 + T.float32(ml_dtypes.finfo(kind).eps.item()) / 4, name, "rs", rbits=i * 257 * 33
+                )
+
+    steps = np.arange(1 << T.dtype(name).bits).astype(f"u{T.dtype(name).bytes}").view(kind).astype(np.float32)
+    steps = np.unique(steps[np.isfinite(steps)])
+    x = np.float32([*RNG.normal(0, 9, 250), 0, 1, 1e-9, -1e-9, np.inf, -np.inf])
+    inside = x.clip(steps[0], steps[-1])
+    up, down = steps[np.searchsorted(steps, inside)], steps[np.searchsorted(steps, inside, "right") - 1]
+    inward = np.where(x < 0, up, down)
+    y = run(main, x, out_idx=1).astype(np.float32)
+    np.testing.assert_array_equal(y[:5], [inside.astype(kind).astype(np.float32), inward, up, down, inward])
+    assert 0.2 < (y[5] > 1).mean() < 0.3

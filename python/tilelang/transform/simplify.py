@@ -1,0 +1,5 @@
+"""Every function is simplified when it is compiled, so these give back what they get."""
+
+from tilelang.transform import simplify_prim_func
+
+apply_simplify = simplify_prim_func
