@@ -59,6 +59,35 @@ def test_hopper_attention(upstream):
     assert_reported_without(kernel, arrays, BARRIER_WAITS, r"wgmma\.wait")
 
 
+@pytest.mark.parametrize(
+    ("path", "settings"),
+    [
+        ("deepseek_mla/example_mla_decode.py", {"softmax_scale": 576**-0.5}),
+        ("deepseek_mla/example_mla_decode_ws.py", {"softmax_scale": 576**-0.5}),
+        ("warp_specialize/example_warp_specialize_flashmla.py", {}),
+    ],
+)
+def test_hopper_latent_attention(upstream, path, settings):
+    sizes = {"batch": 1, "heads": 64, "kv_head_num": 1, "seqlen_kv": 512, "dim": 512, "pe_dim": 64}
+    kernel = upstream(
+        example(f"{path}:flashattn"), "sm_90a", block_N=64, block_H=64, num_split=1, **sizes, **settings
+    )
+    q, k = normal(64, 576, dtype="float16"), normal(512, 576, dtype="float16")
+    parts = {"Q": q[:, :512], "Q_pe": q[:, 512:], "KV": k[:, :512], "K_pe": k[:, 512:]}
+    arrays = {name: part.copy() for name, part in parts.items()} | {"Output": np.zeros((64, 512), np.float16)}
+    if path.endswith("_ws.py"):
+        # The example passes its row sums to the second warpgroup after their last meeting.
+        with pytest.raises(Fault, match=r"(?s)race: .*st\.shared\.f32.*ld\.shared\.f32"):
+            kernel.run(arrays)
+        return
+    kernel.run(arrays)
+    weights = np.exp(q.astype(float) @ k.astype(float).T / 24)
+    np.testing.assert_allclose(
+        arrays["Output"], weights / weights.sum(1, keepdims=True) @ k[:, :512], atol=2e-3
+    )
+    assert_reported_without(kernel, arrays, BARRIER_WAITS, r"wgmma\.wait")
+
+
 @pytest.mark.parametrize("stride", [1, 2])
 def test_hopper_convolution(upstream, stride):
     padding = 1  # Upstream's bounding box is right only if the padding is half of the window.

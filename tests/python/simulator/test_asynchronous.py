@@ -371,12 +371,12 @@ def test_stray_reads_of_tensor_memory(address, alarm):
 
 def test_blackwell_scalars():
     ptx = """.version 8.8 .target sm_100a .address_size 64
-        .entry k(.param .u64 x, .param .u64 y) { .reg .f32 v<8>; .reg .b64 a, b, p, q;
+        .entry k(.param .u64 x, .param .u64 y) { .reg .f32 v<8>; .reg .b16 h; .reg .b64 a, b, p, q;
           ld.param.u64 p, [x]; mad.wide.u32 p, %tid.x, 32, p;
           ld.param.u64 q, [y]; mad.wide.u32 q, %tid.x, 16, q;
           ld.global.v8.f32 {v0, v1, v2, v3, v4, v5, v6, v7}, [p];
           mov.b64 a, {v0, v1}; mov.b64 b, {v2, v3}; fma.rn.f32x2 a, a, b, a; mov.b64 {v0, v1}, a;
-          max.abs.f32 v2, v4, v5, v6;
+          max.abs.f32 v2, v4, v5, v6; cvt.rn.f16.f32 h, v4; fma.rn.f32.f16 v2, h, h, v2;
           redux.sync.min.f32 v3, v7, -1;
           st.global.v4.f32 [q], {v0, v1, v2, v3}; }"""
     x, y = (
@@ -385,5 +385,5 @@ def test_blackwell_scalars():
     )
     run_ptx(ptx, "k", block=32, args=[x, y])
     np.testing.assert_array_equal(y[:, :2], x[:, :2] * x[:, 2:4] + x[:, :2])
-    np.testing.assert_array_equal(y[:, 2], abs(x[:, 4:7]).max(1))
+    np.testing.assert_array_equal(y[:, 2], abs(x[:, 4:7]).max(1) + x[:, 4] ** 2)
     np.testing.assert_array_equal(y[:, 3], x[:, 7].min())

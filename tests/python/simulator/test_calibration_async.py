@@ -58,7 +58,11 @@ def test_ragged_matmul_with_tensor_maps(arch, dtype, accumulator, depth, toleran
     total = kernel.run((2, 2)).total
     np.testing.assert_allclose(c, a.astype(float) @ b.astype(float).T, rtol=0, atol=tolerance)
     assert total.tensor_core_ops == 8 * 16 * -(-k // depth) * depth * a.itemsize // 32
-    alarms = {BARRIER_WAITS: "(race|invalid): ", PROXY_FENCES: "race: no proxy fence"}
+    alarms = {
+        BARRIER_WAITS: "(race|invalid): ",
+        PROXY_FENCES: "race: no proxy fence",
+        r"cp\.async\.bulk\.wait": "race: a block exits while",
+    }
     assert_reported(kernel, (2, 2), alarms | (product_alarms(arch) if dtype is np.float16 else {}))
 
 

@@ -35,6 +35,22 @@ struct BulkGroups : Extension {
   std::array<Thread, kWarpSize> threads;
 };
 
+/// A block's shared memory goes to another once it exits, so no copy may still be reading it.
+struct UnfinishedReads : Extension {
+  void warp_exited(Block& block) override {
+    if (block.live_warps() != 0) return;
+    block.order.synchronise_block();
+    for (const auto& [agent, read] : latest) {
+      if (block.order.concurrent(read, 0, 0) == 0) continue;
+      throw Fault(Fault::Kind::Race, "a block exits while a copy may still be reading its shared memory",
+                  {report::note(block, read, "asynchronous read")},
+                  "commit the copy's group and wait for it; `.read` is enough");
+    }
+  }
+
+  std::map<uint32_t, Touch> latest;
+};
+
 /// What one copy moves, once its operands have been read.
 struct Job {
   std::vector<Piece> pieces;
@@ -129,8 +145,10 @@ void copy_out(const Issuer& by) {
   const uint64_t start = by.address(copy.source, {copy.from, copy.from_offset});
   const Job job = job_of(by, copy, start);
   auto& [reads, writes] = by.warp.extensions.get<BulkGroups>().threads[by.lane];
-  move(by, job, start, {by.touch(reads), Space::Shared, kPieceBytes},
-       {by.touch(writes), Space::Global, kPieceBytes}, true);
+  const Touch read = by.touch(reads);
+  by.warp.block.extensions.get<UnfinishedReads>().latest[read.agent()] = read;
+  move(by, job, start, {read, Space::Shared, kPieceBytes}, {by.touch(writes), Space::Global, kPieceBytes},
+       true);
 }
 
 void copy_in(const Issuer& by) {

@@ -84,7 +84,16 @@ void decode_arithmetic(Decoder& d, Arithmetic how, int inputs, int allowed, Hand
 
   d.instruction.set_options(how);
   d.compute(plain && how.type.is("f32") ? plain_single : run_arithmetic, {});
-  for (int i = 0; i < inputs; ++i) d.input(how.type);
+  // In `add.f32.f16` and its like, all inputs but the last are narrow.
+  const std::optional<int> narrow =
+      how.type.is("f32") && inputs > 1 ? d.take_one({"f16", "bf16"}) : std::nullopt;
+  for (int i = 0; i < inputs; ++i) {
+    d.input(how.type);
+    if (!narrow || i + 1 == inputs) continue;
+    const Handler widen = narrow == 0 ? lanewise<uint32_t>([](uint32_t bits) { return half_to_float(bits); })
+                                      : lanewise<uint32_t>([](uint32_t bits) { return bits << 16; });
+    d.instruction.in.back() = d.prepare(widen, {d.instruction.in.back()}, 32);
+  }
   if (how.type.elements == 2) d.instruction.track = undefined::mix_halves;
 }
 

@@ -20,24 +20,23 @@ uint32_t Descriptor::locate(uint32_t line, uint32_t piece, bool transposed) cons
                   unit, first_row);
 }
 
-void Encoding::decode(const std::byte* bytes, int count, float* values) const {
+void Encoding::decode(const std::byte* bytes, float* values) const {
   const auto fill = [&](auto element, const auto& convert) {
-    for (int i = 0; i < count; ++i) {
-      std::memcpy(&element, bytes + i * sizeof element, sizeof element);
-      values[i] = convert(element);
-    }
+    std::array<decltype(element), 16 / sizeof element> piece;
+    std::memcpy(piece.data(), bytes, 16);
+    for (size_t i = 0; i < piece.size(); ++i) values[i] = convert(piece[i]);
   };
   if (type.bits() == 32) {  // Tensor cores ignore the low bits of a `tf32`; they do not round.
     fill(uint32_t(), [](uint32_t bits) { return std::bit_cast<float>(bits & 0xffffe000); });
   } else if (type.bits() == 16 && type.format.exponent_bits == 8) {
     fill(uint16_t(), [](uint32_t bits) { return std::bit_cast<float>(bits << 16); });
   } else if (type.bits() == 16) {
-    fill(uint16_t(), half_to_float);
+    fill(uint16_t(), [](uint32_t bits) { return half_to_float(bits); });
   } else if (!type.is_float()) {
     fill(uint8_t(),
          [&](uint64_t bits) { return static_cast<float>(static_cast<int64_t>(type.extend(bits))); });
   } else {
-    for (int i = 0, bit = 0; i < count; ++i, bit += type.bits()) {
+    for (int i = 0, bit = 0; i < per_piece(); ++i, bit += type.bits()) {
       const auto pair = std::to_integer<uint32_t>(bytes[bit / 8]) |
                         std::to_integer<uint32_t>(bytes[(bit + type.bits() - 1) / 8]) << 8;
       values[i] = static_cast<float>(ptx::decode(pair >> bit % 8, type.format));
@@ -45,12 +44,18 @@ void Encoding::decode(const std::byte* bytes, int count, float* values) const {
   }
 }
 
+void Factor::fill(int row, int half, Encoding encoding, const std::array<uint32_t, 4>& words) {
+  std::array<float, 32> elements;
+  encoding.decode(std::as_bytes(std::span(words)).data(), elements.data());
+  for (int k = 0; k < depth / 2; ++k) at(row, half * depth / 2 + k) = elements[k];
+}
+
 void Factor::spoil(int row, Origin origin) {
   origins.resize(rows);
   origins[row] = origin;
 }
 
-void SharedOperand::read(const Issuer& by, const Touch& reader, Factor& factor, int into) const {
+void SharedOperand::read(const Issuer& by, const Touch& reader, Factor& factor, int into, int rows) const {
   const int width = encoding.per_piece(), lines = transposed ? factor.depth : rows;
   if (transposed && rows % width != 0)
     by.invalid("a transposed operand needs a multiple of ", width, " rows, not ", rows);
@@ -72,7 +77,7 @@ void SharedOperand::read(const Issuer& by, const Touch& reader, Factor& factor, 
     load(by.warp, by.instruction, access, payload);
     for (const int index : each(access.lanes)) {
       const auto [row, k] = corners[index];
-      encoding.decode(payload.data[index].data(), width, transposed ? &factor.at(row, k) : values.data());
+      encoding.decode(payload.data[index].data(), transposed ? &factor.at(row, k) : values.data());
       for (int i = 0; !transposed && i < width; ++i) factor.at(row, k + i) = values[i];
       for (int i = 0; payload.tainted && i < width; ++i) {
         if (payload.undefined[index][i * encoding.type.bits() / 8] != std::byte{0})

@@ -26,14 +26,16 @@ struct Encoding {
   [[nodiscard]] int per_piece() const { return padded ? 16 : 128 / type.bits(); }
   /// One product takes 32 bytes of each row.
   [[nodiscard]] int depth() const { return 2 * per_piece(); }
-  /// Reads `count` elements that are packed from the lowest bit on.
-  void decode(const std::byte* bytes, int count, float* values) const;
+  /// Reads the elements of 16 bytes, which are packed from the lowest bit on.
+  void decode(const std::byte* bytes, float* values) const;
 };
 
 /// Rows of A, or columns of B, which are its rows here. A float holds every element exactly.
 struct Factor {
   Factor(int rows, int depth) : rows(rows), depth(depth), values(static_cast<size_t>(rows) * depth) {}
   float& at(int row, int k) { return values[static_cast<size_t>(k) * rows + row]; }
+  /// Sets one half of a row from four words.
+  void fill(int row, int half, Encoding encoding, const std::array<uint32_t, 4>& words);
   void spoil(int row, Origin origin);
   /// Where an undefined element of the row came from.
   [[nodiscard]] std::optional<Origin> spoilt(int row) const {
@@ -51,11 +53,11 @@ struct SharedOperand {
   Encoding encoding;
   bool transposed;
   uint32_t rank;
-  int first_row, rows;
+  int first_row = 0;
   bool counted = true;
 
-  /// Fills the rows of `factor` from `into` on.
-  void read(const Issuer& by, const Touch& reader, Factor& factor, int into = 0) const;
+  /// Fills so many `rows` of `factor` from `into` on.
+  void read(const Issuer& by, const Touch& reader, Factor& factor, int into, int rows) const;
 };
 
 /// `a` times `b`, row by row. Sums of 8-bit integers are small enough to be exact.
@@ -67,6 +69,14 @@ struct Accumulation {
   bool negates = false;
   bool saturates = false;
   float keeps = 1;  ///< The factor of the old value; with 0 that is not read.
+
+  /// Whether it is a plain sum of floats, for which callers have a quicker loop.
+  [[nodiscard]] bool is_plain() const {
+    return type.is_float() && type.bits() == 32 && !negates && keeps == 1;
+  }
+  [[nodiscard]] static uint32_t plain(uint32_t old, float product) {
+    return std::bit_cast<uint32_t>(std::bit_cast<float>(old) + product);
+  }
 
   [[nodiscard]] uint32_t operator()(uint32_t old, float product) const {
     if (negates) product = -product;

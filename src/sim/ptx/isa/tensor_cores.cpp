@@ -140,7 +140,7 @@ class Product {
                    : descriptor.unit == 32)
       by_.invalid("the tensor cores cannot read this type with this swizzle",
                   transposed ? " transposed" : "");
-    SharedOperand{descriptor, encoding, transposed, block.rank, 0, rows}.read(by_, use_.touch, factor, into);
+    SharedOperand{descriptor, encoding, transposed, block.rank}.read(by_, use_.touch, factor, into, rows);
   }
 
   /// With fewer than 128 rows, either the columns are cut into parts that lie below each other, or
@@ -161,14 +161,12 @@ class Product {
     constexpr int kCells = 8;
     const Address first = Address::of(by_.input(1) + form_.a_offset);
     claim_rows(memory, first, part, kCells, false);
-    const int count = a.depth / kCells;
     for (int row = 0; row < rows_; ++row) {
+      std::array<uint32_t, 4> words;
       for (int i = 0; i < kCells; ++i) {
         const uint32_t lane = lane_of(first, part, row), column = first.column + i;
-        std::array<float, 8> values;
-        encoding.decode(reinterpret_cast<const std::byte*>(&memory.at(lane, column).value), count,
-                        values.data());
-        for (int k = 0; k < count; ++k) a.at(row, i * count + k) = values[k];
+        words[i % 4] = memory.at(lane, column).value;
+        if (i % 4 == 3) a.fill(row, i / 4, encoding, words);
         if (memory.at(lane, column).undefined != 0) a.spoil(row, memory.origin(by_, lane, column));
       }
     }
@@ -217,8 +215,12 @@ class Product {
       if (form_.mask_words != 0 && (by_.word(4 + mask_word + lane / 32) >> lane % 32 & 1) != 0) continue;
       TensorMemory::Cell* cells = &memory.at(lane, first.column);
       const float* terms = &product[row * columns_ + part * width];
-      for (int i = 0; i < width; ++i)
-        cells[i] = {add(cells[i].value, terms[i]), add.keeps != 0 ? cells[i].undefined : 0};
+      if (add.is_plain()) {
+        for (int i = 0; i < width; ++i) cells[i].value = Accumulation::plain(cells[i].value, terms[i]);
+      } else {
+        for (int i = 0; i < width; ++i)
+          cells[i] = {add(cells[i].value, terms[i]), add.keeps != 0 ? cells[i].undefined : 0};
+      }
       for (int i = 0; i < width && !(a.origins.empty() && b.origins.empty()); ++i) {
         if (const std::optional<Origin> origin = a.spoilt(row) ? a.spoilt(row) : b.spoilt(part * width + i))
           memory.spoil(lane, first.column + i, ~uint32_t{0}, *origin);

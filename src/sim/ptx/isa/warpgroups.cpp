@@ -47,15 +47,16 @@ Descriptor descriptor_in(Warp& warp, const Instruction& instruction, size_t inpu
 }
 
 void read_registers(Warp& warp, const Instruction& instruction, Encoding encoding, Factor& a) {
-  const int count = 32 / encoding.type.bits();
   for (int r = 0; r < 4; ++r) {
     const Slot slot = instruction.in[r];
-    for (int lane = 0; lane < kWarpSize; ++lane) {
-      const int row = lane / 4 + 8 * (r % 2);
-      std::array<float, 4> values;
-      encoding.decode(reinterpret_cast<const std::byte*>(&warp[slot][lane]), count, values.data());
-      for (int i = 0; i < count; ++i) a.at(row, (r / 2 * 4 + lane % 4) * count + i) = values[i];
-      if (warp.tainted() && undefined::bits(warp, slot)[lane] != 0) a.spoil(row, warp.origins(slot)[lane]);
+    for (int first = 0; first < kWarpSize; first += 4) {
+      const int row = first / 4 + 8 * (r % 2);
+      std::array<uint32_t, 4> words;
+      for (int lane = first; lane < first + 4; ++lane) {
+        words[lane - first] = warp[slot][lane];
+        if (warp.tainted() && undefined::bits(warp, slot)[lane] != 0) a.spoil(row, warp.origins(slot)[lane]);
+      }
+      a.fill(row, r / 2, encoding, words);
     }
   }
 }
@@ -63,6 +64,30 @@ void read_registers(Warp& warp, const Instruction& instruction, Encoding encodin
 /// The row and column of element `i` of a lane's accumulator.
 std::pair<int, int> position(int lane, int i) {
   return {lane / 4 + i / 2 % 2 * 8, i / 4 * 8 + lane % 4 * 2 + i % 2};
+}
+
+/// Takes the product 8 by 8, where each lane has two neighbours: in two registers, or in the halves of one.
+void accumulate(Warp& warp, const Instruction& instruction, const std::vector<float>& product,
+                const Accumulation& add) {
+  const size_t columns = product.size() / kRowsEach, per_register = 32 / add.type.bits();
+  for (size_t i = 0; i < columns / 2; i += 2) {
+    const auto [row, column] = position(0, static_cast<int>(i));
+    std::array<std::array<float, 2>, kWarpSize> terms;
+    for (size_t g = 0; g < 8; ++g)
+      std::memcpy(&terms[4 * g], &product[(row + g) * columns + column], 4 * sizeof terms[0]);
+    Register &even = warp[instruction.out[i / per_register]],
+             &odd = warp[instruction.out[(i + 1) / per_register]];
+    const auto update = [&](const auto& sum) {
+      for (int lane = 0; lane < kWarpSize; ++lane) {
+        const uint32_t low = sum(even[lane], terms[lane][0]);
+        const uint32_t high = sum(odd[lane] >> (per_register == 2 ? 16 : 0), terms[lane][1]);
+        odd[lane] = high;
+        even[lane] = per_register == 2 ? low | high << 16 : low;
+      }
+    };
+    add.is_plain() ? update([](uint32_t old, float term) { return Accumulation::plain(old, term); })
+                   : update(add);
+  }
 }
 
 void follow_undefined(Warp& warp, const Instruction& instruction, const Factor& a, const Factor& b,
@@ -100,36 +125,20 @@ void issue(Warp& warp, const Instruction& instruction, Lanes lanes) {
     for (int r = 0; r < 4; ++r)
       warp.loans.lend(warp, instruction, instruction.in[r], Loans::Use::Operand, step);
   } else {
-    SharedOperand{descriptor_in(warp, instruction, 0),
-                  {how.a},
-                  how.a_transposed,
-                  warp.block.rank,
-                  member * kRowsEach,
-                  kRowsEach}
-        .read(by, reader, a);
+    SharedOperand left{descriptor_in(warp, instruction, 0), {how.a}, how.a_transposed, warp.block.rank};
+    left.first_row = member * kRowsEach;
+    left.read(by, reader, a, 0, kRowsEach);
   }
-  SharedOperand{descriptor_in(warp, instruction, how.b_input()),
-                {how.b},
-                how.b_transposed,
-                warp.block.rank,
-                0,
-                how.columns,
-                member == 0}
-      .read(by, reader, b);
+  SharedOperand right{
+      descriptor_in(warp, instruction, how.b_input()), {how.b}, how.b_transposed, warp.block.rank};
+  right.counted = member == 0;  // The hardware reads it once for all four warps.
+  right.read(by, reader, b, 0, how.columns);
 
   const std::vector<float> product = multiply(a, b);
   const Accumulation add{how.d, how.negates, how.saturates,
                          static_cast<float>(uniform(warp, instruction, how.b_input() + 1, 1))};
-  const bool halves = how.d.bits() == 16;
-  for (size_t r = 0; r < instruction.out.size(); ++r) {
-    Register& sums = warp[instruction.out[r]];
-    for (int lane = 0; lane < kWarpSize; ++lane) {
-      const auto [row, column] = position(lane, static_cast<int>(halves ? 2 * r : r));
-      const float* term = &product[row * how.columns + column];
-      sums[lane] = add(sums[lane], term[0]) | (halves ? add(sums[lane] >> 16, term[1]) << 16 : 0);
-    }
-    warp.loans.lend(warp, instruction, instruction.out[r], Loans::Use::Result, step);
-  }
+  accumulate(warp, instruction, product, add);
+  for (const Slot slot : instruction.out) warp.loans.lend(warp, instruction, slot, Loans::Use::Result, step);
   follow_undefined(warp, instruction, a, b, add);
   warp.block.ledger.counts[instruction.pc].tensor_core_ops += how.columns / 8;
 }

@@ -59,6 +59,8 @@ class Decoder {
   Address tensor_address(size_t coordinates);
   [[nodiscard]] bool next_is_address() const;
 
+  /// A new register, which `run` computes just before the instruction.
+  Slot prepare(Handler run, std::vector<Slot> inputs, int bits);
   /// One output, then an input of each type.
   void compute(Handler run, std::initializer_list<Type> input_types);
   /// Declares that `run` only moves the bits of these inputs, as the other inputs direct.
@@ -86,7 +88,6 @@ class Decoder {
   Slot read(const syntax::Operand& operand, Type type);
   Address base_address(const syntax::Operand& operand, size_t items, Space space);
   Slot written(const syntax::Operand& operand);
-  Slot prepare(Handler run, std::vector<Slot> inputs, int bits);
   const std::vector<syntax::Operand>& braces(const syntax::Operand& operand, size_t count) const;
 
   const syntax::Operation& operation_;
