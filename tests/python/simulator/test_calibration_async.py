@@ -84,13 +84,13 @@ def test_specialised_warps_with_maps_built_in_the_kernel(arch):
 
 
 @both_chips
-@pytest.mark.parametrize("blocks", [1, 2])
-def test_matmul_through_pointers(arch, blocks):
-    m, n, k = 272, 80, 144
+@pytest.mark.parametrize(("blocks", "rows"), [(1, 256), (2, 256), (2, 128)])
+def test_matmul_through_pointers(arch, blocks, rows):
+    m, n, k = rows + 16, 80, 144
     a, b, c = normal(m, k, dtype=np.float16), normal(k, n, dtype=np.float16), np.zeros((m, n), np.float32)
     args = [a, b, c, *np.int32([m, n, k])]
     kernel = TritonKernel(
-        programs.matmul, args, arch=arch, num_ctas=blocks, BM=256, BN=64, BK=32, SUM=tl.float32
+        programs.matmul, args, arch=arch, num_ctas=blocks, BM=rows, BN=64, BK=32, SUM=tl.float32
     )
     kernel.run((2, 2))
     np.testing.assert_allclose(c, a.astype(float) @ b.astype(float), atol=1e-4)

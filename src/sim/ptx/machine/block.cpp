@@ -92,6 +92,7 @@ std::vector<Fault::Note> Block::stuck() {
     }
   }
   std::vector<Fault::Note> notes;
+  notes.reserve(groups.size());
   for (const auto& [where, threads] : groups) {
     notes.push_back(
         report::note(device.program, where.first,
