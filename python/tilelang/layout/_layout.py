@@ -86,16 +86,17 @@ class Layout:
         return self._wrap(self._map.reshaped(shape, int(rescale_num), int(rescale_den)))
 
     def repeat(self, dim: int, factor: int) -> Layout:
-        """`factor` copies along `dim`. A new first output holds the copy's number."""
+        """`factor` copies along `dim`. If there are several, a new first output holds the copy's number."""
         rank, axis = len(self._map.shape), operator.index(dim)
         if not -rank <= axis < rank:
             raise ValueError(f"`dim` is {axis}, but the layout has {rank} axes")
-        return Layout._wrap(self._map.repeated(axis % rank, _positive(factor, "factor")))
+        copies = _positive(factor, "factor")
+        return self if copies == 1 else Layout._wrap(self._map.repeated(axis % rank, copies))
 
     def expand(self: _Self, leading_shape: int | Sequence[int]) -> _Self:
         """New first axes, passed through as new first outputs."""
         leading = [_positive(extent, "leading_shape") for extent in _as_list(leading_shape)]
-        return self._wrap(self._map.expanded(leading))
+        return self._wrap(self._map.expanded(leading)) if leading else self
 
     def __repr__(self) -> str:
         return repr(self._map)
