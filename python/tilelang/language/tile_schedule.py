@@ -62,7 +62,7 @@ class PersistentTileScheduler(BaseTileScheduler):
         stateful: bool = True,
         name: str | None = None,
     ) -> None:
-        super().__init__(stateful, name)
+        BaseTileScheduler.__init__(self, stateful, name)
         self.num_workers = _driver.get_num_sms() // cluster_size if num_workers is None else num_workers
         self.swizzle_size, self.cluster_size = swizzle_size, cluster_size
         rows = T.ceildiv(num_m_tiles, cluster_size)
@@ -85,4 +85,4 @@ class PersistentTileScheduler(BaseTileScheduler):
         self._go_to(0, worker_id)
 
     def next_tile(self, step: Any = None) -> None:
-        super().next_tile(self.num_workers if step is None else step)
+        BaseTileScheduler.next_tile(self, self.num_workers if step is None else step)

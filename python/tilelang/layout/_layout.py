@@ -181,7 +181,7 @@ class PartialFragment(Fragment):
         forward_index_fn: Callable[..., Any] | None = None,
         combine: int | None = None,
     ) -> None:
-        super().__init__(shape, forward_fn, forward_thread_fn, replicate, forward_index_fn)
+        Fragment.__init__(self, shape, forward_fn, forward_thread_fn, replicate, forward_index_fn)
         self._combine = replicate if combine is None else _positive(combine, "combine")
         if replicate % self._combine != 0:
             raise ValueError(f"`combine` must divide `replicate`, but they are {combine} and {replicate}")

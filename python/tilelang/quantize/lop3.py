@@ -7,25 +7,6 @@ from typing import Any
 from tilelang.language.dtypes import dtype as _dtype
 from tilelang.quantize.utils import _interleaved_positions
 
-_FUNCTION = """
-template <class Packed, class Out{types}>
-__device__ __forceinline__ void {name}(Packed* packed, Out* out{parameters}, const int count = {count}) {{
-  [[maybe_unused]] const auto half_at = [](const void* at, int n) {{
-    return tl::convert<float>(((const tl::half*)at)[n]);
-  }};
-  [[maybe_unused]] const auto rounded = [](float x) {{
-    return tl::convert<float>(tl::convert<tl::half>(x));
-  }};
-  constexpr int kPositions[] = {{{positions}}};
-  _Pragma("unroll") for (int n = 0; n < count; ++n) {{
-    const int bit = n / {count} * {count} * {bits} + kPositions[n % {count}];
-    const int field = ((const unsigned char*)packed)[bit / 8] >> bit % 8 & {mask};
-    [[maybe_unused]] const int second = n >= count / 2;
-    {result};
-  }}
-}}
-"""
-
 
 def get_lop3_intrin_group(
     out_dtype: Any,
@@ -76,14 +57,23 @@ def get_lop3_intrin_group(
         result = f"((tl::half*)out)[n] = tl::convert<tl::half>((float)({value}))"
     else:
         result = f"((signed char*)out)[n] = {value}"
-    source = _FUNCTION.format(
-        name=name,
-        types=types,
-        parameters=parameters,
-        count=len(positions),
-        positions=", ".join(str(position) for position in positions),
-        bits=source_bit,
-        mask=(1 << source_bit) - 1,
-        result=result,
-    )
+    count, listed = len(positions), ", ".join(str(position) for position in positions)
+    source = f"""
+template <class Packed, class Out{types}>
+__device__ __forceinline__ void {name}(Packed* packed, Out* out{parameters}, const int count = {count}) {{
+  [[maybe_unused]] const auto half_at = [](const void* at, int n) {{
+    return tl::convert<float>(((const tl::half*)at)[n]);
+  }};
+  [[maybe_unused]] const auto rounded = [](float x) {{
+    return tl::convert<float>(tl::convert<tl::half>(x));
+  }};
+  constexpr int kPositions[] = {{{listed}}};
+  _Pragma("unroll") for (int n = 0; n < count; ++n) {{
+    const int bit = n / {count} * {count} * {source_bit} + kPositions[n % {count}];
+    const int field = ((const unsigned char*)packed)[bit / 8] >> bit % 8 & {(1 << source_bit) - 1};
+    [[maybe_unused]] const int second = n >= count / 2;
+    {result};
+  }}
+}}
+"""
     return {"func_name": name, "c_source": source}

@@ -100,6 +100,26 @@ def test_examples_trace_to_the_same_ir(path, monkeypatch):
         assert document(f"{text}\n{name}(**{arguments})\n").traced()[name] == expected
 
 
+def test_the_librarys_helpers_trace_to_the_same_ir(tmp_path):
+    body = """
+        tile, total = T.alloc_shared((32, 32), T.float16), T.alloc_local(8, T.float32)
+        left, right = T.alloc_local(8, T.float16), T.alloc_local(8, T.float16)
+        T.annotate_layout({tile: intrinsics.make_mma_swizzle_layout(tile)})
+        T.import_source(quantize.get_lop3_intrin_group("float16")["c_source"])
+        emitter = T.TensorCoreIntrinEmitter("float16", "float16", "float32", False, True, 2, 1, 16, 16)
+        tiles = T.PersistentTileScheduler(3, 5, num_workers=4)
+        tiles.init(0)
+        while tiles.valid():
+            emitter.ldmatrix_a(left, tile, tiles.m_idx % 2)
+            emitter.mma(left, right, total)
+            tiles.next_tile()
+        A[0] = quantize._tir_packed_to_signed_convert()(4, T.uint8(A[1]), 1, "float32")
+    """
+    text = kernel_with(body, "from tilelang import intrinsics, quantize\n")
+    (path := tmp_path / "helpers.py").write_text(text)
+    assert document(text).traced()["main"] == runpy.run_path(str(path))["main"].script()
+
+
 def test_every_name_of_the_language_is_known():
     text = IMPORTS + "def f():\n" + "".join(f"    T.{name}\n" for name in T.__all__)
     problems = analyze(

@@ -275,7 +275,7 @@ class TensorCoreIntrinEmitterWithLadderTransform(TensorCoreIntrinEmitter):
     ) -> None:
         # By position, the two kinds stand where the plain emitter has `thread_var`.
         kinds = [*args[13:], *(transform_kind_a, transform_kind_b)[len(args[13:]) :]]
-        super().__init__(*args[:13], **kwargs)
+        TensorCoreIntrinEmitter.__init__(self, *args[:13], **kwargs)
         self.transform_kind_a, self.transform_kind_b = TransformKind(kinds[0]), TransformKind(kinds[1])
 
     def ldmatrix_a(self, A_local_buf: Any, A_shared_buf: Any, ki: _Index, rk: _Index = 0) -> None:
