@@ -9,7 +9,7 @@ from tilelang.tileop.base import GemmWarpPolicy
 
 get_tvm_dtype = dtype
 dtypes = tilelang.language
-PrimFunc = Ref = _unknown()
+KernelLaunchFrame = PrimFunc = Ref = _unknown()
 
 
 def prim_func(func=None, **options):
