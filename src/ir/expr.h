@@ -60,6 +60,7 @@ enum class Scope : uint8_t {
   Fragment,  ///< One logical tile per block, wherever the back end keeps it.
   Local,     ///< One per thread. A rank-0 local is a `T.alloc_var`, and starts as zero.
   Reducer,   ///< Touched only by `Fill` (with the identity), `Accumulate` and `FinishReducer`.
+  TensorMemory,  ///< One per block. Touched only by copies, fills and products.
 };
 
 /// Which memory a shared buffer is in, on a chip that has several. All but the first are Ascend's.

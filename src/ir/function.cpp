@@ -4,6 +4,14 @@
 
 namespace tl::ir {
 
+Expr Kernel::block_rank() const {
+  Expr rank = index(0);
+  for (int axis = 2; axis >= 0; --axis) {
+    if (cluster[axis] > 1) rank = rank * cluster[axis] + block_index[axis] % cluster[axis];
+  }
+  return rank;
+}
+
 Expr Kernel::safe_value(const Buffer& buffer) const {
   const auto found = safe_values.find(buffer);
   return found != safe_values.end() ? found->second : number(0, buffer->dtype);

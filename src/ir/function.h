@@ -15,7 +15,16 @@ struct Kernel {
   std::array<int, 3> threads{128, 1, 1};
   bool threads_declared = true;  ///< False if `threads` is only the default.
   std::array<Expr, 3> thread_index;
+  std::array<int, 3> cluster{1, 1, 1};  ///< In blocks; it divides the grid.
   Block body;
+
+  /// A shared array of memory barriers, which are ready when the kernel starts.
+  struct Barriers {
+    std::vector<int> arrivals;  ///< That complete a phase of each.
+    bool cluster_wide = false;
+  };
+  std::map<Buffer, Barriers> barriers;
+  std::optional<std::pair<int, int>> role_registers;  ///< For an added producer and the rest; 0: as launched.
 
   struct AnnotatedLayout {
     LayoutMap map;
@@ -30,6 +39,9 @@ struct Kernel {
   std::string prelude;  ///< The user's own C code.
 
   [[nodiscard]] int thread_count() const { return threads[0] * threads[1] * threads[2]; }
+  [[nodiscard]] int cluster_size() const { return cluster[0] * cluster[1] * cluster[2]; }
+  /// The block's number in its cluster.
+  [[nodiscard]] Expr block_rank() const;
   [[nodiscard]] Expr safe_value(const Buffer& buffer) const;
 };
 

@@ -49,6 +49,8 @@ void move_operands(Kind& s, const PlaceMap& change) {
   }
   if constexpr (std::is_same_v<Kind, Gemm>) {
     for (Region* operand : {&s.a, &s.b, &s.c}) region(*operand);
+    if (s.scales) region(s.scales->a);
+    if (s.scales) region(s.scales->b);
   }
 }
 

@@ -130,6 +130,11 @@ std::string heading(const Stmt& stmt) {
   constexpr std::string_view kLoops[] = {"serial", "unroll", "vectorized", "pipelined"};
   constexpr std::string_view kJumps[] = {"break", "continue", "return"};
   constexpr std::string_view kPolicies[] = {"", ", full_row", ", full_col"};
+  constexpr std::string_view kSignals[] = {"arrive", "expect", "arrive_expecting", "wait", "arrive_after_copies",
+      "arrive_after_products", "arrive_named", "wait_for_products", "commit_stores", "wait_for_stores", "fence_proxy",
+      "cluster_arrive", "cluster_wait", "set_registers", "launch_dependents", "wait_for_prerequisites", "copy_scales",
+      "cancel_launch"};
+  const auto operand = [](std::string_view name, const Expr& e) { return e ? concat(", ", name, '=', e) : ""; };
   const auto pick = [](const auto& names, auto choice) { return names[static_cast<int>(choice)]; };
   return std::visit(
       Overloaded{
@@ -150,15 +155,21 @@ std::string heading(const Stmt& stmt) {
             return concat(s.whole_grid ? "sync_grid(" : "sync_threads(", s.id ? concat(s.id) : "",
                           s.threads ? concat(", ", s.threads) : "", ')');
           },
+          [&](const Signal& s) { return concat(pick(kSignals, s.kind), '(', join(s.operands, ", "), ')'); },
           [](const Parallel& s) {
             return concat("for ", join(s.vars, ", "), " in parallel(", join(s.extents, ", "), "):");
           },
-          [](const Copy& s) { return concat("copy(", s.source, ", ", s.destination, ')'); },
+          [&](const Copy& s) {
+            return concat(flag(s.transfer.mode == Transfer::Mode::Started, "start_"), "copy(", s.source, ", ",
+                          s.destination, operand("barrier", s.transfer.barrier), operand("block", s.transfer.block), ')');
+          },
           [](const Fill& s) { return concat("fill(", s.destination, ", ", s.value, ')'); },
           [&](const Gemm& s) {
-            return concat("gemm(", s.a, flag(s.transpose_a, ".T"), ", ", s.b, flag(s.transpose_b, ".T"), ", ",
+            return concat(flag(s.background, "start_"), "gemm(", s.a, flag(s.transpose_a, ".T"), ", ", s.b, flag(s.transpose_b, ".T"), ", ",
                           s.c, pick(kPolicies, s.policy),
-                          is_int(s.clear, 0) ? "" : concat(", clear=", s.clear), ')');
+                          is_int(s.clear, 0) ? "" : concat(", clear=", s.clear),
+                          s.scales ? concat(", scales=(", s.scales->a, ", ", s.scales->b, ')') : "",
+                          operand("barrier", s.barrier), flag(s.paired, ", paired"), ')');
           },
           [](const Reduce& s) {
             return concat("reduce_", flag(s.absolute, "abs"), name_of(s.combiner), '(', s.source, ", ",
@@ -208,7 +219,7 @@ void print(const Block& block, size_t depth, std::string& out) {
 std::string to_string(const Expr& e) { return print(e, 0); }
 
 std::string to_string(Scope scope) {
-  constexpr std::string_view kNames[] = {"global", "shared", "fragment", "local", "reducer"};
+  constexpr std::string_view kNames[] = {"global", "shared", "fragment", "local", "reducer", "tensor_memory"};
   return std::string(kNames[static_cast<int>(scope)]);
 }
 

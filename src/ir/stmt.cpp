@@ -74,6 +74,10 @@ int64_t Gemm::m() const { return matrix_extent(c, false); }
 int64_t Gemm::n() const { return matrix_extent(c, true); }
 int64_t Gemm::k() const { return matrix_extent(a, !transpose_a); }
 
+bool is_signal(const Stmt& stmt, Signal::Kind kind) {
+  return stmt.as<Signal>() && stmt.as<Signal>()->kind == kind;
+}
+
 bool is_tile_operation(const Stmt& stmt) {
   return stmt.as<Parallel>() || stmt.as<Copy>() || stmt.as<Fill>() || stmt.as<Gemm>() || stmt.as<Reduce>() ||
          stmt.as<Scan>() || stmt.as<FinishReducer>();

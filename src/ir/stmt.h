@@ -115,6 +115,33 @@ struct Barrier {
   bool whole_grid = false;
 };
 
+/// Keeps order with work that runs in the background. A *barrier* operand is the `Address` of an element
+/// of one of `Kernel::barriers`; a *block* is a rank in the cluster.
+struct Signal {
+  enum class Kind : uint8_t {
+    Arrive,               ///< (barrier), or (barrier, block).
+    Expect,               ///< (barrier, bytes): the phase also waits for that much data.
+    ArriveExpecting,      ///< (barrier, bytes)
+    Wait,                 ///< (barrier, parity): until the phase of that parity is over.
+    ArriveAfterCopies,    ///< (barrier): once the thread's own asynchronous copies have landed.
+    ArriveAfterProducts,  ///< (barrier, in both blocks of a pair): once, for all the threads that get here.
+    ArriveNamed,          ///< (id, threads): at a `Barrier`, without waiting.
+    WaitForProducts,      ///< (how many may still be running)
+    CommitStores,
+    WaitForStores,  ///< (how many groups may still be running, only until they have read their source)
+    FenceProxy,
+    ClusterArrive,
+    ClusterWait,
+    SetRegisters,  ///< (count, more than now)
+    LaunchDependents,
+    WaitForPrerequisites,
+    CopyScales,    ///< (address of 128 shared words, address of 4 columns of tensor memory, paired)
+    CancelLaunch,  ///< (address of the answer, barrier, in every block of the cluster)
+  };
+  Kind kind;
+  Exprs operands;  ///< Back ends add the addresses of what a wait makes safe to touch.
+};
+
 // ---- What the threads do together ------------------------------------------------------------------
 // Each of these runs once for all the threads that reach it, and is complete when it ends.
 // None occurs inside a `Parallel`. Where any operand is local, each thread runs it for itself.
@@ -127,12 +154,30 @@ struct Parallel {
   std::shared_ptr<const LayoutMap> layout;  ///< The user's choice, if any.
   int vector_width = 0;                     ///< The user's hint, if any.
 };
+/// How a copy uses the tensor memory accelerator, and the other blocks of its cluster.
+struct Transfer {
+  enum class Mode : uint8_t {
+    Any,
+    ByThreads,
+    Awaited,  ///< By the accelerator, if it can.
+    Started,  ///< By the accelerator, and still running when the statement ends.
+  };
+  enum class Eviction : uint8_t { Normal, First, Last };
+  Mode mode = Mode::Any;
+  Eviction eviction = Eviction::Normal;
+  Expr barrier;          ///< Counts the bytes of a load. A copy to another block arrives at it there.
+  Expr block;            ///< The rank of the block that has the destination.
+  Exprs rows;            ///< Four rows that stand for the global side's. Nothing is expected or committed.
+  int multicast = 0;     ///< A mask of the blocks that share one load.
+  int leader_every = 0;  ///< One in this many threads starts a copy of its own; with 0, one of them all.
+};
 /// Both sides have the same squeezed extents. Values are converted to the destination's type. In any
 /// scope, elements outside the source arrive as its safe value and those outside the destination are skipped.
 struct Copy {
   Region source;
   Region destination;
   int vector_width = 0;
+  Transfer transfer;
 };
 /// Elements outside the buffer are skipped.
 struct Fill {
@@ -150,6 +195,22 @@ struct Gemm {
   bool transpose_b = false;  ///< `b` is stored N by K.
   Policy policy = Policy::Square;
   Expr clear;  ///< A pure bool.
+
+  /// Each run of `granularity` elements along K is multiplied by a power of two: byte
+  /// `(k_start + k) / granularity % 4` of the word at `[row % 32, row / 32]` of a tile in tensor memory.
+  struct Scales {
+    Region a;
+    Region b;
+    Expr k_start;
+    int a_granularity;
+    int b_granularity;
+  };
+  std::optional<Scales> scales;
+  bool by_warp_groups = false;  ///< With Hopper's `wgmma`.
+  bool background = false;      ///< Still running when the statement ends.
+  /// Also multiplies in the next block of the cluster. Each of the two has half of B's columns.
+  bool paired = false;
+  Expr barrier;  ///< Gets one arrival when the product is complete, in both blocks if `paired`.
 
   [[nodiscard]] int64_t m() const;
   [[nodiscard]] int64_t n() const;
@@ -207,7 +268,7 @@ struct Intrinsic {
 };
 
 struct StmtNode {
-  std::variant<Let, Alloc, Store, Evaluate, If, For, While, Jump, Assert, Assume, Barrier, Parallel, Copy,
+  std::variant<Let, Alloc, Store, Evaluate, If, For, While, Jump, Assert, Assume, Barrier, Signal, Parallel, Copy,
                Fill, Gemm, Reduce, Scan, Accumulate, FinishReducer, Lowered, Intrinsic>
       kind;
   Span span;
@@ -220,6 +281,8 @@ const Kind* Stmt::as() const {
 
 /// `Parallel`, `Copy`, `Fill`, `Gemm`, `Reduce`, `Scan` or `FinishReducer`.
 [[nodiscard]] bool is_tile_operation(const Stmt& stmt);
+
+[[nodiscard]] bool is_signal(const Stmt& stmt, Signal::Kind kind);
 
 inline void append(Block& block, const Block& more) { block.insert(block.end(), more.begin(), more.end()); }
 

@@ -26,15 +26,27 @@ void exprs_of(Kind& s, const Each& each) {
   if constexpr (kIsOneOf<Kind, If, While, Assert, Assume>) each(s.condition);
   if constexpr (kIsOneOf<Kind, For>) each(s.extent);
   if constexpr (kIsOneOf<Kind, Parallel>) all(s.extents);
+  if constexpr (kIsOneOf<Kind, Signal>) all(s.operands);
   if constexpr (kIsOneOf<Kind, Barrier>) {
     if (s.id) each(s.id);
     if (s.threads) each(s.threads);
+  }
+  if constexpr (kIsOneOf<Kind, Copy>) {
+    if (s.transfer.barrier) each(s.transfer.barrier);
+    if (s.transfer.block) each(s.transfer.block);
+    all(s.transfer.rows);
   }
   if constexpr (kIsOneOf<Kind, Gemm>) {
     region(s.a);
     region(s.b);
     region(s.c);
     each(s.clear);
+    if (s.barrier) each(s.barrier);
+    if (s.scales) {
+      region(s.scales->a);
+      region(s.scales->b);
+      each(s.scales->k_start);
+    }
   }
   if constexpr (kIsOneOf<Kind, Intrinsic>) {
     all(s.args);
@@ -187,6 +199,8 @@ void for_each_access(const Stmt& stmt, const std::function<void(const Buffer&, A
                  [&](const FinishReducer& s) { transfer(s.reducer, s.destination); },
                  [&](const Gemm& s) {
                    visit(s.a.buffer, Access::Read);
+                   if (s.scales) visit(s.scales->a.buffer, Access::Read);
+                   if (s.scales) visit(s.scales->b.buffer, Access::Read);
                    transfer(s.b.buffer, s.c.buffer, !is_int(s.clear, 1));
                  },
                  [&](const Intrinsic& s) {

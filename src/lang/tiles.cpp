@@ -197,6 +197,36 @@ LoopHints loop_hints(const Args& args) {
   return hints;
 }
 
+ir::Transfer transfer_hints(const Args& args) {
+  using Mode = ir::Transfer::Mode;
+  ir::Transfer transfer;
+  const auto hinted = [&](std::string_view name) { return args.hint(name, name); };
+  if (const Value wanted = hinted("prefer_instruction"); !wanted.is_none()) {
+    if (!same(wanted, "tma") && !same(wanted, "cp_async") && !same(wanted, "sync"))
+      args.refuse("prefer_instruction", R"("tma", "cp_async" or "sync")");
+    transfer.mode = same(wanted, "tma") ? Mode::Awaited : Mode::ByThreads;
+  }
+  if (known_truth(args["disable_tma"]) == true || known_truth(args.hint("", "disable_tma")) == true)
+    transfer.mode = Mode::ByThreads;
+  if (const Value policy = hinted("eviction_policy"); !policy.is_none()) {
+    constexpr const char* kPolicies[] = {"evict_normal", "evict_first", "evict_last"};
+    const auto* named = std::ranges::find_if(kPolicies, [&](const char* name) { return same(policy, name); });
+    const int64_t number = as_integer(policy).value_or(named - kPolicies);
+    if (number < 0 || number > 2) args.refuse("eviction_policy", concat("one of ", join(kPolicies, ", ")));
+    transfer.eviction = static_cast<ir::Transfer::Eviction>(number);
+  }
+  return transfer;
+}
+
+ir::Expr to_barrier(Builder& b, const Args& args, std::string_view name) {
+  const auto* pointer = args[name].as<ir::Expr>();
+  const ir::Region place = pointer && (*pointer)->op == ir::Op::Address
+                               ? ir::Region{(*pointer)->buffer, b.pin((*pointer)->args)}
+                               : to_operand(b, args, name).region;
+  if (!b.kernel().barriers.contains(place.buffer)) args.refuse(name, "a barrier from `T.alloc_barrier`");
+  return ir::address(place.buffer, place.origin, ir::Access::ReadWrite, 1);
+}
+
 ir::Exprs open_serial_loops(Builder& b, const ir::Exprs& extents) {
   ir::Exprs vars = loop_variables(b, extents);
   const auto kind = vars.size() == 1 ? Builder::ScopeKind::Loop : Builder::ScopeKind::Grid;

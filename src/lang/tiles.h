@@ -42,7 +42,12 @@ ir::Exprs open_parallel_loop(Builder& b, const ir::Exprs& extents, const LoopHin
 void for_each_position(Builder& b, const ir::Exprs& extents, bool per_thread,
                        const std::function<void(const ir::Exprs&)>& body, const LoopHints& hints = {});
 
-void copy(Builder& b, Operand source, Operand destination, const LoopHints& hints = {});
+void copy(Builder& b, Operand source, Operand destination, const LoopHints& hints = {},
+          const ir::Transfer& transfer = {});
+/// `disable_tma`, `prefer_instruction` and `eviction_policy`.
+[[nodiscard]] ir::Transfer transfer_hints(const Args& args);
+/// The address of a memory barrier, given as an element or as an array of one.
+[[nodiscard]] ir::Expr to_barrier(Builder& b, const Args& args, std::string_view name);
 void fill(Builder& b, const ir::Region& destination, const Value& value);
 
 /// Starts a round of contributions. `seed` may be `None`.

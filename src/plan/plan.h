@@ -52,6 +52,16 @@ struct Check {
   std::string message;
 };
 
+/// The arguments of `cuTensorMapEncodeTiled`, which each call turns into a kernel's parameter.
+struct TensorMap {
+  int tensor = 0;
+  int type = 0;  ///< As the driver numbers them, like the swizzle.
+  int swizzle = 0;
+  std::vector<Formula> sizes;    ///< Innermost first.
+  std::vector<Formula> strides;  ///< In bytes, for all axes but the innermost.
+  std::vector<uint32_t> box;
+};
+
 struct Launch {
   std::string entry;  ///< The generated function's name.
   Formula condition;
@@ -60,6 +70,7 @@ struct Launch {
   int64_t shared_bytes = 0;
   bool cooperative = false;
   std::vector<Slot> arguments;
+  std::vector<TensorMap> maps;  ///< Passed after the arguments.
 };
 
 struct Plan {

@@ -12,6 +12,11 @@ struct Target {
   Kind kind = Kind::Cpu;
   CpuLevel cpu_level = CpuLevel::Portable;
   int sm = 80;  ///< Compute capability: 80 for sm_80, 90 for sm_90 and sm_90a.
+
+  /// Also memory barriers, clusters, `stmatrix` and `setmaxnreg`.
+  [[nodiscard]] bool has_bulk_copies() const { return sm >= 90; }
+  [[nodiscard]] bool has_warp_group_products() const { return sm == 90; }
+  [[nodiscard]] bool has_tensor_memory() const { return sm >= 100 && sm < 120; }
 };
 
 /// What one block can have on an NVIDIA chip.

@@ -12,6 +12,9 @@ void Options::apply(std::string_view key, bool value) {
   if (key == "tl.disable_shared_memory_reuse") reuse_shared_memory = !value;
   if (key == "tl.enable_async_copy" || key == "tirx.use_async_copy" || key == "tir.use_async_copy")
     async_copies = value;
+  if (key == "tl.disable_tma_lower") bulk_copies = !value;
+  if (key == "tl.disable_warp_specialized") specialise_warps = !value;
+  if (key == "tl.disable_wgmma") warp_group_products = !value;
   if (key == "tirx.disable_vectorize" || key == "tir.disable_vectorize") vectorize = !value;
 }
 

@@ -33,6 +33,9 @@ struct Options {
   bool reuse_shared_memory = true;
   bool async_copies = true;
   bool vectorize = true;
+  bool bulk_copies = true;
+  bool specialise_warps = true;
+  bool warp_group_products = true;
   bool auto_schedule = true;
   /// Asks for the facts that only an editor shows. Those found before a pass fails are left here.
   std::vector<Fact>* explanations = nullptr;
@@ -51,7 +54,17 @@ struct SharedPlacement {
   int last_line = 0;
 };
 
-/// The generated function for one `ir::Kernel`.
+/// What the tensor memory accelerator is told of a tensor. Axes are innermost first.
+struct TensorMap {
+  ir::Buffer tensor;
+  std::vector<int> box;
+  int swizzle_bytes = 0;
+  bool unpacks = false;  ///< Gives each 4-bit element the room of a byte.
+
+  bool operator==(const TensorMap&) const = default;
+};
+
+/// A generated function for one `ir::Kernel`.
 struct Entry {
   /// A global buffer's address, or a symbol's value.
   struct Argument {
@@ -65,6 +78,10 @@ struct Entry {
   int64_t shared_bytes = 0;  ///< CUDA: dynamic shared memory. CPU: one worker's scratch memory.
   std::vector<SharedPlacement> shared;
   bool cooperative = false;  ///< All blocks must be resident at once.
+  std::vector<TensorMap> maps;  ///< Passed after the arguments.
+  int added_threads = 0;        ///< If there are any, the block is launched with one dimension.
+  /// If not null, this function is for the calls in which it holds, and the next entry is for the others.
+  ir::Expr condition;
   std::shared_ptr<const ascend::Compiled> ascend;
 };
 
@@ -72,7 +89,7 @@ struct Entry {
 struct Artifact {
   std::string source;
   std::span<const embedded::File> headers;  ///< What `source` includes.
-  std::vector<Entry> entries;               ///< One per kernel, in order.
+  std::vector<Entry> entries;               ///< For each kernel in order.
   std::vector<Fact> facts;
 };
 

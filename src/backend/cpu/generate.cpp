@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/knowledge.h"
+#include "backend/cpu/background.h"
 #include "backend/cpu/buffers.h"
 #include "backend/cpu/effects.h"
 #include "backend/cpu/gemm.h"
@@ -20,6 +21,7 @@
 #include "backend/cpu/vectorize.h"
 #include "ir/tiny_types.h"
 #include "passes/expand.h"
+#include "passes/roles.h"
 #include "passes/simplify.h"
 #include "support/integer.h"
 
@@ -42,7 +44,7 @@ bool is_single_threaded(const ir::Kernel& kernel) {
   bool looks = kernel.threads_declared;
   for_each_var(kernel.body,
                [&](const Expr& var) { looks = looks || std::ranges::count(kernel.thread_index, var); });
-  return !looks && !ir::contains(kernel.body, warp_operation);
+  return !looks && !passes::signals(kernel.body) && !ir::contains(kernel.body, warp_operation);
 }
 
 LoweredKernel lower(const ir::Function& function, ir::Kernel kernel, target::CpuLevel level,
@@ -50,6 +52,15 @@ LoweredKernel lower(const ir::Function& function, ir::Kernel kernel, target::Cpu
   LoweredKernel lowered;
   const Services& services = lowered.services;
   Block& body = kernel.body;
+
+  // From what only a GPU has to plain threads and tiles.
+  if (kernel.cluster_size() > 1 || passes::signals(body)) {
+    body = passes::simplify(body, analysis::known_at_entry(function, kernel));
+    body = passes::split_variables_by_role(kernel);
+    kernel = merge_clusters(kernel);
+    body = passes::simplify(body, analysis::known_at_entry(function, kernel));
+  }
+  body = finish_background_work(kernel);
 
   // From the code of many threads to the code of one.
   SpinWaits waits;
@@ -59,7 +70,7 @@ LoweredKernel lower(const ir::Function& function, ir::Kernel kernel, target::Cpu
   body = passes::separate_overlapping_copies(passes::simplify(body, known), known);
   body = settle_scopes(kernel);
   const bool branches_wait =
-      ir::contains(body, [](const Stmt& stmt) { return stmt.as<ir::Barrier>(); }) &&
+      ir::contains(body, [](const Stmt& stmt) { return stmt.as<ir::Barrier>() || stmt.as<ir::Signal>(); }) &&
       std::ranges::any_of(body, std::bind_front(&Roles::waits_across_branches, Roles(kernel)));
   const bool one_warp = kernel.thread_count() > 32 && (waits.on_warps || branches_wait);
   lowered.has_grid_barrier = ir::contains(

@@ -104,6 +104,7 @@ class Lockstep {
  private:
   void lower(const Stmt& stmt) {
     if (const auto* barrier = stmt.as<ir::Barrier>()) return lower_barrier(*barrier);
+    if (const auto* signal = stmt.as<ir::Signal>()) return lower_signal(*signal);
     if (const ir::ExprNode* exchange = warp_operation(stmt)) return lower_exchange(stmt, *exchange);
     if (const auto* branch = stmt.as<ir::If>()) return lower_branch(stmt, *branch);
     if (stmt.as<ir::For>() || stmt.as<ir::While>()) return lower_loop(stmt);
@@ -159,7 +160,23 @@ class Lockstep {
     result_.emplace_back(ir::If{meeting(), work}, span_);
   }
 
-  void lower_barrier(const ir::Barrier& barrier) {
+  void lower_signal(const ir::Signal& signal) {
+    using Kind = ir::Signal::Kind;
+    if (signal.kind == Kind::ArriveNamed) return lower_barrier({signal.operands[0], signal.operands[1]}, false);
+    flush();
+    Block each_thread;
+    if (signal.kind == Kind::Wait) {
+      const Expr over = ir::var("over", ir::kBool);
+      each_thread = {{ir::Let{over, context_.services.call("wait_for_phase", signal.operands, ir::kBool)}, span_},
+                     {ir::Assert{over, concat("deadlock: this phase of `", signal.operands[0]->buffer->name, "` never ends")}, span_}};
+    } else {
+      const char* function = signal.kind == Kind::Arrive ? "tl::arrive" : "tl::expect_bytes";
+      each_thread = {{ir::Evaluate{ir::call_extern(function, signal.operands)}, span_}};
+    }
+    result_.push_back(thread_loop(std::move(each_thread)));
+  }
+
+  void lower_barrier(const ir::Barrier& barrier, bool waits = true) {
     flush();
     if (barrier.whole_grid) return result_.push_back(context_.services.run("grid_barrier", {}, span_));
     if (!context_.one_warp) return;
@@ -168,7 +185,7 @@ class Lockstep {
       return greatest_among_active(ir::cast(e, ir::kInt32), active_);
     };
     const ir::Exprs operands{for_warp(barrier.id), for_warp(barrier.threads)};
-    result_.push_back(context_.services.run("barrier", operands, span_));
+    result_.push_back(context_.services.run(waits ? "barrier" : "arrive_named", operands, span_));
   }
 
   void lower_exchange(const Stmt& stmt, const ir::ExprNode& exchange) {

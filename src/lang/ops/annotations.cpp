@@ -187,13 +187,6 @@ void add_annotations(Table& table) {
 
   constexpr std::pair<std::string_view, std::string_view> kHints[] = {
       {"annotate_l2_hit_ratio", "l2_hit_ratio_map"},
-      {"annotate_producer_reg_dealloc", "reg_count=24"},
-      {"annotate_consumer_reg_alloc", "reg_count=240"},
-      {"disable_warp_group_reg_alloc", ""},
-      {"no_set_max_nreg", ""},
-      {"set_max_nreg", "reg_count, is_inc"},
-      {"inc_max_nreg", "reg_count"},
-      {"dec_max_nreg", "reg_count"},
       {"prefetch_l1", "addr"},
       {"prefetch_l2", "addr, eviction_policy=None"},
       {"prefetchu_l1", "addr"}};

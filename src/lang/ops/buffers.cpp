@@ -26,9 +26,9 @@ ir::BufferNode declaration(const Args& args, Scope scope) {
 
 Scope scope_argument(const Args& args) {
   constexpr Scope kScopes[] = {Scope::Shared, Scope::Shared, Scope::Fragment,
-                               Scope::Local,  Scope::Local,  Scope::Global};
+                               Scope::Local,  Scope::Local,  Scope::Global, Scope::TensorMemory};
   return kScopes[args.choice("scope",
-                             {"shared", "shared.dyn", "local.fragment", "local", "local.var", "global"})];
+                             {"shared", "shared.dyn", "local.fragment", "local", "local.var", "global", "shared.tmem"})];
 }
 
 void pin_extents(Builder& b, ir::BufferNode& node) {
@@ -228,6 +228,12 @@ void add_buffers(Table& table) {
                    allocate_in_scope});
   table.push_back({"alloc_local", "shape, dtype, scope='local'", Function,
                    "An uninitialised array of each thread's own.", allocate_in_scope});
+  table.push_back({"alloc_tmem", "shape, dtype", Function,
+                   "An uninitialised tile in Blackwell's tensor memory, for products and copies.",
+                   [](Builder& b, const Args& args) {
+                     if (args.shape("shape").size() < 2) args.refuse("shape", "two extents or more");
+                     return allocate(b, args, Scope::TensorMemory);
+                   }});
   table.push_back({"alloc_global", "shape, dtype, scope='global'", Function,
                    "An uninitialised workspace in global memory, for the kernels of one call.",
                    allocate_in_scope});

@@ -74,10 +74,11 @@ bool needs_loop(Builder& b, const Region& region) {
 
 }  // namespace
 
-void copy(Builder& b, Operand source, Operand destination, const LoopHints& hints) {
+void copy(Builder& b, Operand source, Operand destination, const LoopHints& hints, const ir::Transfer& transfer) {
   const Region& from = source.region;
   const Region& to = destination.region;
-  if (source.is_point() && destination.is_point()) {
+  const bool is_plain = transfer.mode != ir::Transfer::Mode::Started && !transfer.block && !transfer.multicast;
+  if (source.is_point() && destination.is_point() && is_plain) {
     return store(b, ir::load(to.buffer, to.origin), ir::load(from.buffer, from.origin));
   }
   match_extents(b, source, destination);
@@ -87,9 +88,10 @@ void copy(Builder& b, Operand source, Operand destination, const LoopHints& hint
         .help("copy a `T.view` of one of them")
         .raise();
   }
-  if (!needs_loop(b, from) && !needs_loop(b, to) && !hints.layout) {
-    return b.emit(ir::Copy{from, to, hints.vector_width});
+  if (!needs_loop(b, from) && !needs_loop(b, to) && (!hints.layout || !is_plain)) {
+    return b.emit(ir::Copy{from, to, hints.vector_width, transfer});
   }
+  if (!is_plain) mistake("bad-argument", "this kind of copy cannot follow the layout of a tensor").raise();
   const auto copy_element = [&](const ir::Exprs& position) {
     store_if_inside(b, to.buffer, to.at_squeezed(position),
                     load_or_safe_value(b, from.buffer, from.at_squeezed(position)));
@@ -115,7 +117,7 @@ namespace ops {
 namespace {
 
 Value copy_tile(Builder& b, const Args& args) {
-  copy(b, to_operand(b, args, "src"), to_operand(b, args, "dst"), loop_hints(args));
+  copy(b, to_operand(b, args, "src"), to_operand(b, args, "dst"), loop_hints(args), transfer_hints(args));
   return {};
 }
 

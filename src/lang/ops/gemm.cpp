@@ -29,10 +29,22 @@ Matrix matrix(Builder& b, const Args& args, std::string_view name, bool transpos
                     : Matrix{region, stored_rows, extents.back()};
 }
 
-Value gemm(Builder& b, const Args& args) {
-  if (args.has("mbar") || args.flag("use_2cta") || as_integer(args["wg_wait"]) != 0) {
-    mistake("unsupported", "Tilewright does not support asynchronous matrix products yet").raise();
+void check_tensor_memory(Builder& b, const Args& args, const ir::Gemm& gemm) {
+  const auto is_in = [](const ir::Region& region, ir::Scope scope) { return region.buffer->scope == scope; };
+  if (is_in(gemm.c, ir::Scope::TensorMemory)) {
+    if (!is_in(gemm.b, ir::Scope::Shared)) args.refuse("B", "in shared memory, since `C` is in tensor memory");
+    if (!is_in(gemm.a, ir::Scope::Shared) && !is_in(gemm.a, ir::Scope::TensorMemory))
+      args.refuse("A", "in shared or tensor memory, since `C` is in tensor memory");
+  } else if (gemm.paired || is_in(gemm.a, ir::Scope::TensorMemory) || is_in(gemm.b, ir::Scope::TensorMemory)) {
+    args.refuse("C", "a tile from `T.alloc_tmem`");
   }
+  if (gemm.paired && b.kernel().cluster_size() != 2)
+    mistake("cluster-shape", "`use_2cta` needs `T.ClusterKernel` with `cluster_dims` of two blocks").raise();
+}
+
+/// What all kinds of product share. Only one with scales may multiply two types.
+ir::Gemm product_of(Builder& b, const Args& args) {
+  const bool paired = args.flag("use_2cta");
   const bool transpose_a = args.flag("transpose_A");
   const bool transpose_b = args.flag("transpose_B");
   const Matrix left = matrix(b, args, "A", transpose_a);
@@ -51,13 +63,13 @@ Value gemm(Builder& b, const Args& args) {
                   : "")
         .raise();
   }
-  if (result.rows != left.rows || result.columns != right.columns) {
+  if (result.rows != left.rows || result.columns != right.columns * (paired ? 2 : 1)) {
     mistake("gemm-shape", "the product of ", quoted(a), " and ", quoted(other), " is ", left.rows, " by ",
-            right.columns, ", but ", quoted(c), " is ", result.rows, " by ", result.columns)
+            right.columns * (paired ? 2 : 1), ", but ", quoted(c), " is ", result.rows, " by ", result.columns)
         .note(c->span, "allocated here")
         .raise();
   }
-  if (a->dtype != other->dtype) {
+  if (a->dtype != other->dtype && !args.has("k_start")) {
     mistake("gemm-dtype", quoted(a), " is ", a->dtype, " but ", quoted(other), " is ", other->dtype)
         .help("copy one of them to a tile of the other's type first")
         .raise();
@@ -74,9 +86,99 @@ Value gemm(Builder& b, const Args& args) {
   if (overlaps_result(left.region) || overlaps_result(right.region)) {
     mistake("gemm-alias", quoted(c), " is both an operand and the result of `T.gemm`").raise();
   }
-  b.emit(ir::Gemm{left.region, right.region, result.region, transpose_a, transpose_b,
-                  static_cast<ir::Gemm::Policy>(args.integer("policy", 0, 2)),
-                  b.pin(to_condition(args.scalar("clear_accum")))});
+  ir::Gemm gemm{left.region, right.region, result.region, transpose_a, transpose_b};
+  if (args.has("policy")) gemm.policy = static_cast<ir::Gemm::Policy>(args.integer("policy", 0, 2));
+  gemm.clear = b.pin(to_condition(args.scalar("clear_accum")));
+  gemm.paired = paired;
+  if (args.has("mbar") && c->scope == ir::Scope::TensorMemory) gemm.barrier = to_barrier(b, args, "mbar");
+  check_tensor_memory(b, args, gemm);
+  return gemm;
+}
+
+Value gemm(Builder& b, const Args& args) {
+  ir::Gemm product = product_of(b, args);
+  const int64_t pending = args.integer("wg_wait", -1, 7);
+  product.background = pending != 0;
+  b.emit(product);
+  if (pending > 0) b.emit(ir::Signal{ir::Signal::Kind::WaitForProducts, {ir::index(pending)}});
+  return {};
+}
+
+Value start_on_warp_groups(Builder& b, const Args& args) {
+  ir::Gemm product = product_of(b, args);
+  if (product.c.buffer->scope != ir::Scope::Fragment) args.refuse("C", "a fragment");
+  product.by_warp_groups = product.background = true;
+  b.emit(product);
+  return {};
+}
+
+Value multiply_in_tensor_memory(Builder& b, const Args& args, bool background) {
+  ir::Gemm product = product_of(b, args);
+  if (product.c.buffer->scope != ir::Scope::TensorMemory) args.refuse("C", "a tile from `T.alloc_tmem`");
+  product.background = background;
+  const auto scales = [&](std::string_view name, std::string_view other_name, int64_t rows) {
+    const std::string_view given = args.has(name) ? name : other_name;
+    const ir::Region words = to_tile(b, args, given);
+    if (words.buffer->scope != ir::Scope::TensorMemory || words.buffer->dtype.bits != 32 ||
+        words.extents.back()->integer * 32 < rows)
+      args.refuse(given, concat("32-bit words in tensor memory, in a column for each 32 of ", rows, " rows"));
+    return words;
+  };
+  const auto granularity = [&](std::string_view name) {
+    if (args.integer(name, 1) % 32 != 0) args.refuse(name, "a multiple of 32");
+    return static_cast<int>(args.integer(name));
+  };
+  if (args.has("k_start")) {
+    product.scales = {scales("SFA", "SFA_tmem", product.m()), scales("SFB", "SFB_tmem", product.n()),
+                      b.pin(args.index("k_start")), granularity("sf_a_granularity_k"),
+                      granularity("sf_b_granularity_k")};
+  }
+  b.emit(product);
+  return {};
+}
+
+/// With a fragment for a result, each 16 elements along K have a float8_e4m3fn scale, four to a word.
+/// Scaled 4-bit floats are exact in bfloat16, so this is a plain product of those, 64 columns at a time.
+Value multiply_scaled_in_registers(Builder& b, const Args& args) {
+  constexpr int64_t kDepth = 64;
+  const ir::Gemm whole = product_of(b, args);
+  if (whole.c.buffer->scope != ir::Scope::Fragment) args.refuse("C", "a fragment or in tensor memory");
+  if (whole.k() % kDepth != 0) args.refuse("A", "a multiple of 64 deep");
+  const bool in_chunks =
+      args.has("sf_layout") && args.choice("sf_layout", {"rowmajor", "blockscaled_chunk_kmajor"}) == 1;
+  const ir::Expr k_start = b.pin(args.index("k_start"));
+  const ir::Expr step = open_serial_loops(b, {ir::index(whole.k() / kDepth)})[0];
+  const Builder::ScopeId loop = b.innermost_scope();
+
+  const auto scaled = [&](std::string_view name, const ir::Region& values, bool k_major, int64_t rows) {
+    if (values.buffer->dtype.kind != ir::DType::Kind::Float4E2M1FN) args.refuse(name, "float4_e2m1fn");
+    (void)args.integer(name == "A" ? "sf_a_granularity_k" : "sf_b_granularity_k", 16, 16);
+    const std::string scales_name = concat("SF", name);
+    const ir::Region words = to_tile(b, args, scales_name);
+    if (words.buffer->dtype.bits != 32 || words.squeezed_extents().empty())
+      args.refuse(scales_name, "a tile of 32-bit words");
+    const ir::Buffer tile = b.allocate({.name = values.buffer->name + "_scaled",
+                                        .dtype = ir::kBFloat16,
+                                        .scope = ir::Scope::Shared,
+                                        .shape = ir::indices({rows, kDepth})});
+    for_each_position(b, tile->shape, false, [&](const ir::Exprs& at) {
+      const ir::Expr& row = at[0];
+      const ir::Expr& per_row = words.extents.back();
+      const ir::Expr number = in_chunks ? step * rows + row % 32 * (rows / 32) + row / 32
+                                        : row * per_row + (k_start / kDepth + step) % per_row;
+      const ir::Expr word = ir::load(words.buffer, words.at(ir::unflatten(number, words.extents)));
+      const ir::Expr byte = ir::cast(ir::binary(ir::Op::Shr, word, ir::cast(at[1] / 16 * 8, word->dtype)), ir::kUInt8);
+      const ir::Expr scale = ir::reinterpret(byte, {ir::DType::Kind::Float8E4M3FN, 8});
+      const ir::Expr k = step * kDepth + at[1];
+      const ir::Expr value = ir::load(values.buffer, values.at_squeezed(k_major ? ir::Exprs{row, k} : ir::Exprs{k, row}));
+      store(b, ir::load(tile, at), convert(value, ir::kFloat32) * convert(scale, ir::kFloat32));
+    });
+    return ir::Region::whole(tile);
+  };
+  const ir::Region left = scaled("A", whole.a, !whole.transpose_a, whole.m());
+  const ir::Region right = scaled("B", whole.b, whole.transpose_b, whole.n());
+  b.emit(ir::Gemm{left, right, whole.c, false, true, whole.policy, ir::both(whole.clear, ir::eq(step, 0))});
+  b.end(loop);
   return {};
 }
 
@@ -159,6 +261,30 @@ void add_gemm(Table& table) {
   add_alias(table, "gemm_sp_v2", "gemm_sp");
   add_alias(table, "gemm_v1", "gemm");
   add_alias(table, "gemm_v2", "gemm");
+#define TL_OPERANDS "transpose_A=False, transpose_B=False, policy=0, clear_accum=False, "
+#define TL_SCALING "*, k_start, sf_a_granularity_k, sf_b_granularity_k, "
+  const auto start = [](Builder& b, const Args& args) { return multiply_in_tensor_memory(b, args, true); };
+  table.push_back({"wgmma_gemm", "A, B, C, " TL_OPERANDS "annotations=None", Tile,
+                   "Starts a product on Hopper's warp groups; `T.wait_wgmma` awaits it.", start_on_warp_groups});
+  table.push_back({"tcgen05_gemm", "A, B, C, " TL_OPERANDS "*, mbar, use_2cta=False, annotations=None", Tile,
+                   "Starts a product into tensor memory, which arrives at `mbar` when it is complete.", start});
+  table.push_back({"tcgen05_gemm_blockscaled",
+                   "A, B, C, SFA_tmem, SFB_tmem, transpose_A=False, transpose_B=False, clear_accum=False, "
+                   "wg_wait=0, mbar=None, " TL_SCALING "use_2cta=False",
+                   Tile, "Like `T.tcgen05_gemm`, with a power of two for each run of elements along K.", start});
+  table.push_back({"mma_gemm_blockscaled", "A, B, C, SFA, SFB, " TL_OPERANDS TL_SCALING "sf_layout=None", Tile,
+                   "Multiplies 4-bit floats into a fragment, with a float8 scale for each 16 along K.",
+                   multiply_scaled_in_registers});
+  table.push_back({"gemm_blockscaled",
+                   "A, B, C, SFA, SFB, " TL_OPERANDS TL_SCALING "mbar=None, use_2cta=False, sf_layout=None, annotations=None",
+                   Tile, "Like `T.gemm`, with a scale for each run of elements along K.",
+                   [](Builder& b, const Args& args) {
+                     return to_operand(b, args, "C").region.buffer->scope == ir::Scope::TensorMemory
+                                ? multiply_in_tensor_memory(b, args, false)
+                                : multiply_scaled_in_registers(b, args);
+                   }});
+#undef TL_OPERANDS
+#undef TL_SCALING
   table.push_back({"dp4a", "A, B, C", Kernel,
                    "Adds the dot product of four 8-bit elements of `A` and `B` to `C`.",
                    dot_product_of_four});

@@ -15,10 +15,11 @@ constexpr int kWarp = 32;
 }  // namespace
 
 struct FiberBlock::Wait {
-  enum class Kind : uint8_t { None, Yield, Barrier, Meeting, Grid, Ended };
+  enum class Kind : uint8_t { None, Yield, Barrier, Meeting, Phase, Grid, Ended };
   Kind kind = Kind::None;
   int id = 0;
-  unsigned wanted = 0;  ///< A number of threads for a barrier, a mask of warps for a meeting.
+  unsigned wanted = 0;  ///< A number of threads for a barrier, a mask of warps for a meeting, or a parity.
+  const abi::MemoryBarrier* barrier = nullptr;
 };
 
 struct FiberBlock::Fiber {
@@ -26,8 +27,9 @@ struct FiberBlock::Fiber {
   ucontext_t* scheduler;
   const abi::Kernel* kernel;
   abi::Block block;
+  FiberBlock* owner;
   Wait wait;
-  bool leads;
+  bool leads;  ///< After a wait for a phase: that it did end.
 };
 
 FiberBlock::FiberBlock(const abi::Kernel& kernel, int64_t scratch_bytes)
@@ -60,10 +62,19 @@ void FiberBlock::start(const abi::Block& block) {
                  unsigned warps) { return wait(fiber, {Wait::Kind::Meeting, place, warps}); },
       .grid_barrier = [](void* fiber) { wait(fiber, {Wait::Kind::Grid}); },
       .yield = [](void* fiber) { wait(fiber, {Wait::Kind::Yield}); },
+      .arrive_named =
+          [](void* fiber, int id, int threads) {
+            FiberBlock& owner = *static_cast<Fiber*>(fiber)->owner;
+            owner.arrived_[id] += kWarp;
+            owner.release_if_complete({Wait::Kind::Barrier, id, static_cast<unsigned>(threads)});
+          },
+      .phase = [](void* fiber, const abi::MemoryBarrier* barrier,
+                  int parity) { return wait(fiber, {Wait::Kind::Phase, 0, static_cast<unsigned>(parity), barrier}); },
   };
   for (int warp = 0; warp < kernel_.fibers; ++warp) {
     Fiber& fiber = fibers_[warp];
     fiber.kernel = &kernel_;
+    fiber.owner = this;
     fiber.wait = {};
     fiber.block = block;
     fiber.block.waits = &kWaits;
@@ -77,6 +88,7 @@ void FiberBlock::start(const abi::Block& block) {
     makecontext(&fiber.context, reinterpret_cast<void (*)()>(enter), 2, static_cast<unsigned>(address >> 32),
                 static_cast<unsigned>(address));
   }
+  arrived_.clear();
   state_ = State::Running;
 }
 
@@ -86,7 +98,8 @@ void FiberBlock::release_if_complete(Wait reason) {
     return fiber.wait.kind == reason.kind && fiber.wait.id == reason.id;
   };
   unsigned absent = 0;
-  unsigned threads = 0;
+  const auto arrived = reason.kind == Wait::Kind::Barrier ? arrived_.find(reason.id) : arrived_.end();
+  unsigned threads = arrived == arrived_.end() ? 0 : arrived->second;
   for (const Fiber& fiber : fibers_) {
     if (is_here(fiber)) threads += kWarp;
     if (!is_here(fiber) && fiber.wait.kind != Wait::Kind::Ended) absent |= 1U << fiber.block.warp;
@@ -95,6 +108,7 @@ void FiberBlock::release_if_complete(Wait reason) {
                         : reason.wanted == 0               ? absent == 0
                                                            : threads >= reason.wanted;
   if (!complete) return;
+  if (arrived != arrived_.end()) arrived_.erase(arrived);
   // Fibers resume in order, so the leader is done with the meeting's work before the others go on.
   bool first = true;
   for (Fiber& fiber : fibers_) {
@@ -111,9 +125,16 @@ void FiberBlock::resume() {
   for (Fiber& fiber : fibers_) {
     if (fiber.wait.kind == Wait::Kind::Yield) fiber.wait = {};
   }
+  // Where nothing can go on, a warp that waits for a phase is woken to report its own line.
+  const auto choose = [&] {
+    const auto ready = waiting_for(Wait::Kind::None);
+    if (ready != fibers_.end() || waiting_for(Wait::Kind::Yield) != fibers_.end()) return ready;
+    const auto stuck = waiting_for(Wait::Kind::Phase);
+    if (stuck != fibers_.end()) stuck->leads = false;
+    return stuck;
+  };
   ucontext_t scheduler;
-  for (auto next = waiting_for(Wait::Kind::None); next != fibers_.end();
-       next = waiting_for(Wait::Kind::None)) {
+  for (auto next = choose(); next != fibers_.end(); next = choose()) {
     next->scheduler = &scheduler;
     // A context restores the signal mask that it was saved with, which may be another thread's.
     pthread_sigmask(SIG_SETMASK, nullptr, &next->context.uc_sigmask);
@@ -124,6 +145,11 @@ void FiberBlock::resume() {
       return;
     }
     release_if_complete(next->wait);
+    for (Fiber& fiber : fibers_) {
+      if (fiber.wait.kind != Wait::Kind::Phase || fiber.wait.barrier->parity == fiber.wait.wanted) continue;
+      fiber.wait = {};
+      fiber.leads = true;
+    }
     if (next->wait.kind != Wait::Kind::Ended) continue;
     for (const Fiber& fiber : fibers_) release_if_complete(fiber.wait);
   }

@@ -1,4 +1,5 @@
 #pragma once
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -44,6 +45,7 @@ class FiberBlock {
   Pages scratch_;
   Pages stacks_;
   std::vector<Fiber> fibers_;
+  std::map<int, unsigned> arrived_;  ///< At each named barrier, the threads that did not stay to wait.
   State state_ = State::Finished;
   const char* failure_ = nullptr;
 };

@@ -4,7 +4,7 @@
 
 namespace tl::abi {
 
-constexpr int kVersion = 1;
+constexpr int kVersion = 2;
 
 /// Tiles of global memory that a loop's next iteration will read. Matrix products fetch them bit by bit.
 struct Lookahead {
@@ -66,6 +66,14 @@ struct Routines {
   void (*gemm[kFormats])(const Gemm&, Lookahead&);
 };
 
+/// What stands for a GPU's `mbarrier`.
+struct __attribute__((may_alias)) MemoryBarrier {
+  unsigned long arrivals : 20;
+  unsigned long missing : 20;
+  long bytes : 23;
+  unsigned long parity : 1;  ///< Of the phase under way.
+};
+
 /// How the warps of a kernel wait for each other, when they are fibers.
 struct Waits {
   /// Waits at named barrier `id` for `threads` threads; with 0, for all that have not ended.
@@ -75,6 +83,10 @@ struct Waits {
   void (*grid_barrier)(void* fiber);
   /// Lets the others run, in a loop that waits for one of them.
   void (*yield)(void* fiber);
+  /// Counts the warp at a named barrier, without waiting.
+  void (*arrive_named)(void* fiber, int id, int threads);
+  /// Waits for the end of the phase of this parity. False if no warp can go on until then.
+  bool (*phase)(void* fiber, const MemoryBarrier* barrier, int parity);
 };
 
 /// What one block, or one warp of it, runs with.

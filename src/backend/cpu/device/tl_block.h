@@ -53,6 +53,31 @@ TL_INLINE bool meet(Block& block, int place, unsigned warps) {
 }
 TL_INLINE void grid_barrier(Block& block) { block.waits->grid_barrier(block.fiber); }
 TL_INLINE void yield(Block& block) { block.waits->yield(block.fiber); }
+TL_INLINE void arrive_named(Block& block, int id, int threads) {
+  block.waits->arrive_named(block.fiber, id, threads);
+}
+
+TL_INLINE void expect_bytes(void* address, int bytes) {
+  auto& barrier = *static_cast<abi::MemoryBarrier*>(address);
+  barrier.bytes += bytes;
+  if (barrier.missing != 0 || barrier.bytes != 0) return;
+  barrier.missing = barrier.arrivals;
+  barrier.parity ^= 1;
+}
+TL_INLINE void arrive(void* address) {
+  --static_cast<abi::MemoryBarrier*>(address)->missing;
+  expect_bytes(address, 0);
+}
+TL_INLINE bool wait_for_phase(Block& block, const void* address, int parity) {
+  const auto* barrier = static_cast<const abi::MemoryBarrier*>(address);
+  return barrier->parity != parity || (block.waits && block.waits->phase(block.fiber, barrier, parity));
+}
+
+/// No block takes over another's work here.
+template <int kField>
+TL_INLINE int cancelled_launch(const void* /*answer*/) {
+  return 0;
+}
 
 }  // namespace TL_WIDTH
 }  // namespace tl

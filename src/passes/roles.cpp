@@ -1,0 +1,97 @@
+#include "passes/roles.h"
+
+#include <algorithm>
+
+#include "ir/build.h"
+#include "ir/places.h"
+#include "ir/traverse.h"
+#include "passes/expand.h"
+#include "support/integer.h"
+
+namespace tl::passes {
+namespace {
+
+using ir::Block;
+using ir::Buffer;
+using ir::Expr;
+using ir::Stmt;
+
+constexpr int64_t kLargestCopiedLocal = 16;
+
+bool selects_threads(const Stmt& stmt, const analysis::Divergence& divergence) {
+  const auto* branch = stmt.as<ir::If>();
+  return branch && !divergence.is_uniform(branch->condition) && ir::is_pure(branch->condition);
+}
+
+Block with_own_copies(const Block& role, const std::set<Buffer>& shared_so_far,
+                      const analysis::Divergence& divergence) {
+  if (role.size() == 1 && selects_threads(role[0], divergence)) {
+    return {ir::map_blocks(role[0],
+                           [&](const Block& inner) { return with_own_copies(inner, shared_so_far, divergence); })};
+  }
+  Block out;
+  std::map<Buffer, Buffer> copies;
+  for (const Buffer& local : ir::effects_of(role).written) {
+    if (!shared_so_far.contains(local)) continue;
+    const Span span = role[0]->span;
+    const Buffer& own = copies.emplace(local, Buffer(*local)).first->second;
+    out.emplace_back(ir::Alloc{own}, span);
+    const int64_t count = product(ir::static_shape(local));
+    for (int64_t element = 0; element < count; ++element) {
+      const ir::Exprs at = local->shape.empty() ? ir::Exprs() : ir::unflatten(ir::index(element), local->shape);
+      out.emplace_back(ir::Store{own, at, ir::load(local, at)}, span);
+    }
+  }
+  ir::append(out, ir::replace_storage(role, std::move(copies)));
+  return out;
+}
+
+Block split_variables(const Block& block, const analysis::Divergence& divergence) {
+  Block out;
+  std::set<Buffer> declared;
+  for (auto stmt = block.begin(); stmt != block.end(); ++stmt) {
+    const auto* alloc = stmt->as<ir::Alloc>();
+    if (alloc && alloc->buffer->scope == ir::Scope::Local &&
+        product(ir::static_shape(alloc->buffer)) <= kLargestCopiedLocal)
+      declared.insert(alloc->buffer);
+    if (!selects_threads(*stmt, divergence) || !signals({*stmt})) {
+      out.push_back(ir::map_blocks(*stmt, [&](const Block& inner) { return split_variables(inner, divergence); }));
+      continue;
+    }
+    std::set<Buffer> last_used_here = declared;
+    for (const Buffer& read : ir::effects_of({stmt + 1, block.end()}).read) last_used_here.erase(read);
+    ir::append(out, with_own_copies({*stmt}, last_used_here, divergence));
+  }
+  return out;
+}
+
+}  // namespace
+
+Block split_variables_by_role(const ir::Kernel& kernel) {
+  return signals(kernel.body) ? split_variables(kernel.body, analysis::Divergence(kernel)) : kernel.body;
+}
+
+Expr leaders(const Stmt& stmt, const analysis::Divergence& divergence, const Expr& thread, int every) {
+  const analysis::Reach& reach = divergence.reach(stmt);
+  int first = 0;
+  while (reach.threads.any() && !reach.threads[first]) ++first;
+  if (every > 0 && std::cmp_less(every, reach.threads.count())) return ir::eq((thread - first) % every, 0);
+  bool as_one = reach.together && analysis::as_range(reach.threads) && reach.threads.count() > 1;
+  ir::for_each_expr(stmt, [&](const Expr& e) { as_one &= every > 0 || divergence.is_uniform(e); });
+  if (every > 0 && !reach.together) return ir::eq(thread % every, 0);
+  return as_one ? ir::eq(thread, first) : ir::bool_const(true);
+}
+
+bool signals(const Block& block) {
+  using Kind = ir::Signal::Kind;
+  return ir::contains(block, [](const Stmt& stmt) {
+    const auto* signal = stmt.as<ir::Signal>();
+    return signal && (signal->kind <= Kind::ArriveNamed || signal->kind == Kind::CancelLaunch);
+  });
+}
+
+bool works_in_pairs(const ir::Kernel& kernel) {
+  return ir::contains(kernel.body, [](const Stmt& stmt) { return stmt.as<ir::Gemm>() && stmt.as<ir::Gemm>()->paired; });
+}
+
+}  // namespace tl::passes
