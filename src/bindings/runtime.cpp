@@ -13,6 +13,7 @@
 #include "runtime/cuda/driver.h"
 #include "runtime/cuda/module.h"
 #include "runtime/memory.h"
+#include "sim/ptx/tensor_map.h"
 #include "support/text.h"
 #include "tensors.h"
 
@@ -222,6 +223,19 @@ class Executable {
       nb::list values;
       for (size_t i = 0; i < launch.arguments.size(); ++i) {
         values.append(arguments.describe(plan_.launches[launch.number].arguments[i], launch.arguments[i]));
+      }
+      for (size_t i = 0; i < launch.maps.size(); ++i) {
+        const plan::TensorMap& map = plan_.launches[launch.number].maps[i];
+        const auto& [address, sizes, strides] = launch.maps[i];
+        const size_t rank = map.box.size();
+        const sim::ptx::TensorMapBytes encoded = sim::ptx::encode_tiled({.data_type = map.type,
+                                                                         .address = address,
+                                                                         .sizes = {sizes.begin(), sizes.begin() + rank},
+                                                                         .byte_strides = {strides.begin(), strides.begin() + rank - 1},
+                                                                         .element_strides = std::vector<uint32_t>(rank, 1),
+                                                                         .swizzle = map.swizzle},
+                                                                        map.box);
+        values.append(nb::bytes(encoded.data(), encoded.size()));
       }
       std::get<nb::callable>(runner_)(launch.number, launch.grid, values);
     }

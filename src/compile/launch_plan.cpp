@@ -1,6 +1,7 @@
 #include "compile/launch_plan.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "backend/common/arguments.h"
 #include "compile/formulas.h"
@@ -40,8 +41,12 @@ class Planner {
     for (size_t i = 0; i < function_.workspaces.size(); ++i)
       add_tensor(function_.workspaces[i], declared_.workspaces[i], Role::Workspace);
     for (const ir::Stmt& check : function_.checks) add_check(check);
-    for (size_t i = 0; i < function_.kernels.size(); ++i)
-      add_launch(function_.kernels[i], artifact.entries.at(i));
+    auto entry = artifact.entries.begin();
+    for (const ir::Kernel& kernel : function_.kernels) {
+      const Expr& special = entry->condition;
+      add_launch(kernel, *entry++, special ? ir::both(kernel.condition, special) : kernel.condition);
+      if (special) add_launch(kernel, *entry++, ir::both(kernel.condition, ir::negation(special)));
+    }
     for (const plan::Tensor& tensor : plan_.tensors) {
       if (!tensor.used && tensor.role == Role::Given) continue;
       for (const Formula& extent : tensor.shape) need(extent);
@@ -116,13 +121,37 @@ class Planner {
     plan_.checks.push_back({need(formula(check->condition, stmt->span)), concat(stmt->span, ": ", message)});
   }
 
-  void add_launch(const ir::Kernel& kernel, const backend::Entry& entry) {
+  plan::TensorMap describe(const backend::TensorMap& map, Span span) {
+    const ir::Buffer& tensor = map.tensor;
+    // The driver's codes for unsigned integers of each size; no element is ever interpreted.
+    constexpr int kTypes[] = {0, 1, 2, 4};
+    plan::TensorMap described{.tensor = slot_of(tensor.storage(), {}).index,
+                              .type = kTypes[std::countr_zero<unsigned>(tensor->dtype.bytes())],
+                              .swizzle = map.swizzle_bytes ? std::countr_zero<unsigned>(map.swizzle_bytes) - 4 : 0,
+                              .box = {map.box.begin(), map.box.end()}};
+    const ir::Exprs strides = ir::strides_of(tensor);
+    for (size_t axis = strides.size(); axis-- > 0;) {
+      described.sizes.push_back(need(formula(tensor->shape[axis], span)));
+      described.strides.push_back(need(formula(ir::cast(strides[axis], ir::kInt64) * tensor->dtype.bytes(), span)));
+    }
+    described.element_bytes = tensor->dtype.bytes();
+    return described;
+  }
+
+  void add_launch(const ir::Kernel& kernel, const backend::Entry& entry, const Expr& condition) {
     plan::Launch launch{.entry = entry.symbol,
-                        .condition = need(formula(kernel.condition, kernel.span)),
+                        .condition = need(formula(condition, kernel.span)),
                         .threads = kernel.threads,
                         .shared_bytes = entry.shared_bytes,
                         .cooperative = entry.cooperative};
     for (int axis = 0; axis < 3; ++axis) launch.grid[axis] = need(formula(kernel.grid[axis], kernel.span));
+    if (entry.added_threads > 0) launch.threads = {kernel.thread_count() + entry.added_threads, 1, 1};
+    for (const backend::TensorMap& map : entry.maps) launch.maps.push_back(describe(map, kernel.span));
+    for (int axis = 0; axis < 3; ++axis) {
+      if (kernel.cluster[axis] == 1) continue;
+      const Expr divides = ir::either(ir::negation(condition), ir::eq(kernel.grid[axis] % kernel.cluster[axis], 0));
+      add_check({ir::Assert{divides, "the clusters do not divide the grid"}, kernel.span});
+    }
     const ir::Effects effects = ir::effects_of(kernel.body);
     for (const backend::Entry::Argument& argument : entry.arguments) {
       const plan::Slot slot = launch.arguments.emplace_back(slot_of(argument.buffer, argument.var));

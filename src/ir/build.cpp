@@ -219,7 +219,7 @@ Expr combine(Combiner combiner, const Expr& a, const Expr& b) {
       return min(a, b);
     case Combiner::MaxWithNan:
     case Combiner::MinWithNan: {
-      const Expr extreme = combiner == Combiner::MaxWithNan ? max(a, b) : min(a, b);
+      Expr extreme = combiner == Combiner::MaxWithNan ? max(a, b) : min(a, b);
       if (!a->dtype.is_float()) return extreme;
       return select(either(math(Math::IsNan, {a}), math(Math::IsNan, {b})), float_const(NAN, a->dtype),
                     extreme);

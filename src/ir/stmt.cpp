@@ -25,6 +25,7 @@ template Stmt::Stmt(Jump, Span);
 template Stmt::Stmt(Assert, Span);
 template Stmt::Stmt(Assume, Span);
 template Stmt::Stmt(Barrier, Span);
+template Stmt::Stmt(Signal, Span);
 template Stmt::Stmt(Parallel, Span);
 template Stmt::Stmt(Copy, Span);
 template Stmt::Stmt(Fill, Span);

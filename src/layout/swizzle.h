@@ -14,4 +14,7 @@ namespace tl::layout {
 /// With `widest_swizzle` that holds for any row of whole chunks, 192 or 48 bytes as much as 128.
 [[nodiscard]] ir::LayoutMap swizzled(const ir::Exprs& shape, int element_bits, int span_bytes);
 
+/// The same swizzle, with the first span of every row stored before the second of any.
+[[nodiscard]] ir::LayoutMap in_panels(const ir::Exprs& shape, int element_bits, int span_bytes);
+
 }  // namespace tl::layout

@@ -48,7 +48,7 @@ constexpr size_t kMostOnDisk = 256;
 constexpr std::string_view kSuffix = ".tlsp.json";
 
 fs::path cache_folder() {
-  if (const std::string chosen = environment("TLSP_CACHE_DIR"); !chosen.empty()) return chosen;
+  if (std::string chosen = environment("TLSP_CACHE_DIR"); !chosen.empty()) return chosen;
   const std::string home = environment("HOME");
   return home.empty() ? fs::path() : fs::path(home) / ".cache/tilelang_lsp";
 }

@@ -155,7 +155,7 @@ class Server {
       return;
     const bool is_notification = method.is_string() && !message.json.contains("id");
     const auto started = std::chrono::steady_clock::now();
-    Refusal refusal{};
+    Refusal refusal{kInternalError};
     try {
       if (!message.problem.empty()) throw Refusal{kParseError, message.problem};
       if (is_notification) {

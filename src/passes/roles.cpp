@@ -1,6 +1,7 @@
 #include "passes/roles.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "ir/build.h"
 #include "ir/places.h"

@@ -428,7 +428,7 @@ class Packer {
         return Block{{ir::Fill{*written, lower(fill->value) * (is_packed(from) ? 0x11 : 1)}, stmt->span}};
       const auto read = in_bytes(copy->source, known);
       if (read && from->dtype == to.buffer->dtype && is_packed(from) == is_packed(to.buffer))
-        return Block{{ir::Copy{*read, *written}, stmt->span}};
+        return Block{{ir::Copy{*read, *written, 0, copy->transfer}, stmt->span}};
     }
     const ir::Parallel loop =
         copy ? as_parallel(*copy, *kernel_, known, stmt->span) : as_parallel(*fill, known, stmt->span);

@@ -57,8 +57,9 @@ struct TensorMap {
   int tensor = 0;
   int type = 0;  ///< As the driver numbers them, like the swizzle.
   int swizzle = 0;
+  int element_bytes = 0;
   std::vector<Formula> sizes;    ///< Innermost first.
-  std::vector<Formula> strides;  ///< In bytes, for all axes but the innermost.
+  std::vector<Formula> strides;  ///< In bytes.
   std::vector<uint32_t> box;
 };
 

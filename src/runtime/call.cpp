@@ -257,6 +257,25 @@ std::vector<int64_t> Call::shape_of(int index) const {
 
 std::vector<int64_t> Call::strides_of(int index) const { return evaluate(plan_.tensors[index].strides); }
 
+ReadyMap Call::ready(const plan::TensorMap& map) const {
+  constexpr int64_t kAlignment = 16;
+  ReadyMap ready{tensors_[map.tensor]->data};
+  const std::vector<int64_t> sizes = evaluate(map.sizes), strides = evaluate(map.strides);
+  // A map cannot be empty. That of an empty tensor has an element, which the kernel takes care to miss.
+  const bool is_empty = std::ranges::count(sizes, 0) > 0;
+  if (is_empty) ready.address = std::bit_cast<void*>(kAlignment);
+  for (size_t axis = 0; axis < sizes.size(); ++axis) {
+    ready.sizes[axis] = is_empty ? 1 : sizes[axis];
+    if (axis > 0) ready.strides[axis - 1] = is_empty ? kAlignment : strides[axis];
+    if (!is_empty && (axis == 0 ? strides[0] != map.element_bytes : strides[axis] <= 0 || strides[axis] % kAlignment != 0)) {
+      refuse(plan_.tensors[map.tensor].name,
+             concat("have contiguous rows that start a multiple of 16 bytes apart, since the tensor memory "
+                    "accelerator copies it, but its strides in bytes are ", tuple_text(std::vector(strides.rbegin(), strides.rend()))));
+    }
+  }
+  return ready;
+}
+
 std::vector<ReadyLaunch> Call::launches() const {
   std::vector<ReadyLaunch> ready;
   for (size_t number = 0; number < plan_.launches.size(); ++number) {
@@ -274,7 +293,8 @@ std::vector<ReadyLaunch> Call::launches() const {
       words.push_back(slot.is_tensor ? reinterpret_cast<uintptr_t>(tensors_[slot.index]->data)
                                      : as_word(symbols_[slot.index], plan_.symbols[slot.index].type));
     }
-    ready.push_back({number, grid, std::move(words)});
+    ReadyLaunch& added = ready.emplace_back(ReadyLaunch{number, grid, std::move(words)});
+    for (const plan::TensorMap& map : launch.maps) added.maps.push_back(this->ready(map));
   }
   return ready;
 }

@@ -38,11 +38,20 @@ struct TensorView {
 
 using Grid = std::array<int64_t, 3>;
 
+/// A `plan::TensorMap` with the values of one call.
+struct ReadyMap {
+  static constexpr size_t kMostAxes = 5;
+  void* address;
+  std::array<uint64_t, kMostAxes> sizes;
+  std::array<uint64_t, kMostAxes - 1> strides;  ///< Of all axes but the innermost.
+};
+
 /// A launch that is ready to go. Each argument is in the first bytes of its word.
 struct ReadyLaunch {
   size_t number;  ///< Its place in the plan.
   Grid grid;
   std::vector<uint64_t> arguments;
+  std::vector<ReadyMap> maps;
 };
 
 /// One call of a compiled function. Give it every input, `resolve` it, give it the tensors that the plan
@@ -77,6 +86,7 @@ class Call {
  private:
   void solve_symbols();
   bool try_solution(const plan::Solution& solution, bool trust_every_stride);
+  [[nodiscard]] ReadyMap ready(const plan::TensorMap& map) const;
   void check_layout(int index) const;
   [[nodiscard]] int64_t evaluate(const plan::Formula& formula) const;
   [[nodiscard]] std::vector<int64_t> evaluate(const std::vector<plan::Formula>& formulas) const;

@@ -60,6 +60,7 @@ size_t Lexer::next_line(size_t offset) const {
 
 std::vector<Comment> Lexer::comments() const {
   std::vector<Comment> all;
+  all.reserve(comments_.size());
   for (const auto& [begin, end] : comments_)
     all.push_back({span(begin, end), std::string(text_.substr(begin, end - begin))});
   return all;

@@ -104,7 +104,8 @@ class CompiledArtifact:
         if self.target.kind.name == "cuda":
             from tilelang._runtime import nvrtc
 
-            return nvrtc.build(source, headers, self.target.arch, self._options.fast_math, self._flags)
+            arch = targets.built_for(self.target.arch)
+            return nvrtc.build(source, headers, arch, self._options.fast_math, self._flags)
         from tilelang._runtime import cxx
 
         return cxx.build(source, headers, self.target.attrs["level"], self._flags)

@@ -46,6 +46,11 @@ def sm_of(arch: str) -> int:
     return int(match[1])
 
 
+def built_for(arch: str) -> str:
+    """From Hopper on, a chip's fastest instructions need the suffix that names it alone."""
+    return f"{arch}a" if sm_of(arch) >= 90 and arch[-1].isdigit() else arch
+
+
 def _cpu(requested: Target) -> Target:
     level = requested.attrs.get("level") or env.TILELANG_CPU_LEVEL or CPU_LEVELS[_core.cpu_level()]
     if level not in CPU_LEVELS:
@@ -57,7 +62,7 @@ def _cuda(requested: Target) -> Target:
     arch = requested.arch
     if not arch:
         sm = posed_sm or (OLDEST_SM if simulating() else _current_sm() or OLDEST_SM)
-        arch = f"sm_{sm}a" if sm >= 90 else f"sm_{sm}"
+        arch = built_for(f"sm_{sm}")
     sm_of(arch)
     return Target({"kind": "cuda", "arch": arch})
 

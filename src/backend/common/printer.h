@@ -109,7 +109,7 @@ class Printer {
 
   /// The statements in a scope of their own, without braces.
   void emit_block(const ir::Block& block);
-  /// Calls `before`, then one of the hooks below. Tile operations, `Accumulate` and `Barrier` are
+  /// Calls `before`, then one of the hooks below. Tile operations, `Accumulate`, `Barrier` and `Signal` are
   /// left to an override of this.
   virtual void emit(const ir::Stmt& stmt);
   /// Called ahead of every statement that prints anything, for `#line`.

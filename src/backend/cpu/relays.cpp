@@ -114,7 +114,7 @@ std::optional<Block> deepen(const ir::For& loop, Span span, CpuLevel level, cons
 
 /// Points `operand` at the copy's source, and appends what decides at run time whether it can be.
 void read_in_place(const Stmt& stmt, Region& operand, const arith::Analyzer& known, Block& before) {
-  const auto& [source, tile, width] = *stmt.as<ir::Copy>();
+  const auto& [source, tile, width, transfer] = *stmt.as<ir::Copy>();
   const Expr inside = ir::both(
       arith::in_bounds(source.buffer, source.origin, known),
       arith::in_bounds(source.buffer,

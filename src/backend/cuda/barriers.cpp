@@ -6,6 +6,7 @@
 #include "backend/cuda/split_branch.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
+#include "passes/roles.h"
 #include "support/diagnostic.h"
 
 namespace tl::backend::cuda {
@@ -21,6 +22,8 @@ using ir::Stmt;
 struct Touch {
   Footprint footprint;
   const ir::StmtNode* operation = nullptr;  ///< The tile operation that it is part of, if any.
+  bool in_role = false;                     ///< In a branch that keeps order with the others by itself.
+  bool in_own_lanes = false;                ///< A copy of tensor memory, where each warp of a group has its own lanes.
 };
 using Touches = std::vector<Touch>;
 
@@ -86,10 +89,13 @@ class Planner {
         divergence_(lowering.kernel, analysis::Divergence::Returns::Ignored),
         survivors_(lowering.kernel),
         written_(ir::effects_of(lowering.kernel.body).written) {
+    if (lowering.background.producer) taken_ids_.insert(Producer::kBarrierOfOthers);
     for (const SharedPlacement& placed : lowering.shared) placements_.emplace(placed.buffer, &placed);
     ir::walk(lowering.kernel.body, [&](const Stmt& stmt) {
       if (const auto* barrier = stmt.as<ir::Barrier>(); barrier && ir::as_int(barrier->id))
         taken_ids_.insert(barrier->id->integer);
+      if (ir::is_signal(stmt, ir::Signal::Kind::ArriveNamed))
+        taken_ids_.insert(ir::as_int(stmt.as<ir::Signal>()->operands[0]).value_or(0));
       if (const auto* let = stmt.as<ir::Let>()) computed_.insert(let->var);
     });
   }
@@ -141,7 +147,8 @@ class Planner {
                Touches& out) const {
     const auto add = [&](const Buffer& buffer, const ir::Exprs& indices, ir::Access access, ir::Op how) {
       const bool matters =
-          buffer->scope == ir::Scope::Shared ||
+          (buffer->scope == ir::Scope::Shared && !lowering_.kernel.barriers.contains(buffer)) ||
+          buffer->scope == ir::Scope::TensorMemory ||
           (buffer->scope == ir::Scope::Global && (may_alias() || written_.contains(buffer.storage())));
       if (!matters) return;
       Footprint footprint = context;
@@ -155,6 +162,7 @@ class Planner {
     ir::for_each_expr(stmt, [&](const Expr& root) {
       ir::walk(root, [&](const Expr& e) {
         if (e->buffer) add(e->buffer, e->indices(), e->access(), e->op);
+        if (e->buffer && e->buffer->scope == ir::Scope::TensorMemory) out.back().in_own_lanes = e->integer > 0;
       });
     });
     if (const auto* store = stmt.as<ir::Store>())
@@ -188,6 +196,8 @@ class Planner {
     const Footprint& a = earlier.footprint;
     const Footprint& b = later.footprint;
     if ((!writes(a.access) && !writes(b.access)) || (a.atomic && b.atomic)) return Overlap::None;
+    if (earlier.in_role && later.in_role) return Overlap::None;
+    if (earlier.in_own_lanes && later.in_own_lanes && a.threads == b.threads && a.threads.count() <= 128) return Overlap::None;
     if (a.buffer.storage() != b.buffer.storage()) {
       if (a.buffer->scope == ir::Scope::Global && b.buffer->scope == ir::Scope::Global)
         return may_alias() && (earlier.operation || later.operation) ? Overlap::Possible : Overlap::None;
@@ -348,6 +358,12 @@ class Planner {
     if (const auto* jump = stmt.as<ir::Jump>())
       return {stmt, {.jumps = jump->kind != ir::Jump::Kind::Return}};
     const Touches touches = touches_of(stmt);
+    if (const auto* signal = stmt.as<ir::Signal>()) {
+      using Kind = ir::Signal::Kind;
+      if (signal->kind == Kind::WaitForProducts || signal->kind == Kind::WaitForStores) return {stmt, {.pending = touches}};
+      const bool by_hand = lowering_.background.signalled_by_hand && passes::signals({stmt});
+      return {stmt, {.exposed = touches, .hand_synchronised = by_hand}};
+    }
     const bool is_prefetch = stmt.as<ir::Lowered>() && stmt.as<ir::Lowered>()->prefetch;
     return {stmt, {.exposed = touches, .pending = is_prefetch ? Touches() : touches}};
   }
@@ -359,7 +375,8 @@ class Planner {
     const auto race_before = race_;
     Summary all{.exposed = tested, .transparent = false};
     const Stmt planned = ir::map_blocks(stmt, [&](const Block& block) {
-      const auto [steps, side] = sequence(plan_each(block), tested);
+      auto [steps, side] = sequence(plan_each(block), tested);
+      if (!uniform && side.hand_synchronised) end_role(steps, side, stmt, divergence_.reach(block.back()).threads);
       extend(all.exposed, side.exposed);
       extend(all.pending, side.pending);
       extend(all.at_jumps, side.at_jumps);
@@ -371,7 +388,10 @@ class Planner {
     if (!uniform) {
       // Barriers inside order nothing for the threads outside. But groups that signal to each other
       // run side by side, and a barrier between them would deadlock.
-      all.exposed = all.pending = all.hand_synchronised ? Touches() : everything_in(stmt);
+      const bool may_mix = lowering_.background.signalled_by_hand || !all.hand_synchronised;
+      all.exposed = may_mix ? everything_in(stmt) : Touches();
+      for (Touch& touch : all.exposed) touch.in_role = all.hand_synchronised;
+      all.pending = all.exposed;
       all.transparent = true;
     } else if (all.transparent) {
       extend(all.pending, tested);
@@ -383,7 +403,24 @@ class Planner {
     return {planned, all};
   }
 
+  /// Nothing outside orders a role's threads among themselves, so they meet at its end if they come back to it.
+  void end_role(std::vector<Step>& steps, const Summary& role, const Stmt& branch, const analysis::ThreadSet& threads) {
+    if (steps.empty() || !steps.back().barrier || !lowering_.options.plan_barriers) return;
+    Touches later;
+    bool is_past = false;
+    for (const Stmt& outer : lowering_.kernel.body) {
+      const bool holds_it = ir::contains({outer}, [&](const Stmt& inner) { return inner.get() == branch.get(); });
+      if (is_past || (holds_it && !outer.as<ir::If>())) extend(later, everything_in(outer));
+      is_past |= holds_it;
+    }
+    std::erase_if(later, [&](const Touch& touch) { return touch.footprint.threads != threads; });
+    const Step end{{branch, {.exposed = later}}, steps.back().barrier};
+    if (needs_barrier(role.pending, end)) steps.push_back({{name_barrier(*end.barrier), {}}, end.barrier});
+  }
+
   [[nodiscard]] Touches everything_in(const Stmt& stmt) const {
+    // What a background load writes is awaited by the program itself.
+    if (stmt.as<ir::Lowered>() && stmt.as<ir::Lowered>()->prefetch && lowering_.background.signalled_by_hand) return {};
     Touches touches = touches_of(stmt);
     if (stmt.as<ir::Lowered>()) return touches;
     ir::for_each_block(stmt, [&](const Block& block) {

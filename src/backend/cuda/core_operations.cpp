@@ -3,7 +3,7 @@
 #include "analysis/knowledge.h"
 #include "analysis/threads.h"
 #include "backend/cuda/instructions.h"
-#include "backend/cuda/lowering.h"
+#include "backend/cuda/bulk.h"
 #include "backend/cuda/mma.h"
 #include "backend/cuda/scan.h"
 #include "ir/build.h"
@@ -109,6 +109,14 @@ class OperationRewriter {
     ir::for_each_expr(stmt, [&](const Expr& e) { same_operands &= divergence_.is_uniform(e); });
     const bool collective = team && (same_operands || team->count == 1);
 
+    if (has_operand_in(stmt, Scope::TensorMemory)) {
+      if (!collective) refuse_divergent(stmt, reach, same_operands);
+      return Block{stmt};
+    }
+    if (const auto* copy = stmt.as<ir::Copy>(); copy && (is_bulk(*copy) || copy->transfer.block)) {
+      if (copy->transfer.mode != ir::Transfer::Mode::Started && !collective) refuse_divergent(stmt, reach, same_operands);
+      return Block{stmt};
+    }
     if (stmt.as<ir::Copy>() || (stmt.as<ir::Fill>() && !has_operand_in(stmt, Scope::Reducer))) {
       const ir::Parallel loop = stmt.as<ir::Copy>()
                                     ? passes::as_parallel(*stmt.as<ir::Copy>(), lowering_.kernel, known, span)
@@ -184,6 +192,7 @@ class OperationRewriter {
     steps.push_back(
         ir::is_int(gemm.clear, 1) ? clear : Stmt(ir::If{gemm.clear, {clear}, {copy(result, gemm.c)}}, span));
     gemm.clear = ir::bool_const(false);
+    gemm.background = false;
 
     if (on_tensor_cores) {
       steps.emplace_back(gemm, span);

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "backend/cuda/distributor.h"
 #include "ir/build.h"
@@ -197,6 +198,7 @@ Block Distributor::distribute(const Block& block, const SerialLoops& around) {
       const Site site{analysis::as_range(reach.threads).value(), around, stmt->span};
       if (const auto* loop = stmt.as<ir::Parallel>()) ir::append(out, distribute_loop(*loop, site));
       if (const auto* gemm = stmt.as<ir::Gemm>()) ir::append(out, distribute_gemm(*gemm, site));
+      if (const auto* copy = stmt.as<ir::Copy>()) ir::append(out, distribute_tensor_copy(*copy, site));
       if (const auto* reduce = stmt.as<ir::Reduce>()) ir::append(out, distribute_reduce(*reduce, site));
       if (const auto* start = stmt.as<ir::Fill>()) {
         const Buffer& partials = registers(start->destination.buffer);
@@ -216,18 +218,21 @@ void distribute_over_threads(Lowering& lowering) {
     const size_t facts = lowering.facts.size();
     Distributor distributor(lowering, {});
     const Homes inferred = distributor.homes();
-    Block body = distributor.distribute(lowering.kernel.body, {});
+    const auto run = [&](Distributor& each) { return each.name_awaited_operands(each.distribute(lowering.kernel.body, {})); };
+    Block body = run(distributor);
     if (distributor.misfits().empty()) {
       // Which elements of a reducer a thread adds to is known only once its loops have their layouts.
       if (Homes partials = distributor.smallest_partials(); !partials.all().empty()) {
         lowering.facts.resize(facts, {});
-        body = Distributor(lowering, std::move(partials)).distribute(lowering.kernel.body, {});
+        Distributor again(lowering, std::move(partials));
+        body = run(again);
       }
       for (const auto& [fragment, home] : inferred.all()) {
         lowering.facts.push_back({Fact::Kind::Layout, fragment->span, fragment->name, to_string(home),
                                   std::nullopt, home, inferred.cause_of(fragment)});
       }
-      lowering.kernel.body = unroll_register_loops(body);
+      lowering.kernel.body = std::exchange(lowering.background.variables, {});
+      ir::append(lowering.kernel.body, unroll_register_loops(body));
       return;
     }
     lowering.facts.resize(facts, {});

@@ -1,9 +1,12 @@
 #include <algorithm>
 
 #include "backend/cuda/distributor.h"
+#include "backend/cuda/panels.h"
+#include "backend/cuda/warp_groups.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
 #include "passes/expand.h"
+#include "support/diagnostic.h"
 #include "support/integer.h"
 #include "support/text.h"
 
@@ -102,7 +105,7 @@ class OperandLoader {
     const Expr row = thread % 8;
     const bool is_a = which_ == Operand::A;
     const Expr depth = step * tiling_.mma->depth() + (is_a ? matrix / 2 : matrix % 2) * (4 * per_word);
-    const Expr outer = tiling_.origin(which_, thread) + group * 16 + (is_a ? matrix % 2 : matrix / 2) * 8;
+    const Expr outer = tiling_.origin(which_, thread) + group * (is_a ? tiling_.row_pitch() : 16) + (is_a ? matrix % 2 : matrix / 2) * 8;
     // Rows that overhang the tile only feed results that nobody reads, so any row will do for them.
     const Exprs at = k_major_ ? Exprs{ir::min(outer + row, outer_extent() - 1), depth}
                               : Exprs{depth + row, ir::min(outer / 8, outer_extent() / 8 - 1) * 8};
@@ -143,8 +146,50 @@ Block multiply_step(const WarpTiling& tiling, const OperandLoader& a, const Oper
 
 }  // namespace
 
+Block Distributor::name_awaited_operands(const Block& distributed) const {
+  if (running_.empty()) return distributed;
+  ir::Kernel kernel = lowering_.kernel;
+  kernel.body = distributed;
+  const analysis::Divergence divergence(kernel);
+  const std::function<Block(const Block&, std::set<Buffer>)> visit = [&](const Block& block, std::set<Buffer> declared) {
+    Block out;
+    for (const ir::Stmt& stmt : block) {
+      if (const auto* alloc = stmt.as<ir::Alloc>()) declared.insert(alloc->buffer);
+      if (!ir::is_signal(stmt, ir::Signal::Kind::WaitForProducts)) {
+        out.push_back(stmt.as<ir::Lowered>() ? stmt : ir::map_blocks(stmt, [&](const Block& inner) { return visit(inner, declared); }));
+        continue;
+      }
+      ir::Signal wait = *stmt.as<ir::Signal>();
+      std::set<Buffer> results;
+      for (const auto& [team, address] : running_) {
+        if ((analysis::as_set(team) & divergence.reach(stmt).threads).none() || !declared.contains(address->buffer)) continue;
+        if (address->buffer->scope != ir::Scope::Shared) {
+          results.insert(address->buffer);
+        } else if (std::ranges::count(wait.operands, address) == 0) {
+          wait.operands.push_back(address);
+        }
+      }
+      out.emplace_back(wait, stmt->span);
+      for (const Buffer& result : results) out.push_back(pin(result, stmt->span));
+    }
+    return out;
+  };
+  return visit(distributed, {});
+}
+
 Block Distributor::distribute_gemm(const ir::Gemm& gemm, const Site& site) {
-  const std::vector<WarpTiling> ways = WarpTiling::all(gemm, site.team);
+  std::vector<WarpTiling> ways = WarpTiling::all(gemm, site.team);
+  if (gemm.by_warp_groups) {
+    std::erase_if(ways, [&](const WarpTiling& way) {
+      return !is_describable(gemm.b, gemm.transpose_b, way.instruction_columns(), lowering_);
+    });
+    if (ways.empty()) {
+      error("warp-group-product", site.span, "`wgmma` needs `", gemm.b.buffer->name,
+            "` in swizzled panels, which the copies that fill it do not allow")
+          .help("copy whole groups of 8 rows, or set `TL_DISABLE_WGMMA`")
+          .raise();
+    }
+  }
   const bool in_place = gemm.c.buffer->scope == ir::Scope::Fragment && gemm.c.is_whole();
   const auto tiling = std::ranges::find_if(ways, [&](const WarpTiling& way) {
     return in_place && homes_.of(gemm.c.buffer).reshaped({gemm.m(), gemm.n()}) == way.accumulator();
@@ -152,6 +197,7 @@ Block Distributor::distribute_gemm(const ir::Gemm& gemm, const Site& site) {
   Block out;
   if (tiling == ways.end()) {
     ir::Gemm moved = gemm;
+    moved.background = false;
     moved.c = ir::Region::whole(new_fragment(gemm.c.buffer->name + "_sum", gemm.c.buffer->dtype,
                                              ways.front().accumulator(), site, out));
     lowering_.facts.push_back({Fact::Kind::Conversion, site.span, gemm.c.buffer->name,
@@ -186,6 +232,21 @@ Block Distributor::distribute_gemm(const ir::Gemm& gemm, const Site& site) {
   }
 
   const Buffer& c = registers(gemm.c.buffer);
+  if (gemm.by_warp_groups) {
+    Block body;
+    std::vector<Buffer> a_words;
+    const bool from_registers = (gemm.transpose_a && gemm.a.buffer->dtype.bits != 16) ||
+                                !is_describable(gemm.a, !gemm.transpose_a, tiling->row_pitch(), lowering_);
+    for (int64_t step = 0; from_registers && step < tiling->steps(); ++step) a_words.push_back(a.load(ir::index(step), true, body));
+    ir::append(body, multiply_by_warp_groups(gemm, *tiling, a_words, c, site.team, lowering_, site.span));
+    out.push_back(lowered(body, site.team, site));
+    if (gemm.background) running_.emplace_back(site.team, ir::address(c, {ir::index(0)}, Access::ReadWrite));
+    for (const ir::Region* operand : {&gemm.a, &gemm.b}) {
+      if (gemm.background && operand->buffer->scope == ir::Scope::Shared)
+        running_.emplace_back(site.team, start_of(operand->buffer, Access::Read));
+    }
+    return out;
+  }
   const ir::Stmt clear = each_register(c->shape[0]->integer, site.span, [&](const Expr& reg) {
     return Block{{ir::Store{c, {reg}, ir::number(0, c->dtype)}, site.span}};
   });

@@ -21,6 +21,8 @@ class Distributor {
 
   // distribute.cpp
   [[nodiscard]] ir::Block distribute(const ir::Block& block, const SerialLoops& around);
+  /// Tells each wait for products, in the distributed code, what it makes safe to touch.
+  [[nodiscard]] ir::Block name_awaited_operands(const ir::Block& distributed) const;
   /// Fragments that turned out not to work in registers. If there are any, the result is void.
   [[nodiscard]] const std::map<ir::Buffer, Span>& misfits() const { return misfits_; }
   [[nodiscard]] const Homes& homes() const { return homes_; }
@@ -63,10 +65,16 @@ class Distributor {
                                 const Site& site);
   [[nodiscard]] ir::Stmt run_in_layout(const ir::Parallel& loop, const Fragment& layout, Served served,
                                        bool writes_fragments, const Site& site);
+  /// By `stmatrix`, if the loop only stores 16-bit values from the registers of an accumulator.
+  [[nodiscard]] std::optional<ir::Stmt> store_matrices(const ir::Parallel& loop, const Fragment& layout,
+                                                       const Served& served, const Site& site);
   [[nodiscard]] ir::Stmt run_in_order(const ir::Parallel& loop, const Site& site);
 
   // distribute_gemm.cpp
   [[nodiscard]] ir::Block distribute_gemm(const ir::Gemm& gemm, const Site& site);
+
+  // distribute_tensor_copy.cpp
+  [[nodiscard]] ir::Block distribute_tensor_copy(const ir::Copy& copy, const Site& site);
 
   // distribute_reduce.cpp
   /// Notes the loop's contributions to reducers, and adds their registers to `served`.
@@ -87,6 +95,8 @@ class Distributor {
   std::vector<Contribution> contributions_;
   std::map<ir::Buffer, ir::Buffer> registers_;
   std::map<ir::Buffer, Span> misfits_;
+  /// The address of each array and tile that background products use, with the threads that started them.
+  std::vector<std::pair<ThreadRange, ir::Expr>> running_;
 };
 
 }  // namespace tl::backend::cuda

@@ -85,8 +85,8 @@ class Explainer {
       } else if (e->name.starts_with(kVectorCopy)) {
         add(arg->buffer, arg->args, arg->integer,
             ir::writes(arg->access()) ? "vector stores" : "vector loads", span);
-      } else if (e->name.starts_with("tl::ldmatrix")) {
-        add(arg->buffer, arg->args, kWidestBytes / arg->buffer->dtype.bytes(), "ldmatrix", span);
+      } else if (e->name.starts_with("tl::ldmatrix") || e->name.starts_with("tl::stmatrix")) {
+        add(arg->buffer, arg->args, kWidestBytes / arg->buffer->dtype.bytes(), e->name.substr(4, 8), span);
       }
     }
   }

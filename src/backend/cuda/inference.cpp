@@ -2,6 +2,7 @@
 
 #include "backend/cuda/homes.h"
 #include "backend/cuda/mma.h"
+#include "backend/cuda/tensor_memory.h"
 #include "ir/build.h"
 #include "ir/print.h"
 #include "ir/traverse.h"
@@ -53,6 +54,7 @@ class Inference {
       if (buffer->scope == ir::Scope::Fragment) settle_annotated(buffer, annotation);
     }
     for (const Use& gemm : gemms_) settle_gemm(gemm);
+    for (const Use& copy : tensor_copies_) settle_tensor_copy(copy);
     for (const auto& [buffer, span] : scalars_) {
       homes_.set_cause(span);
       homes_.settle(buffer, Fragment::replicated(ir::static_shape(buffer), teams_.at(buffer)));
@@ -91,6 +93,8 @@ class Inference {
         open_.push_back({stmt, team, around, std::move(accesses), product(*extents)});
       } else if (const auto* reduce = stmt.as<ir::Reduce>()) {
         open_.push_back({stmt, team, around, {}, product(*ir::as_ints(reduce->source.extents))});
+      } else if (stmt.as<ir::Copy>()) {
+        tensor_copies_.push_back({stmt, team, around});
       } else if (stmt.as<ir::Gemm>()) {
         gemms_.push_back({stmt, team, around});
       } else if (!stmt.as<ir::Lowered>() || stmt.as<ir::Lowered>()->prefetch) {
@@ -156,6 +160,23 @@ class Inference {
     if (covers(gemm.b)) homes_.settle(gemm.b.buffer, tiling.operand(Operand::B));
   }
 
+  /// A fragment that is copied in slices gets the layout of one slice, repeated in further registers.
+  void settle_tensor_copy(const Use& use) {
+    const ir::Copy& copy = *use.stmt.as<ir::Copy>();
+    const bool loads = is_in_tensor_memory(copy.source);
+    const ir::Region &tile = loads ? copy.source : copy.destination, &held = loads ? copy.destination : copy.source;
+    if (held.buffer->scope != ir::Scope::Fragment || homes_.has(held.buffer)) return;
+    const layout::Shape whole = ir::static_shape(held.buffer), part = *ir::as_ints(held.extents);
+    const Fragment slice = tensor_copies(tile, use.team, kernel_, use.stmt->span).front().holders.reshaped(part);
+    layout::Shape repeats;
+    for (size_t axis = 0; axis < whole.size(); ++axis) repeats.push_back(ceil_div(whole[axis], part[axis]));
+    const ir::Exprs which = ir::unflatten(Fragment::reg() / slice.registers(), ir::indices(repeats));
+    ir::Exprs coordinates = ir::substitute(slice.coordinates(), {{Fragment::reg(), Fragment::reg() % slice.registers()}});
+    for (size_t axis = 0; axis < whole.size(); ++axis) coordinates[axis] = which[axis] * part[axis] + coordinates[axis];
+    homes_.set_cause(use.stmt->span);
+    homes_.settle(held.buffer, Fragment(whole, slice.threads(), slice.registers() * product(repeats), coordinates).compacted());
+  }
+
   /// Settles the fragments that follow from those settled already, or with `guess` from a default.
   bool pass_on(const Use& use, bool guess) {
     homes_.set_cause(use.stmt->span);
@@ -193,6 +214,7 @@ class Inference {
   Homes homes_;
   std::vector<Use> open_;
   std::vector<Use> gemms_;
+  std::vector<Use> tensor_copies_;
   std::map<Buffer, Span> scalars_;
   std::map<Buffer, ThreadRange> teams_;  ///< Who allocates each fragment.
 };

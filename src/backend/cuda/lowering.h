@@ -2,23 +2,75 @@
 #include "arith/analyzer.h"
 #include "backend/common/artifact.h"
 #include "backend/cuda/storage.h"
+#include "ir/build.h"
 #include "support/text.h"
 #include "target/target.h"
 
 namespace tl::backend::cuda {
 
+/// A warp group that the compiler adds after the kernel's own threads. One thread of it loads tiles.
+struct Producer {
+  static constexpr int kThreads = 128;
+  static constexpr int kBarrierOfOthers = 1;  ///< The named barrier that stands for the whole block.
+  ir::Block body;
+  int registers = 0;   ///< For each of its threads, and for each of the others; 0: as launched.
+  int consumer_registers = 0;
+};
+
+/// What a kernel does with the hardware of Hopper and Blackwell.
+struct Background {
+  bool signalled_by_hand = false;
+  bool paired = false;
+  std::vector<std::pair<ir::Expr, TensorMap>> maps;  ///< Each with the variable that points to it.
+  ir::Expr strides_suit = ir::bool_const(true);      ///< What maps need of sizes known only at run time.
+  std::set<ir::Buffer> by_proxy;                     ///< Tiles that this hardware reads or writes.
+  std::set<ir::Buffer> loaded_early;                 ///< By the producer, from the kernel's start.
+  std::set<ir::Buffer> left_running;                 ///< Touched by work that the program awaits itself.
+  ir::Block variables;                               ///< To be declared at the kernel's start.
+  std::optional<Producer> producer;
+  /// The first column of each tile in tensor memory, from `tensor_base`.
+  std::map<ir::Buffer, int64_t> first_columns;
+  int64_t tensor_columns = 0;
+  ir::Buffer tensor_slot;  ///< Where the allocator leaves `tensor_base`.
+  ir::Expr tensor_base = ir::var("tensor_memory", ir::kUInt32);
+};
+
+/// The device functions that are written out with the kernels of one file: the names for each text.
+using Definitions = std::map<std::string, std::string>;
+
 /// One kernel on its way to CUDA. Each pass below rewrites `kernel.body`; `generate.cpp` has their order.
 struct Lowering {
   target::Target target;
   Options options;
+  Definitions* definitions;
   ir::Kernel kernel;      ///< With one-dimensional threads.
   arith::Analyzer known;  ///< At the kernel's entry.
+  std::set<ir::Expr> symbols;  ///< The values that the host knows.
   Storage storage;
   std::vector<SharedPlacement> shared;
   std::vector<Fact> facts;
+  Background background;
+  ir::Expr warp = ir::var("warp");                 ///< `thread() / 32`, in a register that a warp shares.
 
   [[nodiscard]] const ir::Expr& thread() const { return kernel.thread_index[0]; }
+  /// Gives the name of the device function that has these parameters and this body, defining it if need be.
+  [[nodiscard]] std::string define(const std::string& stem, const std::string& text);
 };
+
+/// Refuses what the chip has no instruction for.
+void check_instructions(Lowering& lowering);
+
+/// Marks the products for `wgmma`, and the stores for the tensor memory accelerator. With `stage_results`,
+/// an accumulator goes to global memory through a shared tile, so that it can be such a store.
+void choose_fast_paths(Lowering& lowering, bool stage_results);
+
+/// Hands the loads of pipelined loops to a producer, which fills rings of tiles as far ahead as they allow.
+///
+///   for k in pipelined(n, 3):        producer:                        the rest:
+///     tile = load(k)            =>     for k in range(n):               for k in range(n):
+///     use(tile)                          wait(free[s])                    wait(full[s])
+///                                        start_load(k, tile[s], full[s])  use(tile[s]); arrive(free[s])
+void specialise_warps(Lowering& lowering);
 
 /// Leaves four kinds of tile operation, each reached by a range of threads together: parallel loops,
 /// reductions, the steps of reducers, and GEMMs that tensor cores can do. The others become loops.
@@ -38,12 +90,16 @@ void pipeline_loops(Lowering& lowering);
 /// read or written across their rows.
 void choose_storage_layouts(Lowering& lowering);
 
+/// Turns the copies that are marked for the accelerator, or go to another block, into instructions.
+void lower_bulk_copies(Lowering& lowering);
+
 /// Infers who holds which element of each fragment, and turns tile operations into per-thread code on
 /// arrays of registers. It is total: an access that a layout cannot serve goes through shared memory.
 void distribute_over_threads(Lowering& lowering);
 
-/// Places shared buffers, letting those that are never live together overlap.
-void pack_shared_memory(Lowering& lowering);
+/// Places shared buffers, letting those that are never live together overlap. If they do not fit,
+/// it refuses the kernel if `must_fit`, and otherwise gives false.
+[[nodiscard]] bool pack_shared_memory(Lowering& lowering, bool must_fit);
 
 /// Puts a barrier between any two statements through which different threads could meet in memory.
 /// Needs: per-thread code, and packed shared memory.
@@ -52,6 +108,12 @@ void plan_barriers(Lowering& lowering);
 /// Turns the accesses of vector loops into accesses of up to 16 bytes, and copies from global to shared
 /// memory into `cp.async`. Where that depends on run-time sizes, it tests them and keeps both versions.
 void vectorize_accesses(Lowering& lowering);
+
+/// Makes threads' own stores to a tile visible to background work, before they signal or start any.
+void fence_proxies(Lowering& lowering);
+
+/// Shares the registers of a multiprocessor between the producer and the rest.
+void balance_roles(Lowering& lowering);
 
 /// Changes nothing, but adds a fact for each buffer in memory that a tile operation touches: with which
 /// instruction, and how the first warp's first access falls on sectors or banks.

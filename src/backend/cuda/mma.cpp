@@ -35,6 +35,12 @@ const Mma* find_mma(ir::DType a, ir::DType b, ir::DType c) {
   return wider;
 }
 
+int64_t widest_instruction(int64_t columns) {
+  int64_t width = std::min<int64_t>(columns, 256) / 8 * 8;
+  while (width > 8 && columns % width != 0) width -= 8;
+  return width;
+}
+
 std::vector<WarpTiling> WarpTiling::all(const ir::Gemm& gemm, ThreadRange team) {
   WarpTiling tiling;
   tiling.mma = find_mma(gemm.a.buffer->dtype, gemm.b.buffer->dtype, gemm.c.buffer->dtype);
@@ -45,18 +51,23 @@ std::vector<WarpTiling> WarpTiling::all(const ir::Gemm& gemm, ThreadRange team) 
   tiling.transpose_a_ = gemm.transpose_a;
   tiling.transpose_b_ = gemm.transpose_b;
 
-  const int warps = team.count / 32;
+  tiling.group_ = gemm.by_warp_groups ? 4 : 1;
+
+  const int warps = team.count / 32 / tiling.group_;
   std::vector<WarpTiling> ways;
   for (tiling.warps_m = warps; tiling.warps_m >= 1; --tiling.warps_m) {
     if (warps % tiling.warps_m != 0) continue;
     tiling.warps_n = warps / tiling.warps_m;
-    tiling.tiles_m_ = ceil_div(tiling.m_, 16 * tiling.warps_m);
+    tiling.tiles_m_ = ceil_div(tiling.m_, tiling.row_pitch() * tiling.warps_m);
     tiling.tiles_n_ = ceil_div(tiling.n_, 8 * tiling.warps_n);
-    ways.push_back(tiling);
+    const bool is_exact = tiling.m_ % (tiling.row_pitch() * tiling.warps_m) == 0 && tiling.n_ % (8 * tiling.warps_n) == 0;
+    const int64_t columns = tiling.instruction_columns();
+    const bool has_shape = tiling.mma->operand.is_float() || columns <= 32 || columns % 16 == 0;
+    if (!gemm.by_warp_groups || (is_exact && has_shape)) ways.push_back(tiling);
   }
   std::ranges::stable_sort(ways, {}, [&](const WarpTiling& way) {
     using Policy = ir::Gemm::Policy;
-    const int64_t operand_rows = 16 * way.tiles_m_ + 8 * way.tiles_n_;
+    const int64_t operand_rows = gemm.by_warp_groups ? way.warps_n : 16 * way.tiles_m_ + 8 * way.tiles_n_;
     return std::pair(way.tiles_m_ * way.tiles_n_, gemm.policy == Policy::FullRow   ? way.warps_n
                                                   : gemm.policy == Policy::FullCol ? way.warps_m
                                                                                    : operand_rows);
@@ -72,13 +83,18 @@ int64_t WarpTiling::slots(Operand operand) const {
 
 Expr WarpTiling::origin(Operand operand, const Expr& thread) const {
   const Expr warp = thread / 32;
-  return operand == Operand::A ? warp % warps_m * (16 * tiles_m_) : warp / warps_m * (8 * tiles_n_);
+  return operand == Operand::A && group_ > 1 ? group_origin(operand, warp) + warp % group_ * 16 : group_origin(operand, warp);
+}
+
+Expr WarpTiling::group_origin(Operand operand, const Expr& warp) const {
+  const Expr group = warp / group_;
+  return operand == Operand::A ? group % warps_m * (row_pitch() * tiles_m_) : group / warps_m * (8 * tiles_n_);
 }
 
 Fragment WarpTiling::accumulator() const {
   const Expr& thread = Fragment::thread();
   const Expr& reg = Fragment::reg();
-  const Expr row = origin(Operand::A, thread) + reg / (4 * tiles_n_) * 16 + reg / 2 % 2 * 8 + thread % 32 / 4;
+  const Expr row = origin(Operand::A, thread) + reg / (4 * tiles_n_) * row_pitch() + reg / 2 % 2 * 8 + thread % 32 / 4;
   const Expr column = origin(Operand::B, thread) + reg / 4 % tiles_n_ * 8 + thread % 4 * 2 + reg % 2;
   return {{m_, n_}, team_, tiles_m_ * tiles_n_ * 4, {row, column}};
 }
@@ -90,7 +106,7 @@ Fragment WarpTiling::operand(Operand which) const {
   const int per_word = mma->per_word();
   const Expr word = reg % slots(which) / per_word;
   const Expr outer =
-      origin(which, thread) + (is_a ? word / 4 * 16 + word % 2 * 8 : word / 2 * 8) + thread % 32 / 4;
+      origin(which, thread) + (is_a ? word / 4 * row_pitch() + word % 2 * 8 : word / 2 * 8) + thread % 32 / 4;
   const Expr half = (is_a ? word / 2 : word) % 2;
   const Expr depth = reg / slots(which) * mma->depth() + (half * 4 + thread % 4) * per_word + reg % per_word;
   const int64_t extent = is_a ? m_ : n_;

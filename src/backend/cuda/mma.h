@@ -19,10 +19,14 @@ struct Mma {
 /// The instruction that accumulates in `c`, else one that accumulates in a wider type; null if none fits.
 [[nodiscard]] const Mma* find_mma(ir::DType a, ir::DType b, ir::DType c);
 
+/// The N of the equal instructions, of at most 256 columns, that cover `columns`.
+[[nodiscard]] int64_t widest_instruction(int64_t columns);
+
 enum class Operand : uint8_t { A, B };
 
 /// How the warps divide a GEMM: each takes a block of whole instructions, and those at the edges may
-/// overhang the tile.
+/// overhang the tile. For `wgmma` the four warps of a group share each block, 16 rows of every 64 each, and
+/// nothing overhangs.
 class WarpTiling {
  public:
   /// Every way to arrange the team's warps, best first: least overhang, then what the policy asks for.
@@ -36,17 +40,23 @@ class WarpTiling {
   /// The first row of A, or column of B, of the warp of a thread that is counted from the team's first.
   [[nodiscard]] ir::Expr origin(Operand operand, const ir::Expr& thread) const;
 
+  /// The same for the group of a warp, and the rows from one of a warp's instructions to the next.
+  [[nodiscard]] ir::Expr group_origin(Operand operand, const ir::Expr& warp) const;
+  [[nodiscard]] int64_t row_pitch() const { return 16 * group_; }
+  [[nodiscard]] int64_t instruction_columns() const { return widest_instruction(8 * tiles_n_); }
+
   /// M x N, with each instruction's four values in consecutive registers, N fastest.
   [[nodiscard]] layout::Fragment accumulator() const;
   /// In the shape in which the operand is stored, with the registers `step * slots() + slot`.
   [[nodiscard]] layout::Fragment operand(Operand which) const;
 
   const Mma* mma = nullptr;
-  int warps_m = 1;
+  int warps_m = 1;  ///< Or groups.
   int warps_n = 1;
 
  private:
   ThreadRange team_;
+  int group_ = 1;  ///< Warps.
   int64_t m_ = 0, n_ = 0, k_ = 0;
   bool transpose_a_ = false, transpose_b_ = false;
   int64_t tiles_m_ = 0, tiles_n_ = 0;

@@ -3,6 +3,7 @@
 #include "analysis/threads.h"
 #include "backend/cuda/lowering.h"
 #include "ir/traverse.h"
+#include "passes/roles.h"
 #include "support/diagnostic.h"
 #include "support/integer.h"
 
@@ -28,7 +29,19 @@ struct Lifetime {
 /// that different threads take run at the same time, so they count as one step.
 class Liveness {
  public:
-  explicit Liveness(const ir::Kernel& kernel) : divergence_(kernel) { visit(kernel.body); }
+  explicit Liveness(const Lowering& lowering) : divergence_(lowering.kernel) {
+    visit(lowering.kernel.body);
+    const Background& background = lowering.background;
+    for (const auto& [array, barriers] : lowering.kernel.barriers) lifetimes[array].last = INT32_MAX;
+    if (background.tensor_slot) lifetimes[background.tensor_slot].last = INT32_MAX;
+    for (auto& [buffer, life] : lifetimes) {
+      if (life.last == 0) continue;
+      if (background.loaded_early.contains(buffer) || life.last == INT32_MAX) life.first = 0;
+      if (background.left_running.contains(buffer)) life.last = last_wait_ > life.last ? last_wait_ : INT32_MAX;
+      if (background.signalled_by_hand && life.first <= last_role_ && first_role_ <= life.last)
+        std::tie(life.first, life.last) = std::pair(std::min(life.first, first_role_), std::max(life.last, last_role_));
+    }
+  }
   std::map<Buffer, Lifetime> lifetimes;
 
  private:
@@ -60,15 +73,23 @@ class Liveness {
         use(buffer.storage(), stmt->span);
         // A pointer that is kept may be used at any later time.
         const auto* let = stmt.as<ir::Let>();
-        if (let && ir::contains(let->value, [](const ir::Expr& e) { return e->op == ir::Op::Address; }))
+        if (let && let->var->dtype.bits == 64 && ir::contains(let->value, [](const ir::Expr& e) { return e->op == ir::Op::Address; }))
           lifetimes[buffer.storage()].last = INT32_MAX;
       });
       const auto* branch = stmt.as<ir::If>();
       const bool concurrent =
           stmt.as<ir::Lowered>() || (branch && !divergence_.is_uniform(branch->condition));
       const bool extends = concurrent || stmt.as<ir::For>() || stmt.as<ir::While>();
+      const int start = clock_;
       if (extends) open_.push_back({clock_, concurrent, {}});
       ir::for_each_block(stmt, [&](const ir::Block& inner) { visit(inner); });
+      if (ir::is_signal(stmt, ir::Signal::Kind::Wait) || ir::is_signal(stmt, ir::Signal::Kind::WaitForStores) ||
+          (extends && last_wait_ > start))
+        last_wait_ = clock_;
+      if (branch && concurrent && passes::signals({stmt})) {
+        first_role_ = std::min(first_role_, open_.front().first);
+        last_role_ = clock_;
+      }
       if (!extends) continue;
       for (const Buffer& buffer : open_.back().live_throughout)
         lifetimes[buffer].last = std::max(lifetimes[buffer].last, clock_);
@@ -79,6 +100,9 @@ class Liveness {
   analysis::Divergence divergence_;
   std::vector<Extent> open_;
   int clock_ = 0;
+  int last_wait_ = 0;  ///< Background work may go on until then.
+  int first_role_ = INT32_MAX;  ///< Roles that are written one after the other still run side by side.
+  int last_role_ = 0;
 };
 
 [[noreturn]] void refuse_too_much(const Lowering& lowering, int64_t needed, int64_t limit) {
@@ -90,26 +114,13 @@ class Liveness {
   refusal.help("use smaller tiles or fewer pipeline stages").raise();
 }
 
-}  // namespace
-
-void pack_shared_memory(Lowering& lowering) {
-  std::vector<Lifetime> lives;
-  Liveness liveness(lowering.kernel);
-  for (auto& [buffer, life] : liveness.lifetimes) {
-    if (life.last == 0) continue;
-    life.placement.buffer = buffer;
-    // NVRTC may read three aligned words as four, so the last 16 bytes belong to the buffer whole.
-    life.placement.bytes = round_up(lowering.storage.bytes(buffer), 16);
-    lives.push_back(life);
-  }
-  // Reuse is safe only between barriers that the compiler places itself.
-  const bool reuse = lowering.options.reuse_shared_memory && lowering.options.plan_barriers &&
-                     !ir::contains(lowering.kernel.body, [](const Stmt& stmt) {
-                       return stmt.as<ir::Barrier>() && stmt.as<ir::Barrier>()->id;
-                     });
-
-  std::ranges::stable_sort(lives, std::greater<>(),
-                           [](const Lifetime& life) { return life.placement.bytes; });
+/// Gives the bytes needed.
+int64_t place(Lowering& lowering, std::vector<Lifetime> lives, bool reuse) {
+  const auto alignment = [&](const SharedPlacement& placed) -> int64_t {
+    if (const int span = lowering.storage.panel_span(placed.buffer)) return 8 * span;
+    return placed.bytes >= kTileAlignment || lowering.background.by_proxy.contains(placed.buffer) ? kTileAlignment : 16;
+  };
+  lowering.shared.clear();
   int64_t total = 0;
   for (auto life = lives.begin(); life != lives.end(); ++life) {
     std::map<int64_t, int64_t> taken;
@@ -121,18 +132,44 @@ void pack_shared_memory(Lowering& lowering) {
     SharedPlacement& placed = life->placement;
     for (const auto& [start, end] : taken) {
       if (placed.offset + placed.bytes <= start) break;
-      placed.offset =
-          std::max(placed.offset, round_up(end, placed.bytes >= kTileAlignment ? kTileAlignment : 16));
+      placed.offset = std::max(placed.offset, round_up(end, alignment(placed)));
     }
     total = std::max(total, placed.offset + placed.bytes);
     lowering.shared.push_back(placed);
   }
+  return total;
+}
+
+}  // namespace
+
+bool pack_shared_memory(Lowering& lowering, bool must_fit) {
+  std::vector<Lifetime> lives;
+  Liveness liveness(lowering);
+  for (auto& [buffer, life] : liveness.lifetimes) {
+    if (life.last == 0) continue;
+    life.placement.buffer = buffer;
+    // NVRTC may read three aligned words as four, so the last 16 bytes belong to the buffer whole.
+    life.placement.bytes = round_up(lowering.storage.bytes(buffer), 16);
+    lives.push_back(life);
+  }
+  std::ranges::stable_sort(lives, std::greater<>(), [](const Lifetime& life) { return life.placement.bytes; });
+
+  // Reuse is safe only between barriers that the compiler places itself. A kernel that signals by hand
+  // gets those only if it cannot do without.
+  const bool by_hand = lowering.background.signalled_by_hand;
+  const bool may_reuse = lowering.options.reuse_shared_memory && lowering.options.plan_barriers &&
+                         (by_hand || !ir::contains(lowering.kernel.body, [](const Stmt& stmt) {
+                            return stmt.as<ir::Barrier>() && stmt.as<ir::Barrier>()->id;
+                          }));
   const int64_t limit = target::cuda_limits(lowering.target.sm).shared_bytes;
-  if (total > limit) refuse_too_much(lowering, total, limit);
+  int64_t total = place(lowering, lives, may_reuse && !by_hand);
+  if (total > limit && may_reuse && by_hand) total = place(lowering, lives, true);
+  if (total > limit && must_fit) refuse_too_much(lowering, total, limit);
   lowering.facts.push_back({.kind = Fact::Kind::Memory,
                             .span = lowering.kernel.span,
                             .text = concat(total, " bytes of shared memory"),
                             .bytes = total});
+  return total <= limit;
 }
 
 }  // namespace tl::backend::cuda

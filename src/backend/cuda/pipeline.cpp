@@ -1,12 +1,12 @@
 #include <algorithm>
 
 #include "analysis/threads.h"
-#include "backend/cuda/lowering.h"
+#include "backend/cuda/bulk.h"
 #include "backend/cuda/whole_tiles.h"
 #include "ir/build.h"
 #include "ir/places.h"
 #include "ir/traverse.h"
-#include "layout/map.h"
+#include "passes/roles.h"
 
 namespace tl::backend::cuda {
 namespace {
@@ -20,44 +20,6 @@ using ir::Stmt;
 bool is_global_load(const Expr& value) {
   if (value->op == ir::Op::Select) return is_global_load(value->args[1]) && ir::is_constant(value->args[2]);
   return value->op == ir::Op::Load && value->buffer->scope == Scope::Global && !value->has_effects;
-}
-
-/// Whether anything outside `loop` can read what `loop` left in `tile`.
-class Leftovers {
- public:
-  Leftovers(const Block& body, Stmt loop, Buffer tile) : loop_(std::move(loop)), tile_(std::move(tile)) {
-    follow(body, false);
-  }
-  [[nodiscard]] bool are_read() const { return read_; }
-
- private:
-  bool follow(const Block& block, bool left) {
-    for (const Stmt& stmt : block) {
-      const ir::Store* store = whole_tile_store(stmt);
-      if (stmt.get() == loop_.get() || (store && store->buffer == tile_)) {
-        left = !store;
-        continue;
-      }
-      ir::for_each_access(stmt, [&](const Buffer& buffer, ir::Access access) {
-        read_ |= left && reads(access) && buffer.storage() == tile_;
-      });
-      const bool on_entry = left;
-      ir::for_each_block(stmt, [&](const Block& inner) {
-        const bool after = follow(inner, on_entry);
-        if (after && !on_entry && !stmt.as<ir::If>()) follow(inner, true);
-        left |= after;
-      });
-    }
-    return left;
-  }
-
-  Stmt loop_;
-  Buffer tile_;
-  bool read_ = false;
-};
-
-Stmt call(std::string function, Span span) {
-  return {ir::Evaluate{ir::call_extern(std::move(function), {})}, span};
 }
 
 class LoopPipeliner {
@@ -75,7 +37,7 @@ class LoopPipeliner {
     if (versions_.empty()) return std::nullopt;
     const int stages = loop_.factor;
     const Expr early = ir::var("early", loop_.var->dtype);
-    const Stmt commit = call("tl::cp_async_commit", span);
+    const Stmt commit = call("tl::cp_async_commit", {}, span);
 
     // Counting the version round is cheaper than a remainder.
     const Buffer counter({.name = "next_stage", .dtype = ir::kInt32, .scope = Scope::Local});
@@ -94,7 +56,7 @@ class LoopPipeliner {
     Block body{{ir::Let{stage, current}, span},
                {ir::Let{freed, ir::select(ir::eq(current, 0), ir::index(stages - 1), current - 1)}, span},
                {ir::Store{counter, {}, ir::select(ir::eq(stage, stages - 1), ir::index(0), stage + 1)}, span},
-               call(concat("tl::cp_async_wait<", stages - 2, ">"), span),
+               call(concat("tl::cp_async_wait<", stages - 2, ">"), {}, span),
                {ir::Barrier{}, span},
                loads_for(loop_.var + (stages - 1), freed),
                commit};
@@ -119,24 +81,6 @@ class LoopPipeliner {
            });
   }
 
-  [[nodiscard]] bool can_have_versions(const Buffer& tile, const Block& later) const {
-    const auto uses = [&](const Block& block) {
-      int count = 0;
-      ir::walk(block, [&](const Stmt& stmt) {
-        ir::for_each_access(stmt,
-                            [&](const Buffer& buffer, ir::Access) { count += buffer.storage() == tile; });
-      });
-      return count;
-    };
-    bool plain = true;
-    ir::walk(later, [&](const Stmt& stmt) {
-      ir::for_each_access(stmt, [&](const Buffer& buffer, ir::Access) { plain &= buffer->viewed != tile; });
-    });
-    for (const auto& [annotated, layout] : lowering_.kernel.layouts) plain &= annotated->viewed != tile;
-    return plain && uses(loop_.body) == 1 + uses(later) &&
-           !Leftovers(lowering_.kernel.body, stmt_, tile).are_read();
-  }
-
   /// The block without the loads that can be started early, which go to `loads_`.
   Block take_loads(const Block& block, const Expr& condition, ir::Substitution values) {
     Block rest;
@@ -146,8 +90,8 @@ class LoopPipeliner {
       const ir::Store* store = whole_tile_store(stmt);
       const auto* branch = stmt.as<ir::If>();
       if (store && is_global_load(store->value) && can_run_early(stmt) &&
-          can_have_versions(store->buffer, {next, block.end()})) {
-        add_versions(store->buffer);
+          can_have_versions(lowering_.kernel, stmt_, store->buffer, {next, block.end()})) {
+        versions_.emplace(store->buffer, with_versions(lowering_.kernel, store->buffer, loop_.factor));
         loads_.emplace_back(ir::If{condition, {self_contained(stmt)}}, stmt->span);
       } else if (branch && divergence_.is_uniform(branch->condition) &&
                  can_run_early({ir::Evaluate{branch->condition}, stmt->span})) {
@@ -171,27 +115,10 @@ class LoopPipeliner {
     return rest;
   }
 
-  void add_versions(const Buffer& tile) {
-    ir::BufferNode versioned = *tile;
-    versioned.shape.insert(versioned.shape.begin(), ir::index(loop_.factor));
-    const Buffer& added = versions_.emplace(tile, std::move(versioned)).first->second;
-    auto& layouts = lowering_.kernel.layouts;
-    if (const auto annotation = layouts.find(tile); annotation != layouts.end()) {
-      layouts[added] = {layout::expanded(annotation->second.map, {ir::index(loop_.factor)}),
-                        annotation->second.span};
-    }
-  }
-
   [[nodiscard]] Block in_version(const Block& block, const Expr& version) const {
-    const Block used = ir::rewrite(block, [&](const Stmt& stmt) {
-      return stmt.as<ir::Alloc>() && versions_.contains(stmt.as<ir::Alloc>()->buffer) ? Block{} : Block{stmt};
-    });
-    return ir::map_places(used, [&](ir::Place place) {
-      const auto found = versions_.find(place.buffer);
-      if (found == versions_.end()) return place;
-      place.indices.insert(place.indices.begin(), version);
-      return ir::Place{found->second, std::move(place.indices)};
-    });
+    std::map<Buffer, ir::Place> places;
+    for (const auto& [tile, versioned] : versions_) places[tile] = {versioned, {version}};
+    return in_versions(block, places);
   }
 
   [[nodiscard]] Stmt loads_for(const Expr& iteration, const Expr& version) const {
@@ -225,15 +152,39 @@ bool prevents_pipelining(const Stmt& stmt) {
          (loop && loop->kind == ir::For::Kind::Pipelined && loop->factor > 1);
 }
 
+/// Whether the body starts work in the background that may still read its tiles in the next round, or
+/// signals to threads that may.
+bool outlasts_its_round(const Block& body, const Lowering& lowering, bool by_all_threads) {
+  using Kind = ir::Signal::Kind;
+  bool running = false;
+  for (const Stmt& stmt : body) {
+    const auto* signal = stmt.as<ir::Signal>();
+    if (signal && (signal->kind == Kind::Wait ? lowering.background.signalled_by_hand && by_all_threads
+                                              : signal->kind == Kind::WaitForProducts && ir::is_int(signal->operands[0], 0))) {
+      running = false;
+      continue;
+    }
+    if (lowering.background.signalled_by_hand && passes::signals({stmt})) return true;
+    running |= ir::contains({stmt}, [](const Stmt& inner) {
+      const auto* copy = inner.as<ir::Copy>();
+      return (inner.as<ir::Gemm>() && inner.as<ir::Gemm>()->background) ||
+             (copy && copy->transfer.mode == ir::Transfer::Mode::Started);
+    });
+  }
+  return running || (lowering.background.signalled_by_hand && !by_all_threads);
+}
+
 Block pipeline_block(const Block& block, Lowering& lowering, const analysis::Divergence& divergence) {
   Block out;
   for (const Stmt& stmt : block) {
     const auto* loop = stmt.as<ir::For>();
     const analysis::Reach& reach = divergence.reach(stmt);
     const auto team = reach.together ? analysis::as_range(reach.threads) : std::nullopt;
-    const bool can_wait = team && (team->is_whole_warps() || team->count == lowering.kernel.thread_count());
+    const bool by_all = team == ThreadRange{0, lowering.kernel.thread_count()};
+    const bool can_wait = by_all || (team && team->is_whole_warps());
     if (loop && loop->kind == ir::For::Kind::Pipelined && loop->factor > 1 && can_wait &&
-        divergence.is_uniform(loop->extent) && !ir::contains(loop->body, prevents_pipelining)) {
+        divergence.is_uniform(loop->extent) && !ir::contains(loop->body, prevents_pipelining) &&
+        !outlasts_its_round(loop->body, lowering, by_all)) {
       if (const auto pipelined = LoopPipeliner(lowering, divergence, stmt).run()) {
         ir::append(out, *pipelined);
         continue;
@@ -242,7 +193,7 @@ Block pipeline_block(const Block& block, Lowering& lowering, const analysis::Div
     const Stmt inner =
         ir::map_blocks(stmt, [&](const Block& body) { return pipeline_block(body, lowering, divergence); });
     if (loop && loop->kind == ir::For::Kind::Pipelined) {
-      if (loop->factor > 1)
+      if (loop->factor > 1 && !lowering.background.producer)
         lowering.facts.push_back(
             {Fact::Kind::Pipeline, stmt->span, "", "serial: no load in it can be started early"});
       out.emplace_back(ir::For{loop->var, loop->extent, inner.as<ir::For>()->body}, stmt->span);

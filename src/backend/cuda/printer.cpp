@@ -55,14 +55,20 @@ std::string CudaPrinter::parameter(const Entry::Argument& argument, const ir::Ef
 
 void CudaPrinter::declare_indices(const ir::Kernel& original) {
   const auto& [x, y, z] = original.threads;
-  out_.line("const int ", names_.declare(lowering_->thread()), " = threadIdx.x",
-            y > 1 ? concat(" + threadIdx.y * ", x) : "", z > 1 ? concat(" + threadIdx.z * ", x * y) : "",
-            ";");
+  const bool is_flat = lowering_->background.producer.has_value();
+  const std::string thread = names_.declare(lowering_->thread());
+  out_.line("const int ", thread, " = threadIdx.x", y > 1 && !is_flat ? concat(" + threadIdx.y * ", x) : "",
+            z > 1 && !is_flat ? concat(" + threadIdx.z * ", x * y) : "", ";");
+  const Background& background = lowering_->background;
+  if (is_flat || !background.by_proxy.empty() || background.tensor_slot || !lowering_->kernel.barriers.empty()) {
+    out_.line("const int ", names_.declare(lowering_->warp), " = ",
+              original.thread_count() % 32 == 0 ? concat("tl::warp_of(", thread, ')') : thread + " / 32", ";");
+  }
   std::string block = "blockIdx";
-  if (original.swizzle_panel > 1) {
+  if (const int panel = lowering_->kernel.swizzle_panel; panel > 1) {
     block = names_.fresh("block");
-    out_.line("const uint3 ", block, " = tl::in_panels<", original.swizzle_panel, ", ",
-              original.swizzle_columns ? "true" : "false", ">();");
+    out_.line("const uint3 ", block, " = tl::in_panels<", panel, ", ", original.swizzle_columns ? "true" : "false",
+              original.cluster_size() > 1 ? concat(", ", original.cluster[0], ", ", original.cluster[1]) : "", ">();");
   }
   for (int axis = 0; axis < 3; ++axis) {
     const Expr& index = original.block_index[axis];
@@ -92,12 +98,22 @@ Entry CudaPrinter::add_kernel(const ir::Function& function, const ir::Kernel& or
   const Scope scope(*this);
   known_ = lowering.known;
   const ir::Effects effects = ir::effects_of(kernel.body);
-  const std::string parameters = join(
+  std::string parameters = join(
       entry.arguments, ", ", [&](const Entry::Argument& argument) { return parameter(argument, effects); });
+  for (const auto& [pointer, map] : lowering.background.maps) {
+    const std::string name = names_.fresh(pointer->name);
+    parameters += ", const __grid_constant__ tl::TensorMap " + name;
+    names_.alias(pointer, "&" + name);
+    entry.maps.push_back(map);
+    int& alignment = std::ranges::find(entry.arguments, map.tensor.storage(), &Entry::Argument::buffer)->alignment;
+    alignment = std::max(alignment, 16);
+  }
+  if (lowering.background.producer) entry.added_threads = Producer::kThreads;
   out_.line();
   mark_line(kernel.span);
-  out_.open("extern \"C\" __global__ void __launch_bounds__(", kernel.thread_count(), ", ",
-            std::max(1, kernel.min_blocks_per_sm), ") ", entry.symbol, "(", parameters, ")");
+  out_.open("extern \"C\" __global__ void __launch_bounds__(", kernel.thread_count() + entry.added_threads, ", ",
+            std::max(1, kernel.min_blocks_per_sm), ") ",
+            kernel.cluster_size() > 1 ? concat("__cluster_dims__(", join(kernel.cluster, ", "), ") ") : "", entry.symbol, "(", parameters, ")");
   declare_indices(original);
   for (const SharedPlacement& placed : lowering.shared) {
     const std::string type = storage_type_name(placed.buffer->dtype);
@@ -105,14 +121,22 @@ Entry CudaPrinter::add_kernel(const ir::Function& function, const ir::Kernel& or
               placed.offset, ");");
     entry.shared_bytes = std::max(entry.shared_bytes, placed.offset + placed.bytes);
   }
+  set_up_background();
   emit_block(kernel.body);
+  tear_down_background();
   out_.close();
   return entry;
 }
 
-std::string CudaPrinter::source() const {
-  return concat("#include \"tilewright.cuh\"\n", table_definitions("static __device__ const"),
-                join(definitions_, ""), out_.text());
+std::string CudaPrinter::source(const target::Target& target, const Definitions& definitions) const {
+  std::string top = concat("#include \"tilewright.cuh\"\n", target.has_bulk_copies() ? "#include \"tl_hopper.cuh\"\n" : "",
+                           target.has_tensor_memory() ? "#include \"tl_blackwell.cuh\"\n" : "");
+  if (!definitions.empty()) {
+    top += concat("\nnamespace tl {\n",
+                  join(definitions, "", [](const auto& each) { return concat("TL_INLINE void ", each.second, each.first); }),
+                  "}  // namespace tl\n");
+  }
+  return concat(top, table_definitions("static __device__ const"), join(definitions_, ""), out_.text());
 }
 
 /// A thread's own part of an address is the same on every trip round a loop. Keeping it apart from the
@@ -148,8 +172,12 @@ Code CudaPrinter::call_foreign(const Expr& e) {
 Code CudaPrinter::print(const Expr& e) {
   if (e->op == Op::Extern && !e->name.starts_with("tl::")) return call_foreign(e);
   if (ir::calls(e, ir::kMma)) definitions_.insert(define_mma(e));
+  if (e->op == Op::Address && e->buffer->scope == ir::Scope::TensorMemory) {
+    const Background& background = lowering_->background;
+    return print(background.tensor_base + background.first_columns.at(e->buffer.storage()));
+  }
   const bool takes_shared_address =
-      e->op == Op::Extern && (e->name.starts_with(kAsyncCopy) || e->name.starts_with("tl::ldmatrix"));
+      e->op == Op::Extern && (e->name.starts_with(kAsyncCopy) || e->name.starts_with("tl::ldmatrix") || e->name.starts_with("tl::stmatrix"));
   if (!takes_shared_address) return Printer::print(e);
   return {concat(e->name, "(",
                  join(e->args, ", ",
@@ -186,10 +214,15 @@ Code CudaPrinter::element(const ir::Buffer& buffer, const ir::Exprs& indices) {
 }
 
 void CudaPrinter::emit(const ir::Stmt& stmt) {
-  if (const auto* alloc = stmt.as<ir::Alloc>(); alloc && alloc->buffer->scope == ir::Scope::Shared) return;
+  if (const auto* alloc = stmt.as<ir::Alloc>(); alloc && (alloc->buffer->scope == ir::Scope::Shared || alloc->buffer->scope == ir::Scope::TensorMemory)) return;
+  if (const auto* signal = stmt.as<ir::Signal>()) {
+    before(stmt);
+    return emit_signal(*signal);
+  }
   const auto* barrier = stmt.as<ir::Barrier>();
   if (!barrier) return Printer::emit(stmt);
   before(stmt);
+  fence_tensor_memory(true);
   if (barrier->whole_grid) {
     out_.line("tl::sync_grid();");
   } else if (barrier->id) {
@@ -197,9 +230,12 @@ void CudaPrinter::emit(const ir::Stmt& stmt) {
         call("tl::sync_group", {barrier->id, barrier->threads ? barrier->threads
                                                               : ir::index(lowering_->kernel.thread_count())}),
         ";");
+  } else if (lowering_->background.producer) {
+    out_.line("tl::sync_group(", Producer::kBarrierOfOthers, ", ", lowering_->kernel.thread_count(), ");");
   } else {
     out_.line("__syncthreads();");
   }
+  fence_tensor_memory(false);
 }
 
 void CudaPrinter::before(const ir::Stmt& stmt) {
@@ -219,7 +255,9 @@ void CudaPrinter::mark_line(const Span& span) {
 std::string CudaPrinter::loop_pragma(const ir::For& loop) {
   // Repeating a whole GEMM gains nothing, and costs compile time and instruction cache.
   const auto multiplies = [](const ir::Stmt& stmt) {
-    return stmt.as<ir::Evaluate>() && stmt.as<ir::Evaluate>()->value->name.starts_with("tl::mma");
+    return stmt.as<ir::Evaluate>() && (stmt.as<ir::Evaluate>()->value->name.starts_with("tl::mma") ||
+                                       stmt.as<ir::Evaluate>()->value->name.starts_with("tl::wgmma") ||
+                                       stmt.as<ir::Evaluate>()->value->name.starts_with("tl::tensor_mma"));
   };
   if (loop.kind != ir::For::Kind::Unrolled)
     return ir::contains(loop.body, multiplies) ? "#pragma unroll 1" : "";

@@ -10,12 +10,21 @@ class CudaPrinter : private Printer {
  public:
   /// `original` gives the shape of the block, which `lowering` has made one-dimensional.
   Entry add_kernel(const ir::Function& function, const ir::Kernel& original, const Lowering& lowering);
-  [[nodiscard]] std::string source() const;
+  [[nodiscard]] std::string source(const target::Target& target, const Definitions& definitions) const;
 
  private:
   std::string parameter(const Entry::Argument& argument, const ir::Effects& effects);
   void declare_indices(const ir::Kernel& original);
   void mark_line(const Span& span);
+
+  // print_signals.cpp
+  /// What comes before the kernel's own statements, and after them.
+  void set_up_background();
+  void tear_down_background();
+  void emit_producer(const Producer& producer);
+  void emit_signal(const ir::Signal& signal);
+  /// Orders a thread's work on tensor memory with a meeting of threads.
+  void fence_tensor_memory(bool before);
 
   Code shared_address(const ir::Expr& address);
   Code call_foreign(const ir::Expr& e);

@@ -1,7 +1,7 @@
 #include "backend/cuda/storage.h"
 
 #include "arith/addressing.h"
-#include "backend/cuda/lowering.h"
+#include "backend/cuda/panels.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
 #include "layout/map.h"
@@ -38,7 +38,8 @@ void apply_annotation(Lowering& lowering, const Buffer& buffer,
   }
 }
 
-/// The shared tiles in which neighbouring threads touch different rows.
+}  // namespace
+
 std::set<Buffer> accessed_across_rows(const ir::Block& body) {
   const bool has_gemm =
       ir::contains(body, [](const ir::Stmt& stmt) { return stmt.as<ir::Gemm>() != nullptr; });
@@ -62,7 +63,28 @@ std::set<Buffer> accessed_across_rows(const ir::Block& body) {
   return found;
 }
 
-}  // namespace
+void Storage::set_panels(const Buffer& owner, int span) {
+  const ir::LayoutMap map = layout::in_panels(owner->shape, owner->dtype.bits, span);
+  const ir::Exprs extents = layout::output_shape(map);
+  set_layout(owner, {map.vars, ir::flatten(map.outputs, extents), product(ir::static_shape(owner))});
+  panel_spans_[owner] = span;
+}
+
+int Storage::panel_span(const Buffer& buffer) const {
+  const auto found = panel_spans_.find(buffer);
+  return found == panel_spans_.end() ? 0 : found->second;
+}
+
+Expr Storage::unswizzled_bytes(const Buffer& tile, const ir::Exprs& indices, const arith::Analyzer& known) const {
+  const int size = tile->dtype.bytes();
+  const int width = panel_span(tile) / size;
+  if (width == 0) return known.simplify(ir::flatten(indices, tile->shape) * size);
+  const size_t row = indices.size() - 2;
+  ir::Exprs first = indices;
+  first[row] = first.back() = ir::index(0);
+  const Expr in_panel = indices[row] * width + indices.back() % width;
+  return known.simplify((ir::flatten(first, tile->shape) + indices.back() / width * width * tile->shape[row] + in_panel) * size);
+}
 
 int Storage::swizzle(const Buffer& owner) {
   if (owner->shape.size() < 2) return 0;
@@ -105,20 +127,15 @@ bool Storage::is_aligned_run(const Buffer& buffer, const ir::Exprs& indices, con
 }
 
 void choose_storage_layouts(Lowering& lowering) {
+  choose_panels(lowering);
+  const Storage by_hardware = lowering.storage;
   for (const auto& [buffer, annotation] : lowering.kernel.layouts) {
-    if (buffer->scope == ir::Scope::Shared) apply_annotation(lowering, buffer, annotation);
+    if (buffer->scope == ir::Scope::Shared && !by_hardware.is_settled(buffer)) apply_annotation(lowering, buffer, annotation);
   }
   std::set<Buffer> candidates = accessed_across_rows(lowering.kernel.body);
-  // Whoever takes an address may count from it.
-  ir::walk(lowering.kernel.body, [&](const ir::Stmt& stmt) {
-    ir::for_each_expr(stmt, [&](const Expr& root) {
-      ir::walk(root, [&](const Expr& e) {
-        if (e->op == ir::Op::Address) candidates.erase(e->buffer.storage());
-      });
-    });
-  });
+  for (const auto& [tile, reason] : fixed_tiles(lowering.kernel)) candidates.erase(tile);
   for (const Buffer& buffer : candidates) {
-    if (buffer->scope != ir::Scope::Shared || buffer->viewed || lowering.storage.has_layout(buffer)) continue;
+    if (buffer->scope != ir::Scope::Shared || buffer->viewed || lowering.storage.is_settled(buffer)) continue;
     if (const int span = lowering.storage.swizzle(buffer)) {
       lowering.facts.push_back(
           {Fact::Kind::Layout, buffer->span, buffer->name,

@@ -1,4 +1,6 @@
 #pragma once
+#include <set>
+
 #include "arith/analyzer.h"
 #include "ir/stmt.h"
 
@@ -29,6 +31,18 @@ class Storage {
   /// Returns its span in bytes, or 0 if the tile is left as it is.
   int swizzle(const ir::Buffer& owner);
 
+  /// See `panels.h`.
+  void set_panels(const ir::Buffer& owner, int span);
+  void keep_in_order(const ir::Buffer& owner) { panel_spans_.emplace(owner, 0); }
+  [[nodiscard]] bool is_settled(const ir::Buffer& buffer) const {
+    return has_layout(buffer) || panel_spans_.contains(buffer.storage());
+  }
+  /// 0 unless it is in panels.
+  [[nodiscard]] int panel_span(const ir::Buffer& buffer) const;
+  /// For a tile in panels or in order: where an element would be without the swizzle, which hardware applies.
+  [[nodiscard]] ir::Expr unswizzled_bytes(const ir::Buffer& tile, const ir::Exprs& indices,
+                                          const arith::Analyzer& known) const;
+
   /// In elements of `buffer`, which may be a view, from the start of the memory.
   [[nodiscard]] ir::Expr offset(const ir::Buffer& buffer, const ir::Exprs& indices,
                                 const arith::Analyzer& known) const;
@@ -40,6 +54,10 @@ class Storage {
 
  private:
   std::map<ir::Buffer, Layout> layouts_;
+  std::map<ir::Buffer, int> panel_spans_;
 };
+
+/// The shared tiles in which neighbouring threads touch different rows.
+[[nodiscard]] std::set<ir::Buffer> accessed_across_rows(const ir::Block& body);
 
 }  // namespace tl::backend::cuda

@@ -4,6 +4,7 @@
 
 #include "ir/build.h"
 #include "ir/traverse.h"
+#include "layout/map.h"
 
 namespace tl::backend::cuda {
 
@@ -36,6 +37,43 @@ const ir::Store* whole_tile_store(const Stmt& stmt) {
 
 namespace {
 
+/// Whether anything outside `loop` can read what `loop` left in `tile`.
+class Leftovers {
+ public:
+  Leftovers(const Block& body, Stmt loop, Buffer tile) : loop_(std::move(loop)), tile_(std::move(tile)) {
+    follow(body, false);
+  }
+  [[nodiscard]] bool are_read() const { return read_; }
+
+ private:
+  bool follow(const Block& block, bool left) {
+    for (const Stmt& stmt : block) {
+      const ir::Store* store = whole_tile_store(stmt);
+      const auto* copy = stmt.as<ir::Copy>();
+      const bool overwrites = (store && store->buffer == tile_) ||
+                              (copy && copy->destination.buffer == tile_ && copy->destination.is_whole() && copy->source.buffer.storage() != tile_);
+      if (stmt.get() == loop_.get() || overwrites) {
+        left = !overwrites;
+        continue;
+      }
+      ir::for_each_access(stmt, [&](const Buffer& buffer, ir::Access access) {
+        read_ |= left && reads(access) && buffer.storage() == tile_;
+      });
+      const bool on_entry = left;
+      ir::for_each_block(stmt, [&](const Block& inner) {
+        const bool after = follow(inner, on_entry);
+        if (after && !on_entry && !stmt.as<ir::If>()) follow(inner, true);
+        left |= after;
+      });
+    }
+    return left;
+  }
+
+  Stmt loop_;
+  Buffer tile_;
+  bool read_ = false;
+};
+
 /// The block with `alloc` as deep in it as can be; nothing if the tile must be allocated before it.
 std::optional<Block> with_allocation(Block block, const Stmt& alloc) {
   const Buffer& tile = alloc.as<ir::Alloc>()->buffer;
@@ -61,6 +99,44 @@ std::optional<Block> with_allocation(Block block, const Stmt& alloc) {
 }
 
 }  // namespace
+
+bool can_have_versions(const ir::Kernel& kernel, const Stmt& loop, const Buffer& tile, const Block& later) {
+  bool plain = true;
+  const auto uses = [&](const Block& block) {
+    int count = 0;
+    ir::walk(block, [&](const Stmt& stmt) {
+      ir::for_each_access(stmt, [&](const Buffer& buffer, ir::Access) {
+        count += buffer.storage() == tile;
+        plain &= buffer->viewed != tile;
+      });
+    });
+    return count;
+  };
+  for (const auto& [annotated, layout] : kernel.layouts) plain &= annotated->viewed != tile;
+  return uses({loop}) == 1 + uses(later) && plain && !Leftovers(kernel.body, loop, tile).are_read();
+}
+
+Buffer with_versions(ir::Kernel& kernel, const Buffer& tile, int count) {
+  ir::BufferNode node = *tile;
+  node.shape.insert(node.shape.begin(), ir::index(count));
+  Buffer versioned(std::move(node));
+  if (const auto annotation = kernel.layouts.find(tile); annotation != kernel.layouts.end())
+    kernel.layouts[versioned] = {layout::expanded(annotation->second.map, {ir::index(count)}), annotation->second.span};
+  return versioned;
+}
+
+Block in_versions(const Block& block, const std::map<Buffer, ir::Place>& versions) {
+  if (versions.empty()) return block;
+  const Block used = ir::rewrite(block, [&](const Stmt& stmt) {
+    return stmt.as<ir::Alloc>() && versions.contains(stmt.as<ir::Alloc>()->buffer) ? Block{} : Block{stmt};
+  });
+  return ir::map_places(used, [&](ir::Place place) {
+    const auto found = versions.find(place.buffer);
+    if (found == versions.end()) return place;
+    place.indices.insert(place.indices.begin(), found->second.indices[0]);
+    return ir::Place{found->second.buffer, std::move(place.indices)};
+  });
+}
 
 Block sink_shared_allocations(const Block& block) {
   Block rest, kept;

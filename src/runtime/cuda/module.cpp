@@ -8,7 +8,12 @@ namespace {
 
 constexpr int kNoBinaryForGpu = 209;       // CUDA_ERROR_NO_BINARY_FOR_GPU
 constexpr int kMaxDynamicSharedBytes = 8;  // CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+constexpr int kPromoteTo128Bytes = 2;      // CU_TENSOR_MAP_L2_PROMOTION_L2_128B
 constexpr int64_t kLargestGridYOrZ = 65535;
+
+struct alignas(64) EncodedMap {
+  std::array<std::byte, 128> opaque;
+};
 
 /// Makes a context current, and leaves the thread as it found it.
 class CurrentContext {
@@ -73,6 +78,16 @@ void Module::run(std::vector<ReadyLaunch>& launches, int device, void* stream) {
     std::vector<void*> arguments;
     arguments.reserve(launch.arguments.size());
     for (uint64_t& word : launch.arguments) arguments.push_back(&word);
+    std::vector<EncodedMap> maps(launch.maps.size());
+    for (size_t i = 0; i < maps.size(); ++i) {
+      constexpr uint32_t kSteps[] = {1, 1, 1, 1, 1};
+      const plan::TensorMap& map = kernel.maps[i];
+      const ReadyMap& values = launch.maps[i];
+      const int result = driver.encode_tensor_map(&maps[i], map.type, map.box.size(), values.address, values.sizes.data(),
+                                                  values.strides.data(), map.box.data(), kSteps, 0, map.swizzle, kPromoteTo128Bytes, 0);
+      if (result != 0) driver.check(result, concat("describe a tensor to `", kernel.entry, "`"));
+      arguments.push_back(&maps[i]);
+    }
     const auto start = [&](auto launcher, auto... extra) {
       return launcher(loaded.functions[launch.number], launch.grid[0], launch.grid[1], launch.grid[2],
                       kernel.threads[0], kernel.threads[1], kernel.threads[2], kernel.shared_bytes, stream,

@@ -96,6 +96,16 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute,
   if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES) return CUDA_ERROR_INVALID_VALUE;
   return function->shared_limit = value, CUDA_SUCCESS;
 }
+CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuuint32_t rank, void* address,
+                                const cuuint64_t* sizes, const cuuint64_t* strides, const cuuint32_t* box,
+                                const cuuint32_t*, CUtensorMapInterleave, CUtensorMapSwizzle swizzle,
+                                CUtensorMapL2promotion, CUtensorMapFloatOOBfill) {
+  const bool aligned = reinterpret_cast<size_t>(map) % 64 == 0 && reinterpret_cast<size_t>(address) % 16 == 0;
+  if (!aligned || rank != 2 || type != CU_TENSOR_MAP_DATA_TYPE_UINT16) return CUDA_ERROR_INVALID_VALUE;
+  std::printf("map %lu x %lu, pitch %lu, box %u x %u, %s\n", sizes[1], sizes[0], strides[0], box[1], box[0],
+              swizzle == CU_TENSOR_MAP_SWIZZLE_128B ? "swizzled" : "otherwise");
+  return CUDA_SUCCESS;
+}
 CUresult cuLaunchKernel(CUfunction f, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by,
                         unsigned bz, unsigned shared, CUstream stream, void** arguments, void** extra) {
   return extra ? CUDA_ERROR_INVALID_VALUE

@@ -27,6 +27,9 @@ TL_INLINE void sync_warp(unsigned mask) { __syncwarp(mask); }
 TL_INLINE void sync_group(int id, int threads) {
   asm volatile("bar.sync %0, %1;" ::"r"(id), "r"(threads) : "memory");
 }
+TL_INLINE void arrive_named(int id, int threads) {
+  asm volatile("bar.arrive %0, %1;" ::"r"(id), "r"(threads) : "memory");
+}
 
 // Needs a cooperative launch. The arrivals of a round add up to the top bit, so it flips when the last
 // block arrives and the counter is ready for the next round, and the next launch.
@@ -50,18 +53,18 @@ TL_INLINE void sync_grid() {
 }
 
 // Renumbers blocks so that those running at the same time cover a panel of `kPanel` rows, or columns,
-// and find each other's tiles in L2.
-template <unsigned kPanel, bool kColumns>
+// and find each other's tiles in L2. Clusters of `kX` by `kY` blocks move whole.
+template <unsigned kPanel, bool kColumns, unsigned kX = 1, unsigned kY = 1>
 TL_INLINE uint3 in_panels() {
-  const unsigned across = kColumns ? gridDim.x : gridDim.y;
-  const unsigned along = kColumns ? gridDim.y : gridDim.x;
-  const unsigned position = blockIdx.y * gridDim.x + blockIdx.x;
+  const unsigned across = kColumns ? gridDim.x / kX : gridDim.y / kY;
+  const unsigned along = kColumns ? gridDim.y / kY : gridDim.x / kX;
+  const unsigned position = blockIdx.y / kY * (gridDim.x / kX) + blockIdx.x / kX;
   const unsigned first = position / (kPanel * along) * kPanel;
   const unsigned width = across - first < kPanel ? across - first : kPanel;
   const unsigned inside = position % (kPanel * along);
   const unsigned a = first + inside % width;
   const unsigned b = inside / width;
-  return kColumns ? uint3{a, b, blockIdx.z} : uint3{b, a, blockIdx.z};
+  return {(kColumns ? a : b) * kX + blockIdx.x % kX, (kColumns ? b : a) * kY + blockIdx.y % kY, blockIdx.z};
 }
 
 TL_INLINE void fail(const char* message) { __assertfail(message, "", 0, "", 1); }

@@ -1,0 +1,62 @@
+#include "backend/cuda/lowering.h"
+#include "ir/traverse.h"
+#include "passes/roles.h"
+#include "support/diagnostic.h"
+
+namespace tl::backend::cuda {
+namespace {
+
+using Kind = ir::Signal::Kind;
+
+/// Where there is no such hardware, these have nothing to wait for or to ask.
+bool is_idle(const ir::Stmt& stmt, const target::Target& target) {
+  if (ir::is_signal(stmt, Kind::WaitForProducts)) return !target.has_warp_group_products();
+  const auto* signal = stmt.as<ir::Signal>();
+  return signal && !target.has_bulk_copies() &&
+         (signal->kind == Kind::SetRegisters || signal->kind == Kind::FenceProxy ||
+          signal->kind == Kind::LaunchDependents || signal->kind == Kind::WaitForPrerequisites);
+}
+
+}  // namespace
+
+void check_instructions(Lowering& lowering) {
+  const target::Target& target = lowering.target;
+  ir::Kernel& kernel = lowering.kernel;
+  const auto require = [&](bool present, Span span, std::string_view what, std::string_view chips) {
+    if (!present)
+      error("missing-instruction", span, what, " needs ", chips, ", but the target is sm_", target.sm).raise();
+  };
+  const auto since_hopper = [&](Span span, std::string_view what) {
+    require(target.has_bulk_copies(), span, what, "sm_90 or later");
+  };
+  const auto on_blackwell = [&](Span span, std::string_view what) {
+    require(target.has_tensor_memory(), span, what, "sm_100 or sm_103");
+  };
+  if (kernel.cluster_size() > 1) since_hopper(kernel.span, "a cluster of blocks");
+  for (const auto& [array, barriers] : kernel.barriers) since_hopper(array->span, "a memory barrier");
+
+  kernel.body = ir::rewrite(kernel.body, [&](const ir::Stmt& stmt) -> ir::Block {
+    if (is_idle(stmt, target)) return {};
+    const Span span = stmt->span;
+    if (const auto* alloc = stmt.as<ir::Alloc>(); alloc && alloc->buffer->scope == ir::Scope::TensorMemory)
+      on_blackwell(span, "tensor memory");
+    if (const auto* gemm = stmt.as<ir::Gemm>(); gemm && gemm->by_warp_groups)
+      require(target.has_warp_group_products(), span, "`T.wgmma_gemm`", "sm_90");
+    if (const auto* copy = stmt.as<ir::Copy>()) {
+      if (copy->transfer.mode == ir::Transfer::Mode::Started) since_hopper(span, "the tensor memory accelerator");
+      if (!copy->transfer.rows.empty()) on_blackwell(span, "a copy of four rows");
+    }
+    if (const auto* signal = stmt.as<ir::Signal>(); signal && signal->kind != Kind::ArriveNamed) {
+      since_hopper(span, "this operation");
+      if (signal->kind == Kind::ArriveAfterProducts || signal->kind >= Kind::CopyScales)
+        on_blackwell(span, "this operation");
+    }
+    if (const auto* let = stmt.as<ir::Let>(); let && let->value->name.starts_with("tl::cancelled_launch"))
+      on_blackwell(span, "this operation");
+    return {stmt};
+  });
+  lowering.background.signalled_by_hand = passes::signals(kernel.body);
+  lowering.background.paired = passes::works_in_pairs(kernel);
+}
+
+}  // namespace tl::backend::cuda

@@ -1,0 +1,221 @@
+#include "backend/cuda/tensor_memory.h"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "analysis/threads.h"
+#include "backend/cuda/panels.h"
+#include "ir/places.h"
+#include "ir/print.h"
+#include "ir/traverse.h"
+#include "layout/map.h"
+#include "passes/expand.h"
+#include "support/diagnostic.h"
+#include "support/integer.h"
+
+namespace tl::backend::cuda {
+namespace {
+
+using ir::Block;
+using ir::Buffer;
+using ir::Expr;
+using ir::Scope;
+using ir::Stmt;
+
+constexpr int64_t kLanes = 128;
+constexpr int64_t kColumns = 512;
+constexpr int64_t kFewestColumns = 32;
+
+Buffer tile_like(const ir::Region& region, std::string_view suffix, ir::DType dtype, Scope scope, Span span) {
+  return Buffer({.name = concat(region.buffer->name, suffix), .dtype = dtype, .scope = scope, .shape = region.squeezed_extents(), .span = span});
+}
+
+int64_t columns_of(const Buffer& tile, const ir::Kernel& kernel, Span span) {
+  const ir::Exprs vars = passes::loop_vars(tile->shape);
+  arith::Analyzer known;
+  for (size_t axis = 0; axis < vars.size(); ++axis) known.bind(vars[axis], tile->shape[axis]);
+  const ir::Exprs place = known.simplify(place_in_tensor_memory(tile, vars, kernel));
+  if (known.bounds(place[0]).max >= kLanes || tile->dtype.bytes() > 4) {
+    error("tensor-memory-shape", span, "tensor memory cannot hold `", tile->name, "`, which is ", tile->dtype, ' ',
+          ir::shape_text(tile->shape), ": it has 128 lanes of 32-bit cells")
+        .help("give the tile 64 rows, or a multiple of 128")
+        .raise();
+  }
+  return ceil_div((known.bounds(place[1]).max + 1) * tile->dtype.bytes(), 4);
+}
+
+/// Whether the loop's products can leave their sums in tensor memory until it ends.
+bool can_promote(const ir::For& loop, ThreadRange team, const Lowering& lowering, std::string& obstacle) {
+  const auto fixed = fixed_tiles(lowering.kernel);
+  for (const Stmt& stmt : loop.body) {
+    const auto* gemm = stmt.as<ir::Gemm>();
+    if (!gemm) continue;
+    const Buffer& c = gemm->c.buffer;
+    int uses = 0;
+    ir::walk(loop.body, [&](const Stmt& other) {
+      ir::for_each_access(other, [&](const Buffer& buffer, ir::Access) { uses += buffer.storage() == c && !(other.as<ir::Gemm>() && other.as<ir::Gemm>()->c.buffer == c); });
+    });
+    if (c->scope != Scope::Fragment || c->viewed || !gemm->c.is_whole() || gemm->a.buffer->scope != Scope::Shared || uses > 0) {
+      obstacle = "the loop also works on the result, or takes an operand from registers";
+    } else if (team.first % 128 != 0 || team.count % 128 != 0 || gemm->n() % (team.count / 16) != 0) {
+      obstacle = "its threads are not whole warp groups that can share the result's columns";
+    } else if (gemm->a.buffer->dtype.is_float() ? c->dtype != ir::kFloat32 : c->dtype != ir::kInt32) {
+      obstacle = "its result is not float32 or int32";
+    } else if (fixed.contains(gemm->a.buffer) || fixed.contains(gemm->b.buffer)) {
+      obstacle = fixed.at(fixed.contains(gemm->a.buffer) ? gemm->a.buffer : gemm->b.buffer);
+    } else {
+      obstacle = why_no_tensor_product(*gemm, lowering.known);
+    }
+    if (!obstacle.empty()) return false;
+  }
+  return true;
+}
+
+Block promote_accumulators(const Block& block, Lowering& lowering, const analysis::Divergence& divergence, int64_t& columns) {
+  Block out;
+  for (const Stmt& stmt : block) {
+    const Span span = stmt->span;
+    const auto* loop = stmt.as<ir::For>();
+    const analysis::Reach& reach = divergence.reach(stmt);
+    const auto team = reach.together ? analysis::as_range(reach.threads) : std::nullopt;
+    std::map<Buffer, Buffer> moves;
+    int64_t more = 0;
+    for (const Stmt& inner : loop && loop->kind == ir::For::Kind::Pipelined ? loop->body : Block()) {
+      const auto* gemm = inner.as<ir::Gemm>();
+      if (!gemm || moves.contains(gemm->c.buffer)) continue;
+      moves.emplace(gemm->c.buffer, ir::with_scope(gemm->c.buffer, Scope::TensorMemory));
+      more += ceil_div(gemm->m(), kLanes) * gemm->n();
+    }
+    std::string obstacle = columns + more > kColumns ? "its results need more than 512 columns" : "";
+    if (moves.empty() || !team || !obstacle.empty() || !can_promote(*loop, *team, lowering, obstacle)) {
+      if (!obstacle.empty()) lowering.facts.push_back({Fact::Kind::Instruction, span, "", "no tcgen05: " + obstacle});
+      out.push_back(ir::map_blocks(stmt, [&](const Block& inner) { return promote_accumulators(inner, lowering, divergence, columns); }));
+      continue;
+    }
+    columns += more;
+    for (const auto& [fragment, tile] : moves) {
+      out.emplace_back(ir::Alloc{tile}, span);
+      out.emplace_back(ir::Copy{ir::Region::whole(fragment), ir::Region::whole(tile)}, span);
+    }
+    ir::append(out, ir::replace_storage({stmt}, moves));
+    for (const auto& [fragment, tile] : moves) out.emplace_back(ir::Copy{ir::Region::whole(tile), ir::Region::whole(fragment)}, span);
+  }
+  return out;
+}
+
+/// A 16-bit sum would take a whole cell anyway. Products also decide the layout of their tiles.
+Block settle_operands(ir::Kernel& kernel) {
+  std::map<Buffer, Buffer> moves;
+  ir::walk(kernel.body, [&](const Stmt& stmt) {
+    const auto* gemm = stmt.as<ir::Gemm>();
+    if (!gemm || !is_in_tensor_memory(gemm->c)) return;
+    for (const Buffer& tile : {gemm->a.buffer, gemm->c.buffer}) {
+      if (tile->scope == Scope::TensorMemory) std::erase_if(kernel.layouts, [&](const auto& each) { return each.first.storage() == tile.storage(); });
+    }
+    if (gemm->c.buffer->dtype != ir::kFloat16 || gemm->c.buffer->viewed) return;
+    ir::BufferNode wider = *gemm->c.buffer;
+    wider.dtype = ir::kFloat32;
+    moves.emplace(gemm->c.buffer, std::move(wider));
+  });
+  return ir::replace_storage(kernel.body, std::move(moves));
+}
+
+Block through_fragment(const Stmt& stmt) {
+  const Span span = stmt->span;
+  ir::for_each_element(stmt, [&](const Buffer& buffer, const ir::Exprs&, ir::Access) {
+    if (buffer->scope != Scope::TensorMemory || stmt.as<ir::Signal>()) return;
+    error("tensor-memory-access", span, "the elements of `", buffer->name, "` are in tensor memory, which only products and copies can reach")
+        .help("copy it to a fragment first")
+        .raise();
+  });
+  if (const auto* fill = stmt.as<ir::Fill>(); fill && is_in_tensor_memory(fill->destination)) {
+    const ir::Region held = ir::Region::whole(tile_like(fill->destination, "_held", fill->value->dtype, Scope::Fragment, span));
+    return {{ir::Alloc{held.buffer}, span}, {ir::Fill{held, fill->value}, span}, {ir::Copy{held, fill->destination}, span}};
+  }
+  const ir::Copy* copy = as_tensor_copy(stmt);
+  if (!copy) {
+    ir::for_each_access(stmt, [&](const Buffer& buffer, ir::Access) {
+      if (buffer->scope == Scope::TensorMemory && !stmt.as<ir::Gemm>() && !stmt.as<ir::Signal>())
+        error("tensor-memory-access", span, "this operation cannot reach `", buffer->name, "` in tensor memory").help("copy it to a fragment first").raise();
+    });
+    return {stmt};
+  }
+  const bool loads = is_in_tensor_memory(copy->source);
+  const ir::Region &tile = loads ? copy->source : copy->destination, &other = loads ? copy->destination : copy->source;
+  if (!ir::as_ints(tile.extents)) error("run-time-tile-size", span, "a copy of tensor memory needs a constant size").raise();
+  if (other.buffer->scope == Scope::Fragment && other.buffer->dtype == tile.buffer->dtype) return {stmt};
+  const ir::Region held = ir::Region::whole(tile_like(tile, "_held", tile.buffer->dtype, Scope::Fragment, span));
+  Block out{{ir::Alloc{held.buffer}, span}, {ir::Copy{copy->source, held}, span}};
+  ir::append(out, through_fragment({ir::Copy{held, copy->destination}, span}));
+  return out;
+}
+
+void place_tiles(Lowering& lowering) {
+  Background& background = lowering.background;
+  Diagnostic refusal = error("tensor-memory-limit", lowering.kernel.span);
+  int64_t next = 0;
+  ir::walk(lowering.kernel.body, [&](const Stmt& stmt) {
+    ir::for_each_access(stmt, [&](const Buffer& view, ir::Access) {
+      if (view->scope != Scope::TensorMemory || !view->viewed) return;
+      const ir::Exprs &own = view->shape, &owners = view->viewed->shape;
+      if (own.size() >= 2 && *(own.end() - 2) == *(owners.end() - 2) && !lowering.kernel.layouts.contains(view->viewed) &&
+          own.back()->integer * view->dtype.bytes() == owners.back()->integer * view->viewed->dtype.bytes())
+        return;
+      error("tensor-memory-shape", stmt->span, "a view of tensor memory must keep the rows of `", view->viewed->name,
+            "`, and that must have no layout of its own").raise();
+    });
+    const auto* alloc = stmt.as<ir::Alloc>();
+    if (!alloc || alloc->buffer->scope != Scope::TensorMemory) return;
+    const int64_t columns = columns_of(alloc->buffer, lowering.kernel, stmt->span);
+    next = round_up(next, columns >= kFewestColumns ? kFewestColumns : 4);
+    background.first_columns[alloc->buffer] = std::exchange(next, next + columns);
+    refusal.note(stmt->span, concat('`', alloc->buffer->name, "` takes ", columns, " columns"));
+  });
+  if (next == 0) return;
+  refusal.message = concat("this kernel needs ", next, " columns of tensor memory, but there are ", kColumns);
+  if (next > kColumns) refusal.raise();
+  if (lowering.kernel.thread_count() < 32) error("tensor-memory-shape", lowering.kernel.span, "tensor memory needs a whole warp").raise();
+  background.tensor_columns = static_cast<int64_t>(std::bit_ceil<uint64_t>(std::max(next, kFewestColumns)));
+  background.tensor_slot = Buffer({.name = "tensor_slot", .dtype = ir::kUInt32, .scope = Scope::Shared, .shape = {ir::index(1)}, .span = lowering.kernel.span});
+  lowering.facts.push_back({Fact::Kind::Instruction, lowering.kernel.span, "", concat(background.tensor_columns, " columns of tensor memory")});
+}
+
+}  // namespace
+
+ir::Exprs place_in_tensor_memory(const Buffer& tile, const ir::Exprs& indices, const ir::Kernel& kernel) {
+  if (const auto given = kernel.layouts.find(tile); given != kernel.layouts.end()) {
+    if (given->second.map.outputs.size() != 2)
+      error("layout", given->second.span, "the layout of `", tile->name, "` must give a lane and a column").raise();
+    return layout::apply(given->second.map, indices);
+  }
+  const size_t rows = indices.size() - 2;
+  const int64_t height = tile->shape[rows]->integer;
+  const Expr& row = indices[rows];
+  const Expr stack = rows == 0 ? ir::index(0) : ir::flatten({indices.begin(), indices.end() - 2}, {tile->shape.begin(), tile->shape.end() - 2});
+  // A product of 64 rows leaves 16 of them with each warp.
+  if (height == 64) return {row / 16 * 32 + row % 16, stack * tile->shape.back() + indices.back()};
+  if (height % kLanes != 0) return {row, stack * tile->shape.back() + indices.back()};
+  return {row % kLanes, (stack * (height / kLanes) + row / kLanes) * tile->shape.back() + indices.back()};
+}
+
+Expr tensor_offset(const Buffer& tile, const ir::Exprs& indices, const Lowering& lowering) {
+  const ir::Exprs place = place_in_tensor_memory(tile, indices, lowering.kernel);
+  return lowering.known.simplify(place[0] * 65536 + place[1] / (4 / tile->dtype.bytes()));
+}
+
+void move_into_tensor_memory(Lowering& lowering) {
+  ir::Kernel& kernel = lowering.kernel;
+  const bool has_own = ir::contains(kernel.body, [](const Stmt& stmt) {
+    const auto* jump = stmt.as<ir::Jump>();
+    return (stmt.as<ir::Alloc>() && stmt.as<ir::Alloc>()->buffer->scope == Scope::TensorMemory) || (jump && jump->kind == ir::Jump::Kind::Return);
+  });
+  if (!has_own && !lowering.background.signalled_by_hand) {
+    int64_t columns = 0;
+    kernel.body = promote_accumulators(kernel.body, lowering, analysis::Divergence(kernel), columns);
+  }
+  kernel.body = ir::rewrite(settle_operands(kernel), through_fragment);
+  place_tiles(lowering);
+}
+
+}  // namespace tl::backend::cuda
