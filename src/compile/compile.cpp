@@ -5,6 +5,7 @@
 #include "compile/launch_plan.h"
 #include "ir/traverse.h"
 #include "passes/emulate.h"
+#include "passes/narrow_operands.h"
 #include "passes/stored_types.h"
 #include "support/diagnostic.h"
 
@@ -60,7 +61,7 @@ Compiled compile(const ir::Function& function, const std::vector<int>& outputs, 
   const ir::Function declared =
       passes::unfold_vectors(passes::emulate_instructions(function, is_gpu ? target.sm : 0));
   check_dtypes(declared);
-  const ir::Function stored = passes::store_in_bytes(declared);
+  const ir::Function stored = passes::store_in_bytes(passes::widen_narrow_operands(declared, is_gpu));
   backend::Artifact artifact = generate(stored, target, options);
   plan::Plan plan = plan_launches(stored, declared, outputs, artifact);
   return {std::move(artifact), std::move(plan)};

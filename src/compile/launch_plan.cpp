@@ -7,6 +7,7 @@
 #include "compile/formulas.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
+#include "passes/narrow_operands.h"
 #include "support/diagnostic.h"
 
 namespace tl::compile {
@@ -129,10 +130,13 @@ class Planner {
                               .type = kTypes[std::countr_zero<unsigned>(tensor->dtype.bytes())],
                               .swizzle = map.swizzle_bytes ? std::countr_zero<unsigned>(map.swizzle_bytes) - 4 : 0,
                               .box = {map.box.begin(), map.box.end()}};
+    constexpr int kSpreadFromHalfBytes = 14;  // CU_TENSOR_MAP_DATA_TYPE_16U4_ALIGN16B
+    const bool spreads = tensor->dtype == passes::kSpreadFloat4;
+    if (spreads) described.type = kSpreadFromHalfBytes;
     const ir::Exprs strides = ir::strides_of(tensor);
     for (size_t axis = strides.size(); axis-- > 0;) {
       described.sizes.push_back(need(formula(tensor->shape[axis], span)));
-      described.strides.push_back(need(formula(ir::cast(strides[axis], ir::kInt64) * tensor->dtype.bytes(), span)));
+      described.strides.push_back(need(formula(ir::cast(strides[axis], ir::kInt64) * tensor->dtype.bytes() / (spreads && axis + 1 < strides.size() ? 2 : 1), span)));
     }
     described.element_bytes = tensor->dtype.bytes();
     return described;

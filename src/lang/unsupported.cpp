@@ -10,20 +10,11 @@ struct Feature {
 };
 
 constexpr Feature kFeatures[] = {
-    {"Hopper's warp-group products",
-     "wgmma_* warpgroup_* wait_wgmma alloc_wgmma_desc initialize_wgmma_descriptor "
-     "alloc_descriptor increase_descriptor_offset"},
-    {"the tensor memory accelerator", "tma_* create_tma_descriptor fence_proxy_async"},
-    {"memory barriers",
-     "alloc_barrier mbarrier_* barrier_* create_barriers cp_async_barrier_noinc named_barrier_arrive"},
-    {"clusters of blocks",
-     "ClusterKernel cluster_* get_cluster_* block_rank_in_cluster copy_cluster alloc_cluster_barrier clc_*"},
-    {"Blackwell's tensor cores",
-     "tcgen05_* alloc_tmem deallocate_tmem alloc_tcgen05_* initialize_tcgen05_descriptor "
-     "gemm_blockscaled make_blockscaled_gemm_layout"},
-    {"warp schedules", "WS* ws_op annotate_ws_*"},
-    {"this instruction", "ptx_* mma_* shuffle_elect"},
-    {"dependent launches", "pdl_*"},
+    {"descriptors that a program builds itself",
+     "wgmma_mma warpgroup_fence_operand tcgen05_mma* alloc_wgmma_desc alloc_tcgen05_* alloc_descriptor "
+     "initialize_wgmma_descriptor initialize_tcgen05_descriptor increase_descriptor_offset "
+     "create_tma_descriptor tma_load* create_barriers"},
+    {"this instruction", "ptx_* mma_*"},
     {"TVM's own constructs",
      "tvm_* let Let bind While If Then Else Assert call_intrin call_packed launch_thread "
      "env_thread sblock* block* allocate"},

@@ -83,6 +83,38 @@ Expr leaders(const Stmt& stmt, const analysis::Divergence& divergence, const Exp
   return as_one ? ir::eq(thread, first) : ir::bool_const(true);
 }
 
+bool is_taken_by_warps(const Stmt& stmt, const ir::Kernel& kernel, const analysis::Divergence& divergence) {
+  const auto* branch = stmt.as<ir::If>();
+  if (!branch || !branch->otherwise.empty() || divergence.is_uniform(branch->condition)) return false;
+  const auto team = analysis::as_range(divergence.reach(stmt).threads);
+  if (!team || !divergence.reach(stmt).together || team->count != 128 || team->first % 128 != 0) return false;
+
+  const auto has_rows = [](const ir::Exprs& extents) { return !extents.empty() && ir::is_int(extents[0], 128); };
+  bool copies_tensor_memory = false;
+  const bool does_more = ir::contains(branch->then, [&](const Stmt& inner) {
+    if (const auto* loop = inner.as<ir::Parallel>()) return !has_rows(loop->extents);
+    if (const auto* store = inner.as<ir::Store>()) return store->buffer->scope != ir::Scope::Fragment;
+    const auto* copy = inner.as<ir::Copy>();
+    if (!copy) return !inner.as<ir::For>() && !inner.as<ir::Let>();
+    const std::set scopes{copy->source.buffer->scope, copy->destination.buffer->scope};
+    copies_tensor_memory |= scopes.contains(ir::Scope::TensorMemory);
+    return !has_rows(copy->source.squeezed_extents()) || scopes.contains(ir::Scope::Global) || scopes.contains(ir::Scope::Shared);
+  });
+  if (does_more || !copies_tensor_memory) return false;
+
+  ir::Substitution values;
+  ir::walk(kernel.body, [&](const Stmt& each) {
+    if (const auto* let = each.as<ir::Let>()) values.emplace(let->var, let->value);
+  });
+  const std::function<bool(const Expr&)> is_same_in_warp = [&](const Expr& e) {
+    if (e->op == ir::Op::Warp) return e->warp_op() == ir::WarpOp::Ballot && ir::is_int(e->args[0], UINT32_MAX);
+    if (divergence.is_uniform(e)) return true;
+    if (e->op == ir::Op::Var) return values.contains(e) && is_same_in_warp(values.at(e));
+    return !e->buffer && e->op != ir::Op::Extern && std::ranges::all_of(e->args, is_same_in_warp);
+  };
+  return is_same_in_warp(branch->condition);
+}
+
 bool signals(const Block& block) {
   using Kind = ir::Signal::Kind;
   return ir::contains(block, [](const Stmt& stmt) {

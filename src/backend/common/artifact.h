@@ -59,7 +59,6 @@ struct TensorMap {
   ir::Buffer tensor;
   std::vector<int> box;
   int swizzle_bytes = 0;
-  bool unpacks = false;  ///< Gives each 4-bit element the room of a byte.
 
   bool operator==(const TensorMap&) const = default;
 };

@@ -50,7 +50,7 @@ ir::Region scaled(const ir::Region& operand, bool k_major, const ir::Region& wor
 
 class Finisher {
  public:
-  explicit Finisher(const ir::Kernel& kernel) : divergence_(kernel), thread_(thread_number(kernel)) {}
+  explicit Finisher(const ir::Kernel& kernel) : kernel_(kernel), divergence_(kernel), thread_(thread_number(kernel)) {}
 
   [[nodiscard]] Block run(const Block& block) const {
     Block out;
@@ -61,6 +61,8 @@ class Finisher {
         finish_product(stmt, *gemm, out);
       } else if (const auto* signal = stmt.as<ir::Signal>()) {
         finish_signal(stmt, *signal, out);
+      } else if (passes::is_taken_by_warps(stmt, kernel_, divergence_)) {
+        guard_rows(stmt, *stmt.as<ir::If>(), out);
       } else {
         out.push_back(ir::map_blocks(stmt, [&](const Block& inner) { return run(inner); }));
       }
@@ -73,6 +75,19 @@ class Finisher {
     return {ir::If{passes::leaders(original, divergence_, thread_, every), std::move(body)}, original->span};
   }
   static Stmt signal(Kind kind, Exprs operands, Span span) { return {ir::Signal{kind, std::move(operands)}, span}; }
+
+  void guard_rows(const Stmt& stmt, const ir::If& branch, Block& out) const {
+    const Buffer taken({.name = "taken", .dtype = ir::kBool, .scope = Scope::Shared, .shape = {ir::index(128)}});
+    out.emplace_back(ir::Alloc{taken}, stmt->span);
+    out.emplace_back(ir::Store{taken, {thread_ % 128}, branch.condition}, stmt->span);
+    ir::append(out, ir::rewrite(branch.then, [&](const Stmt& inner) -> Block {
+                 if (!ir::is_tile_operation(inner)) return {inner};
+                 const auto* copy = inner.as<ir::Copy>();
+                 ir::Parallel loop = copy ? passes::plain_copy(copy->source, copy->destination, inner->span) : *inner.as<ir::Parallel>();
+                 loop.body = {{ir::If{ir::load(taken, {loop.vars[0]}), loop.body}, inner->span}};
+                 return {{loop, inner->span}};
+               }));
+  }
 
   void finish_copy(const Stmt& stmt, const ir::Copy& copy, Block& out) const {
     const ir::Transfer& transfer = copy.transfer;
@@ -104,6 +119,13 @@ class Finisher {
       plain.a = scaled(gemm.a, !gemm.transpose_a, scales->a, scales->k_start, scales->a_granularity, span, out);
       plain.b = scaled(gemm.b, gemm.transpose_b, scales->b, scales->k_start, scales->b_granularity, span, out);
     }
+    for (ir::Region* operand : {&plain.a, &plain.b}) {
+      if (gemm.scales || gemm.a.buffer->dtype == gemm.b.buffer->dtype) break;
+      const Buffer wide({.name = operand->buffer->name + "_wide", .dtype = ir::kFloat32, .scope = Scope::Shared, .shape = operand->extents});
+      out.emplace_back(ir::Alloc{wide}, span);
+      out.emplace_back(ir::Copy{*operand, ir::Region::whole(wide)}, span);
+      *operand = ir::Region::whole(wide);
+    }
     out.emplace_back(plain, span);
     if (gemm.barrier) out.push_back(once(stmt, {signal(Kind::Arrive, {gemm.barrier}, span)}));
   }
@@ -131,6 +153,7 @@ class Finisher {
       out.push_back(once(stmt, {signal(Kind::Expect, {operands[1], ir::index(-16)}, span)}));
   }
 
+  const ir::Kernel& kernel_;
   analysis::Divergence divergence_;
   Expr thread_;
 };

@@ -7,6 +7,7 @@
 #include "backend/cuda/panels.h"
 #include "ir/traverse.h"
 #include "passes/expand.h"
+#include "passes/narrow_operands.h"
 #include "passes/roles.h"
 #include "support/diagnostic.h"
 #include "support/integer.h"
@@ -337,7 +338,8 @@ class BulkLowerer {
 }  // namespace
 
 int64_t bytes_of(const ir::Copy& copy) {
-  return product(*ir::as_ints(copy.source.extents)) * copy.source.buffer->dtype.bytes();
+  const ir::DType dtype = copy.source.buffer->dtype;
+  return product(*ir::as_ints(copy.source.extents)) * dtype.bytes() / (dtype == passes::kSpreadFloat4 ? 2 : 1);
 }
 
 std::string why_not_bulk(const ir::Copy& copy, const Lowering& lowering, const Analyzer& known) {
@@ -360,6 +362,10 @@ std::string why_not_bulk(const ir::Copy& copy, const Lowering& lowering, const A
   if (ir::is_int(strides_suit(tensor, known), 0))
     return concat("the rows of ", name, " are not contiguous, a multiple of 16 bytes apart, and below 2^31");
   if (tile.extents.back()->integer % step != 0) return "its rows are not a multiple of 16 bytes long";
+  if (tensor->dtype == passes::kSpreadFloat4) {
+    const bool in_runs = tile.extents.back()->integer % 128 == 0 && known.divisor(tensor->shape.back()) % 128 == 0;
+    return in_runs && fit_boxes(tile, 128, known).span == 128 ? "" : "it spreads 4-bit elements only in runs of 128";
+  }
   const Expr safe = lowering.kernel.safe_value(tensor);
   if (is_load(copy) && safe != ir::number(0, tensor->dtype) && !known.proves(ir::within(region.at(ir::map_all(region.extents, [](const Expr& e) { return e - 1; })), tensor->shape)))
     return concat("it can fill only with zeros, and ", name, " has another safe value");

@@ -232,6 +232,7 @@ void distribute_over_threads(Lowering& lowering) {
                                   std::nullopt, home, inferred.cause_of(fragment)});
       }
       lowering.kernel.body = std::exchange(lowering.background.variables, {});
+      if (!lowering.background.votes.empty()) body = ir::substitute(body, lowering.background.votes);
       ir::append(lowering.kernel.body, unroll_register_loops(body));
       return;
     }

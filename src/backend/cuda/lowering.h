@@ -32,6 +32,8 @@ struct Background {
   std::map<ir::Buffer, int64_t> first_columns;
   int64_t tensor_columns = 0;
   ir::Buffer tensor_slot;  ///< Where the allocator leaves `tensor_base`.
+  /// For `passes::is_taken_by_warps`: the votes behind conditions that pass for uniform until threads have their work.
+  std::map<ir::Expr, ir::Expr> votes;
   ir::Expr tensor_base = ir::var("tensor_memory", ir::kUInt32);
 };
 

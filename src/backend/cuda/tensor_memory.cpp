@@ -11,6 +11,7 @@
 #include "ir/traverse.h"
 #include "layout/map.h"
 #include "passes/expand.h"
+#include "passes/roles.h"
 #include "support/diagnostic.h"
 #include "support/integer.h"
 
@@ -151,6 +152,22 @@ Block through_fragment(const Stmt& stmt) {
   return out;
 }
 
+Block hide_votes(const Block& block, Lowering& lowering, const analysis::Divergence& divergence) {
+  Block out;
+  for (const Stmt& stmt : block) {
+    if (!passes::is_taken_by_warps(stmt, lowering.kernel, divergence)) {
+      out.push_back(ir::map_blocks(stmt, [&](const Block& inner) { return hide_votes(inner, lowering, divergence); }));
+      continue;
+    }
+    const Expr vote = ir::var("vote", ir::kBool), hidden = ir::var("vote", ir::kBool);
+    lowering.background.votes.emplace(hidden, vote);
+    // A second vote, since a plain value would be inlined and forgotten while it is hidden.
+    out.emplace_back(ir::Let{vote, ir::ne(ir::warp(ir::WarpOp::Ballot, {ir::int_const(UINT32_MAX, ir::kUInt32), stmt.as<ir::If>()->condition}), 0)}, stmt->span);
+    out.emplace_back(ir::If{hidden, stmt.as<ir::If>()->then}, stmt->span);
+  }
+  return out;
+}
+
 void place_tiles(Lowering& lowering) {
   Background& background = lowering.background;
   Diagnostic refusal = error("tensor-memory-limit", lowering.kernel.span);
@@ -214,6 +231,7 @@ void move_into_tensor_memory(Lowering& lowering) {
     int64_t columns = 0;
     kernel.body = promote_accumulators(kernel.body, lowering, analysis::Divergence(kernel), columns);
   }
+  if (has_own) kernel.body = hide_votes(kernel.body, lowering, analysis::Divergence(kernel));
   kernel.body = ir::rewrite(settle_operands(kernel), through_fragment);
   place_tiles(lowering);
 }

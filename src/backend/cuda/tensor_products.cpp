@@ -5,6 +5,7 @@
 #include "backend/cuda/panels.h"
 #include "backend/cuda/tensor_memory.h"
 #include "ir/traverse.h"
+#include "passes/narrow_operands.h"
 #include "support/diagnostic.h"
 
 namespace tl::backend::cuda {
@@ -30,6 +31,7 @@ constexpr TensorType kTypes[] = {
     {{Type::Float8E4M3, 8}, "f8f6f4", 0},
     {{Type::Float8E4M3FN, 8}, "f8f6f4", 0},
     {{Type::Float8E5M2, 8}, "f8f6f4", 1},
+    {passes::kSpreadFloat4, "f8f6f4", 5},
     {ir::kUInt8, "i8", 0},
     {ir::kInt8, "i8", 1},
 };

@@ -15,7 +15,9 @@ struct Matrix {
 };
 
 Matrix matrix(Builder& b, const Args& args, std::string_view name, bool transposed) {
-  const ir::Region region = to_computed_tile(b, args, name, name == "C");
+  // Products with scales, or into tensor memory, take operands of fewer than 8 bits as they are.
+  const bool as_stored = args.has("k_start") || to_operand(b, args, "C").region.buffer->scope == ir::Scope::TensorMemory;
+  const ir::Region region = as_stored ? to_tile(b, args, name) : to_computed_tile(b, args, name, name == "C");
   const std::vector<int64_t> extents = *ir::as_ints(region.extents);
   if (extents.size() < 2 ||
       std::any_of(extents.begin(), extents.end() - 2, [](int64_t e) { return e != 1; })) {
@@ -42,7 +44,7 @@ void check_tensor_memory(Builder& b, const Args& args, const ir::Gemm& gemm) {
     mistake("cluster-shape", "`use_2cta` needs `T.ClusterKernel` with `cluster_dims` of two blocks").raise();
 }
 
-/// What all kinds of product share. Only one with scales may multiply two types.
+/// What all kinds of product share. Those that only Blackwell has may multiply two narrow types.
 ir::Gemm product_of(Builder& b, const Args& args) {
   const bool paired = args.flag("use_2cta");
   const bool transpose_a = args.flag("transpose_A");
@@ -69,7 +71,7 @@ ir::Gemm product_of(Builder& b, const Args& args) {
         .note(c->span, "allocated here")
         .raise();
   }
-  if (a->dtype != other->dtype && !args.has("k_start")) {
+  if (a->dtype != other->dtype && !(a->dtype.is_tiny() && other->dtype.is_tiny() && (args.has("k_start") || c->scope == ir::Scope::TensorMemory))) {
     mistake("gemm-dtype", quoted(a), " is ", a->dtype, " but ", quoted(other), " is ", other->dtype)
         .help("copy one of them to a tile of the other's type first")
         .raise();

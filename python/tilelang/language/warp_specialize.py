@@ -1,0 +1,146 @@
+"""Warp schedules: which warps do each step of a kernel that is written as straight-line code.
+
+A schedule cannot change what a kernel computes. It is checked here, and the compiler then assigns the
+roles itself, as it does for any pipelined loop.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import tilelang
+
+WSID = "tl.ws_op_id"
+"""The key in `annotations=` under which an operation or a loop is named for a schedule."""
+
+
+class WSSyncKind(enum.Enum):
+    PRODUCER_ACQUIRE = 0
+    PRODUCER_COMMIT = 1
+    CONSUMER_WAIT = 2
+    CONSUMER_RELEASE = 3
+
+
+class WSRole:
+    """The warps from `warps_lo` up to `warps_hi`, with `max_nreg` registers each if that is not 0."""
+
+    def __init__(self, name: str, *, warps_lo: int, warps_hi: int, max_nreg: int = 0) -> None:
+        if not 0 <= warps_lo < warps_hi:
+            raise ValueError(f"the role {name!r} has no warps from {warps_lo} up to {warps_hi}")
+        self.name, self.warps_lo, self.warps_hi, self.max_nreg = name, warps_lo, warps_hi, max_nreg
+
+
+class WSPipeline:
+    """Tiles that one role fills and another uses, in `depth` versions."""
+
+    def __init__(self, name: str, buffers: Iterable[Any], depth: int) -> None:
+        _check_depth(depth)
+        self.name, self.buffers, self.depth = name, list(buffers), depth
+
+
+class WSInstr:
+    """One step of a role."""
+
+
+class WSOpRef(WSInstr):
+    def __init__(self, id: str) -> None:
+        self.id = id
+
+
+class WSSync(WSInstr):
+    """Where a role takes or hands on a version of a pipeline's tiles."""
+
+    def __init__(self, kind: WSSyncKind, pipeline: str, stage: int = 0) -> None:
+        self.kind, self.pipeline, self.stage = kind, pipeline, stage
+
+    @classmethod
+    def producer_acquire(cls, pipeline: str, stage: int = 0) -> WSSync:
+        return cls(WSSyncKind.PRODUCER_ACQUIRE, pipeline, stage)
+
+    @classmethod
+    def producer_commit(cls, pipeline: str, stage: int = 0) -> WSSync:
+        return cls(WSSyncKind.PRODUCER_COMMIT, pipeline, stage)
+
+    @classmethod
+    def consumer_wait(cls, pipeline: str, stage: int = 0) -> WSSync:
+        return cls(WSSyncKind.CONSUMER_WAIT, pipeline, stage)
+
+    @classmethod
+    def consumer_release(cls, pipeline: str, stage: int = 0) -> WSSync:
+        return cls(WSSyncKind.CONSUMER_RELEASE, pipeline, stage)
+
+
+class WSScope:
+    """The steps of each role in one loop, or in the kernel's `ROOT`."""
+
+    ROOT = "tl.ws_scope_root"
+
+    def __init__(self, id: str, bodies: Mapping[str, Iterable[WSInstr | str]]) -> None:
+        self.id = id
+        self.bodies = {
+            role: [WSOpRef(step) if isinstance(step, str) else step for step in steps]
+            for role, steps in bodies.items()
+        }
+
+
+class WSSchedule:
+    def __init__(
+        self, num_warps: int, roles: Iterable[WSRole], pipelines: Iterable[WSPipeline], scopes: Iterable[WSScope]
+    ) -> None:
+        if num_warps <= 0 or num_warps % 4 != 0:
+            raise ValueError(f"num_warps must be a positive multiple of 4, not {num_warps}")
+        self.num_warps, self.roles = num_warps, list(roles)
+        self.pipelines, self.scopes = list(pipelines), list(scopes)
+
+
+def _check_depth(depth: object) -> None:
+    if not isinstance(depth, int) or depth < 1:
+        raise ValueError(f"a pipeline's depth must be a positive integer, not {depth!r}")
+
+
+def annotate_ws_schedule(schedule: WSSchedule) -> None:
+    """Checks that the schedule's roles, pipelines and steps agree with each other."""
+    if not isinstance(schedule, WSSchedule):
+        raise TypeError(f"`T.annotate_ws_schedule` takes a `T.WSSchedule`, not {schedule!r}")
+    owners: dict[int, str] = {}
+    for role in schedule.roles:
+        if role.warps_hi > schedule.num_warps:
+            raise ValueError(f"the role {role.name!r} reaches past the schedule's {schedule.num_warps} warps")
+        for warp in range(role.warps_lo, role.warps_hi):
+            if warp in owners:
+                raise ValueError(f"the roles {owners[warp]!r} and {role.name!r} both have warp {warp}")
+            owners[warp] = role.name
+    pipelines = [pipeline.name for pipeline in schedule.pipelines]
+    for scope in schedule.scopes:
+        for name, steps in scope.bodies.items():
+            if name not in owners.values():
+                raise ValueError(f"the scope {scope.id!r} has steps for {name!r}, which is not a role")
+            for step in steps:
+                if isinstance(step, WSSync) and step.pipeline not in pipelines:
+                    raise ValueError(f"{name!r} synchronises on {step.pipeline!r}, which is not a pipeline")
+
+
+def annotate_ws_pipeline_depth(depth_map: Mapping[Any, int]) -> None:
+    for depth in depth_map.values():
+        _check_depth(depth)
+
+
+class ws_op:
+    """Names the statements of a `with` body for a schedule."""
+
+    def __init__(self, op_id: str) -> None:
+        self.op_id = op_id
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *exception: object) -> None:
+        pass
+
+
+def make_blockscaled_gemm_layout(C: Any, A: Any, transpose_A: bool = False) -> Any:
+    """The lane and column in tensor memory of each element of a block-scaled product's result."""
+    columns = C.shape[1]
+    return tilelang.Layout(C.shape, lambda i, j: [i % 128, i // 128 * columns + j])
