@@ -6,7 +6,7 @@ import torch
 
 import tilelang
 
-TARGETS = {"cpu": "c", "simulator": {"kind": "cuda", "arch": "sm_80"}}
+TARGETS = {"cpu": "c", **{arch: {"kind": "cuda", "arch": arch} for arch in ("sm_80", "sm_90a", "sm_100a")}}
 if torch.cuda.is_available() and torch.cuda.get_device_capability() >= (8, 0):
     TARGETS["gpu"] = "cuda"
 
@@ -22,8 +22,8 @@ def private_cache(tmp_path_factory):
 
 @pytest.fixture(params=TARGETS)
 def target(request, monkeypatch):
-    """Each place where a kernel can run: the CPU, sm_80 in the simulator, and a real GPU if there is one."""
-    monkeypatch.setenv("TILELANG_SIMULATE", "1" if request.param == "simulator" else "0")
+    """Each place where a kernel can run: the CPU, three chips in the simulator, and a real GPU if there is one."""
+    monkeypatch.setenv("TILELANG_SIMULATE", "1" if request.param.startswith("sm_") else "0")
     return TARGETS[request.param]
 
 

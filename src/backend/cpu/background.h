@@ -8,7 +8,7 @@ namespace tl::backend::cpu {
 ///   cluster of 2, 128 threads:            256 threads, in the cluster's first block:
 ///     copy(a, b, block=1)            =>     if tx < 128: copy(a0, b1)
 ///                                           else: copy(a1, b1)
-[[nodiscard]] ir::Kernel merge_clusters(const ir::Kernel& kernel);
+[[nodiscard]] ir::Kernel merge_clusters(ir::Kernel kernel);
 
 /// Does at once what a GPU would do in the background, and keeps tensor memory with the shared tiles.
 ///

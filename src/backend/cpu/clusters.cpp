@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 
 #include "backend/cpu/background.h"
 #include "backend/cpu/buffers.h"
@@ -31,6 +32,28 @@ bool involves_other_blocks(const Stmt& stmt) {
          (may_be_for_all && ir::is_int(signal->operands.back(), 1));
 }
 
+ir::Substitution place_in_cluster(const ir::Kernel& kernel, int rank) {
+  ir::Substitution place;
+  for (int axis = 0; axis < 3; rank /= kernel.cluster[axis++]) {
+    const int step = kernel.cluster[axis];
+    place[kernel.block_index[axis]] = kernel.block_index[axis] / step * step + rank % step;
+  }
+  return place;
+}
+
+/// The blocks that share a load all get the tile that the first of them names.
+Block load_for_each_block(const ir::Kernel& kernel) {
+  return ir::rewrite(kernel.body, [&](const Stmt& stmt) -> Block {
+    if (!stmt.as<ir::Copy>() || !stmt.as<ir::Copy>()->transfer.multicast) return {stmt};
+    ir::Copy copy = *stmt.as<ir::Copy>();
+    const auto mask = static_cast<unsigned>(copy.transfer.multicast);
+    const Expr shares = ir::ne(ir::binary(ir::Op::Shr, ir::index(mask), kernel.block_rank()) % 2, 0);
+    const ir::Substitution first = place_in_cluster(kernel, std::countr_zero(mask));
+    for (Expr& start : copy.source.origin) start = ir::select(shares, ir::substitute(start, first), start);
+    return {{copy, stmt->span}};
+  });
+}
+
 class Merger {
  public:
   explicit Merger(const ir::Kernel& kernel) : kernel_(kernel), size_(kernel.cluster_size()), copies_(size_) {}
@@ -61,11 +84,7 @@ class Merger {
       const auto& [x, y, z] = kernel_.thread_index;
       const ir::Exprs threads_shape = ir::indices({kernel_.threads[2], kernel_.threads[1], kernel_.threads[0]});
       ir::Substitution place = ir::pair_up({z, y, x}, ir::unflatten(thread - rank * threads, threads_shape));
-      for (int axis = 0, rest = rank; axis < 3; rest /= kernel_.cluster[axis++]) {
-        const Expr& index = kernel_.block_index[axis];
-        const int step = kernel_.cluster[axis];
-        place[index] = index / step * step + rest % step;
-      }
+      place.merge(place_in_cluster(kernel_, rank));
       const Block body = ir::substitute(body_of(rank), place);
       roles = roles.empty() ? body : Block{{ir::If{ir::lt(thread, (rank + 1) * threads), body, roles}, span}};
     }
@@ -195,8 +214,10 @@ class Merger {
 
 }  // namespace
 
-ir::Kernel merge_clusters(const ir::Kernel& kernel) {
-  if (kernel.cluster_size() == 1 || !ir::contains(kernel.body, involves_other_blocks)) return kernel;
+ir::Kernel merge_clusters(ir::Kernel kernel) {
+  if (kernel.cluster_size() == 1) return kernel;
+  kernel.body = load_for_each_block(kernel);
+  if (!ir::contains(kernel.body, involves_other_blocks)) return kernel;
   if (kernel.cluster_size() * kernel.thread_count() > kMostThreads || kernel.thread_count() % 32 != 0) {
     error("cpu-cluster-limit", kernel.span, "on the CPU, blocks that deal with each other must be whole warps, with at most ",
           kMostThreads, " threads in a cluster; this one has ", kernel.cluster_size(), " blocks of ", kernel.thread_count())

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "analysis/knowledge.h"
+#include "arith/addressing.h"
 #include "backend/cuda/panels.h"
 #include "ir/traverse.h"
 #include "passes/expand.h"
@@ -194,6 +195,7 @@ class BulkLowerer {
     const ir::Transfer& transfer = copy->transfer;
     std::string obstacle = why_not_bulk(*copy, lowering_, known);
     if (obstacle.empty()) obstacle = why_not_as_laid_out(*copy, known);
+    if (!obstacle.empty() && transfer.mode == Mode::Started && is_one_run(*copy, known)) return copy_run(stmt, *copy);
     if (!obstacle.empty() && transfer.mode == Mode::Started)
       error("bulk-copy", span, "the tensor memory accelerator cannot do this copy: ", obstacle).help("use `T.copy`").raise();
     if (!obstacle.empty()) {
@@ -242,6 +244,36 @@ class BulkLowerer {
     if (span == 0) return why_not_in_order(copy, known);
     const PanelFit fit = fit_boxes(tile, tile.extents.back()->integer, known);
     return fit.span >= span ? "" : concat("this slice cuts through the panels of `", tile.buffer->name, '`');
+  }
+
+  [[nodiscard]] bool is_one_run(const ir::Copy& copy, const Analyzer& known) const {
+    const auto is_run = [&](const ir::Region& side) {
+      const auto shape = ir::as_ints(side.squeezed_extents());
+      return shape && shape->size() == 1 && !ir::is_int(side.extents.back(), 1) && ir::is_int(ir::strides_of(side.buffer).back(), 1) &&
+             !known.proves(ir::ne(arith::element_offset(side.buffer, side.origin, known) * side.buffer->dtype.bytes() % kGlobalAlignment, 0));
+    };
+    return is_run(copy.source) && is_run(copy.destination) && copy.source.buffer->dtype == copy.destination.buffer->dtype &&
+           bytes_of(copy) % kGlobalAlignment == 0 && !lowering_.storage.has_layout(shared_side(copy).buffer) &&
+           !copy.transfer.multicast && !lowering_.background.paired;
+  }
+
+  /// Needs no map of the tensor, but then nothing clips it at the tensor's edge either.
+  Block copy_run(const Stmt& stmt, const ir::Copy& copy) {
+    const Span span = stmt->span;
+    const ir::Region& run = global_side(copy);
+    const Exprs last = run.at(ir::map_all(run.extents, [](const Expr& extent) { return extent - 1; }));
+    const Expr bytes = ir::index(bytes_of(copy));
+    const Expr to = ir::address(copy.destination.buffer, copy.destination.origin, ir::Access::Write);
+    const Expr from = ir::address(copy.source.buffer, copy.source.origin, ir::Access::Read);
+    Block steps{{ir::Assert{ir::both(ir::within(run.origin, run.buffer->shape), ir::within(last, run.buffer->shape)),
+                            concat("this copy reaches outside `", run.buffer->name, '`')},
+                 span}};
+    steps.push_back(is_load(copy) ? call("tl::bulk_load_run", {to, from, bytes, copy.transfer.barrier}, span)
+                                  : call("tl::bulk_store_run", {to, from, bytes}, span));
+    lowering_.background.by_proxy.insert(shared_side(copy).buffer.storage());
+    lowering_.background.left_running.insert(shared_side(copy).buffer.storage());
+    lowering_.facts.push_back({Fact::Kind::Instruction, span, "", concat("a bulk copy of ", bytes_of(copy), " bytes")});
+    return {{ir::Lowered{{by_leaders(steps, stmt, divergence_, lowering_, copy.transfer.leader_every)}, is_load(copy)}, span}};
   }
 
   Block load(const Stmt& stmt, const ir::Copy& copy, const Boxes& boxes) {

@@ -20,14 +20,14 @@ using ir::Op;
 void require_alignments(const ir::Block& body, std::vector<Entry::Argument>& arguments) {
   ir::walk(body, [&](const ir::Stmt& stmt) {
     const auto* call = stmt.as<ir::Evaluate>();
-    if (!call || !(call->value->name.starts_with(kVectorCopy) || call->value->name.starts_with(kAsyncCopy)))
+    if (!call || !(call->value->name.starts_with(kVectorCopy) || call->value->name.starts_with(kAsyncCopy) || call->value->name.starts_with("tl::bulk_")))
       return;
     for (const Expr& arg : call->value->args) {
       if (arg->op != Op::Address) continue;
       const auto argument = std::ranges::find(arguments, arg->buffer.storage(), &Entry::Argument::buffer);
       if (argument != arguments.end())
         argument->alignment =
-            std::max(argument->alignment, static_cast<int>(arg->integer) * arg->buffer->dtype.bytes());
+            std::max(argument->alignment, arg->integer ? static_cast<int>(arg->integer) * arg->buffer->dtype.bytes() : 16);
     }
   });
 }

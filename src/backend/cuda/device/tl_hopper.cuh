@@ -101,6 +101,17 @@ TL_INLINE void wait_for_stores() {
   }
 }
 
+TL_INLINE void bulk_load_run(void* to, const void* from, int bytes, void* barrier) {
+  expect(barrier, bytes);
+  asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(shared(to)),
+               "l"(from), "r"(bytes), "r"(shared(barrier))
+               : "memory");
+}
+TL_INLINE void bulk_store_run(void* to, const void* from, int bytes) {
+  asm volatile("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], %2;" ::"l"(to), "r"(shared(from)), "r"(bytes) : "memory");
+  commit_stores();
+}
+
 TL_INLINE void bulk_to_block(void* to, const void* from, int bytes, void* barrier, int block) {
   const unsigned counter = shared_in_block(barrier, block);
   asm volatile("mbarrier.arrive.expect_tx.release.cluster.shared::cluster.b64 _, [%0], %1;" ::"r"(counter), "r"(bytes)
