@@ -44,9 +44,10 @@ Divergence::Divergence(const ir::Kernel& kernel, Returns returns)
   size_t known = 0;
   do {
     known = varying_locals_.size();
+    users_grew_ = false;
     Flow flow{.reach = {as_set({0, kernel.thread_count()})}};
     visit(kernel.body, flow);
-  } while (known != varying_locals_.size());
+  } while (known != varying_locals_.size() || users_grew_);
 }
 
 bool Divergence::is_uniform(const ir::Buffer& local) const {
@@ -100,8 +101,11 @@ void Divergence::note_local_writes(const ir::Stmt& stmt, const Reach& reach) {
   ir::for_each_access(stmt,
                       [&](const ir::Buffer& buffer, ir::Access) { uniform = uniform && is_uniform(buffer); });
   ir::for_each_access(stmt, [&](const ir::Buffer& buffer, ir::Access access) {
-    if (buffer->scope != ir::Scope::Local || !writes(access)) return;
-    if (!uniform || owners_[buffer.storage()] != reach.threads) varying_locals_.insert(buffer.storage());
+    if (buffer->scope != ir::Scope::Local) return;
+    ThreadSet& users = users_[buffer.storage()];
+    users_grew_ |= users.any() && (reach.threads & ~users).any();
+    users |= reach.threads;
+    if (writes(access) && (!uniform || users != reach.threads)) varying_locals_.insert(buffer.storage());
   });
 }
 
@@ -155,9 +159,7 @@ void Divergence::visit(const ir::Block& block, Flow& flow) {
     reach_.insert_or_assign(stmt.get(), flow.reach);
     note_local_writes(stmt, flow.reach);
     const ThreadSet threads = flow.reach.threads;
-    if (const auto* alloc = stmt.as<ir::Alloc>()) {
-      owners_[alloc->buffer] = threads;
-    } else if (const auto* let = stmt.as<ir::Let>()) {
+    if (const auto* let = stmt.as<ir::Let>()) {
       if (!is_uniform(let->value)) varying_vars_.insert(let->var);
     } else if (const auto* branch = stmt.as<ir::If>()) {
       visit_branch(*branch, stmt->span, flow);

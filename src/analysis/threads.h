@@ -28,7 +28,7 @@ struct Reach {
 ///
 /// A value is *uniform* if all threads that compute it together get the same one. Loads from shared,
 /// global and fragment memory at uniform indices are uniform; those from a local are uniform if every
-/// store to it is uniform and is made by all the threads that have it.
+/// store to it is uniform and is made by all the threads that use it.
 class Divergence {
  public:
   /// A GPU's barriers do not wait for threads that have ended, so planning them may ignore returns.
@@ -59,7 +59,8 @@ class Divergence {
   std::array<ir::Expr, 3> thread_index_;
   std::set<ir::Expr> varying_vars_;
   std::set<ir::Buffer> varying_locals_;
-  std::map<ir::Buffer, ThreadSet> owners_;
+  std::map<ir::Buffer, ThreadSet> users_;  ///< Of each local.
+  bool users_grew_ = false;
   std::map<const ir::StmtNode*, Reach> reach_;
   ir::Block analysed_;  ///< Keeps the keys of `reach_` alive.
 };

@@ -131,7 +131,7 @@ class Planner {
                               .swizzle = map.swizzle_bytes ? std::countr_zero<unsigned>(map.swizzle_bytes) - 4 : 0,
                               .box = {map.box.begin(), map.box.end()}};
     constexpr int kSpreadFromHalfBytes = 14;  // CU_TENSOR_MAP_DATA_TYPE_16U4_ALIGN16B
-    const bool spreads = tensor->dtype == passes::kSpreadFloat4;
+    const bool spreads = passes::is_spread(tensor);
     if (spreads) described.type = kSpreadFromHalfBytes;
     const ir::Exprs strides = ir::strides_of(tensor);
     for (size_t axis = strides.size(); axis-- > 0;) {

@@ -21,9 +21,10 @@ void widen(ir::Kernel& kernel, bool can_spread) {
   std::map<Buffer, bool> spreads;
   ir::walk(kernel.body, [&](const Stmt& stmt) {
     const auto* gemm = stmt.as<ir::Gemm>();
-    if (!gemm) return;
+    if (!gemm || gemm->c.buffer->scope != ir::Scope::TensorMemory) return;
     for (const Buffer& tile : {gemm->a.buffer, gemm->b.buffer}) {
-      if (tile->dtype.is_sub_byte()) spreads.emplace(tile, can_spread && tile->dtype.bits == 4 && tile->dtype.is_float());
+      const bool is_float4 = tile->dtype.kind >= ir::DType::Kind::Float4E2M1FN;
+      if (tile->dtype.is_sub_byte() || is_float4) spreads.emplace(tile, can_spread && is_float4);
     }
   });
   if (spreads.empty()) return;
@@ -41,13 +42,15 @@ void widen(ir::Kernel& kernel, bool can_spread) {
     });
   });
   std::map<Buffer, Buffer> moves;
+  std::set<Buffer> spread_tiles;
   for (const auto& [tile, spread] : spreads) {
     const ir::DType byte{tile->dtype.is_float() ? ir::DType::Kind::Float8E4M3FN : tile->dtype.kind, 8};
     moves.emplace(tile, with_type(tile, spread ? kSpreadFloat4 : byte));
+    if (spread) spread_tiles.insert(moves.at(tile));
     kernel.layouts.erase(tile);
   }
-  kernel.body = ir::rewrite(ir::replace_storage(kernel.body, std::move(moves)), [](const Stmt& stmt) -> ir::Block {
-    if (!stmt.as<ir::Copy>() || stmt.as<ir::Copy>()->destination.buffer->dtype != kSpreadFloat4) return {stmt};
+  kernel.body = ir::rewrite(ir::replace_storage(kernel.body, std::move(moves)), [&](const Stmt& stmt) -> ir::Block {
+    if (!stmt.as<ir::Copy>() || !spread_tiles.contains(stmt.as<ir::Copy>()->destination.buffer)) return {stmt};
     ir::Copy copy = *stmt.as<ir::Copy>();
     copy.source.buffer = with_type(copy.source.buffer, kSpreadFloat4);
     return {{copy, stmt->span}};

@@ -370,8 +370,8 @@ class BulkLowerer {
 }  // namespace
 
 int64_t bytes_of(const ir::Copy& copy) {
-  const ir::DType dtype = copy.source.buffer->dtype;
-  return product(*ir::as_ints(copy.source.extents)) * dtype.bytes() / (dtype == passes::kSpreadFloat4 ? 2 : 1);
+  const Buffer& source = copy.source.buffer;
+  return product(*ir::as_ints(copy.source.extents)) * source->dtype.bytes() / (passes::is_spread(source) ? 2 : 1);
 }
 
 std::string why_not_bulk(const ir::Copy& copy, const Lowering& lowering, const Analyzer& known) {
@@ -394,7 +394,7 @@ std::string why_not_bulk(const ir::Copy& copy, const Lowering& lowering, const A
   if (ir::is_int(strides_suit(tensor, known), 0))
     return concat("the rows of ", name, " are not contiguous, a multiple of 16 bytes apart, and below 2^31");
   if (tile.extents.back()->integer % step != 0) return "its rows are not a multiple of 16 bytes long";
-  if (tensor->dtype == passes::kSpreadFloat4) {
+  if (passes::is_spread(tensor)) {
     const bool in_runs = tile.extents.back()->integer % 128 == 0 && known.divisor(tensor->shape.back()) % 128 == 0;
     return in_runs && fit_boxes(tile, 128, known).span == 128 ? "" : "it spreads 4-bit elements only in runs of 128";
   }

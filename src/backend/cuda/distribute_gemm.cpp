@@ -238,7 +238,10 @@ Block Distributor::distribute_gemm(const ir::Gemm& gemm, const Site& site) {
     const bool from_registers = (gemm.transpose_a && gemm.a.buffer->dtype.bits != 16) ||
                                 !is_describable(gemm.a, !gemm.transpose_a, tiling->row_pitch(), lowering_);
     for (int64_t step = 0; from_registers && step < tiling->steps(); ++step) a_words.push_back(a.load(ir::index(step), true, body));
-    ir::append(body, multiply_by_warp_groups(gemm, *tiling, a_words, c, site.team, lowering_, site.span));
+    ir::Gemm product = gemm;
+    // Registers that are loaded here would be loaded again, in a loop, while the product still reads them.
+    product.background &= !from_registers || gemm.a.buffer->scope == ir::Scope::Fragment;
+    ir::append(body, multiply_by_warp_groups(product, *tiling, a_words, c, site.team, lowering_, site.span));
     out.push_back(lowered(body, site.team, site));
     if (gemm.background) running_.emplace_back(site.team, ir::address(c, {ir::index(0)}, Access::ReadWrite));
     for (const ir::Region* operand : {&gemm.a, &gemm.b}) {

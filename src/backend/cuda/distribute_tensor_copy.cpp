@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <bit>
 
 #include "backend/cuda/bulk.h"
@@ -7,8 +8,12 @@
 #include "backend/cuda/warp_groups.h"
 #include "ir/print.h"
 #include "ir/traverse.h"
+#include "layout/cute_maps.h"
+#include "layout/map.h"
+#include "layout/tensor_memory.h"
 #include "passes/expand.h"
 #include "support/diagnostic.h"
+#include "support/integer.h"
 
 namespace tl::backend::cuda {
 namespace {
@@ -20,6 +25,22 @@ using ir::Exprs;
 
 /// Longer instructions would hold too many registers at once for a copy that converts them.
 constexpr int64_t kMostWords = 64;
+
+/// Where a region's elements lie from its first, if that is at the start of a column and strides can say it.
+std::optional<layout::cute::Layout> as_lanes_and_columns(const ir::Region& region, int per_cell, const ir::Kernel& kernel) {
+  ir::LayoutMap map{.shape = region.squeezed_extents()};
+  map.vars = layout::index_vars(map.shape);
+  arith::Analyzer known;
+  for (size_t axis = 0; axis < map.vars.size(); ++axis) known.bind(map.vars[axis], map.shape[axis]);
+  const Exprs start = known.simplify(place_in_tensor_memory(region.buffer, region.origin, kernel));
+  const Exprs place = place_in_tensor_memory(region.buffer, region.at_squeezed(map.vars), kernel);
+  map.outputs = known.simplify({place[0], place[1] - start[1]});
+  const auto is_foreign = [&](const Expr& e) { return e->op == ir::Op::Var && std::ranges::count(map.vars, e) == 0; };
+  if (!ir::is_int(start[0], 0) || known.divisor(start[1]) % per_cell != 0 || ir::contains(map.outputs[0], is_foreign) ||
+      ir::contains(map.outputs[1], is_foreign))
+    return std::nullopt;
+  return layout::cute::from_coordinates(map);
+}
 
 std::string define_instruction(const TensorCopy& way, int64_t words, bool loads, Lowering& lowering) {
   std::string registers, operands;
@@ -37,28 +58,56 @@ std::string define_instruction(const TensorCopy& way, int64_t words, bool loads,
 
 }  // namespace
 
-std::vector<TensorCopy> tensor_copies(const ir::Region& region, ThreadRange team, const ir::Kernel& kernel, Span span) {
-  const auto shape = *ir::as_ints(region.squeezed_extents());
-  std::vector<TensorCopy> ways;
-  const int per = 4 / region.buffer->dtype.bytes();
-  const int groups = team.count / 128;
-  if (shape.size() == 2 && shape[0] == 128 && groups > 0 && shape[1] % (groups * per) == 0 && !kernel.layouts.contains(region.buffer))
-    ways.push_back({Fragment(shape, team, shape[1] / groups, {Fragment::thread() % 128, Fragment::thread() / 128 * (shape[1] / groups) + Fragment::reg()}), "32x32b", 1, shape[1] / groups / per});
-  if (ways.empty()) error("tensor-memory-shape", span, "no").raise();
-  return ways;
+TensorCopy plan_tensor_copy(const ir::Region& region, ThreadRange team, const ir::Kernel& kernel, Span span,
+                            const std::function<bool(const TensorCopy&)>& suits) {
+  const int per_cell = 4 / region.buffer->dtype.bytes();
+  const int first = static_cast<int>(round_up(team.first, 128));
+  const auto tile = as_lanes_and_columns(region, per_cell, kernel);
+  std::optional<TensorCopy> best;
+  for (int threads = (team.end() - first) / 128 * 128; tile && threads > 0; threads -= 128) {
+    for (const layout::Tcgen05Atom& atom : layout::tcgen05_atoms()) {
+      const auto plan = layout::expand_tcgen05_layout(atom, *tile, threads, per_cell);
+      if (!plan) continue;
+      ir::LayoutMap map = layout::cute::to_map(plan->fragment);
+      map.thread = map.outputs[0];
+      map.outputs.erase(map.outputs.begin());
+      const Fragment held = layout::as_fragment(map);
+      const int64_t words_per_run = plan->values_per_issue / per_cell / (atom.ptx_shape.starts_with("16") ? plan->datapaths_per_warp / 16 : 1);
+      const TensorCopy way{Fragment(held.shape(), {first, threads}, held.registers(), held.coordinates()), atom.ptx_shape,
+                           static_cast<int>(words_per_run / plan->repetitions), words_per_run};
+      if (!suits || suits(way)) return way;
+      if (!best) best = way;
+    }
+  }
+  if (!best) {
+    error("tensor-memory-shape", span, "no instruction copies ", ir::shape_text(region.extents), " elements of `", region.buffer->name,
+          "` with ", team.count, " threads")
+        .help("a whole warp group must copy all 64 or 128 rows, from the start of a 32-bit column")
+        .raise();
+  }
+  return *best;
 }
 
 Block Distributor::distribute_tensor_copy(const ir::Copy& copy, const Site& site) {
   const bool loads = is_in_tensor_memory(copy.source);
   const ir::Region &tile = loads ? copy.source : copy.destination, &held = loads ? copy.destination : copy.source;
-  const std::vector<TensorCopy> ways = tensor_copies(tile, site.team, lowering_.kernel, site.span);
   const Exprs vars = passes::loop_vars(tile.squeezed_extents());
   FragmentAccess access = region_access({held.buffer, held.at_squeezed(vars), held.extents}, {}, site.around);
   access.writes = loads;
-  Block out;
-  for (const TensorCopy& way : ways) {
-    const auto reg = held.buffer->scope == ir::Scope::Fragment ? homes_.find_register(access, vars, way.holders) : std::nullopt;
-    if (!reg) continue;
+  std::optional<Expr> reg;
+  const TensorCopy way = plan_tensor_copy(tile, site.team, lowering_.kernel, site.span, [&](const TensorCopy& each) {
+    if (held.buffer->scope == ir::Scope::Fragment) reg = homes_.find_register(access, vars, each.holders);
+    return reg.has_value();
+  });
+  if (!reg) {
+    Block out;
+    const ir::Region between = ir::Region::whole(new_fragment(tile.buffer->name + "_held", tile.buffer->dtype, way.holders, site, out));
+    if (!loads) this->copy(held, between, site, out);
+    ir::append(out, distribute_tensor_copy(loads ? ir::Copy{tile, between} : ir::Copy{between, tile}, site));
+    if (loads) this->copy(between, held, site, out);
+    return out;
+  }
+
     const int per_word = 4 / tile.buffer->dtype.bytes();
     const Buffer words({.name = "words", .dtype = tile.buffer->dtype, .scope = ir::Scope::Local, .shape = {ir::index(way.holders.registers())}});
     const ir::Stmt move = each_register(way.holders.registers(), site.span, [&](const Expr& slot) -> Block {
@@ -81,13 +130,6 @@ Block Distributor::distribute_tensor_copy(const ir::Copy& copy, const Site& site
     if (loads) ir::append(body, {pin(words, site.span), move});
     lowering_.facts.push_back({Fact::Kind::Instruction, site.span, tile.buffer->name, concat(loads ? "tcgen05.ld." : "tcgen05.st.", way.shape)});
     return {lowered(body, way.holders.threads(), site)};
-  }
-  const ir::Region between =
-      ir::Region::whole(new_fragment(tile.buffer->name + "_held", tile.buffer->dtype, ways.front().holders, site, out));
-  if (!loads) this->copy(held, between, site, out);
-  ir::append(out, distribute_tensor_copy(loads ? ir::Copy{tile, between} : ir::Copy{between, tile}, site));
-  if (loads) this->copy(between, held, site, out);
-  return out;
 }
 
 }  // namespace tl::backend::cuda

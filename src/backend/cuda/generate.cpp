@@ -71,7 +71,9 @@ bool lower(Lowering& lowering, int ambition) {
 
 Lowering lower(const ir::Function& function, const ir::Kernel& kernel, const target::Target& target,
                const Options& options, Definitions& definitions, const std::vector<Fact>& earlier_facts) {
+  const Definitions earlier_definitions = definitions;
   for (int ambition = target.has_bulk_copies() ? kStagedResults : kPlain;; --ambition) {
+    definitions = earlier_definitions;
     Lowering lowering{target, options, &definitions, with_linear_threads(kernel)};
     lowering.known = analysis::known_at_entry(function, lowering.kernel);
     for (const ir::Expr& symbol : symbols_of(function)) lowering.symbols.insert(symbol);

@@ -167,7 +167,7 @@ class Inference {
     const ir::Region &tile = loads ? copy.source : copy.destination, &held = loads ? copy.destination : copy.source;
     if (held.buffer->scope != ir::Scope::Fragment || homes_.has(held.buffer)) return;
     const layout::Shape whole = ir::static_shape(held.buffer), part = *ir::as_ints(held.extents);
-    const Fragment slice = tensor_copies(tile, use.team, kernel_, use.stmt->span).front().holders.reshaped(part);
+    const Fragment slice = plan_tensor_copy(tile, use.team, kernel_, use.stmt->span).holders.reshaped(part);
     layout::Shape repeats;
     for (size_t axis = 0; axis < whole.size(); ++axis) repeats.push_back(ceil_div(whole[axis], part[axis]));
     const ir::Exprs which = ir::unflatten(Fragment::reg() / slice.registers(), ir::indices(repeats));

@@ -122,6 +122,23 @@ Block settle_operands(ir::Kernel& kernel) {
   return ir::replace_storage(kernel.body, std::move(moves));
 }
 
+/// The instructions for tiles of 64 rows take only powers of two of columns, up to 256.
+Block in_powers_of_two(const ir::Copy& copy, Span span) {
+  const auto shape = ir::as_ints(copy.source.squeezed_extents());
+  if (!shape || shape->size() != 2 || shape->front() != 64) return {{copy, span}};
+  const int64_t width = std::gcd<int64_t>(shape->back(), 256);
+  Block pieces;
+  for (int64_t column = 0; column < shape->back(); column += width) {
+    ir::Copy piece = copy;
+    for (ir::Region* side : {&piece.source, &piece.destination}) {
+      side->origin.back() = side->origin.back() + column;
+      side->extents.back() = ir::index(width);
+    }
+    pieces.emplace_back(piece, span);
+  }
+  return pieces;
+}
+
 Block through_fragment(const Stmt& stmt) {
   const Span span = stmt->span;
   ir::for_each_element(stmt, [&](const Buffer& buffer, const ir::Exprs&, ir::Access) {
@@ -132,7 +149,9 @@ Block through_fragment(const Stmt& stmt) {
   });
   if (const auto* fill = stmt.as<ir::Fill>(); fill && is_in_tensor_memory(fill->destination)) {
     const ir::Region held = ir::Region::whole(tile_like(fill->destination, "_held", fill->value->dtype, Scope::Fragment, span));
-    return {{ir::Alloc{held.buffer}, span}, {ir::Fill{held, fill->value}, span}, {ir::Copy{held, fill->destination}, span}};
+    Block out{{ir::Alloc{held.buffer}, span}, {ir::Fill{held, fill->value}, span}};
+    ir::append(out, in_powers_of_two({held, fill->destination}, span));
+    return out;
   }
   const ir::Copy* copy = as_tensor_copy(stmt);
   if (!copy) {
@@ -145,10 +164,11 @@ Block through_fragment(const Stmt& stmt) {
   const bool loads = is_in_tensor_memory(copy->source);
   const ir::Region &tile = loads ? copy->source : copy->destination, &other = loads ? copy->destination : copy->source;
   if (!ir::as_ints(tile.extents)) error("run-time-tile-size", span, "a copy of tensor memory needs a constant size").raise();
-  if (other.buffer->scope == Scope::Fragment && other.buffer->dtype == tile.buffer->dtype) return {stmt};
+  if (other.buffer->scope == Scope::Fragment && other.buffer->dtype == tile.buffer->dtype) return in_powers_of_two(*copy, span);
   const ir::Region held = ir::Region::whole(tile_like(tile, "_held", tile.buffer->dtype, Scope::Fragment, span));
-  Block out{{ir::Alloc{held.buffer}, span}, {ir::Copy{copy->source, held}, span}};
-  ir::append(out, through_fragment({ir::Copy{held, copy->destination}, span}));
+  Block out{{ir::Alloc{held.buffer}, span}};
+  for (const ir::Copy& step : {ir::Copy{copy->source, held}, ir::Copy{held, copy->destination}})
+    ir::append(out, through_fragment({step, span}));
   return out;
 }
 

@@ -27,8 +27,9 @@ struct TensorCopy {
   int words_per_repetition;
   int64_t words_per_run;  ///< Registers whose elements follow each other in tensor memory.
 };
-/// Best first. Refuses, at `span`, a region for which there is none.
-[[nodiscard]] std::vector<TensorCopy> tensor_copies(const ir::Region& region, ThreadRange team, const ir::Kernel& kernel, Span span);
+/// The best way that `suits`, or else the best of all. Refuses, at `span`, a region for which there is none.
+[[nodiscard]] TensorCopy plan_tensor_copy(const ir::Region& region, ThreadRange team, const ir::Kernel& kernel, Span span,
+                                          const std::function<bool(const TensorCopy&)>& suits = nullptr);
 
 [[nodiscard]] inline bool is_in_tensor_memory(const ir::Region& region) {
   return region.buffer->scope == ir::Scope::TensorMemory;
