@@ -228,13 +228,14 @@ class Executable {
         const plan::TensorMap& map = plan_.launches[launch.number].maps[i];
         const auto& [address, sizes, strides] = launch.maps[i];
         const size_t rank = map.box.size();
-        const sim::ptx::TensorMapBytes encoded = sim::ptx::encode_tiled({.data_type = map.type,
-                                                                         .address = address,
-                                                                         .sizes = {sizes.begin(), sizes.begin() + rank},
-                                                                         .byte_strides = {strides.begin(), strides.begin() + rank - 1},
-                                                                         .element_strides = std::vector<uint32_t>(rank, 1),
-                                                                         .swizzle = map.swizzle},
-                                                                        map.box);
+        const sim::ptx::TensorMapBytes encoded =
+            sim::ptx::encode_tiled({.data_type = map.type,
+                                    .address = address,
+                                    .sizes = {sizes.begin(), sizes.begin() + rank},
+                                    .byte_strides = {strides.begin(), strides.begin() + rank - 1},
+                                    .element_strides = std::vector<uint32_t>(rank, 1),
+                                    .swizzle = map.swizzle},
+                                   map.box);
         values.append(nb::bytes(encoded.data(), encoded.size()));
       }
       std::get<nb::callable>(runner_)(launch.number, launch.grid, values);

@@ -126,17 +126,20 @@ class Planner {
     const ir::Buffer& tensor = map.tensor;
     // The driver's codes for unsigned integers of each size; no element is ever interpreted.
     constexpr int kTypes[] = {0, 1, 2, 4};
-    plan::TensorMap described{.tensor = slot_of(tensor.storage(), {}).index,
-                              .type = kTypes[std::countr_zero<unsigned>(tensor->dtype.bytes())],
-                              .swizzle = map.swizzle_bytes ? std::countr_zero<unsigned>(map.swizzle_bytes) - 4 : 0,
-                              .box = {map.box.begin(), map.box.end()}};
+    plan::TensorMap described{
+        .tensor = slot_of(tensor.storage(), {}).index,
+        .type = kTypes[std::countr_zero<unsigned>(tensor->dtype.bytes())],
+        .swizzle = map.swizzle_bytes ? std::countr_zero<unsigned>(map.swizzle_bytes) - 4 : 0,
+        .box = {map.box.begin(), map.box.end()}};
     constexpr int kSpreadFromHalfBytes = 14;  // CU_TENSOR_MAP_DATA_TYPE_16U4_ALIGN16B
     const bool spreads = passes::is_spread(tensor);
     if (spreads) described.type = kSpreadFromHalfBytes;
     const ir::Exprs strides = ir::strides_of(tensor);
     for (size_t axis = strides.size(); axis-- > 0;) {
       described.sizes.push_back(need(formula(tensor->shape[axis], span)));
-      described.strides.push_back(need(formula(ir::cast(strides[axis], ir::kInt64) * tensor->dtype.bytes() / (spreads && axis + 1 < strides.size() ? 2 : 1), span)));
+      described.strides.push_back(need(formula(ir::cast(strides[axis], ir::kInt64) * tensor->dtype.bytes() /
+                                                   (spreads && axis + 1 < strides.size() ? 2 : 1),
+                                               span)));
     }
     described.element_bytes = tensor->dtype.bytes();
     return described;
@@ -153,7 +156,8 @@ class Planner {
     for (const backend::TensorMap& map : entry.maps) launch.maps.push_back(describe(map, kernel.span));
     for (int axis = 0; axis < 3; ++axis) {
       if (kernel.cluster[axis] == 1) continue;
-      const Expr divides = ir::either(ir::negation(condition), ir::eq(kernel.grid[axis] % kernel.cluster[axis], 0));
+      const Expr divides =
+          ir::either(ir::negation(condition), ir::eq(kernel.grid[axis] % kernel.cluster[axis], 0));
       add_check({ir::Assert{divides, "the clusters do not divide the grid"}, kernel.span});
     }
     const ir::Effects effects = ir::effects_of(kernel.body);

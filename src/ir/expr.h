@@ -55,11 +55,11 @@ class Buffer {
 };
 
 enum class Scope : uint8_t {
-  Global,    ///< Element accesses are guarded axis by axis; no other scope's are.
-  Shared,    ///< One per block.
-  Fragment,  ///< One logical tile per block, wherever the back end keeps it.
-  Local,     ///< One per thread. A rank-0 local is a `T.alloc_var`, and starts as zero.
-  Reducer,   ///< Touched only by `Fill` (with the identity), `Accumulate` and `FinishReducer`.
+  Global,        ///< Element accesses are guarded axis by axis; no other scope's are.
+  Shared,        ///< One per block.
+  Fragment,      ///< One logical tile per block, wherever the back end keeps it.
+  Local,         ///< One per thread. A rank-0 local is a `T.alloc_var`, and starts as zero.
+  Reducer,       ///< Touched only by `Fill` (with the identity), `Accumulate` and `FinishReducer`.
   TensorMemory,  ///< One per block. Touched only by copies, fills and products.
 };
 

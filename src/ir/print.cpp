@@ -130,11 +130,27 @@ std::string heading(const Stmt& stmt) {
   constexpr std::string_view kLoops[] = {"serial", "unroll", "vectorized", "pipelined"};
   constexpr std::string_view kJumps[] = {"break", "continue", "return"};
   constexpr std::string_view kPolicies[] = {"", ", full_row", ", full_col"};
-  constexpr std::string_view kSignals[] = {"arrive", "expect", "arrive_expecting", "wait", "arrive_after_copies",
-      "arrive_after_products", "arrive_named", "wait_for_products", "commit_stores", "wait_for_stores", "fence_proxy",
-      "cluster_arrive", "cluster_wait", "set_registers", "launch_dependents", "wait_for_prerequisites", "copy_scales",
-      "cancel_launch"};
-  const auto operand = [](std::string_view name, const Expr& e) { return e ? concat(", ", name, '=', e) : ""; };
+  constexpr std::string_view kSignals[] = {"arrive",
+                                           "expect",
+                                           "arrive_expecting",
+                                           "wait",
+                                           "arrive_after_copies",
+                                           "arrive_after_products",
+                                           "arrive_named",
+                                           "wait_for_products",
+                                           "commit_stores",
+                                           "wait_for_stores",
+                                           "fence_proxy",
+                                           "cluster_arrive",
+                                           "cluster_wait",
+                                           "set_registers",
+                                           "launch_dependents",
+                                           "wait_for_prerequisites",
+                                           "copy_scales",
+                                           "cancel_launch"};
+  const auto operand = [](std::string_view name, const Expr& e) {
+    return e ? concat(", ", name, '=', e) : "";
+  };
   const auto pick = [](const auto& names, auto choice) { return names[static_cast<int>(choice)]; };
   return std::visit(
       Overloaded{
@@ -161,12 +177,13 @@ std::string heading(const Stmt& stmt) {
           },
           [&](const Copy& s) {
             return concat(flag(s.transfer.mode == Transfer::Mode::Started, "start_"), "copy(", s.source, ", ",
-                          s.destination, operand("barrier", s.transfer.barrier), operand("block", s.transfer.block), ')');
+                          s.destination, operand("barrier", s.transfer.barrier),
+                          operand("block", s.transfer.block), ')');
           },
           [](const Fill& s) { return concat("fill(", s.destination, ", ", s.value, ')'); },
           [&](const Gemm& s) {
-            return concat(flag(s.background, "start_"), "gemm(", s.a, flag(s.transpose_a, ".T"), ", ", s.b, flag(s.transpose_b, ".T"), ", ",
-                          s.c, pick(kPolicies, s.policy),
+            return concat(flag(s.background, "start_"), "gemm(", s.a, flag(s.transpose_a, ".T"), ", ", s.b,
+                          flag(s.transpose_b, ".T"), ", ", s.c, pick(kPolicies, s.policy),
                           is_int(s.clear, 0) ? "" : concat(", clear=", s.clear),
                           s.scales ? concat(", scales=(", s.scales->a, ", ", s.scales->b, ')') : "",
                           operand("barrier", s.barrier), flag(s.paired, ", paired"), ')');

@@ -268,8 +268,8 @@ struct Intrinsic {
 };
 
 struct StmtNode {
-  std::variant<Let, Alloc, Store, Evaluate, If, For, While, Jump, Assert, Assume, Barrier, Signal, Parallel, Copy,
-               Fill, Gemm, Reduce, Scan, Accumulate, FinishReducer, Lowered, Intrinsic>
+  std::variant<Let, Alloc, Store, Evaluate, If, For, While, Jump, Assert, Assume, Barrier, Signal, Parallel,
+               Copy, Fill, Gemm, Reduce, Scan, Accumulate, FinishReducer, Lowered, Intrinsic>
       kind;
   Span span;
 };

@@ -168,7 +168,8 @@ void store_subscript(Builder& b, const Value& base, const Value& key, const Valu
 }
 
 std::string_view scope_name(const ir::Buffer& buffer) {
-  constexpr std::string_view kNames[] = {"global", "shared.dyn", "local.fragment", "local", "local.fragment", "shared.tmem"};
+  constexpr std::string_view kNames[] = {"global", "shared.dyn",     "local.fragment",
+                                         "local",  "local.fragment", "shared.tmem"};
   return is_variable(buffer) ? "local.var" : kNames[static_cast<int>(buffer->scope)];
 }
 

@@ -38,7 +38,8 @@ void widen(ir::Kernel& kernel, bool can_spread) {
               " for a product into tensor memory, so it cannot be a view, and only copies can fill it")
             .raise();
       }
-      found->second &= copy->transfer.barrier && copy->source.buffer->dtype.kind == ir::DType::Kind::Float4E2M1FN;
+      found->second &=
+          copy->transfer.barrier && copy->source.buffer->dtype.kind == ir::DType::Kind::Float4E2M1FN;
     });
   });
   std::map<Buffer, Buffer> moves;
@@ -49,12 +50,14 @@ void widen(ir::Kernel& kernel, bool can_spread) {
     if (spread) spread_tiles.insert(moves.at(tile));
     kernel.layouts.erase(tile);
   }
-  kernel.body = ir::rewrite(ir::replace_storage(kernel.body, std::move(moves)), [&](const Stmt& stmt) -> ir::Block {
-    if (!stmt.as<ir::Copy>() || !spread_tiles.contains(stmt.as<ir::Copy>()->destination.buffer)) return {stmt};
-    ir::Copy copy = *stmt.as<ir::Copy>();
-    copy.source.buffer = with_type(copy.source.buffer, kSpreadFloat4);
-    return {{copy, stmt->span}};
-  });
+  kernel.body =
+      ir::rewrite(ir::replace_storage(kernel.body, std::move(moves)), [&](const Stmt& stmt) -> ir::Block {
+        if (!stmt.as<ir::Copy>() || !spread_tiles.contains(stmt.as<ir::Copy>()->destination.buffer))
+          return {stmt};
+        ir::Copy copy = *stmt.as<ir::Copy>();
+        copy.source.buffer = with_type(copy.source.buffer, kSpreadFloat4);
+        return {{copy, stmt->span}};
+      });
 }
 
 }  // namespace

@@ -7,7 +7,9 @@ namespace tl::passes {
 /// the tensor that it reads. Only that hardware and tensor cores touch such elements.
 inline constexpr ir::DType kSpreadFloat4{ir::DType::Kind::Float4E2M1Unpacked, 8};
 
-[[nodiscard]] inline bool is_spread(const ir::Buffer& tensor) { return tensor->dtype == kSpreadFloat4 && tensor->viewed; }
+[[nodiscard]] inline bool is_spread(const ir::Buffer& tensor) {
+  return tensor->dtype == kSpreadFloat4 && tensor->viewed;
+}
 
 /// Gives a byte to each element of the tiles of fewer than 8 bits that products into tensor memory read.
 /// With `can_spread`, one that only the accelerator fills becomes `kSpreadFloat4`; the others become

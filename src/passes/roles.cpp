@@ -27,8 +27,8 @@ bool selects_threads(const Stmt& stmt, const analysis::Divergence& divergence) {
 Block with_own_copies(const Block& role, const std::set<Buffer>& shared_so_far,
                       const analysis::Divergence& divergence) {
   if (role.size() == 1 && selects_threads(role[0], divergence)) {
-    return {ir::map_blocks(role[0],
-                           [&](const Block& inner) { return with_own_copies(inner, shared_so_far, divergence); })};
+    return {ir::map_blocks(
+        role[0], [&](const Block& inner) { return with_own_copies(inner, shared_so_far, divergence); })};
   }
   Block out;
   std::map<Buffer, Buffer> copies;
@@ -39,7 +39,8 @@ Block with_own_copies(const Block& role, const std::set<Buffer>& shared_so_far,
     out.emplace_back(ir::Alloc{own}, span);
     const int64_t count = product(ir::static_shape(local));
     for (int64_t element = 0; element < count; ++element) {
-      const ir::Exprs at = local->shape.empty() ? ir::Exprs() : ir::unflatten(ir::index(element), local->shape);
+      const ir::Exprs at =
+          local->shape.empty() ? ir::Exprs() : ir::unflatten(ir::index(element), local->shape);
       out.emplace_back(ir::Store{own, at, ir::load(local, at)}, span);
     }
   }
@@ -56,7 +57,8 @@ Block split_variables(const Block& block, const analysis::Divergence& divergence
         product(ir::static_shape(alloc->buffer)) <= kLargestCopiedLocal)
       declared.insert(alloc->buffer);
     if (!selects_threads(*stmt, divergence) || !signals({*stmt})) {
-      out.push_back(ir::map_blocks(*stmt, [&](const Block& inner) { return split_variables(inner, divergence); }));
+      out.push_back(
+          ir::map_blocks(*stmt, [&](const Block& inner) { return split_variables(inner, divergence); }));
       continue;
     }
     std::set<Buffer> last_used_here = declared;
@@ -89,7 +91,9 @@ bool is_taken_by_warps(const Stmt& stmt, const ir::Kernel& kernel, const analysi
   const auto team = analysis::as_range(divergence.reach(stmt).threads);
   if (!team || !divergence.reach(stmt).together || team->count != 128 || team->first % 128 != 0) return false;
 
-  const auto has_rows = [](const ir::Exprs& extents) { return !extents.empty() && ir::is_int(extents[0], 128); };
+  const auto has_rows = [](const ir::Exprs& extents) {
+    return !extents.empty() && ir::is_int(extents[0], 128);
+  };
   bool copies_tensor_memory = false;
   const bool does_more = ir::contains(branch->then, [&](const Stmt& inner) {
     if (const auto* loop = inner.as<ir::Parallel>()) return !has_rows(loop->extents);
@@ -98,7 +102,8 @@ bool is_taken_by_warps(const Stmt& stmt, const ir::Kernel& kernel, const analysi
     if (!copy) return !inner.as<ir::For>() && !inner.as<ir::Let>();
     const std::set scopes{copy->source.buffer->scope, copy->destination.buffer->scope};
     copies_tensor_memory |= scopes.contains(ir::Scope::TensorMemory);
-    return !has_rows(copy->source.squeezed_extents()) || scopes.contains(ir::Scope::Global) || scopes.contains(ir::Scope::Shared);
+    return !has_rows(copy->source.squeezed_extents()) || scopes.contains(ir::Scope::Global) ||
+           scopes.contains(ir::Scope::Shared);
   });
   if (does_more || !copies_tensor_memory) return false;
 
@@ -107,7 +112,8 @@ bool is_taken_by_warps(const Stmt& stmt, const ir::Kernel& kernel, const analysi
     if (const auto* let = each.as<ir::Let>()) values.emplace(let->var, let->value);
   });
   const std::function<bool(const Expr&)> is_same_in_warp = [&](const Expr& e) {
-    if (e->op == ir::Op::Warp) return e->warp_op() == ir::WarpOp::Ballot && ir::is_int(e->args[0], UINT32_MAX);
+    if (e->op == ir::Op::Warp)
+      return e->warp_op() == ir::WarpOp::Ballot && ir::is_int(e->args[0], UINT32_MAX);
     if (divergence.is_uniform(e)) return true;
     if (e->op == ir::Op::Var) return values.contains(e) && is_same_in_warp(values.at(e));
     return !e->buffer && e->op != ir::Op::Extern && std::ranges::all_of(e->args, is_same_in_warp);
@@ -124,7 +130,8 @@ bool signals(const Block& block) {
 }
 
 bool works_in_pairs(const ir::Kernel& kernel) {
-  return ir::contains(kernel.body, [](const Stmt& stmt) { return stmt.as<ir::Gemm>() && stmt.as<ir::Gemm>()->paired; });
+  return ir::contains(kernel.body,
+                      [](const Stmt& stmt) { return stmt.as<ir::Gemm>() && stmt.as<ir::Gemm>()->paired; });
 }
 
 }  // namespace tl::passes

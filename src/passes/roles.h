@@ -19,7 +19,8 @@ namespace tl::passes {
 
 /// Whether the statement is a branch on a vote in each warp of one warp group, around copies of tensor
 /// memory and loops over 128 rows. Each warp then does, or skips, the 32 rows that it has there.
-[[nodiscard]] bool is_taken_by_warps(const ir::Stmt& stmt, const ir::Kernel& kernel, const analysis::Divergence& divergence);
+[[nodiscard]] bool is_taken_by_warps(const ir::Stmt& stmt, const ir::Kernel& kernel,
+                                     const analysis::Divergence& divergence);
 
 /// Whether the block has a statement that waits for, or tells, threads that do not run it.
 [[nodiscard]] bool signals(const ir::Block& block);

@@ -267,10 +267,12 @@ ReadyMap Call::ready(const plan::TensorMap& map) const {
   for (size_t axis = 0; axis < sizes.size(); ++axis) {
     ready.sizes[axis] = is_empty ? 1 : sizes[axis];
     if (axis > 0) ready.strides[axis - 1] = is_empty ? kAlignment : strides[axis];
-    if (!is_empty && (axis == 0 ? strides[0] != map.element_bytes : strides[axis] <= 0 || strides[axis] % kAlignment != 0)) {
+    if (!is_empty && (axis == 0 ? strides[0] != map.element_bytes
+                                : strides[axis] <= 0 || strides[axis] % kAlignment != 0)) {
       refuse(plan_.tensors[map.tensor].name,
              concat("have contiguous rows that start a multiple of 16 bytes apart, since the tensor memory "
-                    "accelerator copies it, but its strides in bytes are ", tuple_text(std::vector(strides.rbegin(), strides.rend()))));
+                    "accelerator copies it, but its strides in bytes are ",
+                    tuple_text(std::vector(strides.rbegin(), strides.rend()))));
     }
   }
   return ready;

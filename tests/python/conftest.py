@@ -22,7 +22,7 @@ def private_cache(tmp_path_factory):
 
 @pytest.fixture(params=TARGETS)
 def target(request, monkeypatch):
-    """Each place where a kernel can run: the CPU, three chips in the simulator, and a real GPU if there is one."""
+    """Where a kernel can run: the CPU, three chips in the simulator, and a real GPU if there is one."""
     monkeypatch.setenv("TILELANG_SIMULATE", "1" if request.param.startswith("sm_") else "0")
     return TARGETS[request.param]
 

@@ -7,7 +7,21 @@ ELSEWHERE = {
         ("tilelang.language.tile_schedule", ("BaseTileScheduler", "PersistentTileScheduler")),
         (
             "tilelang.language.warp_specialize",
-            ("WSID", "WSInstr", "WSOpRef", "WSPipeline", "WSRole", "WSSchedule", "WSScope", "WSSync", "WSSyncKind", "annotate_ws_pipeline_depth", "annotate_ws_schedule", "ws_op", "make_blockscaled_gemm_layout"),
+            (
+                "WSID",
+                "WSInstr",
+                "WSOpRef",
+                "WSPipeline",
+                "WSRole",
+                "WSSchedule",
+                "WSScope",
+                "WSSync",
+                "WSSyncKind",
+                "annotate_ws_pipeline_depth",
+                "annotate_ws_schedule",
+                "ws_op",
+                "make_blockscaled_gemm_layout",
+            ),
         ),
         (
             "tilelang.cuda.intrinsics",

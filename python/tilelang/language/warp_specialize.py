@@ -87,7 +87,11 @@ class WSScope:
 
 class WSSchedule:
     def __init__(
-        self, num_warps: int, roles: Iterable[WSRole], pipelines: Iterable[WSPipeline], scopes: Iterable[WSScope]
+        self,
+        num_warps: int,
+        roles: Iterable[WSRole],
+        pipelines: Iterable[WSPipeline],
+        scopes: Iterable[WSScope],
     ) -> None:
         if num_warps <= 0 or num_warps % 4 != 0:
             raise ValueError(f"num_warps must be a positive multiple of 4, not {num_warps}")

@@ -66,7 +66,8 @@ class Merger {
     merged.threads_declared = true;
     const Expr thread = merged.thread_index[0] = ir::var("thread");
     merged.barriers = {{meeting_, {{threads * size_}}}};
-    merged.body = {{ir::If{ir::ne(kernel_.block_rank(), 0), {{ir::Jump{ir::Jump::Kind::Return}, span}}}, span}};
+    merged.body = {
+        {ir::If{ir::ne(kernel_.block_rank(), 0), {{ir::Jump{ir::Jump::Kind::Return}, span}}}, span}};
 
     // Others may reach a block's tiles at any time, so those live throughout.
     for (const Buffer& buffer : allocated_in(kernel_.body)) {
@@ -82,7 +83,8 @@ class Merger {
     Block roles;
     for (int rank = size_ - 1; rank >= 0; --rank) {
       const auto& [x, y, z] = kernel_.thread_index;
-      const ir::Exprs threads_shape = ir::indices({kernel_.threads[2], kernel_.threads[1], kernel_.threads[0]});
+      const ir::Exprs threads_shape =
+          ir::indices({kernel_.threads[2], kernel_.threads[1], kernel_.threads[0]});
       ir::Substitution place = ir::pair_up({z, y, x}, ir::unflatten(thread - rank * threads, threads_shape));
       place.merge(place_in_cluster(kernel_, rank));
       const Block body = ir::substitute(body_of(rank), place);
@@ -135,11 +137,13 @@ class Merger {
       if (part.scales) part.scales->b.origin.back() = part.scales->b.origin.back() + owner * half / 32;
       ir::append(out, in_every_block({part, span}));
     }
-    if (gemm.barrier) ir::append(out, in_every_block({ir::Signal{Kind::ArriveAfterProducts, {gemm.barrier}}, span}));
+    if (gemm.barrier)
+      ir::append(out, in_every_block({ir::Signal{Kind::ArriveAfterProducts, {gemm.barrier}}, span}));
     return out;
   }
 
-  [[nodiscard]] Block across_blocks(const Stmt& stmt, ir::Signal signal, const Buffer& phase, int rank) const {
+  [[nodiscard]] Block across_blocks(const Stmt& stmt, ir::Signal signal, const Buffer& phase,
+                                    int rank) const {
     const Span span = stmt->span;
     const Expr meeting = ir::address(meeting_, {ir::index(0)}, ir::Access::ReadWrite, 1);
     if (signal.kind == Kind::ClusterArrive) return {{ir::Signal{Kind::Arrive, {meeting}}, span}};
@@ -175,7 +179,8 @@ class Merger {
         } else if (copy && copy->transfer.block) {
           ir::Copy from_here = *copy;
           from_here.source = in_block(copy->source, rank);
-          ir::append(out, for_block(copy->transfer.block, [&](int other) { return in_block({from_here, span}, other); }));
+          ir::append(out, for_block(copy->transfer.block,
+                                    [&](int other) { return in_block({from_here, span}, other); }));
         } else if (stmt.as<ir::Gemm>() && stmt.as<ir::Gemm>()->paired) {
           ir::append(out, paired_product(*stmt.as<ir::Gemm>(), span));
         } else if (const auto* signal = stmt.as<ir::Signal>()) {
@@ -209,7 +214,8 @@ class Merger {
   const ir::Kernel& kernel_;
   int size_;
   std::vector<std::map<Buffer, Buffer>> copies_;
-  Buffer meeting_{{.name = "cluster", .dtype = ir::kUInt64, .scope = ir::Scope::Shared, .shape = {ir::index(1)}}};
+  Buffer meeting_{
+      {.name = "cluster", .dtype = ir::kUInt64, .scope = ir::Scope::Shared, .shape = {ir::index(1)}}};
 };
 
 }  // namespace
@@ -219,8 +225,9 @@ ir::Kernel merge_clusters(ir::Kernel kernel) {
   kernel.body = load_for_each_block(kernel);
   if (!ir::contains(kernel.body, involves_other_blocks)) return kernel;
   if (kernel.cluster_size() * kernel.thread_count() > kMostThreads || kernel.thread_count() % 32 != 0) {
-    error("cpu-cluster-limit", kernel.span, "on the CPU, blocks that deal with each other must be whole warps, with at most ",
-          kMostThreads, " threads in a cluster; this one has ", kernel.cluster_size(), " blocks of ", kernel.thread_count())
+    error("cpu-cluster-limit", kernel.span,
+          "on the CPU, blocks that deal with each other must be whole warps, with at most ", kMostThreads,
+          " threads in a cluster; this one has ", kernel.cluster_size(), " blocks of ", kernel.thread_count())
         .help("run it in the simulator, with `TILELANG_SIMULATE=1`")
         .raise();
   }

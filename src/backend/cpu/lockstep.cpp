@@ -162,13 +162,17 @@ class Lockstep {
 
   void lower_signal(const ir::Signal& signal) {
     using Kind = ir::Signal::Kind;
-    if (signal.kind == Kind::ArriveNamed) return lower_barrier({signal.operands[0], signal.operands[1]}, false);
+    if (signal.kind == Kind::ArriveNamed)
+      return lower_barrier({signal.operands[0], signal.operands[1]}, false);
     flush();
     Block each_thread;
     if (signal.kind == Kind::Wait) {
       const Expr over = ir::var("over", ir::kBool);
-      each_thread = {{ir::Let{over, context_.services.call("wait_for_phase", signal.operands, ir::kBool)}, span_},
-                     {ir::Assert{over, concat("deadlock: this phase of `", signal.operands[0]->buffer->name, "` never ends")}, span_}};
+      each_thread = {
+          {ir::Let{over, context_.services.call("wait_for_phase", signal.operands, ir::kBool)}, span_},
+          {ir::Assert{over,
+                      concat("deadlock: this phase of `", signal.operands[0]->buffer->name, "` never ends")},
+           span_}};
     } else {
       const char* function = signal.kind == Kind::Arrive ? "tl::arrive" : "tl::expect_bytes";
       each_thread = {{ir::Evaluate{ir::call_extern(function, signal.operands)}, span_}};

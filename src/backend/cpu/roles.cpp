@@ -91,7 +91,8 @@ bool Roles::depends_on_thread(const Stmt& stmt) const {
 bool Roles::needs_lockstep(const Stmt& stmt) const {
   const std::set<Buffer> own = allocated_in({stmt});
   const std::function<bool(const Stmt&)> is_collective = [&](const Stmt& each) {
-    if (each.as<ir::Barrier>() || each.as<ir::Signal>() || each.as<ir::Lowered>() || warp_operation(each)) return true;
+    if (each.as<ir::Barrier>() || each.as<ir::Signal>() || each.as<ir::Lowered>() || warp_operation(each))
+      return true;
     if (const auto* jump = each.as<ir::Jump>()) return jump->kind == JumpKind::Return;
     if (is_control_flow(each)) {
       return any_block(each, [&](const Block& block) { return std::ranges::any_of(block, is_collective); });

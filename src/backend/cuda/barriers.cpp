@@ -23,7 +23,7 @@ struct Touch {
   Footprint footprint;
   const ir::StmtNode* operation = nullptr;  ///< The tile operation that it is part of, if any.
   bool in_role = false;                     ///< In a branch that keeps order with the others by itself.
-  bool in_own_lanes = false;                ///< A copy of tensor memory, where each warp of a group has its own lanes.
+  bool in_own_lanes = false;  ///< A copy of tensor memory, where each warp of a group has its own lanes.
 };
 using Touches = std::vector<Touch>;
 
@@ -162,7 +162,8 @@ class Planner {
     ir::for_each_expr(stmt, [&](const Expr& root) {
       ir::walk(root, [&](const Expr& e) {
         if (e->buffer) add(e->buffer, e->indices(), e->access(), e->op);
-        if (e->buffer && e->buffer->scope == ir::Scope::TensorMemory) out.back().in_own_lanes = e->integer > 0;
+        if (e->buffer && e->buffer->scope == ir::Scope::TensorMemory)
+          out.back().in_own_lanes = e->integer > 0;
       });
     });
     if (const auto* store = stmt.as<ir::Store>())
@@ -197,7 +198,8 @@ class Planner {
     const Footprint& b = later.footprint;
     if ((!writes(a.access) && !writes(b.access)) || (a.atomic && b.atomic)) return Overlap::None;
     if (earlier.in_role && later.in_role) return Overlap::None;
-    if (earlier.in_own_lanes && later.in_own_lanes && a.threads == b.threads && a.threads.count() <= 128) return Overlap::None;
+    if (earlier.in_own_lanes && later.in_own_lanes && a.threads == b.threads && a.threads.count() <= 128)
+      return Overlap::None;
     if (a.buffer.storage() != b.buffer.storage()) {
       if (a.buffer->scope == ir::Scope::Global && b.buffer->scope == ir::Scope::Global)
         return may_alias() && (earlier.operation || later.operation) ? Overlap::Possible : Overlap::None;
@@ -360,7 +362,8 @@ class Planner {
     const Touches touches = touches_of(stmt);
     if (const auto* signal = stmt.as<ir::Signal>()) {
       using Kind = ir::Signal::Kind;
-      if (signal->kind == Kind::WaitForProducts || signal->kind == Kind::WaitForStores) return {stmt, {.pending = touches}};
+      if (signal->kind == Kind::WaitForProducts || signal->kind == Kind::WaitForStores)
+        return {stmt, {.pending = touches}};
       const bool by_hand = lowering_.background.signalled_by_hand && passes::signals({stmt});
       return {stmt, {.exposed = touches, .hand_synchronised = by_hand}};
     }
@@ -376,7 +379,8 @@ class Planner {
     Summary all{.exposed = tested, .transparent = false};
     const Stmt planned = ir::map_blocks(stmt, [&](const Block& block) {
       auto [steps, side] = sequence(plan_each(block), tested);
-      if (!uniform && side.hand_synchronised) end_role(steps, side, stmt, divergence_.reach(block.back()).threads);
+      if (!uniform && side.hand_synchronised)
+        end_role(steps, side, stmt, divergence_.reach(block.back()).threads);
       extend(all.exposed, side.exposed);
       extend(all.pending, side.pending);
       extend(all.at_jumps, side.at_jumps);
@@ -403,13 +407,16 @@ class Planner {
     return {planned, all};
   }
 
-  /// Nothing outside orders a role's threads among themselves, so they meet at its end if they come back to it.
-  void end_role(std::vector<Step>& steps, const Summary& role, const Stmt& branch, const analysis::ThreadSet& threads) {
+  /// Nothing outside orders a role's threads among themselves, so they meet at its end if they come back to
+  /// it.
+  void end_role(std::vector<Step>& steps, const Summary& role, const Stmt& branch,
+                const analysis::ThreadSet& threads) {
     if (steps.empty() || !steps.back().barrier || !lowering_.options.plan_barriers) return;
     Touches later;
     bool is_past = false;
     for (const Stmt& outer : lowering_.kernel.body) {
-      const bool holds_it = ir::contains({outer}, [&](const Stmt& inner) { return inner.get() == branch.get(); });
+      const bool holds_it =
+          ir::contains({outer}, [&](const Stmt& inner) { return inner.get() == branch.get(); });
       if (is_past || (holds_it && !outer.as<ir::If>())) extend(later, everything_in(outer));
       is_past |= holds_it;
     }
@@ -420,7 +427,8 @@ class Planner {
 
   [[nodiscard]] Touches everything_in(const Stmt& stmt) const {
     // What a background load writes is awaited by the program itself.
-    if (stmt.as<ir::Lowered>() && stmt.as<ir::Lowered>()->prefetch && lowering_.background.signalled_by_hand) return {};
+    if (stmt.as<ir::Lowered>() && stmt.as<ir::Lowered>()->prefetch && lowering_.background.signalled_by_hand)
+      return {};
     Touches touches = touches_of(stmt);
     if (stmt.as<ir::Lowered>()) return touches;
     ir::for_each_block(stmt, [&](const Block& block) {

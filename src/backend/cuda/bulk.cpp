@@ -64,7 +64,11 @@ Expr strides_suit(const Buffer& tensor, const Analyzer& known) {
 class Boxes {
  public:
   Boxes(const ir::Copy& copy, Lowering& lowering, const Analyzer& known)
-      : copy_(copy), tile_(shared_side(copy)), tensor_(global_side(copy)), lowering_(lowering), known_(known) {
+      : copy_(copy),
+        tile_(shared_side(copy)),
+        tensor_(global_side(copy)),
+        lowering_(lowering),
+        known_(known) {
     const int span = lowering.storage.panel_span(tile_.buffer);
     const int size = tile_.buffer->dtype.bytes();
     box_.assign(extents_.size(), 1);
@@ -79,9 +83,10 @@ class Boxes {
     if (!copy.transfer.rows.empty()) map.box[1] = 1;
     auto& maps = lowering.background.maps;
     const auto found = std::ranges::find_if(maps, [&](const auto& each) { return each.second == map; });
-    map_ = found != maps.end() ? found->first
-                               : maps.emplace_back(ir::var(map.tensor->name + "_map", ir::kPointer), map).first;
-    lowering.background.by_proxy.insert(tile_.buffer);
+    map_ = found != maps.end()
+               ? found->first
+               : maps.emplace_back(ir::var(map.tensor->name + "_map", ir::kPointer), map).first;
+    lowering.background.by_proxy.insert(tile_.buffer.storage());
   }
 
   /// A load's bytes count on `barrier`; with `in_first_block`, on that of the pair's first block.
@@ -97,7 +102,8 @@ class Boxes {
     args.insert(args.end(), place.begin(), place.end());
     Block nest{call(define_instruction(place.size(), multicast, in_first_block), args, span)};
     for (size_t axis = steps.size(); axis-- > 0;)
-      nest = {{ir::For{steps[axis], ir::index(extents_[axis] / box_[axis]), nest, ir::For::Kind::Unrolled}, span}};
+      nest = {{ir::For{steps[axis], ir::index(extents_[axis] / box_[axis]), nest, ir::For::Kind::Unrolled},
+               span}};
     return nest;
   }
 
@@ -111,7 +117,8 @@ class Boxes {
     for (size_t axis = 0; axis < place.size(); ++axis) {
       // A map cannot be empty, so an empty tensor gets one element along that axis, which is missed here.
       const Expr is_empty = known_.simplify(ir::eq(tensor_.buffer->shape[axis], 0));
-      place[axis] = ir::select(is_empty, ir::index(kGlobalAlignment), ir::cast(known_.simplify(place[axis]), ir::kInt32));
+      place[axis] = ir::select(is_empty, ir::index(kGlobalAlignment),
+                               ir::cast(known_.simplify(place[axis]), ir::kInt32));
     }
     std::ranges::reverse(place);
     if (copy_.transfer.rows.empty()) return place;
@@ -125,7 +132,8 @@ class Boxes {
     constexpr std::string_view kPolicies[] = {"", "0x12f0000000000000ull", "0x14f0000000000000ull"};
     const std::string_view policy = kPolicies[static_cast<int>(copy_.transfer.eviction)];
     const bool loads = is_load(copy_), four_rows = !copy_.transfer.rows.empty();
-    std::string parameters = concat("const tl::TensorMap* map, const void* tile, int bytes", loads ? ", void* barrier" : "");
+    std::string parameters =
+        concat("const tl::TensorMap* map, const void* tile, int bytes", loads ? ", void* barrier" : "");
     std::vector<std::string> inputs{R"("l"(map))", R"("r"(tl::shared(tile) + bytes))"};
     const auto input = [&](std::string operand) {
       inputs.push_back(std::move(operand));
@@ -140,9 +148,12 @@ class Boxes {
     std::string operands = concat(in_tensor, ", [%1]");
     std::string opcode = concat("cp.async.bulk.tensor.", tensor_.extents.size(), 'd');
     if (loads) {
-      opcode += concat(".shared::cluster.global", four_rows ? ".tile::gather4" : "", ".mbarrier::complete_tx::bytes");
-      operands = concat("[%1], ", in_tensor, ", [",
-                        input(in_first_block ? R"("r"(tl::shared_in_block(barrier, 0)))" : R"("r"(tl::shared(barrier)))"), ']');
+      opcode += concat(".shared::cluster.global", four_rows ? ".tile::gather4" : "",
+                       ".mbarrier::complete_tx::bytes");
+      operands = concat(
+          "[%1], ", in_tensor, ", [",
+          input(in_first_block ? R"("r"(tl::shared_in_block(barrier, 0)))" : R"("r"(tl::shared(barrier)))"),
+          ']');
     } else {
       opcode += concat(".global.shared::cta", four_rows ? ".tile::scatter4" : "", ".bulk_group");
     }
@@ -156,8 +167,8 @@ class Boxes {
       operands += ", " + input(concat("\"l\"(", policy, ')'));
     }
     return lowering_.define(concat("bulk_", loads ? "load_" : "store_", tensor_.extents.size(), 'd'),
-                            concat('(', parameters, ") {\n  asm volatile(\"", opcode, ' ', operands, ";\"\n               :: ",
-                                   join(inputs, ", "), " : \"memory\");\n}\n"));
+                            concat('(', parameters, ") {\n  asm volatile(\"", opcode, ' ', operands,
+                                   ";\"\n               :: ", join(inputs, ", "), " : \"memory\");\n}\n"));
   }
 
   const ir::Copy& copy_;
@@ -176,7 +187,8 @@ class BulkLowerer {
     ir::walk(lowering.kernel.body, [&](const Stmt& stmt) {
       ir::for_each_access(stmt, [&](const Buffer& buffer, ir::Access) { ++uses_[buffer.storage()]; });
       const auto* copy = stmt.as<ir::Copy>();
-      if (copy && copy->transfer.mode == Mode::Started && !is_load(*copy)) stored_.insert(copy->source.buffer);
+      if (copy && copy->transfer.mode == Mode::Started && !is_load(*copy))
+        stored_.insert(copy->source.buffer);
       if (const auto* loop = stmt.as<ir::For>()) note_loop(stmt, loop->var);
       if (stmt.as<ir::While>()) note_loop(stmt, {});
     });
@@ -195,15 +207,19 @@ class BulkLowerer {
     const ir::Transfer& transfer = copy->transfer;
     std::string obstacle = why_not_bulk(*copy, lowering_, known);
     if (obstacle.empty()) obstacle = why_not_as_laid_out(*copy, known);
-    if (!obstacle.empty() && transfer.mode == Mode::Started && is_one_run(*copy, known)) return copy_run(stmt, *copy);
+    if (!obstacle.empty() && transfer.mode == Mode::Started && is_one_run(*copy, known))
+      return copy_run(stmt, *copy);
     if (!obstacle.empty() && transfer.mode == Mode::Started)
-      error("bulk-copy", span, "the tensor memory accelerator cannot do this copy: ", obstacle).help("use `T.copy`").raise();
+      error("bulk-copy", span, "the tensor memory accelerator cannot do this copy: ", obstacle)
+          .help("use `T.copy`")
+          .raise();
     if (!obstacle.empty()) {
       lowering_.facts.push_back({Fact::Kind::Instruction, span, "", "no TMA: " + obstacle});
       return Block{{passes::as_parallel(*copy, lowering_.kernel, known, span), span}};
     }
     const Boxes boxes = cut(*copy, known, span);
-    if (transfer.mode == Mode::Started) lowering_.background.left_running.insert(shared_side(*copy).buffer);
+    if (transfer.mode == Mode::Started)
+      lowering_.background.left_running.insert(shared_side(*copy).buffer.storage());
     if (transfer.mode == Mode::Awaited) rely_on_strides(*copy);
     return is_load(*copy) ? load(stmt, *copy, boxes) : store(stmt, *copy, boxes, known);
   }
@@ -233,7 +249,8 @@ class BulkLowerer {
   void rely_on_strides(const ir::Copy& copy) {
     Expr& all = lowering_.background.strides_suit;
     const Expr condition = strides_suit(global_side(copy).buffer, lowering_.known);
-    if (!ir::contains(all, [&](const Expr& part) { return part == condition; })) all = ir::both(all, condition);
+    if (!ir::contains(all, [&](const Expr& part) { return part == condition; }))
+      all = ir::both(all, condition);
   }
 
   [[nodiscard]] std::string why_not_as_laid_out(const ir::Copy& copy, const Analyzer& known) const {
@@ -249,12 +266,17 @@ class BulkLowerer {
   [[nodiscard]] bool is_one_run(const ir::Copy& copy, const Analyzer& known) const {
     const auto is_run = [&](const ir::Region& side) {
       const auto shape = ir::as_ints(side.squeezed_extents());
-      return shape && shape->size() == 1 && !ir::is_int(side.extents.back(), 1) && ir::is_int(ir::strides_of(side.buffer).back(), 1) &&
-             !known.proves(ir::ne(arith::element_offset(side.buffer, side.origin, known) * side.buffer->dtype.bytes() % kGlobalAlignment, 0));
+      return shape && shape->size() == 1 && !ir::is_int(side.extents.back(), 1) &&
+             ir::is_int(ir::strides_of(side.buffer).back(), 1) &&
+             !known.proves(ir::ne(arith::element_offset(side.buffer, side.origin, known) *
+                                      side.buffer->dtype.bytes() % kGlobalAlignment,
+                                  0));
     };
-    return is_run(copy.source) && is_run(copy.destination) && copy.source.buffer->dtype == copy.destination.buffer->dtype &&
-           bytes_of(copy) % kGlobalAlignment == 0 && !lowering_.storage.has_layout(shared_side(copy).buffer) &&
-           !copy.transfer.multicast && !lowering_.background.paired;
+    return is_run(copy.source) && is_run(copy.destination) &&
+           copy.source.buffer->dtype == copy.destination.buffer->dtype &&
+           bytes_of(copy) % kGlobalAlignment == 0 &&
+           !lowering_.storage.has_layout(shared_side(copy).buffer) && !copy.transfer.multicast &&
+           !lowering_.background.paired;
   }
 
   /// Needs no map of the tensor, but then nothing clips it at the tensor's edge either.
@@ -265,36 +287,45 @@ class BulkLowerer {
     const Expr bytes = ir::index(bytes_of(copy));
     const Expr to = ir::address(copy.destination.buffer, copy.destination.origin, ir::Access::Write);
     const Expr from = ir::address(copy.source.buffer, copy.source.origin, ir::Access::Read);
-    Block steps{{ir::Assert{ir::both(ir::within(run.origin, run.buffer->shape), ir::within(last, run.buffer->shape)),
-                            concat("this copy reaches outside `", run.buffer->name, '`')},
-                 span}};
+    Block steps{
+        {ir::Assert{ir::both(ir::within(run.origin, run.buffer->shape), ir::within(last, run.buffer->shape)),
+                    concat("this copy reaches outside `", run.buffer->name, '`')},
+         span}};
     steps.push_back(is_load(copy) ? call("tl::bulk_load_run", {to, from, bytes, copy.transfer.barrier}, span)
                                   : call("tl::bulk_store_run", {to, from, bytes}, span));
     lowering_.background.by_proxy.insert(shared_side(copy).buffer.storage());
     lowering_.background.left_running.insert(shared_side(copy).buffer.storage());
-    lowering_.facts.push_back({Fact::Kind::Instruction, span, "", concat("a bulk copy of ", bytes_of(copy), " bytes")});
-    return {{ir::Lowered{{by_leaders(steps, stmt, divergence_, lowering_, copy.transfer.leader_every)}, is_load(copy)}, span}};
+    lowering_.facts.push_back(
+        {Fact::Kind::Instruction, span, "", concat("a bulk copy of ", bytes_of(copy), " bytes")});
+    return {{ir::Lowered{{by_leaders(steps, stmt, divergence_, lowering_, copy.transfer.leader_every)},
+                         is_load(copy)},
+             span}};
   }
 
   Block load(const Stmt& stmt, const ir::Copy& copy, const Boxes& boxes) {
     const Span span = stmt->span;
     const ir::Transfer& transfer = copy.transfer;
     std::optional<PrivateBarrier> own;
-    if (transfer.mode == Mode::Awaited) own.emplace(copy.destination.buffer->name + "_loaded", lowering_, span);
+    if (transfer.mode == Mode::Awaited)
+      own.emplace(copy.destination.buffer->name + "_loaded", lowering_, span);
     const Expr barrier = own ? own->address : transfer.barrier;
-    const bool in_first_block = lowering_.background.paired && lowering_.kernel.barriers.at(barrier->buffer).cluster_wide;
+    const bool in_first_block =
+        lowering_.background.paired && lowering_.kernel.barriers.at(barrier->buffer).cluster_wide;
 
     Block steps;
     Exprs expected{barrier, ir::index(bytes_of(copy))};
     if (in_first_block) expected.push_back(ir::index(0));
-    if (transfer.rows.empty()) steps.push_back(signal(own ? Kind::ArriveExpecting : Kind::Expect, expected, span));
+    if (transfer.rows.empty())
+      steps.push_back(signal(own ? Kind::ArriveExpecting : Kind::Expect, expected, span));
     Block start = boxes.start(barrier, 0, in_first_block, span);
     const auto mask = static_cast<unsigned>(transfer.multicast);
     const bool shares = std::popcount(mask) > 1;
     if (shares) {
       const Expr rank = lowering_.kernel.block_rank();
-      const Expr is_left_out = ir::eq(ir::binary(ir::Op::BitAnd, ir::binary(ir::Op::Shr, ir::index(mask), rank), 1), 0);
-      start = {{ir::If{ir::eq(rank, std::countr_zero(mask)), boxes.start(barrier, transfer.multicast, in_first_block, span),
+      const Expr is_left_out =
+          ir::eq(ir::binary(ir::Op::BitAnd, ir::binary(ir::Op::Shr, ir::index(mask), rank), 1), 0);
+      start = {{ir::If{ir::eq(rank, std::countr_zero(mask)),
+                       boxes.start(barrier, transfer.multicast, in_first_block, span),
                        {{ir::If{is_left_out, start}, span}}},
                 span}};
     }
@@ -303,7 +334,8 @@ class BulkLowerer {
     Block out;
     // The other blocks must be done with their tiles before this one overwrites them.
     if (own && shares) out = {signal(Kind::ClusterArrive, {}, span), signal(Kind::ClusterWait, {}, span)};
-    out.emplace_back(ir::Lowered{{by_leaders(steps, stmt, divergence_, lowering_, transfer.leader_every)}, !own}, span);
+    out.emplace_back(
+        ir::Lowered{{by_leaders(steps, stmt, divergence_, lowering_, transfer.leader_every)}, !own}, span);
     if (own) ir::append(out, own->wait);
     return out;
   }
@@ -313,11 +345,14 @@ class BulkLowerer {
     Block steps = boxes.start({}, 0, false, span);
     if (copy.transfer.rows.empty()) steps.push_back(signal(Kind::CommitStores, {}, span));
     if (copy.transfer.mode == Mode::Awaited)
-      steps.push_back(signal(Kind::WaitForStores, {ir::index(0), ir::bool_const(is_only_store(stmt, copy, known))}, span));
-    return {{ir::Lowered{{by_leaders(steps, stmt, divergence_, lowering_, copy.transfer.leader_every)}}, span}};
+      steps.push_back(signal(Kind::WaitForStores,
+                             {ir::index(0), ir::bool_const(is_only_store(stmt, copy, known))}, span));
+    return {
+        {ir::Lowered{{by_leaders(steps, stmt, divergence_, lowering_, copy.transfer.leader_every)}}, span}};
   }
 
-  /// Whether the block never writes these elements again, so that the order in which stores land is no matter.
+  /// Whether the block never writes these elements again, so that the order in which stores land is no
+  /// matter.
   [[nodiscard]] bool is_only_store(const Stmt& stmt, const ir::Copy& copy, const Analyzer& known) {
     const ir::Region& to = copy.destination;
     const Exprs& loops = loops_around_[stmt.get()];
@@ -325,7 +360,8 @@ class BulkLowerer {
       return std::abs(known.stride(to.origin[axis], loops[0]).value_or(0)) >= to.extents[axis]->integer;
     };
     bool is_new_each_time = loops.empty();
-    for (size_t axis = 0; loops.size() == 1 && loops[0] && axis < to.origin.size(); ++axis) is_new_each_time |= moves_on(axis);
+    for (size_t axis = 0; loops.size() == 1 && loops[0] && axis < to.origin.size(); ++axis)
+      is_new_each_time |= moves_on(axis);
     return is_new_each_time && uses_.at(to.buffer.storage()) == 1;
   }
 
@@ -335,24 +371,30 @@ class BulkLowerer {
     const Buffer& tile = copy.destination.buffer;
     for (const Buffer& side : {copy.source.buffer, tile}) {
       if (lowering_.storage.has_layout(side) && (side == tile || transfer.barrier))
-        error("layout", span, '`', side->name, "` is copied between blocks, so it cannot be given a layout").raise();
+        error("layout", span, '`', side->name, "` is copied between blocks, so it cannot be given a layout")
+            .raise();
     }
     lowering_.background.loaded_early.insert(tile.storage());
     lowering_.background.left_running.insert({tile.storage(), copy.source.buffer.storage()});
     if (transfer.barrier && copy.source.is_whole() && copy.destination.is_whole() &&
         tile->dtype == copy.source.buffer->dtype && bytes_of(copy) % kGlobalAlignment == 0) {
       lowering_.background.by_proxy.insert({tile.storage(), copy.source.buffer.storage()});
-      const Stmt send = call("tl::bulk_to_block",
-                             {start_of(tile, ir::Access::Write), start_of(copy.source.buffer, ir::Access::Read),
-                              ir::index(bytes_of(copy)), transfer.barrier, transfer.block},
-                             span);
+      const Stmt send =
+          call("tl::bulk_to_block",
+               {start_of(tile, ir::Access::Write), start_of(copy.source.buffer, ir::Access::Read),
+                ir::index(bytes_of(copy)), transfer.barrier, transfer.block},
+               span);
       return {{ir::Lowered{{by_leaders({send}, stmt, divergence_, lowering_)}}, span}};
     }
     const Expr there = ir::var(tile->name + "_there", ir::kPointer);
     ir::Copy by_threads{copy.source, copy.destination};
-    by_threads.destination.buffer = Buffer({.name = tile->name, .dtype = tile->dtype, .shape = tile->shape, .address = there});
-    Block out{{ir::Let{there, ir::call_extern("tl::in_block", {start_of(tile, ir::Access::Write), transfer.block}, ir::kPointer)}, span},
-              {passes::as_parallel(by_threads, lowering_.kernel, known, span), span}};
+    by_threads.destination.buffer =
+        Buffer({.name = tile->name, .dtype = tile->dtype, .shape = tile->shape, .address = there});
+    Block out{
+        {ir::Let{there, ir::call_extern("tl::in_block", {start_of(tile, ir::Access::Write), transfer.block},
+                                        ir::kPointer)},
+         span},
+        {passes::as_parallel(by_threads, lowering_.kernel, known, span), span}};
     if (!transfer.barrier) return out;
     out.emplace_back(ir::Barrier{}, span);
     const Stmt arrival = signal(Kind::Arrive, {transfer.barrier, transfer.block}, span);
@@ -363,7 +405,7 @@ class BulkLowerer {
   Lowering& lowering_;
   analysis::Divergence divergence_;
   std::map<Buffer, int> uses_;
-  std::set<Buffer> stored_;  ///< By stores that the program awaits itself.
+  std::set<Buffer> stored_;                            ///< By stores that the program awaits itself.
   std::map<const ir::StmtNode*, Exprs> loops_around_;  ///< Their counters; null for a `While`.
 };
 
@@ -371,7 +413,8 @@ class BulkLowerer {
 
 int64_t bytes_of(const ir::Copy& copy) {
   const Buffer& source = copy.source.buffer;
-  return product(*ir::as_ints(copy.source.extents)) * source->dtype.bytes() / (passes::is_spread(source) ? 2 : 1);
+  return product(*ir::as_ints(copy.source.extents)) * source->dtype.bytes() /
+         (passes::is_spread(source) ? 2 : 1);
 }
 
 std::string why_not_bulk(const ir::Copy& copy, const Lowering& lowering, const Analyzer& known) {
@@ -381,9 +424,12 @@ std::string why_not_bulk(const ir::Copy& copy, const Lowering& lowering, const A
   if (tensor->scope != ir::Scope::Global || tile.buffer->scope != ir::Scope::Shared)
     return "it is not between global and shared memory";
   if (tile.buffer->dtype != tensor->dtype) return "it converts elements";
-  if (tensor->shape.empty() || tensor->shape.size() > kMostAxes) return concat(name, " must have from 1 to 5 axes");
-  const auto is_kernels_own = [&](const Expr& size) { return ir::contains(size, [&](const Expr& e) {
-    return e->op == ir::Op::Var && !lowering.symbols.contains(e); }); };
+  if (tensor->shape.empty() || tensor->shape.size() > kMostAxes)
+    return concat(name, " must have from 1 to 5 axes");
+  const auto is_kernels_own = [&](const Expr& size) {
+    return ir::contains(size,
+                        [&](const Expr& e) { return e->op == ir::Op::Var && !lowering.symbols.contains(e); });
+  };
   if (tensor.storage()->address || std::ranges::any_of(tensor->shape, is_kernels_own) ||
       std::ranges::any_of(tensor->strides, is_kernels_own))
     return concat("the host does not know where ", name, " lies");
@@ -395,11 +441,16 @@ std::string why_not_bulk(const ir::Copy& copy, const Lowering& lowering, const A
     return concat("the rows of ", name, " are not contiguous, a multiple of 16 bytes apart, and below 2^31");
   if (tile.extents.back()->integer % step != 0) return "its rows are not a multiple of 16 bytes long";
   if (passes::is_spread(tensor)) {
-    const bool in_runs = tile.extents.back()->integer % 128 == 0 && known.divisor(tensor->shape.back()) % 128 == 0;
-    return in_runs && fit_boxes(tile, 128, known).span == 128 ? "" : "it spreads 4-bit elements only in runs of 128";
+    const bool in_runs =
+        tile.extents.back()->integer % 128 == 0 && known.divisor(tensor->shape.back()) % 128 == 0;
+    return in_runs && fit_boxes(tile, 128, known).span == 128
+               ? ""
+               : "it spreads 4-bit elements only in runs of 128";
   }
   const Expr safe = lowering.kernel.safe_value(tensor);
-  if (is_load(copy) && safe != ir::number(0, tensor->dtype) && !known.proves(ir::within(region.at(ir::map_all(region.extents, [](const Expr& e) { return e - 1; })), tensor->shape)))
+  if (is_load(copy) && safe != ir::number(0, tensor->dtype) &&
+      !known.proves(ir::within(region.at(ir::map_all(region.extents, [](const Expr& e) { return e - 1; })),
+                               tensor->shape)))
     return concat("it can fill only with zeros, and ", name, " has another safe value");
 
   // A program that asks for the accelerator vouches for what cannot be proved.
@@ -408,14 +459,16 @@ std::string why_not_bulk(const ir::Copy& copy, const Lowering& lowering, const A
   if (vouched_for ? known.proves(ir::ne(column % step, 0)) : known.divisor(column) % step != 0)
     return concat("its start in ", name, " is not known to be aligned to 16 bytes");
   for (size_t axis = 0; !vouched_for && axis < tile.origin.size(); ++axis) {
-    if (!known.proves(ir::both(ir::ge(tile.origin[axis], 0), ir::le(tile.origin[axis] + tile.extents[axis], tile.buffer->shape[axis]))))
+    if (!known.proves(ir::both(ir::ge(tile.origin[axis], 0),
+                               ir::le(tile.origin[axis] + tile.extents[axis], tile.buffer->shape[axis]))))
       return concat("it may overhang `", tile.buffer->name, '`');
   }
   const auto may_be_negative = [&](const Expr& start) { return !known.proves(ir::ge(start, 0)); };
   if (!vouched_for && !is_load(copy) && std::ranges::any_of(region.origin, may_be_negative))
     return concat("it may start before ", name, " does");
   const auto extents = *ir::as_ints(tile.squeezed_extents());
-  if (extents.size() > 1 && box_length(*(extents.end() - 2), 8) == 0) return "no box of at most 256 rows divides it";
+  if (extents.size() > 1 && box_length(*(extents.end() - 2), 8) == 0)
+    return "no box of at most 256 rows divides it";
   return "";
 }
 
@@ -439,16 +492,18 @@ std::string why_not_in_order(const ir::Copy& copy, const Analyzer& known) {
   return "";
 }
 
-std::string why_no_layout(const ir::Copy& copy, const std::map<Buffer, std::string>& fixed, const Lowering& lowering,
-                          const Analyzer& known) {
+std::string why_no_layout(const ir::Copy& copy, const std::map<Buffer, std::string>& fixed,
+                          const Lowering& lowering, const Analyzer& known) {
   const ir::Region& tile = shared_side(copy);
   if (const auto found = fixed.find(tile.buffer.storage()); found != fixed.end())
-    return lowering.kernel.layouts.contains(tile.buffer) || !why_not_in_order(copy, known).empty() ? found->second : "";
+    return lowering.kernel.layouts.contains(tile.buffer) || !why_not_in_order(copy, known).empty()
+               ? found->second
+               : "";
   return fit_boxes(tile, tile.extents.back()->integer, known).span > 0 ? "" : why_not_in_order(copy, known);
 }
 
-Stmt by_leaders(Block body, const Stmt& stmt, const analysis::Divergence& divergence, const Lowering& lowering,
-                int every) {
+Stmt by_leaders(Block body, const Stmt& stmt, const analysis::Divergence& divergence,
+                const Lowering& lowering, int every) {
   Expr chosen = passes::leaders(stmt, divergence, lowering.thread(), every);
   // The assembler knows that one thread is elected, and can then pass operands in uniform registers.
   const analysis::Reach& reach = divergence.reach(stmt);
@@ -461,18 +516,24 @@ Stmt by_leaders(Block body, const Stmt& stmt, const analysis::Divergence& diverg
 }
 
 PrivateBarrier::PrivateBarrier(const std::string& name, Lowering& lowering, Span span) {
-  const Buffer array({.name = name, .dtype = ir::kUInt64, .scope = ir::Scope::Shared, .shape = {ir::index(1)}, .span = span});
+  const Buffer array({.name = name,
+                      .dtype = ir::kUInt64,
+                      .scope = ir::Scope::Shared,
+                      .shape = {ir::index(1)},
+                      .span = span});
   const Buffer parity({.name = name + "_parity", .dtype = ir::kInt32, .scope = ir::Scope::Local});
   lowering.kernel.barriers[array] = {{1}};
   lowering.background.variables.emplace_back(ir::Alloc{parity}, span);
   address = ir::address(array, {ir::index(0)}, ir::Access::ReadWrite, 1);
-  wait = {signal(Kind::Wait, {address, ir::load(parity, {})}, span), {ir::Store{parity, {}, ir::load(parity, {}) ^ 1}, span}};
+  wait = {signal(Kind::Wait, {address, ir::load(parity, {})}, span),
+          {ir::Store{parity, {}, ir::load(parity, {}) ^ 1}, span}};
 }
 
 void lower_bulk_copies(Lowering& lowering) {
   Block& body = lowering.kernel.body;
   auto& producer = lowering.background.producer;
-  if (!producer && !ir::contains(body, [](const Stmt& stmt) { return stmt.as<ir::Copy>() != nullptr; })) return;
+  if (!producer && !ir::contains(body, [](const Stmt& stmt) { return stmt.as<ir::Copy>() != nullptr; }))
+    return;
   BulkLowerer lowerer(lowering);
   body = analysis::rewrite_knowing(body, lowering.known, std::bind_front(&BulkLowerer::lower, &lowerer));
   if (producer) {

@@ -15,7 +15,8 @@ namespace tl::backend::cuda {
 [[nodiscard]] int64_t bytes_of(const ir::Copy& copy);
 
 /// Why it cannot do a copy between global and shared memory, whatever the tile's layout; empty if it can.
-[[nodiscard]] std::string why_not_bulk(const ir::Copy& copy, const Lowering& lowering, const arith::Analyzer& known);
+[[nodiscard]] std::string why_not_bulk(const ir::Copy& copy, const Lowering& lowering,
+                                       const arith::Analyzer& known);
 /// The same for a tile that is row-major.
 [[nodiscard]] std::string why_not_in_order(const ir::Copy& copy, const arith::Analyzer& known);
 /// The same for the layouts that the tile can still be given.
@@ -23,8 +24,9 @@ namespace tl::backend::cuda {
                                         const Lowering& lowering, const arith::Analyzer& known);
 
 /// Runs `body` in the threads that act for all that reach `stmt`.
-[[nodiscard]] ir::Stmt by_leaders(ir::Block body, const ir::Stmt& stmt, const analysis::Divergence& divergence,
-                                  const Lowering& lowering, int every = 0);
+[[nodiscard]] ir::Stmt by_leaders(ir::Block body, const ir::Stmt& stmt,
+                                  const analysis::Divergence& divergence, const Lowering& lowering,
+                                  int every = 0);
 
 /// A barrier of the compiler's own, whose phases each take one arrival, and a wait for its next phase.
 struct PrivateBarrier {

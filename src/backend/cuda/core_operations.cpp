@@ -2,8 +2,8 @@
 
 #include "analysis/knowledge.h"
 #include "analysis/threads.h"
-#include "backend/cuda/instructions.h"
 #include "backend/cuda/bulk.h"
+#include "backend/cuda/instructions.h"
 #include "backend/cuda/mma.h"
 #include "backend/cuda/scan.h"
 #include "ir/build.h"
@@ -114,7 +114,8 @@ class OperationRewriter {
       return Block{stmt};
     }
     if (const auto* copy = stmt.as<ir::Copy>(); copy && (is_bulk(*copy) || copy->transfer.block)) {
-      if (copy->transfer.mode != ir::Transfer::Mode::Started && !collective) refuse_divergent(stmt, reach, same_operands);
+      if (copy->transfer.mode != ir::Transfer::Mode::Started && !collective)
+        refuse_divergent(stmt, reach, same_operands);
       return Block{stmt};
     }
     if (stmt.as<ir::Copy>() || (stmt.as<ir::Fill>() && !has_operand_in(stmt, Scope::Reducer))) {

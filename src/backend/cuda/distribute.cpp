@@ -218,7 +218,9 @@ void distribute_over_threads(Lowering& lowering) {
     const size_t facts = lowering.facts.size();
     Distributor distributor(lowering, {});
     const Homes inferred = distributor.homes();
-    const auto run = [&](Distributor& each) { return each.name_awaited_operands(each.distribute(lowering.kernel.body, {})); };
+    const auto run = [&](Distributor& each) {
+      return each.name_awaited_operands(each.distribute(lowering.kernel.body, {}));
+    };
     Block body = run(distributor);
     if (distributor.misfits().empty()) {
       // Which elements of a reducer a thread adds to is known only once its loops have their layouts.

@@ -105,7 +105,8 @@ class OperandLoader {
     const Expr row = thread % 8;
     const bool is_a = which_ == Operand::A;
     const Expr depth = step * tiling_.mma->depth() + (is_a ? matrix / 2 : matrix % 2) * (4 * per_word);
-    const Expr outer = tiling_.origin(which_, thread) + group * (is_a ? tiling_.row_pitch() : 16) + (is_a ? matrix % 2 : matrix / 2) * 8;
+    const Expr outer = tiling_.origin(which_, thread) + group * (is_a ? tiling_.row_pitch() : 16) +
+                       (is_a ? matrix % 2 : matrix / 2) * 8;
     // Rows that overhang the tile only feed results that nobody reads, so any row will do for them.
     const Exprs at = k_major_ ? Exprs{ir::min(outer + row, outer_extent() - 1), depth}
                               : Exprs{depth + row, ir::min(outer / 8, outer_extent() / 8 - 1) * 8};
@@ -151,18 +152,23 @@ Block Distributor::name_awaited_operands(const Block& distributed) const {
   ir::Kernel kernel = lowering_.kernel;
   kernel.body = distributed;
   const analysis::Divergence divergence(kernel);
-  const std::function<Block(const Block&, std::set<Buffer>)> visit = [&](const Block& block, std::set<Buffer> declared) {
+  const std::function<Block(const Block&, std::set<Buffer>)> visit = [&](const Block& block,
+                                                                         std::set<Buffer> declared) {
     Block out;
     for (const ir::Stmt& stmt : block) {
       if (const auto* alloc = stmt.as<ir::Alloc>()) declared.insert(alloc->buffer);
       if (!ir::is_signal(stmt, ir::Signal::Kind::WaitForProducts)) {
-        out.push_back(stmt.as<ir::Lowered>() ? stmt : ir::map_blocks(stmt, [&](const Block& inner) { return visit(inner, declared); }));
+        out.push_back(stmt.as<ir::Lowered>() ? stmt : ir::map_blocks(stmt, [&](const Block& inner) {
+          return visit(inner, declared);
+        }));
         continue;
       }
       ir::Signal wait = *stmt.as<ir::Signal>();
       std::set<Buffer> results;
       for (const auto& [team, address] : running_) {
-        if ((analysis::as_set(team) & divergence.reach(stmt).threads).none() || !declared.contains(address->buffer)) continue;
+        if ((analysis::as_set(team) & divergence.reach(stmt).threads).none() ||
+            !declared.contains(address->buffer))
+          continue;
         if (address->buffer->scope != ir::Scope::Shared) {
           results.insert(address->buffer);
         } else if (std::ranges::count(wait.operands, address) == 0) {
@@ -237,7 +243,8 @@ Block Distributor::distribute_gemm(const ir::Gemm& gemm, const Site& site) {
     std::vector<Buffer> a_words;
     const bool from_registers = (gemm.transpose_a && gemm.a.buffer->dtype.bits != 16) ||
                                 !is_describable(gemm.a, !gemm.transpose_a, tiling->row_pitch(), lowering_);
-    for (int64_t step = 0; from_registers && step < tiling->steps(); ++step) a_words.push_back(a.load(ir::index(step), true, body));
+    for (int64_t step = 0; from_registers && step < tiling->steps(); ++step)
+      a_words.push_back(a.load(ir::index(step), true, body));
     ir::Gemm product = gemm;
     // Registers that are loaded here would be loaded again, in a loop, while the product still reads them.
     product.background &= !from_registers || gemm.a.buffer->scope == ir::Scope::Fragment;

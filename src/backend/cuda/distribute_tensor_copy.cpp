@@ -27,7 +27,8 @@ using ir::Exprs;
 constexpr int64_t kMostWords = 64;
 
 /// Where a region's elements lie from its first, if that is at the start of a column and strides can say it.
-std::optional<layout::cute::Layout> as_lanes_and_columns(const ir::Region& region, int per_cell, const ir::Kernel& kernel) {
+std::optional<layout::cute::Layout> as_lanes_and_columns(const ir::Region& region, int per_cell,
+                                                         const ir::Kernel& kernel) {
   ir::LayoutMap map{.shape = region.squeezed_extents()};
   map.vars = layout::index_vars(map.shape);
   arith::Analyzer known;
@@ -35,9 +36,11 @@ std::optional<layout::cute::Layout> as_lanes_and_columns(const ir::Region& regio
   const Exprs start = known.simplify(place_in_tensor_memory(region.buffer, region.origin, kernel));
   const Exprs place = place_in_tensor_memory(region.buffer, region.at_squeezed(map.vars), kernel);
   map.outputs = known.simplify({place[0], place[1] - start[1]});
-  const auto is_foreign = [&](const Expr& e) { return e->op == ir::Op::Var && std::ranges::count(map.vars, e) == 0; };
-  if (!ir::is_int(start[0], 0) || known.divisor(start[1]) % per_cell != 0 || ir::contains(map.outputs[0], is_foreign) ||
-      ir::contains(map.outputs[1], is_foreign))
+  const auto is_foreign = [&](const Expr& e) {
+    return e->op == ir::Op::Var && std::ranges::count(map.vars, e) == 0;
+  };
+  if (!ir::is_int(start[0], 0) || known.divisor(start[1]) % per_cell != 0 ||
+      ir::contains(map.outputs[0], is_foreign) || ir::contains(map.outputs[1], is_foreign))
     return std::nullopt;
   return layout::cute::from_coordinates(map);
 }
@@ -46,14 +49,20 @@ std::string define_instruction(const TensorCopy& way, int64_t words, bool loads,
   std::string registers, operands;
   for (int64_t word = 0; word < words; ++word) {
     registers += concat(word ? "," : "", '%', word + !loads);
-    operands += concat(word ? "," : "", word % 8 == 0 ? "\n        " : " ", loads ? "\"=r\"(w[" : "\"r\"(w[", word, "])");
+    operands += concat(word ? "," : "", word % 8 == 0 ? "\n        " : " ", loads ? "\"=r\"(w[" : "\"r\"(w[",
+                       word, "])");
   }
   const std::string form = concat(way.shape, ".x", words / way.words_per_repetition);
-  const std::string body = loads ? concat("ld.sync.aligned.", form, ".b32 {", registers, "}, [%", words, "];\"\n      :", operands, "\n      : \"r\"(at)")
-                                 : concat("st.sync.aligned.", form, ".b32 [%0], {", registers, "};\"\n      :: \"r\"(at),", operands);
-  return lowering.define(concat(loads ? "tensor_load_" : "tensor_store_", way.shape, "_x", words / way.words_per_repetition),
-                         concat("(unsigned tile, int offset, void* words) {\n  auto* w = (unsigned*)words;\n  const unsigned at = tile + offset;\n"
-                                "  asm volatile(\"tcgen05.", body, " : \"memory\");\n}\n"));
+  const std::string body = loads ? concat("ld.sync.aligned.", form, ".b32 {", registers, "}, [%", words,
+                                          "];\"\n      :", operands, "\n      : \"r\"(at)")
+                                 : concat("st.sync.aligned.", form, ".b32 [%0], {", registers,
+                                          "};\"\n      :: \"r\"(at),", operands);
+  return lowering.define(
+      concat(loads ? "tensor_load_" : "tensor_store_", way.shape, "_x", words / way.words_per_repetition),
+      concat("(unsigned tile, int offset, void* words) {\n  auto* w = (unsigned*)words;\n  const unsigned at "
+             "= tile + offset;\n"
+             "  asm volatile(\"tcgen05.",
+             body, " : \"memory\");\n}\n"));
 }
 
 }  // namespace
@@ -72,16 +81,18 @@ TensorCopy plan_tensor_copy(const ir::Region& region, ThreadRange team, const ir
       map.thread = map.outputs[0];
       map.outputs.erase(map.outputs.begin());
       const Fragment held = layout::as_fragment(map);
-      const int64_t words_per_run = plan->values_per_issue / per_cell / (atom.ptx_shape.starts_with("16") ? plan->datapaths_per_warp / 16 : 1);
-      const TensorCopy way{Fragment(held.shape(), {first, threads}, held.registers(), held.coordinates()), atom.ptx_shape,
-                           static_cast<int>(words_per_run / plan->repetitions), words_per_run};
+      const int64_t words_per_run = plan->values_per_issue / per_cell /
+                                    (atom.ptx_shape.starts_with("16") ? plan->datapaths_per_warp / 16 : 1);
+      const TensorCopy way{Fragment(held.shape(), {first, threads}, held.registers(), held.coordinates()),
+                           atom.ptx_shape, static_cast<int>(words_per_run / plan->repetitions),
+                           words_per_run};
       if (!suits || suits(way)) return way;
       if (!best) best = way;
     }
   }
   if (!best) {
-    error("tensor-memory-shape", span, "no instruction copies ", ir::shape_text(region.extents), " elements of `", region.buffer->name,
-          "` with ", team.count, " threads")
+    error("tensor-memory-shape", span, "no instruction copies ", ir::shape_text(region.extents),
+          " elements of `", region.buffer->name, "` with ", team.count, " threads")
         .help("a whole warp group must copy all 64 or 128 rows, from the start of a 32-bit column")
         .raise();
   }
@@ -90,46 +101,58 @@ TensorCopy plan_tensor_copy(const ir::Region& region, ThreadRange team, const ir
 
 Block Distributor::distribute_tensor_copy(const ir::Copy& copy, const Site& site) {
   const bool loads = is_in_tensor_memory(copy.source);
-  const ir::Region &tile = loads ? copy.source : copy.destination, &held = loads ? copy.destination : copy.source;
+  const ir::Region &tile = loads ? copy.source : copy.destination,
+                   &held = loads ? copy.destination : copy.source;
   const Exprs vars = passes::loop_vars(tile.squeezed_extents());
   FragmentAccess access = region_access({held.buffer, held.at_squeezed(vars), held.extents}, {}, site.around);
   access.writes = loads;
   std::optional<Expr> reg;
-  const TensorCopy way = plan_tensor_copy(tile, site.team, lowering_.kernel, site.span, [&](const TensorCopy& each) {
-    if (held.buffer->scope == ir::Scope::Fragment) reg = homes_.find_register(access, vars, each.holders);
-    return reg.has_value();
-  });
+  const TensorCopy way =
+      plan_tensor_copy(tile, site.team, lowering_.kernel, site.span, [&](const TensorCopy& each) {
+        if (held.buffer->scope == ir::Scope::Fragment) reg = homes_.find_register(access, vars, each.holders);
+        return reg.has_value();
+      });
   if (!reg) {
     Block out;
-    const ir::Region between = ir::Region::whole(new_fragment(tile.buffer->name + "_held", tile.buffer->dtype, way.holders, site, out));
+    const ir::Region between = ir::Region::whole(
+        new_fragment(tile.buffer->name + "_held", tile.buffer->dtype, way.holders, site, out));
     if (!loads) this->copy(held, between, site, out);
     ir::append(out, distribute_tensor_copy(loads ? ir::Copy{tile, between} : ir::Copy{between, tile}, site));
     if (loads) this->copy(between, held, site, out);
     return out;
   }
 
-    const int per_word = 4 / tile.buffer->dtype.bytes();
-    const Buffer words({.name = "words", .dtype = tile.buffer->dtype, .scope = ir::Scope::Local, .shape = {ir::index(way.holders.registers())}});
-    const ir::Stmt move = each_register(way.holders.registers(), site.span, [&](const Expr& slot) -> Block {
-      const Exprs home{ir::substitute(*reg, {{Fragment::reg(), slot}})};
-      const Buffer& array = registers(held.buffer);
-      return {{loads ? ir::Store{array, home, ir::load(words, {slot})} : ir::Store{words, {slot}, ir::load(array, home)}, site.span}};
-    });
-    Block body{{ir::Alloc{words}, site.span}};
-    if (!loads) body.push_back(move);
-    for (int64_t word = 0, count = 0; word * per_word < way.holders.registers(); word += count) {
-      count = static_cast<int64_t>(std::bit_floor<uint64_t>(std::min(way.words_per_run - word % way.words_per_run, kMostWords)));
-      // An instruction names the place of the first register of its warp's first thread.
-      const Exprs first = tile.at_squeezed(way.holders.at(lowering_.warp * 32, ir::index(word * per_word)));
-      const Exprs args{ir::address(tile.buffer, ir::Region::whole(tile.buffer).origin, loads ? ir::Access::Read : ir::Access::Write, count),
-                       tensor_offset(tile.buffer, first, lowering_),
-                       ir::address(words, {ir::index(word * per_word)}, loads ? ir::Access::Write : ir::Access::Read, count * per_word)};
-      body.push_back(call(define_instruction(way, count, loads, lowering_), args, site.span));
-    }
-    body.push_back(call(loads ? "tl::wait_for_tensor_loads" : "tl::wait_for_tensor_stores", {}, site.span));
-    if (loads) ir::append(body, {pin(words, site.span), move});
-    lowering_.facts.push_back({Fact::Kind::Instruction, site.span, tile.buffer->name, concat(loads ? "tcgen05.ld." : "tcgen05.st.", way.shape)});
-    return {lowered(body, way.holders.threads(), site)};
+  const int per_word = 4 / tile.buffer->dtype.bytes();
+  const Buffer words({.name = "words",
+                      .dtype = tile.buffer->dtype,
+                      .scope = ir::Scope::Local,
+                      .shape = {ir::index(way.holders.registers())}});
+  const ir::Stmt move = each_register(way.holders.registers(), site.span, [&](const Expr& slot) -> Block {
+    const Exprs home{ir::substitute(*reg, {{Fragment::reg(), slot}})};
+    const Buffer& array = registers(held.buffer);
+    return {{loads ? ir::Store{array, home, ir::load(words, {slot})}
+                   : ir::Store{words, {slot}, ir::load(array, home)},
+             site.span}};
+  });
+  Block body{{ir::Alloc{words}, site.span}};
+  if (!loads) body.push_back(move);
+  for (int64_t word = 0, count = 0; word * per_word < way.holders.registers(); word += count) {
+    count = static_cast<int64_t>(
+        std::bit_floor<uint64_t>(std::min(way.words_per_run - word % way.words_per_run, kMostWords)));
+    // An instruction names the place of the first register of its warp's first thread.
+    const Exprs first = tile.at_squeezed(way.holders.at(lowering_.warp * 32, ir::index(word * per_word)));
+    const Exprs args{ir::address(tile.buffer, ir::Region::whole(tile.buffer).origin,
+                                 loads ? ir::Access::Read : ir::Access::Write, count),
+                     tensor_offset(tile.buffer, first, lowering_),
+                     ir::address(words, {ir::index(word * per_word)},
+                                 loads ? ir::Access::Write : ir::Access::Read, count * per_word)};
+    body.push_back(call(define_instruction(way, count, loads, lowering_), args, site.span));
+  }
+  body.push_back(call(loads ? "tl::wait_for_tensor_loads" : "tl::wait_for_tensor_stores", {}, site.span));
+  if (loads) ir::append(body, {pin(words, site.span), move});
+  lowering_.facts.push_back({Fact::Kind::Instruction, site.span, tile.buffer->name,
+                             concat(loads ? "tcgen05.ld." : "tcgen05.st.", way.shape)});
+  return {lowered(body, way.holders.threads(), site)};
 }
 
 }  // namespace tl::backend::cuda

@@ -41,7 +41,8 @@ class Chooser {
         divergence_(lowering.kernel),
         fixed_(fixed_tiles(lowering.kernel)),
         effects_(ir::effects_of(lowering.kernel.body)),
-        stores_may_lag_(lowering.kernel.may_alias.empty() && !ir::contains(lowering.kernel.body, publishes_stores)) {
+        stores_may_lag_(lowering.kernel.may_alias.empty() &&
+                        !ir::contains(lowering.kernel.body, publishes_stores)) {
     ir::walk(lowering.kernel.body, [&](const Stmt& stmt) {
       ir::for_each_access(stmt, [&](const Buffer& buffer, ir::Access) { ++uses_[buffer.storage()]; });
     });
@@ -65,18 +66,23 @@ class Chooser {
     const bool insists = std::exchange(gemm.by_warp_groups, true);
     if (!insists && !lowering_.options.warp_group_products) return "`pass_configs` turns it off";
     const auto team = team_of(stmt);
-    if (!team || team->first % 128 != 0 || team->count % 128 != 0) return "its threads are not whole warp groups of 128";
+    if (!team || team->first % 128 != 0 || team->count % 128 != 0)
+      return "its threads are not whole warp groups of 128";
     const Mma* mma = find_mma(gemm.a.buffer->dtype, gemm.b.buffer->dtype, gemm.c.buffer->dtype);
     if (!mma || gemm.a.buffer->scope == Scope::Local || gemm.c.buffer->scope == Scope::Local)
       return concat("it does not multiply ", gemm.a.buffer->dtype, " into ", gemm.c.buffer->dtype, " here");
     if (gemm.k() % mma->depth() != 0) return concat("K is not a multiple of ", mma->depth());
     const std::vector<WarpTiling> ways = WarpTiling::all(gemm, *team);
-    if (ways.empty()) return concat("the result does not divide into 64 rows by a multiple of 8 columns for each of ", team->count / 128, " warp groups");
+    if (ways.empty())
+      return concat("the result does not divide into 64 rows by a multiple of 8 columns for each of ",
+                    team->count / 128, " warp groups");
     const Buffer& b = gemm.b.buffer;
-    if (!gemm.transpose_b && b->dtype.bits != 16) return concat('`', b->name, "` would need `transpose_B=True`, unlike 16-bit types");
+    if (!gemm.transpose_b && b->dtype.bits != 16)
+      return concat('`', b->name, "` would need `transpose_B=True`, unlike 16-bit types");
     const auto fixed = fixed_.find(b.storage());
     if (fixed != fixed_.end() && !(insists && lowering_.kernel.layouts.contains(b))) return fixed->second;
-    return fit_operand(gemm.b, gemm.transpose_b, ways.front().instruction_columns(), lowering_.known).obstacle;
+    return fit_operand(gemm.b, gemm.transpose_b, ways.front().instruction_columns(), lowering_.known)
+        .obstacle;
   }
 
   ir::Gemm choose(const Stmt& stmt, ir::Gemm gemm) {
@@ -84,8 +90,11 @@ class Chooser {
     if (lowering_.target.has_warp_group_products()) {
       const std::string obstacle = why_no_warp_groups(stmt, gemm);
       if (!obstacle.empty() && gemm.by_warp_groups)
-        error("warp-group-product", stmt->span, "`wgmma` cannot do this product: ", obstacle).help("use `T.gemm`").raise();
-      if (!obstacle.empty()) lowering_.facts.push_back({Fact::Kind::Instruction, stmt->span, "", "no wgmma: " + obstacle});
+        error("warp-group-product", stmt->span, "`wgmma` cannot do this product: ", obstacle)
+            .help("use `T.gemm`")
+            .raise();
+      if (!obstacle.empty())
+        lowering_.facts.push_back({Fact::Kind::Instruction, stmt->span, "", "no wgmma: " + obstacle});
       gemm.by_warp_groups = obstacle.empty();
     }
     gemm.background &= gemm.by_warp_groups;
@@ -93,7 +102,8 @@ class Chooser {
     return gemm;
   }
 
-  [[nodiscard]] std::string why_no_bulk_store(const Stmt& stmt, const ir::Copy& copy, const arith::Analyzer& known) const {
+  [[nodiscard]] std::string why_no_bulk_store(const Stmt& stmt, const ir::Copy& copy,
+                                              const arith::Analyzer& known) const {
     const Buffer& tensor = copy.destination.buffer;
     if (!lowering_.options.bulk_copies) return "`pass_configs` turns it off";
     if (!team_of(stmt)) return "its threads do not come to it together";
@@ -109,7 +119,8 @@ class Chooser {
     ir::Transfer& transfer = copy.transfer;
     if (transfer.mode == Mode::Started || transfer.mode == Mode::ByThreads || transfer.block) return {stmt};
     const Buffer &from = copy.source.buffer, &to = copy.destination.buffer;
-    if (from->scope == Scope::TensorMemory) result_shapes_.insert(*ir::as_ints(copy.source.squeezed_extents()));
+    if (from->scope == Scope::TensorMemory)
+      result_shapes_.insert(*ir::as_ints(copy.source.squeezed_extents()));
     if (to->scope == Scope::Global && from->scope == Scope::Fragment && stage_results_) {
       if (const auto staged = through_shared_memory(stmt, copy, known)) return *staged;
     }
@@ -120,7 +131,8 @@ class Chooser {
     if (to->scope == Scope::Global && from->scope == Scope::Shared && lowering_.target.has_bulk_copies()) {
       const std::string obstacle = why_no_bulk_store(stmt, copy, known);
       if (obstacle.empty()) transfer.mode = Mode::Awaited;
-      if (!obstacle.empty()) lowering_.facts.push_back({Fact::Kind::Instruction, span, "", "no TMA: " + obstacle});
+      if (!obstacle.empty())
+        lowering_.facts.push_back({Fact::Kind::Instruction, span, "", "no TMA: " + obstacle});
     }
     return {{copy, span}};
   }
@@ -130,7 +142,8 @@ class Chooser {
                                                            const arith::Analyzer& known) const {
     const Span span = stmt->span;
     const auto shape = ir::as_ints(copy.source.squeezed_extents());
-    if (!shape || !copy.source.is_whole() || !result_shapes_.contains(*shape) || copy.destination.buffer->dtype.bytes() > 2)
+    if (!shape || !copy.source.is_whole() || !result_shapes_.contains(*shape) ||
+        copy.destination.buffer->dtype.bytes() > 2)
       return std::nullopt;
     const Buffer tile({.name = copy.source.buffer->name + "_staged",
                        .dtype = copy.destination.buffer->dtype,

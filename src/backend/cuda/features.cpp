@@ -24,7 +24,8 @@ void check_instructions(Lowering& lowering) {
   ir::Kernel& kernel = lowering.kernel;
   const auto require = [&](bool present, Span span, std::string_view what, std::string_view chips) {
     if (!present)
-      error("missing-instruction", span, what, " needs ", chips, ", but the target is sm_", target.sm).raise();
+      error("missing-instruction", span, what, " needs ", chips, ", but the target is sm_", target.sm)
+          .raise();
   };
   const auto since_hopper = [&](Span span, std::string_view what) {
     require(target.has_bulk_copies(), span, what, "sm_90 or later");
@@ -43,7 +44,8 @@ void check_instructions(Lowering& lowering) {
     if (const auto* gemm = stmt.as<ir::Gemm>(); gemm && gemm->by_warp_groups)
       require(target.has_warp_group_products(), span, "`T.wgmma_gemm`", "sm_90");
     if (const auto* copy = stmt.as<ir::Copy>()) {
-      if (copy->transfer.mode == ir::Transfer::Mode::Started) since_hopper(span, "the tensor memory accelerator");
+      if (copy->transfer.mode == ir::Transfer::Mode::Started)
+        since_hopper(span, "the tensor memory accelerator");
       if (!copy->transfer.rows.empty()) on_blackwell(span, "a copy of four rows");
     }
     if (const auto* signal = stmt.as<ir::Signal>(); signal && signal->kind != Kind::ArriveNamed) {

@@ -13,21 +13,27 @@ using ir::Stmt;
 using Kind = ir::Signal::Kind;
 
 bool calls(const Stmt& stmt, std::initializer_list<std::string_view> prefixes) {
-  const Expr call = stmt.as<ir::Evaluate>() ? stmt.as<ir::Evaluate>()->value : stmt.as<ir::Let>() ? stmt.as<ir::Let>()->value : Expr();
-  return call && call->op == ir::Op::Extern &&
-         std::ranges::any_of(prefixes, [&](std::string_view prefix) { return call->name.starts_with(prefix); });
+  const Expr call = stmt.as<ir::Evaluate>() ? stmt.as<ir::Evaluate>()->value
+                    : stmt.as<ir::Let>()    ? stmt.as<ir::Let>()->value
+                                            : Expr();
+  return call && call->op == ir::Op::Extern && std::ranges::any_of(prefixes, [&](std::string_view prefix) {
+           return call->name.starts_with(prefix);
+         });
 }
 
 bool starts_background_work(const Stmt& stmt) {
-  return calls(stmt, {"tl::bulk_", "tl::matrix_start", "tl::copy_scales"}) || ir::is_signal(stmt, Kind::CancelLaunch);
+  return calls(stmt, {"tl::bulk_", "tl::matrix_start", "tl::copy_scales"}) ||
+         ir::is_signal(stmt, Kind::CancelLaunch);
 }
 
 /// Whether another thread may go on to start background work because of this statement.
 bool releases(const Stmt& stmt) {
   const auto* signal = stmt.as<ir::Signal>();
-  if (!signal) return stmt.as<ir::Barrier>() || (stmt.as<ir::Evaluate>() && stmt.as<ir::Evaluate>()->value->op == ir::Op::Warp);
-  return signal->kind == Kind::Arrive || signal->kind == Kind::ArriveExpecting || signal->kind == Kind::ArriveNamed ||
-         signal->kind == Kind::ClusterArrive;
+  if (!signal)
+    return stmt.as<ir::Barrier>() ||
+           (stmt.as<ir::Evaluate>() && stmt.as<ir::Evaluate>()->value->op == ir::Op::Warp);
+  return signal->kind == Kind::Arrive || signal->kind == Kind::ArriveExpecting ||
+         signal->kind == Kind::ArriveNamed || signal->kind == Kind::ClusterArrive;
 }
 
 class Fencer {
@@ -36,7 +42,8 @@ class Fencer {
     for (const SharedPlacement& used : lowering.shared) {
       if (!lowering.background.by_proxy.contains(used.buffer)) continue;
       for (const SharedPlacement& other : lowering.shared) {
-        if (other.offset < used.offset + used.bytes && used.offset < other.offset + other.bytes) watched_.insert(other.buffer);
+        if (other.offset < used.offset + used.bytes && used.offset < other.offset + other.bytes)
+          watched_.insert(other.buffer);
       }
     }
     ir::walk(lowering.kernel.body, [&](const Stmt& stmt) {
@@ -50,13 +57,17 @@ class Fencer {
     Block out;
     for (const Stmt& stmt : block) {
       const bool is_whole = !has_blocks(stmt) || stmt.as<ir::Lowered>();
-      if (is_whole && unfenced && ir::contains({stmt}, [](const Stmt& s) { return releases(s) || starts_background_work(s); }) &&
-          (!stmt.as<ir::Lowered>() || ir::contains({stmt}, [](const Stmt& s) { return s.as<ir::Signal>() || starts_background_work(s); }))) {
+      if (is_whole && unfenced &&
+          ir::contains({stmt}, [](const Stmt& s) { return releases(s) || starts_background_work(s); }) &&
+          (!stmt.as<ir::Lowered>() || ir::contains({stmt}, [](const Stmt& s) {
+            return s.as<ir::Signal>() || starts_background_work(s);
+          }))) {
         out.push_back(signal(Kind::FenceProxy, {}, stmt->span));
         unfenced = false;
       }
       if (is_whole) {
-        unfenced = !ir::is_signal(stmt, Kind::FenceProxy) && (unfenced || ir::contains({stmt}, [&](const Stmt& s) { return stores(s); }));
+        unfenced = !ir::is_signal(stmt, Kind::FenceProxy) &&
+                   (unfenced || ir::contains({stmt}, [&](const Stmt& s) { return stores(s); }));
         out.push_back(stmt);
         continue;
       }
@@ -75,11 +86,15 @@ class Fencer {
   }
 
  private:
-  static bool has_blocks(const Stmt& stmt) { return stmt.as<ir::If>() || stmt.as<ir::For>() || stmt.as<ir::While>(); }
+  static bool has_blocks(const Stmt& stmt) {
+    return stmt.as<ir::If>() || stmt.as<ir::For>() || stmt.as<ir::While>();
+  }
 
   [[nodiscard]] bool writes_watched(const Stmt& stmt) const {
     bool found = false;
-    ir::for_each_access(stmt, [&](const Buffer& buffer, ir::Access access) { found |= ir::writes(access) && watched_.contains(buffer.storage()); });
+    ir::for_each_access(stmt, [&](const Buffer& buffer, ir::Access access) {
+      found |= ir::writes(access) && watched_.contains(buffer.storage());
+    });
     return found;
   }
 

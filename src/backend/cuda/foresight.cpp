@@ -41,7 +41,9 @@ struct Slicer {
       if (!foresight.foresees(stmt) && !stmt.as<ir::Alloc>()) continue;
       bool wanted = stmt.as<ir::Assume>() || (with_jumps && stmt.as<ir::Jump>());
       if (const auto* let = stmt.as<ir::Let>()) wanted = vars.contains(let->var);
-      const Buffer set = stmt.as<ir::Alloc>() ? stmt.as<ir::Alloc>()->buffer : stmt.as<ir::Store>() ? stmt.as<ir::Store>()->buffer : Buffer();
+      const Buffer set = stmt.as<ir::Alloc>()   ? stmt.as<ir::Alloc>()->buffer
+                         : stmt.as<ir::Store>() ? stmt.as<ir::Store>()->buffer
+                                                : Buffer();
       if (set) wanted = set->scope == ir::Scope::Local && locals.contains(set.storage());
       const Stmt inner = ir::map_blocks(stmt, [&](const Block& body) {
         Block part = keep(body, with_jumps && !is_loop(stmt));
@@ -51,7 +53,9 @@ struct Slicer {
       if (!wanted) continue;
       need(stmt);
       const auto* loop = inner.as<ir::For>();
-      kept.push_back(loop ? Stmt(ir::For{loop->var, loop->extent, loop->body, ir::For::Kind::Unrolled, 1}, stmt->span) : inner);
+      kept.push_back(
+          loop ? Stmt(ir::For{loop->var, loop->extent, loop->body, ir::For::Kind::Unrolled, 1}, stmt->span)
+               : inner);
     }
     return kept;
   }
@@ -95,7 +99,8 @@ void Foresight::visit(const Block& block, bool foreseen) {
   for (const Stmt& stmt : block) {
     bool known = foreseen && !stmt.as<ir::Parallel>();
     ir::for_each_expr(stmt, [&](const Expr& e) { known &= knows(e); });
-    if (is_loop(stmt)) ir::for_each_block(stmt, [&](const Block& body) { known &= !has_unforeseen_jump(body, true); });
+    if (is_loop(stmt))
+      ir::for_each_block(stmt, [&](const Block& body) { known &= !has_unforeseen_jump(body, true); });
     if (known) foreseen_.insert(stmt.get());
     if (const auto* let = stmt.as<ir::Let>(); let && !known) unknown_vars_.insert(let->var);
     ir::for_each_access(stmt, [&](const Buffer& buffer, ir::Access access) {

@@ -79,7 +79,8 @@ Lowering lower(const ir::Function& function, const ir::Kernel& kernel, const tar
     for (const ir::Expr& symbol : symbols_of(function)) lowering.symbols.insert(symbol);
     lowering.known.bind(lowering.warp, (kernel.thread_count() + 31) / 32);
     if (target.has_bulk_copies() && ambition == kPlain)
-      lowering.facts.push_back({Fact::Kind::Pipeline, kernel.span, "", "no producer: its tiles would not fit"});
+      lowering.facts.push_back(
+          {Fact::Kind::Pipeline, kernel.span, "", "no producer: its tiles would not fit"});
     try {
       if (lower(lowering, ambition)) return lowering;
     } catch (...) {
@@ -95,7 +96,8 @@ Lowering lower(const ir::Function& function, const ir::Kernel& kernel, const tar
 }  // namespace
 
 std::string Lowering::define(const std::string& stem, const std::string& text) {
-  const auto alike = std::ranges::count_if(*definitions, [&](const auto& each) { return each.second.starts_with(stem); });
+  const auto alike =
+      std::ranges::count_if(*definitions, [&](const auto& each) { return each.second.starts_with(stem); });
   return "tl::" + definitions->emplace(text, alike == 0 ? stem : concat(stem, '_', alike)).first->second;
 }
 
@@ -113,8 +115,8 @@ Artifact generate(const ir::Function& function, const target::Target& target, co
     artifact.entries.back().condition = lowering.background.strides_suit;
     Options by_threads = options;
     by_threads.bulk_copies = false;
-    artifact.entries.push_back(
-        printer.add_kernel(function, kernel, lower(function, kernel, target, by_threads, definitions, artifact.facts)));
+    artifact.entries.push_back(printer.add_kernel(
+        function, kernel, lower(function, kernel, target, by_threads, definitions, artifact.facts)));
   }
   artifact.source = printer.source(target, definitions);
   return artifact;

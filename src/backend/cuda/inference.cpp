@@ -164,17 +164,22 @@ class Inference {
   void settle_tensor_copy(const Use& use) {
     const ir::Copy& copy = *use.stmt.as<ir::Copy>();
     const bool loads = is_in_tensor_memory(copy.source);
-    const ir::Region &tile = loads ? copy.source : copy.destination, &held = loads ? copy.destination : copy.source;
+    const ir::Region &tile = loads ? copy.source : copy.destination,
+                     &held = loads ? copy.destination : copy.source;
     if (held.buffer->scope != ir::Scope::Fragment || homes_.has(held.buffer)) return;
     const layout::Shape whole = ir::static_shape(held.buffer), part = *ir::as_ints(held.extents);
     const Fragment slice = plan_tensor_copy(tile, use.team, kernel_, use.stmt->span).holders.reshaped(part);
     layout::Shape repeats;
     for (size_t axis = 0; axis < whole.size(); ++axis) repeats.push_back(ceil_div(whole[axis], part[axis]));
     const ir::Exprs which = ir::unflatten(Fragment::reg() / slice.registers(), ir::indices(repeats));
-    ir::Exprs coordinates = ir::substitute(slice.coordinates(), {{Fragment::reg(), Fragment::reg() % slice.registers()}});
-    for (size_t axis = 0; axis < whole.size(); ++axis) coordinates[axis] = which[axis] * part[axis] + coordinates[axis];
+    ir::Exprs coordinates =
+        ir::substitute(slice.coordinates(), {{Fragment::reg(), Fragment::reg() % slice.registers()}});
+    for (size_t axis = 0; axis < whole.size(); ++axis)
+      coordinates[axis] = which[axis] * part[axis] + coordinates[axis];
     homes_.set_cause(use.stmt->span);
-    homes_.settle(held.buffer, Fragment(whole, slice.threads(), slice.registers() * product(repeats), coordinates).compacted());
+    homes_.settle(
+        held.buffer,
+        Fragment(whole, slice.threads(), slice.registers() * product(repeats), coordinates).compacted());
   }
 
   /// Settles the fragments that follow from those settled already, or with `guess` from a default.

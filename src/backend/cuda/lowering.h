@@ -13,7 +13,7 @@ struct Producer {
   static constexpr int kThreads = 128;
   static constexpr int kBarrierOfOthers = 1;  ///< The named barrier that stands for the whole block.
   ir::Block body;
-  int registers = 0;   ///< For each of its threads, and for each of the others; 0: as launched.
+  int registers = 0;  ///< For each of its threads, and for each of the others; 0: as launched.
   int consumer_registers = 0;
 };
 
@@ -32,7 +32,8 @@ struct Background {
   std::map<ir::Buffer, int64_t> first_columns;
   int64_t tensor_columns = 0;
   ir::Buffer tensor_slot;  ///< Where the allocator leaves `tensor_base`.
-  /// For `passes::is_taken_by_warps`: the votes behind conditions that pass for uniform until threads have their work.
+  /// For `passes::is_taken_by_warps`: the votes behind conditions that pass for uniform until threads have
+  /// their work.
   std::map<ir::Expr, ir::Expr> votes;
   ir::Expr tensor_base = ir::var("tensor_memory", ir::kUInt32);
 };
@@ -45,14 +46,14 @@ struct Lowering {
   target::Target target;
   Options options;
   Definitions* definitions;
-  ir::Kernel kernel;      ///< With one-dimensional threads.
-  arith::Analyzer known;  ///< At the kernel's entry.
+  ir::Kernel kernel;           ///< With one-dimensional threads.
+  arith::Analyzer known;       ///< At the kernel's entry.
   std::set<ir::Expr> symbols;  ///< The values that the host knows.
   Storage storage;
   std::vector<SharedPlacement> shared;
   std::vector<Fact> facts;
   Background background;
-  ir::Expr warp = ir::var("warp");                 ///< `thread() / 32`, in a register that a warp shares.
+  ir::Expr warp = ir::var("warp");  ///< `thread() / 32`, in a register that a warp shares.
 
   [[nodiscard]] const ir::Expr& thread() const { return kernel.thread_index[0]; }
   /// Gives the name of the device function that has these parameters and this body, defining it if need be.

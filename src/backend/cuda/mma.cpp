@@ -60,7 +60,8 @@ std::vector<WarpTiling> WarpTiling::all(const ir::Gemm& gemm, ThreadRange team) 
     tiling.warps_n = warps / tiling.warps_m;
     tiling.tiles_m_ = ceil_div(tiling.m_, tiling.row_pitch() * tiling.warps_m);
     tiling.tiles_n_ = ceil_div(tiling.n_, 8 * tiling.warps_n);
-    const bool is_exact = tiling.m_ % (tiling.row_pitch() * tiling.warps_m) == 0 && tiling.n_ % (8 * tiling.warps_n) == 0;
+    const bool is_exact =
+        tiling.m_ % (tiling.row_pitch() * tiling.warps_m) == 0 && tiling.n_ % (8 * tiling.warps_n) == 0;
     const int64_t columns = tiling.instruction_columns();
     const bool has_shape = tiling.mma->operand.is_float() || columns <= 32 || columns % 16 == 0;
     if (!gemm.by_warp_groups || (is_exact && has_shape)) ways.push_back(tiling);
@@ -83,18 +84,21 @@ int64_t WarpTiling::slots(Operand operand) const {
 
 Expr WarpTiling::origin(Operand operand, const Expr& thread) const {
   const Expr warp = thread / 32;
-  return operand == Operand::A && group_ > 1 ? group_origin(operand, warp) + warp % group_ * 16 : group_origin(operand, warp);
+  return operand == Operand::A && group_ > 1 ? group_origin(operand, warp) + warp % group_ * 16
+                                             : group_origin(operand, warp);
 }
 
 Expr WarpTiling::group_origin(Operand operand, const Expr& warp) const {
   const Expr group = warp / group_;
-  return operand == Operand::A ? group % warps_m * (row_pitch() * tiles_m_) : group / warps_m * (8 * tiles_n_);
+  return operand == Operand::A ? group % warps_m * (row_pitch() * tiles_m_)
+                               : group / warps_m * (8 * tiles_n_);
 }
 
 Fragment WarpTiling::accumulator() const {
   const Expr& thread = Fragment::thread();
   const Expr& reg = Fragment::reg();
-  const Expr row = origin(Operand::A, thread) + reg / (4 * tiles_n_) * row_pitch() + reg / 2 % 2 * 8 + thread % 32 / 4;
+  const Expr row =
+      origin(Operand::A, thread) + reg / (4 * tiles_n_) * row_pitch() + reg / 2 % 2 * 8 + thread % 32 / 4;
   const Expr column = origin(Operand::B, thread) + reg / 4 % tiles_n_ * 8 + thread % 4 * 2 + reg % 2;
   return {{m_, n_}, team_, tiles_m_ * tiles_n_ * 4, {row, column}};
 }

@@ -37,9 +37,11 @@ class Liveness {
     for (auto& [buffer, life] : lifetimes) {
       if (life.last == 0) continue;
       if (background.loaded_early.contains(buffer) || life.last == INT32_MAX) life.first = 0;
-      if (background.left_running.contains(buffer)) life.last = last_wait_ > life.last ? last_wait_ : INT32_MAX;
+      if (background.left_running.contains(buffer))
+        life.last = last_wait_ > life.last ? last_wait_ : INT32_MAX;
       if (background.signalled_by_hand && life.first <= last_role_ && first_role_ <= life.last)
-        std::tie(life.first, life.last) = std::pair(std::min(life.first, first_role_), std::max(life.last, last_role_));
+        std::tie(life.first, life.last) =
+            std::pair(std::min(life.first, first_role_), std::max(life.last, last_role_));
     }
   }
   std::map<Buffer, Lifetime> lifetimes;
@@ -73,7 +75,8 @@ class Liveness {
         use(buffer.storage(), stmt->span);
         // A pointer that is kept may be used at any later time.
         const auto* let = stmt.as<ir::Let>();
-        if (let && let->var->dtype.bits == 64 && ir::contains(let->value, [](const ir::Expr& e) { return e->op == ir::Op::Address; }))
+        if (let && let->var->dtype.bits == 64 &&
+            ir::contains(let->value, [](const ir::Expr& e) { return e->op == ir::Op::Address; }))
           lifetimes[buffer.storage()].last = INT32_MAX;
       });
       const auto* branch = stmt.as<ir::If>();
@@ -83,8 +86,8 @@ class Liveness {
       const int start = clock_;
       if (extends) open_.push_back({clock_, concurrent, {}});
       ir::for_each_block(stmt, [&](const ir::Block& inner) { visit(inner); });
-      if (ir::is_signal(stmt, ir::Signal::Kind::Wait) || ir::is_signal(stmt, ir::Signal::Kind::WaitForStores) ||
-          (extends && last_wait_ > start))
+      if (ir::is_signal(stmt, ir::Signal::Kind::Wait) ||
+          ir::is_signal(stmt, ir::Signal::Kind::WaitForStores) || (extends && last_wait_ > start))
         last_wait_ = clock_;
       if (branch && concurrent && passes::signals({stmt})) {
         first_role_ = std::min(first_role_, open_.front().first);
@@ -100,7 +103,7 @@ class Liveness {
   analysis::Divergence divergence_;
   std::vector<Extent> open_;
   int clock_ = 0;
-  int last_wait_ = 0;  ///< Background work may go on until then.
+  int last_wait_ = 0;           ///< Background work may go on until then.
   int first_role_ = INT32_MAX;  ///< Roles that are written one after the other still run side by side.
   int last_role_ = 0;
 };
@@ -118,7 +121,9 @@ class Liveness {
 int64_t place(Lowering& lowering, std::vector<Lifetime> lives, bool reuse) {
   const auto alignment = [&](const SharedPlacement& placed) -> int64_t {
     if (const int span = lowering.storage.panel_span(placed.buffer)) return 8 * span;
-    return placed.bytes >= kTileAlignment || lowering.background.by_proxy.contains(placed.buffer) ? kTileAlignment : 16;
+    return placed.bytes >= kTileAlignment || lowering.background.by_proxy.contains(placed.buffer)
+               ? kTileAlignment
+               : 16;
   };
   lowering.shared.clear();
   int64_t total = 0;
@@ -152,7 +157,8 @@ bool pack_shared_memory(Lowering& lowering, bool must_fit) {
     life.placement.bytes = round_up(lowering.storage.bytes(buffer), 16);
     lives.push_back(life);
   }
-  std::ranges::stable_sort(lives, std::greater<>(), [](const Lifetime& life) { return life.placement.bytes; });
+  std::ranges::stable_sort(lives, std::greater<>(),
+                           [](const Lifetime& life) { return life.placement.bytes; });
 
   // Reuse is safe only between barriers that the compiler places itself. A kernel that signals by hand
   // gets those only if it cannot do without.

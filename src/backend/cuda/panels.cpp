@@ -77,7 +77,8 @@ PanelFit fit_boxes(const ir::Region& region, int64_t columns, const arith::Analy
   if (fit.span == 0) return fit;
   const int64_t step = std::gcd(known.divisor(region.origin.back()), columns) * region.buffer->dtype.bytes();
   fit.span = static_cast<int>(std::gcd<int64_t>(fit.span, step));
-  if (fit.span < 16) return {0, concat("this slice of `", region.buffer->name, "` is not aligned to 16 bytes")};
+  if (fit.span < 16)
+    return {0, concat("this slice of `", region.buffer->name, "` is not aligned to 16 bytes")};
   return fit;
 }
 
@@ -112,8 +113,10 @@ void choose_panels(Lowering& lowering) {
       want_operand(gemm->b, gemm->transpose_b, widest_instruction(gemm->n()) / (gemm->paired ? 2 : 1), true);
     } else if (gemm && gemm->by_warp_groups) {
       const ThreadRange team = analysis::as_range(divergence.reach(stmt).threads).value();
-      if (!gemm->transpose_a || gemm->a.buffer->dtype.bits == 16) want_operand(gemm->a, !gemm->transpose_a, 64, true);
-      want_operand(gemm->b, gemm->transpose_b, WarpTiling::all(*gemm, team).front().instruction_columns(), true);
+      if (!gemm->transpose_a || gemm->a.buffer->dtype.bits == 16)
+        want_operand(gemm->a, !gemm->transpose_a, 64, true);
+      want_operand(gemm->b, gemm->transpose_b, WarpTiling::all(*gemm, team).front().instruction_columns(),
+                   true);
     } else if (const auto* copy = stmt.as<ir::Copy>(); copy && is_bulk(*copy)) {
       const ir::Region& tile = shared_side(*copy);
       const PanelFit fit = fit_boxes(tile, ir::as_int(tile.extents.back()).value_or(1), lowering.known);
@@ -129,20 +132,22 @@ void choose_panels(Lowering& lowering) {
 
   for (const auto& [tile, wish] : wishes) {
     const bool is_annotated = lowering.kernel.layouts.contains(tile);
-    if (fixed.contains(tile) && !(is_annotated && wish.insists && fixed.at(tile).ends_with("its own"))) {
-      if (wish.in_order && !is_annotated) lowering.storage.keep_in_order(tile);
+    if (fixed.contains(tile.storage()) &&
+        !(is_annotated && wish.insists && fixed.at(tile.storage()).ends_with("its own"))) {
+      if (wish.in_order && !is_annotated) lowering.storage.keep_in_order(tile.storage());
       continue;
     }
     const bool gains = across_rows.contains(tile) && wish.span >= 32;
     if (wish.span == 0 || (wish.in_order && !wish.for_products && !gains)) {
-      lowering.storage.keep_in_order(tile);
+      lowering.storage.keep_in_order(tile.storage());
       continue;
     }
     lowering.storage.set_panels(tile, wish.span);
-    lowering.facts.push_back({Fact::Kind::Layout, tile->span, tile->name,
-                              concat("swizzled panels of ", wish.span, " bytes, for ",
-                                     wish.for_products ? "the tensor cores" : "the tensor memory accelerator"),
-                              layout::completed(layout::in_panels(tile->shape, tile->dtype.bits, wish.span))});
+    lowering.facts.push_back(
+        {Fact::Kind::Layout, tile->span, tile->name,
+         concat("swizzled panels of ", wish.span, " bytes, for ",
+                wish.for_products ? "the tensor cores" : "the tensor memory accelerator"),
+         layout::completed(layout::in_panels(tile->shape, tile->dtype.bits, wish.span))});
   }
 }
 
@@ -150,8 +155,8 @@ Expr start_of(const Buffer& tile, ir::Access access) {
   return ir::address(tile, ir::Region::whole(tile).origin, access);
 }
 
-MatrixDescriptor::MatrixDescriptor(const ir::Region& region, bool k_major, const Expr& first, Lowering& lowering,
-                                   Span span, ir::Block& out)
+MatrixDescriptor::MatrixDescriptor(const ir::Region& region, bool k_major, const Expr& first,
+                                   Lowering& lowering, Span span, ir::Block& out)
     : region_(region),
       k_major_(k_major),
       first_(first),
@@ -176,12 +181,14 @@ MatrixDescriptor::MatrixDescriptor(const ir::Region& region, bool k_major, const
 
 Expr MatrixDescriptor::bytes_to(const Expr& outer, const Expr& depth) const {
   const ir::Exprs position = k_major_ ? ir::Exprs{first_ + outer, depth} : ir::Exprs{depth, first_ + outer};
-  return lowering_.storage.unswizzled_bytes(region_.buffer, region_access(region_, position, {}).indices, lowering_.known);
+  return lowering_.storage.unswizzled_bytes(region_.buffer, region_access(region_, position, {}).indices,
+                                            lowering_.known);
 }
 
 Expr MatrixDescriptor::at(const Expr& outer, const Expr& depth) const {
   const Expr zero = ir::index(0);
-  return start_ + ir::cast(lowering_.known.simplify((bytes_to(outer, depth) - bytes_to(zero, zero)) / 16), ir::kUInt32);
+  return start_ + ir::cast(lowering_.known.simplify((bytes_to(outer, depth) - bytes_to(zero, zero)) / 16),
+                           ir::kUInt32);
 }
 
 }  // namespace tl::backend::cuda

@@ -24,7 +24,8 @@ struct PanelFit {
                                    const arith::Analyzer& known);
 
 /// Whether the layout that the tile was given suits such an operand.
-[[nodiscard]] bool is_describable(const ir::Region& region, bool k_major, int64_t outer, const Lowering& lowering);
+[[nodiscard]] bool is_describable(const ir::Region& region, bool k_major, int64_t outer,
+                                  const Lowering& lowering);
 
 /// Lays out the tiles of the marked copies and products.
 void choose_panels(Lowering& lowering);
@@ -33,8 +34,8 @@ void choose_panels(Lowering& lowering);
 class MatrixDescriptor {
  public:
   /// The operand's M or N is counted from `first`. Appends what computes its start to `out`.
-  MatrixDescriptor(const ir::Region& region, bool k_major, const ir::Expr& first, Lowering& lowering, Span span,
-                   ir::Block& out);
+  MatrixDescriptor(const ir::Region& region, bool k_major, const ir::Expr& first, Lowering& lowering,
+                   Span span, ir::Block& out);
 
   /// The low word for the part that starts at these places along M or N, and along K.
   [[nodiscard]] ir::Expr at(const ir::Expr& outer, const ir::Expr& depth) const;

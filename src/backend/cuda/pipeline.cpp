@@ -159,8 +159,9 @@ bool outlasts_its_round(const Block& body, const Lowering& lowering, bool by_all
   bool running = false;
   for (const Stmt& stmt : body) {
     const auto* signal = stmt.as<ir::Signal>();
-    if (signal && (signal->kind == Kind::Wait ? lowering.background.signalled_by_hand && by_all_threads
-                                              : signal->kind == Kind::WaitForProducts && ir::is_int(signal->operands[0], 0))) {
+    if (signal && (signal->kind == Kind::Wait
+                       ? lowering.background.signalled_by_hand && by_all_threads
+                       : signal->kind == Kind::WaitForProducts && ir::is_int(signal->operands[0], 0))) {
       running = false;
       continue;
     }

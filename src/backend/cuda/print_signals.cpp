@@ -12,9 +12,13 @@ void CudaPrinter::fence_tensor_memory(bool before) {
 
 void CudaPrinter::emit_signal(const ir::Signal& signal) {
   const ir::Exprs& operands = signal.operands;
-  const auto plain = [&](std::string_view function) { out_.line(call(concat("tl::", function), operands), ";"); };
+  const auto plain = [&](std::string_view function) {
+    out_.line(call(concat("tl::", function), operands), ";");
+  };
   const auto with_constants = [&](std::string_view function, size_t count) {
-    out_.line("tl::", function, "<", join(std::span(operands).first(count), ", ", [&](const ir::Expr& e) { return print(e); }), ">();");
+    out_.line("tl::", function, "<",
+              join(std::span(operands).first(count), ", ", [&](const ir::Expr& e) { return print(e); }),
+              ">();");
   };
   switch (signal.kind) {
     case Kind::Arrive:
@@ -87,7 +91,8 @@ void CudaPrinter::set_up_background() {
   }
   if (background.producer) emit_producer(*background.producer);
   if (background.tensor_slot)
-    out_.line("const unsigned ", names_.declare(background.tensor_base), " = *", pointer(background.tensor_slot), ";");
+    out_.line("const unsigned ", names_.declare(background.tensor_base), " = *",
+              pointer(background.tensor_slot), ";");
 }
 
 void CudaPrinter::emit_producer(const Producer& producer) {

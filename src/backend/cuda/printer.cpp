@@ -20,14 +20,16 @@ using ir::Op;
 void require_alignments(const ir::Block& body, std::vector<Entry::Argument>& arguments) {
   ir::walk(body, [&](const ir::Stmt& stmt) {
     const auto* call = stmt.as<ir::Evaluate>();
-    if (!call || !(call->value->name.starts_with(kVectorCopy) || call->value->name.starts_with(kAsyncCopy) || call->value->name.starts_with("tl::bulk_")))
+    if (!call || !(call->value->name.starts_with(kVectorCopy) || call->value->name.starts_with(kAsyncCopy) ||
+                   call->value->name.starts_with("tl::bulk_")))
       return;
     for (const Expr& arg : call->value->args) {
       if (arg->op != Op::Address) continue;
       const auto argument = std::ranges::find(arguments, arg->buffer.storage(), &Entry::Argument::buffer);
       if (argument != arguments.end())
         argument->alignment =
-            std::max(argument->alignment, arg->integer ? static_cast<int>(arg->integer) * arg->buffer->dtype.bytes() : 16);
+            std::max(argument->alignment,
+                     arg->integer ? static_cast<int>(arg->integer) * arg->buffer->dtype.bytes() : 16);
     }
   });
 }
@@ -60,15 +62,19 @@ void CudaPrinter::declare_indices(const ir::Kernel& original) {
   out_.line("const int ", thread, " = threadIdx.x", y > 1 && !is_flat ? concat(" + threadIdx.y * ", x) : "",
             z > 1 && !is_flat ? concat(" + threadIdx.z * ", x * y) : "", ";");
   const Background& background = lowering_->background;
-  if (is_flat || !background.by_proxy.empty() || background.tensor_slot || !lowering_->kernel.barriers.empty()) {
+  if (is_flat || !background.by_proxy.empty() || background.tensor_slot ||
+      !lowering_->kernel.barriers.empty()) {
     out_.line("const int ", names_.declare(lowering_->warp), " = ",
-              original.thread_count() % 32 == 0 ? concat("tl::warp_of(", thread, ')') : thread + " / 32", ";");
+              original.thread_count() % 32 == 0 ? concat("tl::warp_of(", thread, ')') : thread + " / 32",
+              ";");
   }
   std::string block = "blockIdx";
   if (const int panel = lowering_->kernel.swizzle_panel; panel > 1) {
     block = names_.fresh("block");
-    out_.line("const uint3 ", block, " = tl::in_panels<", panel, ", ", original.swizzle_columns ? "true" : "false",
-              original.cluster_size() > 1 ? concat(", ", original.cluster[0], ", ", original.cluster[1]) : "", ">();");
+    out_.line("const uint3 ", block, " = tl::in_panels<", panel, ", ",
+              original.swizzle_columns ? "true" : "false",
+              original.cluster_size() > 1 ? concat(", ", original.cluster[0], ", ", original.cluster[1]) : "",
+              ">();");
   }
   for (int axis = 0; axis < 3; ++axis) {
     const Expr& index = original.block_index[axis];
@@ -105,15 +111,17 @@ Entry CudaPrinter::add_kernel(const ir::Function& function, const ir::Kernel& or
     parameters += ", const __grid_constant__ tl::TensorMap " + name;
     names_.alias(pointer, "&" + name);
     entry.maps.push_back(map);
-    int& alignment = std::ranges::find(entry.arguments, map.tensor.storage(), &Entry::Argument::buffer)->alignment;
+    int& alignment =
+        std::ranges::find(entry.arguments, map.tensor.storage(), &Entry::Argument::buffer)->alignment;
     alignment = std::max(alignment, 16);
   }
   if (lowering.background.producer) entry.added_threads = Producer::kThreads;
   out_.line();
   mark_line(kernel.span);
-  out_.open("extern \"C\" __global__ void __launch_bounds__(", kernel.thread_count() + entry.added_threads, ", ",
-            std::max(1, kernel.min_blocks_per_sm), ") ",
-            kernel.cluster_size() > 1 ? concat("__cluster_dims__(", join(kernel.cluster, ", "), ") ") : "", entry.symbol, "(", parameters, ")");
+  out_.open("extern \"C\" __global__ void __launch_bounds__(", kernel.thread_count() + entry.added_threads,
+            ", ", std::max(1, kernel.min_blocks_per_sm), ") ",
+            kernel.cluster_size() > 1 ? concat("__cluster_dims__(", join(kernel.cluster, ", "), ") ") : "",
+            entry.symbol, "(", parameters, ")");
   declare_indices(original);
   for (const SharedPlacement& placed : lowering.shared) {
     const std::string type = storage_type_name(placed.buffer->dtype);
@@ -129,11 +137,13 @@ Entry CudaPrinter::add_kernel(const ir::Function& function, const ir::Kernel& or
 }
 
 std::string CudaPrinter::source(const target::Target& target, const Definitions& definitions) const {
-  std::string top = concat("#include \"tilewright.cuh\"\n", target.has_bulk_copies() ? "#include \"tl_hopper.cuh\"\n" : "",
-                           target.has_tensor_memory() ? "#include \"tl_blackwell.cuh\"\n" : "");
+  std::string top =
+      concat("#include \"tilewright.cuh\"\n", target.has_bulk_copies() ? "#include \"tl_hopper.cuh\"\n" : "",
+             target.has_tensor_memory() ? "#include \"tl_blackwell.cuh\"\n" : "");
   if (!definitions.empty()) {
     top += concat("\nnamespace tl {\n",
-                  join(definitions, "", [](const auto& each) { return concat("TL_INLINE void ", each.second, each.first); }),
+                  join(definitions, "",
+                       [](const auto& each) { return concat("TL_INLINE void ", each.second, each.first); }),
                   "}  // namespace tl\n");
   }
   return concat(top, table_definitions("static __device__ const"), join(definitions_, ""), out_.text());
@@ -177,7 +187,8 @@ Code CudaPrinter::print(const Expr& e) {
     return print(background.tensor_base + background.first_columns.at(e->buffer.storage()));
   }
   const bool takes_shared_address =
-      e->op == Op::Extern && (e->name.starts_with(kAsyncCopy) || e->name.starts_with("tl::ldmatrix") || e->name.starts_with("tl::stmatrix"));
+      e->op == Op::Extern && (e->name.starts_with(kAsyncCopy) || e->name.starts_with("tl::ldmatrix") ||
+                              e->name.starts_with("tl::stmatrix"));
   if (!takes_shared_address) return Printer::print(e);
   return {concat(e->name, "(",
                  join(e->args, ", ",
@@ -214,7 +225,9 @@ Code CudaPrinter::element(const ir::Buffer& buffer, const ir::Exprs& indices) {
 }
 
 void CudaPrinter::emit(const ir::Stmt& stmt) {
-  if (const auto* alloc = stmt.as<ir::Alloc>(); alloc && (alloc->buffer->scope == ir::Scope::Shared || alloc->buffer->scope == ir::Scope::TensorMemory)) return;
+  if (const auto* alloc = stmt.as<ir::Alloc>();
+      alloc && (alloc->buffer->scope == ir::Scope::Shared || alloc->buffer->scope == ir::Scope::TensorMemory))
+    return;
   if (const auto* signal = stmt.as<ir::Signal>()) {
     before(stmt);
     return emit_signal(*signal);

@@ -41,11 +41,15 @@ std::string why_no_producer(const Lowering& lowering) {
     return "the block is not from one to four whole warp groups";
   const bool counts_threads = ir::contains(kernel.body, [](const Stmt& stmt) {
     bool calls_c = false;
-    ir::for_each_expr(stmt, [&](const Expr& root) { calls_c |= ir::contains(root, [](const Expr& e) { return e->op == ir::Op::Extern && !e->name.starts_with("tl::"); }); });
+    ir::for_each_expr(stmt, [&](const Expr& root) {
+      calls_c |= ir::contains(
+          root, [](const Expr& e) { return e->op == ir::Op::Extern && !e->name.starts_with("tl::"); });
+    });
     const auto* barrier = stmt.as<ir::Barrier>();
     const auto* signal = stmt.as<ir::Signal>();
     const auto* jump = stmt.as<ir::Jump>();
-    return calls_c || (barrier && (barrier->id || barrier->whole_grid)) || (jump && jump->kind == ir::Jump::Kind::Return) ||
+    return calls_c || (barrier && (barrier->id || barrier->whole_grid)) ||
+           (jump && jump->kind == ir::Jump::Kind::Return) ||
            (signal && signal->kind != Kind::FenceProxy && signal->kind != Kind::WaitForProducts);
   });
   if (counts_threads || !kernel.barriers.empty() || kernel.cluster_size() > 1)
@@ -69,7 +73,8 @@ struct Position {
   [[nodiscard]] Stmt advance(Span span) const {
     const Stmt flip(ir::Store{parity, {}, ir::load(parity, {}) ^ 1}, span);
     if (depth == 1) return flip;
-    return {ir::If{ir::eq(now(), depth - 1), {{ir::Store{stage, {}, ir::index(0)}, span}, flip},
+    return {ir::If{ir::eq(now(), depth - 1),
+                   {{ir::Store{stage, {}, ir::index(0)}, span}, flip},
                    {{ir::Store{stage, {}, now() + 1}, span}}},
             span};
   }
@@ -90,28 +95,29 @@ struct Channel {
   Expr stage;
 };
 
-Expr element_of(const Buffer& barriers, const Expr& stage) { return ir::address(barriers, {stage}, ir::Access::ReadWrite, 1); }
+Expr element_of(const Buffer& barriers, const Expr& stage) {
+  return ir::address(barriers, {stage}, ir::Access::ReadWrite, 1);
+}
 
 class Specialiser {
  public:
   explicit Specialiser(Lowering& lowering)
-      : lowering_(lowering),
-        kernel_(lowering.kernel),
-        foresight_(kernel_),
-        fixed_(fixed_tiles(kernel_)) {}
+      : lowering_(lowering), kernel_(lowering.kernel), foresight_(kernel_), fixed_(fixed_tiles(kernel_)) {}
 
   void run() {
     Block body = convert(kernel_.body, lowering_.known, {});
     if (rings_.empty()) return;
     Producer& producer = lowering_.background.producer.emplace(Producer{producer_variables_});
     ir::append(producer.body, foresight_.slice(tasks_));
-    for (Buffer& barriers : std::exchange(new_barriers_, {})) body.insert(body.begin(), {ir::Alloc{barriers}, kernel_.span});
+    for (Buffer& barriers : std::exchange(new_barriers_, {}))
+      body.insert(body.begin(), {ir::Alloc{barriers}, kernel_.span});
     for (const Buffer& ring : rings_) body.insert(body.begin(), {ir::Alloc{ring}, ring->span});
     body.insert(body.begin(), consumer_variables_.begin(), consumer_variables_.end());
     lowering_.background.loaded_early.merge(early_);
     kernel_.body = std::move(body);
     // Blocks that run at the same time then share both their operands in L2.
-    if (kernel_.swizzle_panel == 0 && varies_with_only_[0] && varies_with_only_[1]) kernel_.swizzle_panel = kPanelOfBlocks;
+    if (kernel_.swizzle_panel == 0 && varies_with_only_[0] && varies_with_only_[1])
+      kernel_.swizzle_panel = kPanelOfBlocks;
   }
 
  private:
@@ -138,23 +144,34 @@ class Specialiser {
     const Buffer& tile = copy.destination.buffer;
     const Block later(block.begin() + at + 1, block.end());
     if (copy.transfer.mode == ir::Transfer::Mode::ByThreads) return "the program asks for threads";
-    if (!foresight_.foresees(block[at]) || !foresight_.knows(ir::load(copy.source.buffer, copy.source.origin)))
+    if (!foresight_.foresees(block[at]) ||
+        !foresight_.knows(ir::load(copy.source.buffer, copy.source.origin)))
       return "when it runs, or what it loads, depends on the kernel's own results";
     if (std::string obstacle = why_not_bulk(copy, lowering_, known); !obstacle.empty()) return obstacle;
-    if (std::string obstacle = why_no_layout(copy, fixed_, lowering_, known); !obstacle.empty()) return obstacle;
-    if (tile->viewed || !copy.destination.is_whole() || bytes_of(copy) % 128 != 0 || !ir::effects_of(later).touches(tile))
-      return concat("it does not fill `", tile->name, "` whole, in multiples of 128 bytes, for the statements after it");
-    if (!context.repeats) return is_first_use(block[at], tile) ? "" : concat('`', tile->name, "` is used before it");
-    if (ir::contains(later, [](const Stmt& stmt) { return stmt.as<ir::Jump>() != nullptr; })) return "the loop jumps";
+    if (std::string obstacle = why_no_layout(copy, fixed_, lowering_, known); !obstacle.empty())
+      return obstacle;
+    if (tile->viewed || !copy.destination.is_whole() || bytes_of(copy) % 128 != 0 ||
+        !ir::effects_of(later).touches(tile))
+      return concat("it does not fill `", tile->name,
+                    "` whole, in multiples of 128 bytes, for the statements after it");
+    if (!context.repeats)
+      return is_first_use(block[at], tile) ? "" : concat('`', tile->name, "` is used before it");
+    if (ir::contains(later, [](const Stmt& stmt) { return stmt.as<ir::Jump>() != nullptr; }))
+      return "the loop jumps";
     const Stmt& scope = context.pipeline ? *context.pipeline : *outer_loop_;
-    return can_have_versions(kernel_, scope, tile, later) ? "" : concat('`', tile->name, "` is also used outside this round");
+    return can_have_versions(kernel_, scope, tile, later)
+               ? ""
+               : concat('`', tile->name, "` is also used outside this round");
   }
 
-  [[nodiscard]] std::vector<Channel> find_channels(const Block& block, const Context& context, Analyzer known) {
+  [[nodiscard]] std::vector<Channel> find_channels(const Block& block, const Context& context,
+                                                   Analyzer known) {
     std::vector<Channel> channels;
     for (size_t at = 0; at < block.size(); analysis::learn_from(block[at++], known)) {
       const auto* copy = block[at].as<ir::Copy>();
-      if (!copy || copy->source.buffer->scope != Scope::Global || copy->destination.buffer->scope != Scope::Shared) continue;
+      if (!copy || copy->source.buffer->scope != Scope::Global ||
+          copy->destination.buffer->scope != Scope::Shared)
+        continue;
       if (const std::string obstacle = why_not_handed_over(block, at, context, known); !obstacle.empty()) {
         lowering_.facts.push_back({Fact::Kind::Instruction, block[at]->span, "", "no TMA: " + obstacle});
         continue;
@@ -163,7 +180,8 @@ class Specialiser {
       for (size_t other = at + 1; other < block.size(); ++other) {
         if (ir::effects_of({block[other]}).touches(copy->destination.buffer)) uses.push_back(other);
       }
-      const bool joins = !channels.empty() && channels.back().first_use == uses.front() && channels.back().last_use == uses.back();
+      const bool joins = !channels.empty() && channels.back().first_use == uses.front() &&
+                         channels.back().last_use == uses.back();
       if (!joins) channels.push_back({{}, uses.front(), uses.back()});
       channels.back().loads.push_back(at);
     }
@@ -184,19 +202,25 @@ class Specialiser {
       results.insert(gemm->c.buffer);
     }
     const auto reads_result = [&](const Stmt& stmt) {
-      return stmt.as<ir::Let>() && std::ranges::any_of(results, [&](const Buffer& c) { return ir::effects_of({stmt}).touches(c); });
+      return stmt.as<ir::Let>() &&
+             std::ranges::any_of(results, [&](const Buffer& c) { return ir::effects_of({stmt}).touches(c); });
     };
     return !channels.empty() && accounted_for == block.size() && std::ranges::none_of(block, reads_result);
   }
 
   Buffer new_barriers(const std::string& name, int depth, int arrivals, Span span) {
-    Buffer array({.name = name, .dtype = ir::kUInt64, .scope = Scope::Shared, .shape = {ir::index(depth)}, .span = span});
+    Buffer array({.name = name,
+                  .dtype = ir::kUInt64,
+                  .scope = Scope::Shared,
+                  .shape = {ir::index(depth)},
+                  .span = span});
     kernel_.barriers[array] = {std::vector(depth, arrivals)};
     return new_barriers_.emplace_back(std::move(array));
   }
 
   /// Gives the producer its side of a channel. `versions` gets the ring that stands for each tile.
-  void open(Channel& channel, const Block& block, const Context& context, int readers, std::map<Buffer, ir::Place>& versions) {
+  void open(Channel& channel, const Block& block, const Context& context, int readers,
+            std::map<Buffer, ir::Place>& versions) {
     const Span span = block[channel.loads[0]]->span;
     const std::string& name = block[channel.loads[0]].as<ir::Copy>()->destination.buffer->name;
     const int depth = context.pipeline ? context.pipeline->as<ir::For>()->factor : 1;
@@ -211,12 +235,14 @@ class Specialiser {
       channel.reader.emplace(name, depth).declare(consumer_variables_, span);
       channel.stage = depth > 1 ? ir::var("stage") : ir::index(0);
       writer.declare(producer_variables_, span);
-      first.push_back(signal(Kind::Wait, {element_of(channel.free, writer.now()), ir::load(writer.parity, {}) ^ 1}, span));
+      first.push_back(signal(
+          Kind::Wait, {element_of(channel.free, writer.now()), ir::load(writer.parity, {}) ^ 1}, span));
     }
     first.push_back(signal(Kind::ArriveExpecting, {full, ir::index(bytes)}, span));
     for (const size_t at : channel.loads) {
       ir::Copy copy = *block[at].as<ir::Copy>();
-      copy.transfer = {.mode = ir::Transfer::Mode::Started, .eviction = copy.transfer.eviction, .barrier = full};
+      copy.transfer = {
+          .mode = ir::Transfer::Mode::Started, .eviction = copy.transfer.eviction, .barrier = full};
       if (context.repeats) {
         const Buffer& ring = rings_.emplace_back(with_versions(kernel_, copy.destination.buffer, depth));
         versions[copy.destination.buffer] = {ring, {channel.stage}};
@@ -233,7 +259,8 @@ class Specialiser {
 
   void note_block_axes(const ir::Region& source) {
     const auto uses = [&](int axis) {
-      return std::ranges::any_of(source.origin, [&](const Expr& e) { return ir::uses(e, kernel_.block_index[axis]); });
+      return std::ranges::any_of(source.origin,
+                                 [&](const Expr& e) { return ir::uses(e, kernel_.block_index[axis]); });
     };
     if (uses(0) != uses(1)) varies_with_only_[uses(1)] = true;
   }
@@ -241,18 +268,21 @@ class Specialiser {
   /// One thread speaks for each warp.
   [[nodiscard]] Stmt release(const Channel& channel, const Expr& stage, Span span) const {
     const Stmt arrival = signal(Kind::Arrive, {element_of(channel.free, stage)}, span);
-    return {ir::Lowered{{{ir::Evaluate{ir::warp(ir::WarpOp::Sync, {ir::int_const(UINT32_MAX, ir::kUInt32)})}, span},
-                         {ir::If{ir::eq(lowering_.thread() % 32, 0), {arrival}}, span}}},
+    return {ir::Lowered{
+                {{ir::Evaluate{ir::warp(ir::WarpOp::Sync, {ir::int_const(UINT32_MAX, ir::kUInt32)})}, span},
+                 {ir::If{ir::eq(lowering_.thread() % 32, 0), {arrival}}, span}}},
             span};
   }
 
   /// The consumers' side of a block. What must follow the loop whose body it is goes to `after_loop_`.
   Block convert(const Block& block, Analyzer known, const Context& context) {
     std::vector<Channel> channels = find_channels(block, context, known);
-    const bool overlaps = context.is_loop_body && context.pipeline->as<ir::For>()->factor > 1 && only_multiplies(block, channels);
+    const bool overlaps = context.is_loop_body && context.pipeline->as<ir::For>()->factor > 1 &&
+                          only_multiplies(block, channels);
     const bool in_tensor_memory = overlaps && lowering_.target.has_tensor_memory();
     std::map<Buffer, ir::Place> versions;
-    for (Channel& channel : channels) open(channel, block, context, in_tensor_memory ? 1 : kernel_.thread_count() / 32, versions);
+    for (Channel& channel : channels)
+      open(channel, block, context, in_tensor_memory ? 1 : kernel_.thread_count() / 32, versions);
 
     Block out;
     int products = 0;
@@ -261,7 +291,8 @@ class Specialiser {
       const Span span = stmt->span;
       for (const Channel& channel : channels) {
         if (channel.first_use != at) continue;
-        if (channel.reader && channel.reader->depth > 1) out.emplace_back(ir::Let{channel.stage, channel.reader->now()}, span);
+        if (channel.reader && channel.reader->depth > 1)
+          out.emplace_back(ir::Let{channel.stage, channel.reader->now()}, span);
         out.push_back(signal(Kind::Wait,
                              {element_of(channel.full, channel.reader ? channel.stage : ir::index(0)),
                               channel.reader ? ir::load(channel.reader->parity, {}) : ir::index(0)},
@@ -277,8 +308,10 @@ class Specialiser {
       }
       for (const Channel& channel : channels) {
         if (channel.last_use != at || !channel.reader || (overlaps && !in_tensor_memory)) continue;
-        out.push_back(in_tensor_memory ? signal(Kind::ArriveAfterProducts, {element_of(channel.free, channel.stage), ir::bool_const(false)}, span)
-                                       : release(channel, channel.stage, span));
+        out.push_back(in_tensor_memory
+                          ? signal(Kind::ArriveAfterProducts,
+                                   {element_of(channel.free, channel.stage), ir::bool_const(false)}, span)
+                          : release(channel, channel.stage, span));
         out.push_back(channel.reader->advance(span));
       }
     }
@@ -288,15 +321,18 @@ class Specialiser {
   }
 
   /// Each round waits only for the products of the one before, and frees their tiles.
-  void release_a_round_late(const std::vector<Channel>& channels, int products, const Stmt& stmt, Block& body) {
+  void release_a_round_late(const std::vector<Channel>& channels, int products, const Stmt& stmt,
+                            Block& body) {
     const ir::For& loop = *stmt.as<ir::For>();
     const Span span = stmt->span;
     Block releases;
-    for (const Channel& channel : channels) releases.push_back(release(channel, channel.reader->before(), span));
+    for (const Channel& channel : channels)
+      releases.push_back(release(channel, channel.reader->before(), span));
     body.push_back(signal(Kind::WaitForProducts, {ir::index(products)}, span));
     body.emplace_back(ir::If{ir::lt(ir::index(0), loop.var), releases}, span);
     for (const Channel& channel : channels) body.push_back(channel.reader->advance(span));
-    after_loop_ = {signal(Kind::WaitForProducts, {ir::index(0)}, span), {ir::If{ir::lt(ir::index(0), loop.extent), releases}, span}};
+    after_loop_ = {signal(Kind::WaitForProducts, {ir::index(0)}, span),
+                   {ir::If{ir::lt(ir::index(0), loop.extent), releases}, span}};
   }
 
   Block convert_inside(const Stmt& stmt, const Analyzer& known, Context context) {
@@ -308,12 +344,15 @@ class Specialiser {
     context.is_loop_body = is_pipeline(stmt);
     if (is_loop) context.pipeline = context.is_loop_body ? std::optional(stmt) : std::nullopt;
     const size_t rings = rings_.size();
-    Block out{analysis::map_blocks_knowing(stmt, known, [&](const Block& inner, const Analyzer& there) { return convert(inner, there, context); })};
+    Block out{analysis::map_blocks_knowing(stmt, known, [&](const Block& inner, const Analyzer& there) {
+      return convert(inner, there, context);
+    })};
     outer_loop_ = outer;
     if (!context.is_loop_body || rings == rings_.size()) return out;
     lowering_.facts.push_back({Fact::Kind::Pipeline, span, "",
                                concat("a producer warp fills ", stmt.as<ir::For>()->factor, " stages of ",
-                                      join(std::span(rings_).subspan(rings), ", ", [](const Buffer& ring) { return ring->name; }))});
+                                      join(std::span(rings_).subspan(rings), ", ",
+                                           [](const Buffer& ring) { return ring->name; }))});
     if (std::exchange(by_one_warp_, false)) {
       const PrivateBarrier done("products_done", lowering_, span);
       out.push_back(signal(Kind::ArriveAfterProducts, {done.address, ir::bool_const(false)}, span));
@@ -346,7 +385,8 @@ void specialise_warps(Lowering& lowering) {
   if (!ir::contains(lowering.kernel.body, is_pipeline)) return;
   if (const std::string obstacle = why_no_producer(lowering); !obstacle.empty()) {
     ir::walk(lowering.kernel.body, [&](const Stmt& stmt) {
-      if (is_pipeline(stmt)) lowering.facts.push_back({Fact::Kind::Pipeline, stmt->span, "", "no producer: " + obstacle});
+      if (is_pipeline(stmt))
+        lowering.facts.push_back({Fact::Kind::Pipeline, stmt->span, "", "no producer: " + obstacle});
     });
     return;
   }
@@ -369,7 +409,8 @@ void balance_roles(Lowering& lowering) {
       accumulators += ceil_div(product(ir::static_shape(alloc->buffer)) * alloc->buffer->dtype.bytes(), 4);
   });
   int64_t shared_bytes = 0;
-  for (const SharedPlacement& placed : lowering.shared) shared_bytes = std::max(shared_bytes, placed.offset + placed.bytes);
+  for (const SharedPlacement& placed : lowering.shared)
+    shared_bytes = std::max(shared_bytes, placed.offset + placed.bytes);
   // With one warp group to a block, only a second block can use the tensor cores while it does other work.
   constexpr int kRoomyRegisters = 176;
   if (kernel.min_blocks_per_sm == 0 && consumers == Producer::kThreads && accumulators <= kRoomyRegisters &&
@@ -378,7 +419,8 @@ void balance_roles(Lowering& lowering) {
 
   const int threads = consumers + Producer::kThreads;
   const int at_launch = limits.registers / (std::max(1, kernel.min_blocks_per_sm) * threads) / 8 * 8;
-  const bool reads_memory = std::ranges::any_of(ir::effects_of(producer.body).read, [](const Buffer& read) { return read->scope == Scope::Global; });
+  const bool reads_memory = std::ranges::any_of(
+      ir::effects_of(producer.body).read, [](const Buffer& read) { return read->scope == Scope::Global; });
   const auto [own, most] = kernel.role_registers.value_or(std::pair(reads_memory ? 40 : 24, 240));
   const int left = std::min(most, (at_launch * threads - own * Producer::kThreads) / consumers / 8 * 8);
   if (left <= at_launch) return;

@@ -75,7 +75,8 @@ int Storage::panel_span(const Buffer& buffer) const {
   return found == panel_spans_.end() ? 0 : found->second;
 }
 
-Expr Storage::unswizzled_bytes(const Buffer& tile, const ir::Exprs& indices, const arith::Analyzer& known) const {
+Expr Storage::unswizzled_bytes(const Buffer& tile, const ir::Exprs& indices,
+                               const arith::Analyzer& known) const {
   const int size = tile->dtype.bytes();
   const int width = panel_span(tile) / size;
   if (width == 0) return known.simplify(ir::flatten(indices, tile->shape) * size);
@@ -83,7 +84,9 @@ Expr Storage::unswizzled_bytes(const Buffer& tile, const ir::Exprs& indices, con
   ir::Exprs first = indices;
   first[row] = first.back() = ir::index(0);
   const Expr in_panel = indices[row] * width + indices.back() % width;
-  return known.simplify((ir::flatten(first, tile->shape) + indices.back() / width * width * tile->shape[row] + in_panel) * size);
+  return known.simplify(
+      (ir::flatten(first, tile->shape) + indices.back() / width * width * tile->shape[row] + in_panel) *
+      size);
 }
 
 int Storage::swizzle(const Buffer& owner) {
@@ -130,7 +133,8 @@ void choose_storage_layouts(Lowering& lowering) {
   choose_panels(lowering);
   const Storage by_hardware = lowering.storage;
   for (const auto& [buffer, annotation] : lowering.kernel.layouts) {
-    if (buffer->scope == ir::Scope::Shared && !by_hardware.is_settled(buffer)) apply_annotation(lowering, buffer, annotation);
+    if (buffer->scope == ir::Scope::Shared && !by_hardware.is_settled(buffer))
+      apply_annotation(lowering, buffer, annotation);
   }
   std::set<Buffer> candidates = accessed_across_rows(lowering.kernel.body);
   for (const auto& [tile, reason] : fixed_tiles(lowering.kernel)) candidates.erase(tile);

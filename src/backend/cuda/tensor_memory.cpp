@@ -29,7 +29,11 @@ constexpr int64_t kColumns = 512;
 constexpr int64_t kFewestColumns = 32;
 
 Buffer tile_like(const ir::Region& region, std::string_view suffix, ir::DType dtype, Scope scope, Span span) {
-  return Buffer({.name = concat(region.buffer->name, suffix), .dtype = dtype, .scope = scope, .shape = region.squeezed_extents(), .span = span});
+  return Buffer({.name = concat(region.buffer->name, suffix),
+                 .dtype = dtype,
+                 .scope = scope,
+                 .shape = region.squeezed_extents(),
+                 .span = span});
 }
 
 int64_t columns_of(const Buffer& tile, const ir::Kernel& kernel, Span span) {
@@ -38,8 +42,8 @@ int64_t columns_of(const Buffer& tile, const ir::Kernel& kernel, Span span) {
   for (size_t axis = 0; axis < vars.size(); ++axis) known.bind(vars[axis], tile->shape[axis]);
   const ir::Exprs place = known.simplify(place_in_tensor_memory(tile, vars, kernel));
   if (known.bounds(place[0]).max >= kLanes || tile->dtype.bytes() > 4) {
-    error("tensor-memory-shape", span, "tensor memory cannot hold `", tile->name, "`, which is ", tile->dtype, ' ',
-          ir::shape_text(tile->shape), ": it has 128 lanes of 32-bit cells")
+    error("tensor-memory-shape", span, "tensor memory cannot hold `", tile->name, "`, which is ", tile->dtype,
+          ' ', ir::shape_text(tile->shape), ": it has 128 lanes of 32-bit cells")
         .help("give the tile 64 rows, or a multiple of 128")
         .raise();
   }
@@ -55,9 +59,12 @@ bool can_promote(const ir::For& loop, ThreadRange team, const Lowering& lowering
     const Buffer& c = gemm->c.buffer;
     int uses = 0;
     ir::walk(loop.body, [&](const Stmt& other) {
-      ir::for_each_access(other, [&](const Buffer& buffer, ir::Access) { uses += buffer.storage() == c && !(other.as<ir::Gemm>() && other.as<ir::Gemm>()->c.buffer == c); });
+      ir::for_each_access(other, [&](const Buffer& buffer, ir::Access) {
+        uses += buffer.storage() == c && !(other.as<ir::Gemm>() && other.as<ir::Gemm>()->c.buffer == c);
+      });
     });
-    if (c->scope != Scope::Fragment || c->viewed || !gemm->c.is_whole() || gemm->a.buffer->scope != Scope::Shared || uses > 0) {
+    if (c->scope != Scope::Fragment || c->viewed || !gemm->c.is_whole() ||
+        gemm->a.buffer->scope != Scope::Shared || uses > 0) {
       obstacle = "the loop also works on the result, or takes an operand from registers";
     } else if (team.first % 128 != 0 || team.count % 128 != 0 || gemm->n() % (team.count / 16) != 0) {
       obstacle = "its threads are not whole warp groups that can share the result's columns";
@@ -73,7 +80,8 @@ bool can_promote(const ir::For& loop, ThreadRange team, const Lowering& lowering
   return true;
 }
 
-Block promote_accumulators(const Block& block, Lowering& lowering, const analysis::Divergence& divergence, int64_t& columns) {
+Block promote_accumulators(const Block& block, Lowering& lowering, const analysis::Divergence& divergence,
+                           int64_t& columns) {
   Block out;
   for (const Stmt& stmt : block) {
     const Span span = stmt->span;
@@ -90,8 +98,11 @@ Block promote_accumulators(const Block& block, Lowering& lowering, const analysi
     }
     std::string obstacle = columns + more > kColumns ? "its results need more than 512 columns" : "";
     if (moves.empty() || !team || !obstacle.empty() || !can_promote(*loop, *team, lowering, obstacle)) {
-      if (!obstacle.empty()) lowering.facts.push_back({Fact::Kind::Instruction, span, "", "no tcgen05: " + obstacle});
-      out.push_back(ir::map_blocks(stmt, [&](const Block& inner) { return promote_accumulators(inner, lowering, divergence, columns); }));
+      if (!obstacle.empty())
+        lowering.facts.push_back({Fact::Kind::Instruction, span, "", "no tcgen05: " + obstacle});
+      out.push_back(ir::map_blocks(stmt, [&](const Block& inner) {
+        return promote_accumulators(inner, lowering, divergence, columns);
+      }));
       continue;
     }
     columns += more;
@@ -100,7 +111,8 @@ Block promote_accumulators(const Block& block, Lowering& lowering, const analysi
       out.emplace_back(ir::Copy{ir::Region::whole(fragment), ir::Region::whole(tile)}, span);
     }
     ir::append(out, ir::replace_storage({stmt}, moves));
-    for (const auto& [fragment, tile] : moves) out.emplace_back(ir::Copy{ir::Region::whole(tile), ir::Region::whole(fragment)}, span);
+    for (const auto& [fragment, tile] : moves)
+      out.emplace_back(ir::Copy{ir::Region::whole(tile), ir::Region::whole(fragment)}, span);
   }
   return out;
 }
@@ -112,7 +124,9 @@ Block settle_operands(ir::Kernel& kernel) {
     const auto* gemm = stmt.as<ir::Gemm>();
     if (!gemm || !is_in_tensor_memory(gemm->c)) return;
     for (const Buffer& tile : {gemm->a.buffer, gemm->c.buffer}) {
-      if (tile->scope == Scope::TensorMemory) std::erase_if(kernel.layouts, [&](const auto& each) { return each.first.storage() == tile.storage(); });
+      if (tile->scope == Scope::TensorMemory)
+        std::erase_if(kernel.layouts,
+                      [&](const auto& each) { return each.first.storage() == tile.storage(); });
     }
     if (gemm->c.buffer->dtype != ir::kFloat16 || gemm->c.buffer->viewed) return;
     ir::BufferNode wider = *gemm->c.buffer;
@@ -143,12 +157,14 @@ Block through_fragment(const Stmt& stmt) {
   const Span span = stmt->span;
   ir::for_each_element(stmt, [&](const Buffer& buffer, const ir::Exprs&, ir::Access) {
     if (buffer->scope != Scope::TensorMemory || stmt.as<ir::Signal>()) return;
-    error("tensor-memory-access", span, "the elements of `", buffer->name, "` are in tensor memory, which only products and copies can reach")
+    error("tensor-memory-access", span, "the elements of `", buffer->name,
+          "` are in tensor memory, which only products and copies can reach")
         .help("copy it to a fragment first")
         .raise();
   });
   if (const auto* fill = stmt.as<ir::Fill>(); fill && is_in_tensor_memory(fill->destination)) {
-    const ir::Region held = ir::Region::whole(tile_like(fill->destination, "_held", fill->value->dtype, Scope::Fragment, span));
+    const ir::Region held =
+        ir::Region::whole(tile_like(fill->destination, "_held", fill->value->dtype, Scope::Fragment, span));
     Block out{{ir::Alloc{held.buffer}, span}, {ir::Fill{held, fill->value}, span}};
     ir::append(out, in_powers_of_two({held, fill->destination}, span));
     return out;
@@ -157,15 +173,22 @@ Block through_fragment(const Stmt& stmt) {
   if (!copy) {
     ir::for_each_access(stmt, [&](const Buffer& buffer, ir::Access) {
       if (buffer->scope == Scope::TensorMemory && !stmt.as<ir::Gemm>() && !stmt.as<ir::Signal>())
-        error("tensor-memory-access", span, "this operation cannot reach `", buffer->name, "` in tensor memory").help("copy it to a fragment first").raise();
+        error("tensor-memory-access", span, "this operation cannot reach `", buffer->name,
+              "` in tensor memory")
+            .help("copy it to a fragment first")
+            .raise();
     });
     return {stmt};
   }
   const bool loads = is_in_tensor_memory(copy->source);
-  const ir::Region &tile = loads ? copy->source : copy->destination, &other = loads ? copy->destination : copy->source;
-  if (!ir::as_ints(tile.extents)) error("run-time-tile-size", span, "a copy of tensor memory needs a constant size").raise();
-  if (other.buffer->scope == Scope::Fragment && other.buffer->dtype == tile.buffer->dtype) return in_powers_of_two(*copy, span);
-  const ir::Region held = ir::Region::whole(tile_like(tile, "_held", tile.buffer->dtype, Scope::Fragment, span));
+  const ir::Region &tile = loads ? copy->source : copy->destination,
+                   &other = loads ? copy->destination : copy->source;
+  if (!ir::as_ints(tile.extents))
+    error("run-time-tile-size", span, "a copy of tensor memory needs a constant size").raise();
+  if (other.buffer->scope == Scope::Fragment && other.buffer->dtype == tile.buffer->dtype)
+    return in_powers_of_two(*copy, span);
+  const ir::Region held =
+      ir::Region::whole(tile_like(tile, "_held", tile.buffer->dtype, Scope::Fragment, span));
   Block out{{ir::Alloc{held.buffer}, span}};
   for (const ir::Copy& step : {ir::Copy{copy->source, held}, ir::Copy{held, copy->destination}})
     ir::append(out, through_fragment({step, span}));
@@ -176,13 +199,18 @@ Block hide_votes(const Block& block, Lowering& lowering, const analysis::Diverge
   Block out;
   for (const Stmt& stmt : block) {
     if (!passes::is_taken_by_warps(stmt, lowering.kernel, divergence)) {
-      out.push_back(ir::map_blocks(stmt, [&](const Block& inner) { return hide_votes(inner, lowering, divergence); }));
+      out.push_back(
+          ir::map_blocks(stmt, [&](const Block& inner) { return hide_votes(inner, lowering, divergence); }));
       continue;
     }
     const Expr vote = ir::var("vote", ir::kBool), hidden = ir::var("vote", ir::kBool);
     lowering.background.votes.emplace(hidden, vote);
     // A second vote, since a plain value would be inlined and forgotten while it is hidden.
-    out.emplace_back(ir::Let{vote, ir::ne(ir::warp(ir::WarpOp::Ballot, {ir::int_const(UINT32_MAX, ir::kUInt32), stmt.as<ir::If>()->condition}), 0)}, stmt->span);
+    out.emplace_back(
+        ir::Let{vote, ir::ne(ir::warp(ir::WarpOp::Ballot,
+                                      {ir::int_const(UINT32_MAX, ir::kUInt32), stmt.as<ir::If>()->condition}),
+                             0)},
+        stmt->span);
     out.emplace_back(ir::If{hidden, stmt.as<ir::If>()->then}, stmt->span);
   }
   return out;
@@ -196,11 +224,13 @@ void place_tiles(Lowering& lowering) {
     ir::for_each_access(stmt, [&](const Buffer& view, ir::Access) {
       if (view->scope != Scope::TensorMemory || !view->viewed) return;
       const ir::Exprs &own = view->shape, &owners = view->viewed->shape;
-      if (own.size() >= 2 && *(own.end() - 2) == *(owners.end() - 2) && !lowering.kernel.layouts.contains(view->viewed) &&
+      if (own.size() >= 2 && *(own.end() - 2) == *(owners.end() - 2) &&
+          !lowering.kernel.layouts.contains(view->viewed) &&
           own.back()->integer * view->dtype.bytes() == owners.back()->integer * view->viewed->dtype.bytes())
         return;
-      error("tensor-memory-shape", stmt->span, "a view of tensor memory must keep the rows of `", view->viewed->name,
-            "`, and that must have no layout of its own").raise();
+      error("tensor-memory-shape", stmt->span, "a view of tensor memory must keep the rows of `",
+            view->viewed->name, "`, and that must have no layout of its own")
+          .raise();
     });
     const auto* alloc = stmt.as<ir::Alloc>();
     if (!alloc || alloc->buffer->scope != Scope::TensorMemory) return;
@@ -212,10 +242,16 @@ void place_tiles(Lowering& lowering) {
   if (next == 0) return;
   refusal.message = concat("this kernel needs ", next, " columns of tensor memory, but there are ", kColumns);
   if (next > kColumns) refusal.raise();
-  if (lowering.kernel.thread_count() < 32) error("tensor-memory-shape", lowering.kernel.span, "tensor memory needs a whole warp").raise();
+  if (lowering.kernel.thread_count() < 32)
+    error("tensor-memory-shape", lowering.kernel.span, "tensor memory needs a whole warp").raise();
   background.tensor_columns = static_cast<int64_t>(std::bit_ceil<uint64_t>(std::max(next, kFewestColumns)));
-  background.tensor_slot = Buffer({.name = "tensor_slot", .dtype = ir::kUInt32, .scope = Scope::Shared, .shape = {ir::index(1)}, .span = lowering.kernel.span});
-  lowering.facts.push_back({Fact::Kind::Instruction, lowering.kernel.span, "", concat(background.tensor_columns, " columns of tensor memory")});
+  background.tensor_slot = Buffer({.name = "tensor_slot",
+                                   .dtype = ir::kUInt32,
+                                   .scope = Scope::Shared,
+                                   .shape = {ir::index(1)},
+                                   .span = lowering.kernel.span});
+  lowering.facts.push_back({Fact::Kind::Instruction, lowering.kernel.span, "",
+                            concat(background.tensor_columns, " columns of tensor memory")});
 }
 
 }  // namespace
@@ -223,13 +259,16 @@ void place_tiles(Lowering& lowering) {
 ir::Exprs place_in_tensor_memory(const Buffer& tile, const ir::Exprs& indices, const ir::Kernel& kernel) {
   if (const auto given = kernel.layouts.find(tile); given != kernel.layouts.end()) {
     if (given->second.map.outputs.size() != 2)
-      error("layout", given->second.span, "the layout of `", tile->name, "` must give a lane and a column").raise();
+      error("layout", given->second.span, "the layout of `", tile->name, "` must give a lane and a column")
+          .raise();
     return layout::apply(given->second.map, indices);
   }
   const size_t rows = indices.size() - 2;
   const int64_t height = tile->shape[rows]->integer;
   const Expr& row = indices[rows];
-  const Expr stack = rows == 0 ? ir::index(0) : ir::flatten({indices.begin(), indices.end() - 2}, {tile->shape.begin(), tile->shape.end() - 2});
+  const Expr stack = rows == 0 ? ir::index(0)
+                               : ir::flatten({indices.begin(), indices.end() - 2},
+                                             {tile->shape.begin(), tile->shape.end() - 2});
   // A product of 64 rows leaves 16 of them with each warp.
   if (height == 64) return {row / 16 * 32 + row % 16, stack * tile->shape.back() + indices.back()};
   if (height % kLanes != 0) return {row, stack * tile->shape.back() + indices.back()};
@@ -245,7 +284,8 @@ void move_into_tensor_memory(Lowering& lowering) {
   ir::Kernel& kernel = lowering.kernel;
   const bool has_own = ir::contains(kernel.body, [](const Stmt& stmt) {
     const auto* jump = stmt.as<ir::Jump>();
-    return (stmt.as<ir::Alloc>() && stmt.as<ir::Alloc>()->buffer->scope == Scope::TensorMemory) || (jump && jump->kind == ir::Jump::Kind::Return);
+    return (stmt.as<ir::Alloc>() && stmt.as<ir::Alloc>()->buffer->scope == Scope::TensorMemory) ||
+           (jump && jump->kind == ir::Jump::Kind::Return);
   });
   if (!has_own && !lowering.background.signalled_by_hand) {
     int64_t columns = 0;

@@ -5,8 +5,8 @@
 /// Blackwell's tensor memory: 128 lanes by 512 columns of 32 bits, which products write and warps copy.
 namespace tl::backend::cuda {
 
-/// Gives a pipelined loop that only multiplies into a fragment a tile there to multiply into, and places all tiles.
-/// Gives: every other access of tensor memory is a copy to or from a fragment of the tile's type.
+/// Gives a pipelined loop that only multiplies into a fragment a tile there to multiply into, and places all
+/// tiles. Gives: every other access of tensor memory is a copy to or from a fragment of the tile's type.
 void move_into_tensor_memory(Lowering& lowering);
 
 /// Why `tcgen05.mma` cannot do a product, wherever its result is; empty if it can.
@@ -16,9 +16,11 @@ void move_into_tensor_memory(Lowering& lowering);
 void lower_tensor_products(Lowering& lowering);
 
 /// The lane, and the column counted in elements, of an element of a tile.
-[[nodiscard]] ir::Exprs place_in_tensor_memory(const ir::Buffer& tile, const ir::Exprs& indices, const ir::Kernel& kernel);
+[[nodiscard]] ir::Exprs place_in_tensor_memory(const ir::Buffer& tile, const ir::Exprs& indices,
+                                               const ir::Kernel& kernel);
 /// The same as an offset to the tile's address.
-[[nodiscard]] ir::Expr tensor_offset(const ir::Buffer& tile, const ir::Exprs& indices, const Lowering& lowering);
+[[nodiscard]] ir::Expr tensor_offset(const ir::Buffer& tile, const ir::Exprs& indices,
+                                     const Lowering& lowering);
 
 /// One way for a team to copy a region between tensor memory and registers.
 struct TensorCopy {
@@ -28,7 +30,8 @@ struct TensorCopy {
   int64_t words_per_run;  ///< Registers whose elements follow each other in tensor memory.
 };
 /// The best way that `suits`, or else the best of all. Refuses, at `span`, a region for which there is none.
-[[nodiscard]] TensorCopy plan_tensor_copy(const ir::Region& region, ThreadRange team, const ir::Kernel& kernel, Span span,
+[[nodiscard]] TensorCopy plan_tensor_copy(const ir::Region& region, ThreadRange team,
+                                          const ir::Kernel& kernel, Span span,
                                           const std::function<bool(const TensorCopy&)>& suits = nullptr);
 
 [[nodiscard]] inline bool is_in_tensor_memory(const ir::Region& region) {
@@ -37,7 +40,8 @@ struct TensorCopy {
 /// The copy that the statement is, if one of its sides is in tensor memory.
 [[nodiscard]] inline const ir::Copy* as_tensor_copy(const ir::Stmt& stmt) {
   const auto* copy = stmt.as<ir::Copy>();
-  return copy && (is_in_tensor_memory(copy->source) || is_in_tensor_memory(copy->destination)) ? copy : nullptr;
+  return copy && (is_in_tensor_memory(copy->source) || is_in_tensor_memory(copy->destination)) ? copy
+                                                                                               : nullptr;
 }
 
 }  // namespace tl::backend::cuda

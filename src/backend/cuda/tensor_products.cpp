@@ -53,7 +53,8 @@ class ProductLowerer {
 
   std::optional<Block> operator()(const Stmt& stmt, const arith::Analyzer& known) {
     const Span span = stmt->span;
-    if (const auto* gemm = stmt.as<ir::Gemm>(); gemm && is_in_tensor_memory(gemm->c)) return lower(stmt, *gemm, known);
+    if (const auto* gemm = stmt.as<ir::Gemm>(); gemm && is_in_tensor_memory(gemm->c))
+      return lower(stmt, *gemm, known);
     if (ir::is_signal(stmt, Kind::ArriveAfterProducts))
       return Block{as_one({commit(stmt.as<ir::Signal>()->operands, span)}, stmt)};
     if (!ir::is_signal(stmt, Kind::CopyScales)) return std::nullopt;
@@ -62,7 +63,8 @@ class ProductLowerer {
     check_pairing(ir::is_int(operands[2], 1), span);
     lowering_.background.by_proxy.insert(operands[0]->buffer.storage());
     lowering_.background.left_running.insert(operands[0]->buffer.storage());
-    const Exprs args{operands[0], start_of(columns->buffer, ir::Access::Write), tensor_offset(columns->buffer, columns->args, lowering_)};
+    const Exprs args{operands[0], start_of(columns->buffer, ir::Access::Write),
+                     tensor_offset(columns->buffer, columns->args, lowering_)};
     return Block{as_one({call(concat("tl::copy_scales<", blocks(), '>'), args, span)}, stmt)};
   }
 
@@ -71,7 +73,9 @@ class ProductLowerer {
 
   void check_pairing(bool paired, Span span) const {
     if (paired != lowering_.background.paired)
-      error("tensor-product", span, "a kernel must pass `use_2cta` to all its operations on tensor memory, or to none").raise();
+      error("tensor-product", span,
+            "a kernel must pass `use_2cta` to all its operations on tensor memory, or to none")
+          .raise();
   }
 
   [[nodiscard]] Stmt as_one(Block steps, const Stmt& stmt) const {
@@ -84,20 +88,24 @@ class ProductLowerer {
   /// Tables 42 and 43 of the PTX ISA.
   [[nodiscard]] uint32_t instruction_descriptor(const ir::Gemm& gemm) const {
     const auto rows = static_cast<uint32_t>(instruction_rows(gemm) * blocks());
-    const uint32_t common = find_type(gemm.a)->code << 7 | find_type(gemm.b)->code << 10 | uint32_t{gemm.transpose_a} << 15 |
-                            uint32_t{!gemm.transpose_b} << 16 | static_cast<uint32_t>(widest_instruction(gemm.n()) / 8) << 17;
+    const uint32_t common = find_type(gemm.a)->code << 7 | find_type(gemm.b)->code << 10 |
+                            uint32_t{gemm.transpose_a} << 15 | uint32_t{!gemm.transpose_b} << 16 |
+                            static_cast<uint32_t>(widest_instruction(gemm.n()) / 8) << 17;
     if (gemm.scales) return common | 1 << 23 | rows / 128 << 27;
     return common | (gemm.c.buffer->dtype.is_float() ? 1 : 2) << 4 | rows / 16 << 24;
   }
 
-  [[nodiscard]] std::string define_instruction(const ir::Gemm& gemm, std::optional<uint32_t> a_high, uint32_t b_high) const {
+  [[nodiscard]] std::string define_instruction(const ir::Gemm& gemm, std::optional<uint32_t> a_high,
+                                               uint32_t b_high) const {
     const std::string kind = gemm.scales ? "mxf8f6f4.block_scale" : std::string(find_type(gemm.a)->kind);
     return lowering_.define(
         concat("tensor_mma_", find_type(gemm.a)->kind),
-        concat("(unsigned c, unsigned a, unsigned b, unsigned shape, int accumulate", gemm.scales ? ", unsigned a_scales, unsigned b_scales" : "",
-               ") {\n  asm volatile(\"{ .reg .pred p; .reg .b64 a, b; setp.ne.b32 p, %4, 0; mov.b64 b, {%2, ", b_high, "};",
-               a_high ? concat(" mov.b64 a, {%1, ", *a_high, "};") : "", "\\n\"\n      \"tcgen05.mma.cta_group::", blocks(), ".kind::", kind,
-               " [%0], ", a_high ? "a" : "[%1]", ", b, %3, ", gemm.scales ? "[%5], [%6], " : "",
+        concat("(unsigned c, unsigned a, unsigned b, unsigned shape, int accumulate",
+               gemm.scales ? ", unsigned a_scales, unsigned b_scales" : "",
+               ") {\n  asm volatile(\"{ .reg .pred p; .reg .b64 a, b; setp.ne.b32 p, %4, 0; mov.b64 b, {%2, ",
+               b_high, "};", a_high ? concat(" mov.b64 a, {%1, ", *a_high, "};") : "",
+               "\\n\"\n      \"tcgen05.mma.cta_group::", blocks(), ".kind::", kind, " [%0], ",
+               a_high ? "a" : "[%1]", ", b, %3, ", gemm.scales ? "[%5], [%6], " : "",
                "p; }\"\n      :: \"r\"(c), \"r\"(a), \"r\"(b), \"r\"(shape), \"r\"(accumulate)",
                gemm.scales ? R"(, "r"(a_scales), "r"(b_scales))" : "", " : \"memory\");\n}\n"));
   }
@@ -116,25 +124,30 @@ class ProductLowerer {
     if (obstacle.empty() && (!is_describable(gemm.b, gemm.transpose_b, width / blocks(), lowering_) ||
                              (a_is_shared && !is_describable(gemm.a, !gemm.transpose_a, rows, lowering_))))
       obstacle = "its operands must be in swizzled panels, which their other uses do not allow";
-    if (!obstacle.empty()) error("tensor-product", span, "`tcgen05.mma` cannot do this product: ", obstacle).raise();
+    if (!obstacle.empty())
+      error("tensor-product", span, "`tcgen05.mma` cannot do this product: ", obstacle).raise();
 
     Block steps;
     std::optional<MatrixDescriptor> a;
     if (a_is_shared) a.emplace(gemm.a, !gemm.transpose_a, ir::index(0), lowering_, span, steps);
     const MatrixDescriptor b(gemm.b, gemm.transpose_b, ir::index(0), lowering_, span, steps);
-    const std::string instruction = define_instruction(gemm, a ? std::optional(a->high_word()) : std::nullopt, b.high_word());
+    const std::string instruction =
+        define_instruction(gemm, a ? std::optional(a->high_word()) : std::nullopt, b.high_word());
     const int64_t depth = 32 / gemm.a.buffer->dtype.bytes();
     for (int64_t k = 0; k < gemm.k(); k += depth) {
       Expr shape = ir::int_const(instruction_descriptor(gemm), ir::kUInt32);
       if (const auto& scales = gemm.scales) {
-        const auto byte = [&](int granularity) { return ir::cast(known.simplify((scales->k_start + k) / granularity % 4), ir::kUInt32); };
+        const auto byte = [&](int granularity) {
+          return ir::cast(known.simplify((scales->k_start + k) / granularity % 4), ir::kUInt32);
+        };
         shape = shape + byte(scales->a_granularity) * (1 << 29) + byte(scales->b_granularity) * (1 << 4);
       }
       for (int64_t row = 0; row < gemm.m(); row += rows) {
         for (int64_t column = 0; column < gemm.n(); column += width) {
           Exprs args{address(gemm.c, row, column, ir::Access::ReadWrite),
                      a ? a->at(ir::index(row), ir::index(k)) : address(gemm.a, row, k, ir::Access::Read),
-                     b.at(ir::index(column), ir::index(k)), shape, k == 0 ? ir::cast(ir::negation(gemm.clear), ir::kInt32) : ir::index(1)};
+                     b.at(ir::index(column), ir::index(k)), shape,
+                     k == 0 ? ir::cast(ir::negation(gemm.clear), ir::kInt32) : ir::index(1)};
           if (gemm.scales) {
             args.push_back(address(gemm.scales->a, 0, row / 32, ir::Access::Read));
             args.push_back(address(gemm.scales->b, 0, column / 32, ir::Access::Read));
@@ -144,11 +157,13 @@ class ProductLowerer {
       }
     }
     lowering_.facts.push_back({Fact::Kind::Instruction, span, gemm.c.buffer->name,
-                               concat("tcgen05.mma of ", rows * blocks(), " x ", width, " x ", depth, gemm.paired ? ", in a pair of blocks" : "")});
+                               concat("tcgen05.mma of ", rows * blocks(), " x ", width, " x ", depth,
+                                      gemm.paired ? ", in a pair of blocks" : "")});
 
     if (gemm.barrier) steps.push_back(commit({gemm.barrier, ir::bool_const(gemm.paired)}, span));
     if (gemm.background) {
-      if (lowering_.background.signalled_by_hand) lowering_.background.left_running.insert({gemm.a.buffer, gemm.b.buffer});
+      if (lowering_.background.signalled_by_hand)
+        lowering_.background.left_running.insert({gemm.a.buffer, gemm.b.buffer});
       return {as_one(steps, stmt)};
     }
     const PrivateBarrier done(gemm.c.buffer->name + "_done", lowering_, span);
@@ -167,22 +182,28 @@ class ProductLowerer {
 std::string why_no_tensor_product(const ir::Gemm& gemm, const arith::Analyzer& known) {
   const TensorType *a = find_type(gemm.a), *b = find_type(gemm.b);
   const ir::DType result = gemm.c.buffer->dtype;
-  if (!a || !b || a->kind != b->kind || result != (a->kind == "i8" ? ir::kInt32 : ir::kFloat32) || (gemm.scales && a->kind != "f8f6f4"))
-    return concat("it does not multiply ", gemm.a.buffer->dtype, " by ", gemm.b.buffer->dtype, " into ", result);
+  if (!a || !b || a->kind != b->kind || result != (a->kind == "i8" ? ir::kInt32 : ir::kFloat32) ||
+      (gemm.scales && a->kind != "f8f6f4"))
+    return concat("it does not multiply ", gemm.a.buffer->dtype, " by ", gemm.b.buffer->dtype, " into ",
+                  result);
   const int size = a->dtype.bytes();
   if (gemm.k() * size % 32 != 0) return concat("K must be a multiple of ", 32 / size);
   const bool whole_lanes = gemm.paired || gemm.scales;
-  if (gemm.m() % 128 != 0 && (gemm.m() != 64 || whole_lanes)) return concat("M must be ", whole_lanes ? "" : "64 or ", "a multiple of 128");
+  if (gemm.m() % 128 != 0 && (gemm.m() != 64 || whole_lanes))
+    return concat("M must be ", whole_lanes ? "" : "64 or ", "a multiple of 128");
   const int64_t width = widest_instruction(gemm.n()), step = gemm.paired ? 32 : 16;
   if (width == 0 || width % step != 0 || gemm.n() % width != 0 || (gemm.paired && width != gemm.n()))
     return concat("N must be a multiple of ", step, gemm.paired ? ", at most 256" : "");
-  if (size == 4 && (gemm.transpose_a || !gemm.transpose_b)) return "float32 operands must both be contiguous along K";
+  if (size == 4 && (gemm.transpose_a || !gemm.transpose_b))
+    return "float32 operands must both be contiguous along K";
   for (const ir::Region* tile : {&gemm.a, &gemm.c}) {
     if (!is_in_tensor_memory(*tile)) continue;
     const bool has_whole_rows = ir::is_int(*(tile->buffer->shape.end() - 2), gemm.m()) ||
                                 (gemm.m() % 128 == 0 && known.divisor(*(tile->origin.end() - 2)) % 128 == 0);
-    if (!has_whole_rows || known.divisor(tile->origin.back()) * tile->buffer->dtype.bytes() % 4 != 0 || (tile == &gemm.a && gemm.transpose_a))
-      return concat("it needs whole rows of `", tile->buffer->name, "`, not transposed, from the start of a column");
+    if (!has_whole_rows || known.divisor(tile->origin.back()) * tile->buffer->dtype.bytes() % 4 != 0 ||
+        (tile == &gemm.a && gemm.transpose_a))
+      return concat("it needs whole rows of `", tile->buffer->name,
+                    "`, not transposed, from the start of a column");
   }
   if (!is_in_tensor_memory(gemm.a)) {
     const PanelFit fit = fit_operand(gemm.a, !gemm.transpose_a, instruction_rows(gemm), known);

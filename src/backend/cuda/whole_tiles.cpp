@@ -51,7 +51,8 @@ class Leftovers {
       const ir::Store* store = whole_tile_store(stmt);
       const auto* copy = stmt.as<ir::Copy>();
       const bool overwrites = (store && store->buffer == tile_) ||
-                              (copy && copy->destination.buffer == tile_ && copy->destination.is_whole() && copy->source.buffer.storage() != tile_);
+                              (copy && copy->destination.buffer == tile_ && copy->destination.is_whole() &&
+                               copy->source.buffer.storage() != tile_);
       if (stmt.get() == loop_.get() || overwrites) {
         left = !overwrites;
         continue;
@@ -121,7 +122,8 @@ Buffer with_versions(ir::Kernel& kernel, const Buffer& tile, int count) {
   node.shape.insert(node.shape.begin(), ir::index(count));
   Buffer versioned(std::move(node));
   if (const auto annotation = kernel.layouts.find(tile); annotation != kernel.layouts.end())
-    kernel.layouts[versioned] = {layout::expanded(annotation->second.map, {ir::index(count)}), annotation->second.span};
+    kernel.layouts[versioned] = {layout::expanded(annotation->second.map, {ir::index(count)}),
+                                 annotation->second.span};
   return versioned;
 }
 

@@ -98,7 +98,8 @@ void add_barriers(Table& table) {
 
 // ---- Copies ----
 
-void require_scopes(const Args& args, const Operand& source, const Operand& destination, Scope from, Scope to) {
+void require_scopes(const Args& args, const Operand& source, const Operand& destination, Scope from,
+                    Scope to) {
   const auto where = [](Scope scope) { return concat("in ", scope, " memory"); };
   if (source.region.buffer->scope != from) args.refuse("src", where(from));
   if (destination.region.buffer->scope != to) args.refuse("dst", where(to));
@@ -174,28 +175,32 @@ void add_transfers(Table& table) {
                    "Starts a copy between global and shared memory. A load holds up the phase of `barrier` "
                    "until it has landed; a store is awaited by `T.tma_store_wait`.",
                    start_copy});
-  table.push_back({"copy_cluster",
-                   "src, dst, *, dst_block=None, cluster_mask=None, remote_barrier=None, eviction_policy=None, "
-                   "coalesced_width=None, annotations=None, loop_layout=None",
-                   Tile,
-                   "Copies to the shared memory of block `dst_block` and arrives at its `remote_barrier`, or "
-                   "loads one tile for all the blocks in `cluster_mask`.",
-                   copy_in_cluster});
+  table.push_back(
+      {"copy_cluster",
+       "src, dst, *, dst_block=None, cluster_mask=None, remote_barrier=None, eviction_policy=None, "
+       "coalesced_width=None, annotations=None, loop_layout=None",
+       Tile,
+       "Copies to the shared memory of block `dst_block` and arrives at its `remote_barrier`, or "
+       "loads one tile for all the blocks in `cluster_mask`.",
+       copy_in_cluster});
   table.push_back({"tma_gather4",
-                   "src, dst, col, rows, *, barrier, swizzle=None, eviction_policy=None, annotations=None", Tile,
-                   "Starts loading parts of four rows. The barrier must be told to expect their bytes.",
+                   "src, dst, col, rows, *, barrier, swizzle=None, eviction_policy=None, annotations=None",
+                   Tile, "Starts loading parts of four rows. The barrier must be told to expect their bytes.",
                    [](Builder& b, const Args& args) { return copy_four_rows(b, args, true); }});
-  table.push_back({"tma_scatter4", "src, dst, col, rows, *, swizzle=None, eviction_policy=None, annotations=None",
-                   Tile, "Starts storing parts of four rows.",
+  table.push_back({"tma_scatter4",
+                   "src, dst, col, rows, *, swizzle=None, eviction_policy=None, annotations=None", Tile,
+                   "Starts storing parts of four rows.",
                    [](Builder& b, const Args& args) { return copy_four_rows(b, args, false); }});
-  table.push_back({"tma_gather4_bytes", "K_box, dtype", Anywhere, "The bytes that `T.tma_gather4` moves.",
-                   [](Builder&, const Args& args) { return args.integer("K_box", 1) * args.dtype("dtype").bits / 2; }});
-  table.push_back({"tma_store_wait", "count=0, read=True", Tile,
-                   "Waits until at most `count` groups of stores still read their tiles, or still run at all.",
-                   [](Builder& b, const Args& args) {
-                     return signal(b, Kind::WaitForStores,
-                                   {ir::index(args.integer("count")), ir::bool_const(args.flag("read"))});
-                   }});
+  table.push_back(
+      {"tma_gather4_bytes", "K_box, dtype", Anywhere, "The bytes that `T.tma_gather4` moves.",
+       [](Builder&, const Args& args) { return args.integer("K_box", 1) * args.dtype("dtype").bits / 2; }});
+  table.push_back(
+      {"tma_store_wait", "count=0, read=True", Tile,
+       "Waits until at most `count` groups of stores still read their tiles, or still run at all.",
+       [](Builder& b, const Args& args) {
+         return signal(b, Kind::WaitForStores,
+                       {ir::index(args.integer("count")), ir::bool_const(args.flag("read"))});
+       }});
 }
 
 // ---- Scale factors in tensor memory ----
@@ -218,7 +223,8 @@ Value copy_scales(Builder& b, const Args& args) {
   const ir::Region columns = to_operand(b, args, "tmem_dst").region;
   if (columns.buffer->scope != Scope::TensorMemory || columns.buffer->dtype.bits != 32)
     args.refuse("tmem_dst", "a tile of 32-bit words in tensor memory");
-  if (args.flag("use_2cta") && b.kernel().cluster_size() != 2) args.refuse("use_2cta", "false without a pair");
+  if (args.flag("use_2cta") && b.kernel().cluster_size() != 2)
+    args.refuse("use_2cta", "false without a pair");
   for_each_scale_chunk(b, args, [&](int64_t chunk, const auto& at) {
     const Expr first = at(ir::index(0));
     ir::Exprs to = columns.origin;
@@ -253,9 +259,10 @@ void add_tensor_memory(Table& table) {
   table.push_back({"tcgen05_cp_warpx4", "smem_src, tmem_dst, tmem_col_offset=0, *, use_2cta=False", Tile,
                    "Starts copying scale factors to tensor memory: four columns for each 128 words.",
                    copy_scales});
-  table.push_back({"tcgen05_sf_warp_transpose", "smem_src", Tile,
-                   "One warp puts each 128 words of scale factors in the order that `T.tcgen05_cp_warpx4` reads.",
-                   transpose_scales});
+  table.push_back(
+      {"tcgen05_sf_warp_transpose", "smem_src", Tile,
+       "One warp puts each 128 words of scale factors in the order that `T.tcgen05_cp_warpx4` reads.",
+       transpose_scales});
   table.push_back({"deallocate_tmem", "tmem", Tile,
                    "Says that a tile is no longer needed. Tensor memory is freed when the kernel ends.",
                    [](Builder&, const Args& args) {
@@ -277,13 +284,14 @@ Expr launch_answer(Builder& b, const Args& args, ir::Access access) {
 
 void add_launch_control(Table& table) {
   for (const bool everywhere : {false, true}) {
-    table.push_back({everywhere ? "clc_try_cancel_multicast" : "clc_try_cancel", "result, mbarrier", Tile,
-                     "Asks to take over a cluster that has not started. The answer is 16 bytes for the barrier.",
-                     [everywhere](Builder& b, const Args& args) {
-                       return signal(b, Kind::CancelLaunch,
-                                     {launch_answer(b, args, ir::Access::Write),
-                                      to_barrier(b, args, "mbarrier"), ir::bool_const(everywhere)});
-                     }});
+    table.push_back(
+        {everywhere ? "clc_try_cancel_multicast" : "clc_try_cancel", "result, mbarrier", Tile,
+         "Asks to take over a cluster that has not started. The answer is 16 bytes for the barrier.",
+         [everywhere](Builder& b, const Args& args) {
+           return signal(b, Kind::CancelLaunch,
+                         {launch_answer(b, args, ir::Access::Write), to_barrier(b, args, "mbarrier"),
+                          ir::bool_const(everywhere)});
+         }});
   }
   constexpr std::string_view kQueries[] = {"clc_get_first_ctaid_x", "clc_get_first_ctaid_y",
                                            "clc_get_first_ctaid_z", "clc_is_canceled"};
@@ -361,10 +369,10 @@ void add_plain_signals(Table& table) {
                    [](Builder& b, const Args& args) {
                      return signal(b, Kind::WaitForProducts, {ir::index(args.integer("id", 0, 7))});
                    }});
-  table.push_back({"warpgroup_wait", "num_mma", Tile, "The same as `T.wait_wgmma`.",
-                   [](Builder& b, const Args& args) {
-                     return signal(b, Kind::WaitForProducts, {ir::index(args.integer("num_mma", 0, 7))});
-                   }});
+  table.push_back(
+      {"warpgroup_wait", "num_mma", Tile, "The same as `T.wait_wgmma`.", [](Builder& b, const Args& args) {
+         return signal(b, Kind::WaitForProducts, {ir::index(args.integer("num_mma", 0, 7))});
+       }});
 }
 
 }  // namespace

@@ -25,10 +25,10 @@ ir::BufferNode declaration(const Args& args, Scope scope) {
 }
 
 Scope scope_argument(const Args& args) {
-  constexpr Scope kScopes[] = {Scope::Shared, Scope::Shared, Scope::Fragment,
-                               Scope::Local,  Scope::Local,  Scope::Global, Scope::TensorMemory};
-  return kScopes[args.choice("scope",
-                             {"shared", "shared.dyn", "local.fragment", "local", "local.var", "global", "shared.tmem"})];
+  constexpr Scope kScopes[] = {Scope::Shared, Scope::Shared, Scope::Fragment,    Scope::Local,
+                               Scope::Local,  Scope::Global, Scope::TensorMemory};
+  return kScopes[args.choice(
+      "scope", {"shared", "shared.dyn", "local.fragment", "local", "local.var", "global", "shared.tmem"})];
 }
 
 void pin_extents(Builder& b, ir::BufferNode& node) {

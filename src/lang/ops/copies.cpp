@@ -74,10 +74,12 @@ bool needs_loop(Builder& b, const Region& region) {
 
 }  // namespace
 
-void copy(Builder& b, Operand source, Operand destination, const LoopHints& hints, const ir::Transfer& transfer) {
+void copy(Builder& b, Operand source, Operand destination, const LoopHints& hints,
+          const ir::Transfer& transfer) {
   const Region& from = source.region;
   const Region& to = destination.region;
-  const bool is_plain = transfer.mode != ir::Transfer::Mode::Started && !transfer.block && !transfer.multicast;
+  const bool is_plain =
+      transfer.mode != ir::Transfer::Mode::Started && !transfer.block && !transfer.multicast;
   if (source.is_point() && destination.is_point() && is_plain) {
     return store(b, ir::load(to.buffer, to.origin), ir::load(from.buffer, from.origin));
   }

@@ -16,7 +16,8 @@ struct Matrix {
 
 Matrix matrix(Builder& b, const Args& args, std::string_view name, bool transposed) {
   // Products with scales, or into tensor memory, take operands of fewer than 8 bits as they are.
-  const bool as_stored = args.has("k_start") || to_operand(b, args, "C").region.buffer->scope == ir::Scope::TensorMemory;
+  const bool as_stored =
+      args.has("k_start") || to_operand(b, args, "C").region.buffer->scope == ir::Scope::TensorMemory;
   const ir::Region region = as_stored ? to_tile(b, args, name) : to_computed_tile(b, args, name, name == "C");
   const std::vector<int64_t> extents = *ir::as_ints(region.extents);
   if (extents.size() < 2 ||
@@ -34,10 +35,12 @@ Matrix matrix(Builder& b, const Args& args, std::string_view name, bool transpos
 void check_tensor_memory(Builder& b, const Args& args, const ir::Gemm& gemm) {
   const auto is_in = [](const ir::Region& region, ir::Scope scope) { return region.buffer->scope == scope; };
   if (is_in(gemm.c, ir::Scope::TensorMemory)) {
-    if (!is_in(gemm.b, ir::Scope::Shared)) args.refuse("B", "in shared memory, since `C` is in tensor memory");
+    if (!is_in(gemm.b, ir::Scope::Shared))
+      args.refuse("B", "in shared memory, since `C` is in tensor memory");
     if (!is_in(gemm.a, ir::Scope::Shared) && !is_in(gemm.a, ir::Scope::TensorMemory))
       args.refuse("A", "in shared or tensor memory, since `C` is in tensor memory");
-  } else if (gemm.paired || is_in(gemm.a, ir::Scope::TensorMemory) || is_in(gemm.b, ir::Scope::TensorMemory)) {
+  } else if (gemm.paired || is_in(gemm.a, ir::Scope::TensorMemory) ||
+             is_in(gemm.b, ir::Scope::TensorMemory)) {
     args.refuse("C", "a tile from `T.alloc_tmem`");
   }
   if (gemm.paired && b.kernel().cluster_size() != 2)
@@ -67,11 +70,13 @@ ir::Gemm product_of(Builder& b, const Args& args) {
   }
   if (result.rows != left.rows || result.columns != right.columns * (paired ? 2 : 1)) {
     mistake("gemm-shape", "the product of ", quoted(a), " and ", quoted(other), " is ", left.rows, " by ",
-            right.columns * (paired ? 2 : 1), ", but ", quoted(c), " is ", result.rows, " by ", result.columns)
+            right.columns * (paired ? 2 : 1), ", but ", quoted(c), " is ", result.rows, " by ",
+            result.columns)
         .note(c->span, "allocated here")
         .raise();
   }
-  if (a->dtype != other->dtype && !(a->dtype.is_tiny() && other->dtype.is_tiny() && (args.has("k_start") || c->scope == ir::Scope::TensorMemory))) {
+  if (a->dtype != other->dtype && !(a->dtype.is_tiny() && other->dtype.is_tiny() &&
+                                    (args.has("k_start") || c->scope == ir::Scope::TensorMemory))) {
     mistake("gemm-dtype", quoted(a), " is ", a->dtype, " but ", quoted(other), " is ", other->dtype)
         .help("copy one of them to a tile of the other's type first")
         .raise();
@@ -169,10 +174,12 @@ Value multiply_scaled_in_registers(Builder& b, const Args& args) {
       const ir::Expr number = in_chunks ? step * rows + row % 32 * (rows / 32) + row / 32
                                         : row * per_row + (k_start / kDepth + step) % per_row;
       const ir::Expr word = ir::load(words.buffer, words.at(ir::unflatten(number, words.extents)));
-      const ir::Expr byte = ir::cast(ir::binary(ir::Op::Shr, word, ir::cast(at[1] / 16 * 8, word->dtype)), ir::kUInt8);
+      const ir::Expr byte =
+          ir::cast(ir::binary(ir::Op::Shr, word, ir::cast(at[1] / 16 * 8, word->dtype)), ir::kUInt8);
       const ir::Expr scale = ir::reinterpret(byte, {ir::DType::Kind::Float8E4M3FN, 8});
       const ir::Expr k = step * kDepth + at[1];
-      const ir::Expr value = ir::load(values.buffer, values.at_squeezed(k_major ? ir::Exprs{row, k} : ir::Exprs{k, row}));
+      const ir::Expr value =
+          ir::load(values.buffer, values.at_squeezed(k_major ? ir::Exprs{row, k} : ir::Exprs{k, row}));
       store(b, ir::load(tile, at), convert(value, ir::kFloat32) * convert(scale, ir::kFloat32));
     });
     return ir::Region::whole(tile);
@@ -267,18 +274,22 @@ void add_gemm(Table& table) {
 #define TL_SCALING "*, k_start, sf_a_granularity_k, sf_b_granularity_k, "
   const auto start = [](Builder& b, const Args& args) { return multiply_in_tensor_memory(b, args, true); };
   table.push_back({"wgmma_gemm", "A, B, C, " TL_OPERANDS "annotations=None", Tile,
-                   "Starts a product on Hopper's warp groups; `T.wait_wgmma` awaits it.", start_on_warp_groups});
+                   "Starts a product on Hopper's warp groups; `T.wait_wgmma` awaits it.",
+                   start_on_warp_groups});
   table.push_back({"tcgen05_gemm", "A, B, C, " TL_OPERANDS "*, mbar, use_2cta=False, annotations=None", Tile,
-                   "Starts a product into tensor memory, which arrives at `mbar` when it is complete.", start});
+                   "Starts a product into tensor memory, which arrives at `mbar` when it is complete.",
+                   start});
   table.push_back({"tcgen05_gemm_blockscaled",
                    "A, B, C, SFA_tmem, SFB_tmem, transpose_A=False, transpose_B=False, clear_accum=False, "
                    "wg_wait=0, mbar=None, " TL_SCALING "use_2cta=False",
-                   Tile, "Like `T.tcgen05_gemm`, with a power of two for each run of elements along K.", start});
-  table.push_back({"mma_gemm_blockscaled", "A, B, C, SFA, SFB, " TL_OPERANDS TL_SCALING "sf_layout=None", Tile,
-                   "Multiplies 4-bit floats into a fragment, with a float8 scale for each 16 along K.",
+                   Tile, "Like `T.tcgen05_gemm`, with a power of two for each run of elements along K.",
+                   start});
+  table.push_back({"mma_gemm_blockscaled", "A, B, C, SFA, SFB, " TL_OPERANDS TL_SCALING "sf_layout=None",
+                   Tile, "Multiplies 4-bit floats into a fragment, with a float8 scale for each 16 along K.",
                    multiply_scaled_in_registers});
   table.push_back({"gemm_blockscaled",
-                   "A, B, C, SFA, SFB, " TL_OPERANDS TL_SCALING "mbar=None, use_2cta=False, sf_layout=None, annotations=None",
+                   "A, B, C, SFA, SFB, " TL_OPERANDS TL_SCALING
+                   "mbar=None, use_2cta=False, sf_layout=None, annotations=None",
                    Tile, "Like `T.gemm`, with a scale for each run of elements along K.",
                    [](Builder& b, const Args& args) {
                      return to_operand(b, args, "C").region.buffer->scope == ir::Scope::TensorMemory

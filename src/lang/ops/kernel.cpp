@@ -37,8 +37,8 @@ std::array<int, 3> cluster_shape(const Args& args, const ir::Exprs& grid) {
   for (size_t axis = 0; axis < 3; ++axis) {
     const int64_t blocks = axis < grid.size() ? ir::as_int(grid[axis]).value_or(0) : 1;
     if (blocks % cluster[axis] != 0) {
-      mistake("cluster-shape", "the grid has ", blocks, " blocks along axis ", axis,
-              ", which clusters of ", cluster[axis], " do not divide")
+      mistake("cluster-shape", "the grid has ", blocks, " blocks along axis ", axis, ", which clusters of ",
+              cluster[axis], " do not divide")
           .raise();
     }
   }
@@ -49,8 +49,8 @@ Value launch(Builder&, const Args& args) {
   const ir::Exprs grid = args.shape("blocks");
   if (args.has("cpu_num_threads")) (void)args.integer("cpu_num_threads", 1);
   if (grid.size() > 3) args.refuse("blocks", "at most three extents");
-  const auto open = [grid, cluster = cluster_shape(args, grid), threads = thread_counts(args), threads_declared = args.has("threads"),
-                     name = args.has("name") ? args.text("name") : "",
+  const auto open = [grid, cluster = cluster_shape(args, grid), threads = thread_counts(args),
+                     threads_declared = args.has("threads"), name = args.has("name") ? args.text("name") : "",
                      prelude = args.has("prelude") ? args.text("prelude") : ""](Builder& b) {
     ir::Kernel kernel = b.in_kernel() ? ir::Kernel() : b.kernel();
     kernel.name = name;
@@ -135,7 +135,8 @@ void add_kernel(Table& table) {
                    Anywhere, "A launch of up to three dimensions of blocks; `as` gives the block's indices.",
                    launch});
   table.push_back({"ClusterKernel", "*blocks, cluster_dims, threads=None, prelude=None, name=None", Anywhere,
-                   "A launch whose blocks run in clusters, and can reach each other's shared memory.", launch});
+                   "A launch whose blocks run in clusters, and can reach each other's shared memory.",
+                   launch});
   table.push_back({"ws", "*warp_group_idx", Tile,
                    "Restricts a `with` body to the given groups of 128 threads; -1 is all.", warp_groups});
   add_alias(table, "WarpSpecialize", "ws");
@@ -147,14 +148,18 @@ void add_kernel(Table& table) {
             [](const ir::Kernel& k) { return ir::indices({k.threads.begin(), k.threads.end()}); });
   add_query(table, "get_block_extent", "get_block_extents", "The number of blocks in the grid.",
             [](const ir::Kernel& k) { return ir::Exprs(k.grid.begin(), k.grid.end()); });
-  add_query(table, "get_cluster_id", "get_cluster_ids", "The cluster's index in the grid.", [](const ir::Kernel& k) {
-    return ir::Exprs{k.block_index[0] / k.cluster[0], k.block_index[1] / k.cluster[1], k.block_index[2] / k.cluster[2]};
-  });
-  add_query(table, "get_cluster_extent", "get_cluster_extents", "The number of clusters in the grid.", [](const ir::Kernel& k) {
-    return ir::Exprs{k.grid[0] / k.cluster[0], k.grid[1] / k.cluster[1], k.grid[2] / k.cluster[2]};
-  });
-  table.push_back({"get_cluster_dims", "", Kernel, "The number of blocks in a cluster, along each axis.",
-                   [](Builder& b, const Args&) { return List(b.kernel().cluster.begin(), b.kernel().cluster.end()); }});
+  add_query(table, "get_cluster_id", "get_cluster_ids", "The cluster's index in the grid.",
+            [](const ir::Kernel& k) {
+              return ir::Exprs{k.block_index[0] / k.cluster[0], k.block_index[1] / k.cluster[1],
+                               k.block_index[2] / k.cluster[2]};
+            });
+  add_query(table, "get_cluster_extent", "get_cluster_extents", "The number of clusters in the grid.",
+            [](const ir::Kernel& k) {
+              return ir::Exprs{k.grid[0] / k.cluster[0], k.grid[1] / k.cluster[1], k.grid[2] / k.cluster[2]};
+            });
+  table.push_back(
+      {"get_cluster_dims", "", Kernel, "The number of blocks in a cluster, along each axis.",
+       [](Builder& b, const Args&) { return List(b.kernel().cluster.begin(), b.kernel().cluster.end()); }});
   table.push_back({"get_cluster_size", "", Kernel, "The number of blocks in a cluster.",
                    [](Builder& b, const Args&) { return b.kernel().cluster_size(); }});
   table.push_back({"block_rank_in_cluster", "", Kernel, "The block's number in its cluster.",

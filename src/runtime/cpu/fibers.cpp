@@ -68,8 +68,10 @@ void FiberBlock::start(const abi::Block& block) {
             owner.arrived_[id] += kWarp;
             owner.release_if_complete({Wait::Kind::Barrier, id, static_cast<unsigned>(threads)});
           },
-      .phase = [](void* fiber, const abi::MemoryBarrier* barrier,
-                  int parity) { return wait(fiber, {Wait::Kind::Phase, 0, static_cast<unsigned>(parity), barrier}); },
+      .phase =
+          [](void* fiber, const abi::MemoryBarrier* barrier, int parity) {
+            return wait(fiber, {Wait::Kind::Phase, 0, static_cast<unsigned>(parity), barrier});
+          },
   };
   for (int warp = 0; warp < kernel_.fibers; ++warp) {
     Fiber& fiber = fibers_[warp];

@@ -40,9 +40,9 @@ struct Driver {
   TL_DRIVER_FUNCTION(launch_cooperative, cuLaunchCooperativeKernel, Handle function, unsigned grid_x,
                      unsigned grid_y, unsigned grid_z, unsigned block_x, unsigned block_y, unsigned block_z,
                      unsigned shared_bytes, Handle stream, void** arguments);
-  TL_DRIVER_FUNCTION(encode_tensor_map, cuTensorMapEncodeTiled, void* map, int type, uint32_t rank, void* address,
-                     const uint64_t* sizes, const uint64_t* strides, const uint32_t* box, const uint32_t* steps,
-                     int interleave, int swizzle, int l2_promotion, int fill);
+  TL_DRIVER_FUNCTION(encode_tensor_map, cuTensorMapEncodeTiled, void* map, int type, uint32_t rank,
+                     void* address, const uint64_t* sizes, const uint64_t* strides, const uint32_t* box,
+                     const uint32_t* steps, int interleave, int swizzle, int l2_promotion, int fill);
 #undef TL_DRIVER_FUNCTION
 };
 

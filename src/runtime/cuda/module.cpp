@@ -83,8 +83,9 @@ void Module::run(std::vector<ReadyLaunch>& launches, int device, void* stream) {
       constexpr uint32_t kSteps[] = {1, 1, 1, 1, 1};
       const plan::TensorMap& map = kernel.maps[i];
       const ReadyMap& values = launch.maps[i];
-      const int result = driver.encode_tensor_map(&maps[i], map.type, map.box.size(), values.address, values.sizes.data(),
-                                                  values.strides.data(), map.box.data(), kSteps, 0, map.swizzle, kPromoteTo128Bytes, 0);
+      const int result = driver.encode_tensor_map(&maps[i], map.type, map.box.size(), values.address,
+                                                  values.sizes.data(), values.strides.data(), map.box.data(),
+                                                  kSteps, 0, map.swizzle, kPromoteTo128Bytes, 0);
       if (result != 0) driver.check(result, concat("describe a tensor to `", kernel.entry, "`"));
       arguments.push_back(&maps[i]);
     }

@@ -24,7 +24,11 @@ hopper, blackwell, both = running_on(SM_90), running_on(SM_100), running_on(SM_9
 
 def ring_product(arrivals=128):
     @T.prim_func
-    def main(A: T.Tensor((100, 160), "float16"), B: T.Tensor((160, 64), "float16"), C: T.Tensor((100, 64), "float32")):
+    def main(
+        A: T.Tensor((100, 160), "float16"),
+        B: T.Tensor((160, 64), "float16"),
+        C: T.Tensor((100, 64), "float32"),
+    ):
         with T.Kernel(2, threads=256) as block:
             a = T.alloc_shared((2, 64, 32), "float16")
             b = T.alloc_shared((2, 32, 64), "float16")
@@ -36,7 +40,12 @@ def ring_product(arrivals=128):
                 while step < 5:
                     T.mbarrier_wait_parity(free[step % 2], step // 2 + 1)  # waits here
                     T.tma_copy(A[block * 64, step * 32], a[step % 2, :, :], barrier=full[step % 2])
-                    T.tma_copy(B[step * 32, 0], b[step % 2, :, :], barrier=full[step % 2], eviction_policy="evict_last")
+                    T.tma_copy(
+                        B[step * 32, 0],
+                        b[step % 2, :, :],
+                        barrier=full[step % 2],
+                        eviction_policy="evict_last",
+                    )
                     T.mbarrier_arrive(full[step % 2])
                     step = step + 1
             else:
@@ -143,7 +152,12 @@ def test_blocks_of_a_cluster_pass_tiles_round(both, columns, signalled):
             landed = T.alloc_cluster_barrier(1)
             neighbour = (T.block_rank_in_cluster() + 1) % T.get_cluster_size()
             T.copy(A[block, :, :], own)
-            T.copy_cluster(own[:, :columns], given[:, :columns], dst_block=neighbour, remote_barrier=landed if signalled else None)
+            T.copy_cluster(
+                own[:, :columns],
+                given[:, :columns],
+                dst_block=neighbour,
+                remote_barrier=landed if signalled else None,
+            )
             if signalled:
                 T.barrier_wait(landed, 0)
             else:
@@ -172,7 +186,11 @@ def test_products_into_tensor_memory(blackwell, paired):
     blocks = 2 if paired else 1
 
     @T.prim_func
-    def main(A: T.Tensor((256, 192), "float16"), B: T.Tensor((192, 128), "float16"), C: T.Tensor((256, 128), "float32")):
+    def main(
+        A: T.Tensor((256, 192), "float16"),
+        B: T.Tensor((192, 128), "float16"),
+        C: T.Tensor((256, 128), "float32"),
+    ):
         with T.ClusterKernel(2, threads=128, cluster_dims=blocks) as block:
             a = T.alloc_shared((2, 128, 64), "float16")
             b = T.alloc_shared((2, 64, 128 // blocks), "float16")
@@ -190,7 +208,14 @@ def test_products_into_tensor_memory(blackwell, paired):
             elif T.get_warp_idx() == 1 and rank == 0:
                 for k in range(3):
                     T.barrier_wait(full[k % 2], k // 2)
-                    T.tcgen05_gemm(a[k % 2, :, :], b[k % 2, :, :], c, clear_accum=k == 0, mbar=free[k % 2], use_2cta=paired)
+                    T.tcgen05_gemm(
+                        a[k % 2, :, :],
+                        b[k % 2, :, :],
+                        c,
+                        clear_accum=k == 0,
+                        mbar=free[k % 2],
+                        use_2cta=paired,
+                    )
                 T.tcgen05_mma_arrive(done, arrive_2cta=paired)
             T.barrier_wait(done, 0)
             T.copy(c, C[block * 128, 0])
@@ -202,7 +227,11 @@ def test_products_into_tensor_memory(blackwell, paired):
 @pytest.mark.parametrize("rows, threads", [(128, 128), (128, 256), (64, 128)])
 def test_a_result_becomes_an_operand_in_tensor_memory(blackwell, rows, threads):
     @T.prim_func
-    def main(A: T.Tensor((rows, 64), "float16"), B: T.Tensor((64, 64), "float16"), C: T.Tensor((rows, 64), "float32")):
+    def main(
+        A: T.Tensor((rows, 64), "float16"),
+        B: T.Tensor((64, 64), "float16"),
+        C: T.Tensor((rows, 64), "float32"),
+    ):
         with T.Kernel(1, threads=threads):
             a = T.alloc_shared((rows, 64), "float16")
             b = T.alloc_shared((64, 64), "float16")
@@ -337,7 +366,9 @@ def test_a_warp_schedule_is_checked_and_changes_no_result(both):
                     "math": [T.WSSync.consumer_wait("tiles"), "gemm", T.WSSync.consumer_release("tiles")],
                 }
                 roles = [T.WSRole("math", warps_lo=0, warps_hi=4), T.WSRole("load", warps_lo=4, warps_hi=5)]
-                T.annotate_ws_schedule(T.WSSchedule(8, roles, [T.WSPipeline("tiles", [a], 2)], [T.WSScope("k", steps)]))
+                T.annotate_ws_schedule(
+                    T.WSSchedule(8, roles, [T.WSPipeline("tiles", [a], 2)], [T.WSScope("k", steps)])
+                )
                 with T.ws_op("clear"):
                     T.clear(c)
                 for k in T.Pipelined(2, num_stages=2, annotations={T.WSID: "k"}):

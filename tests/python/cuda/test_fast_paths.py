@@ -21,7 +21,9 @@ def simulate(monkeypatch):
     monkeypatch.setenv("TILELANG_SIMULATE", "1")
 
 
-def tiled(m, n, k, dtype, threads=128, transpose_a=False, transpose_b=False, stages=3, a_scope="shared", **options):
+def tiled(
+    m, n, k, dtype, threads=128, transpose_a=False, transpose_b=False, stages=3, a_scope="shared", **options
+):
     """A product of 2 x 2 x 5 tiles, less a ragged edge."""
     M, N, K = 2 * m - 16, 2 * n - 16, 5 * k - 16
     result = "int32" if dtype == "int8" else "float32"

@@ -15,27 +15,31 @@ TL_INLINE unsigned tensor_address(unsigned tile, int offset) { return tile + off
 // `kBlocks` is 2 in a kernel whose products work in pairs of blocks, and else 1.
 template <int kBlocks>
 TL_INLINE void allocate_columns(void* answer, int columns) {
-  asm volatile("tcgen05.alloc.cta_group::%2.sync.aligned.shared::cta.b32 [%0], %1;" ::"r"(shared(answer)), "r"(columns),
-               "n"(kBlocks)
+  asm volatile("tcgen05.alloc.cta_group::%2.sync.aligned.shared::cta.b32 [%0], %1;" ::"r"(shared(answer)),
+               "r"(columns), "n"(kBlocks)
                : "memory");
   asm volatile("tcgen05.relinquish_alloc_permit.cta_group::%0.sync.aligned;" ::"n"(kBlocks) : "memory");
 }
 template <int kBlocks>
 TL_INLINE void free_columns(unsigned first, int columns) {
-  asm volatile("tcgen05.dealloc.cta_group::%2.sync.aligned.b32 %0, %1;" ::"r"(first), "r"(columns), "n"(kBlocks) : "memory");
+  asm volatile("tcgen05.dealloc.cta_group::%2.sync.aligned.b32 %0, %1;" ::"r"(first), "r"(columns),
+               "n"(kBlocks)
+               : "memory");
 }
 
 template <int kBlocks>
 TL_INLINE void arrive_after_products(void* barrier, bool in_both_blocks) {
   if (in_both_blocks) {
-    asm volatile("tcgen05.commit.cta_group::%2.mbarrier::arrive::one.shared::cluster.multicast::cluster.b64 [%0], %1;" ::"r"(
-                     shared(barrier)),
-                 "h"((unsigned short)3), "n"(kBlocks)
-                 : "memory");
+    asm volatile(
+        "tcgen05.commit.cta_group::%2.mbarrier::arrive::one.shared::cluster.multicast::cluster.b64 [%0], "
+        "%1;" ::"r"(shared(barrier)),
+        "h"((unsigned short)3), "n"(kBlocks)
+        : "memory");
   } else {
-    asm volatile("tcgen05.commit.cta_group::%1.mbarrier::arrive::one.shared::cluster.b64 [%0];" ::"r"(shared(barrier)),
-                 "n"(kBlocks)
-                 : "memory");
+    asm volatile(
+        "tcgen05.commit.cta_group::%1.mbarrier::arrive::one.shared::cluster.b64 [%0];" ::"r"(shared(barrier)),
+        "n"(kBlocks)
+        : "memory");
   }
 }
 
@@ -43,13 +47,17 @@ TL_INLINE void arrive_after_products(void* barrier, bool in_both_blocks) {
 template <int kBlocks>
 TL_INLINE void copy_scales(const void* words, unsigned tile, int offset) {
   const unsigned long long source = (1ull << 14 | 128 / 16) << 32 | matrix_start(words, 0, 0);
-  asm volatile("tcgen05.cp.cta_group::%2.32x128b.warpx4 [%0], %1;" ::"r"(tile + offset), "l"(source), "n"(kBlocks) : "memory");
+  asm volatile("tcgen05.cp.cta_group::%2.32x128b.warpx4 [%0], %1;" ::"r"(tile + offset), "l"(source),
+               "n"(kBlocks)
+               : "memory");
 }
 
 TL_INLINE void cancel_launch(void* answer, void* barrier, bool in_every_block) {
-#define TL_TRY_CANCEL(qualifier)                                                                              \
+#define TL_TRY_CANCEL(qualifier)                                                                          \
   asm volatile("clusterlaunchcontrol.try_cancel.async.shared::cta.mbarrier::complete_tx::bytes" qualifier \
-               ".b128 [%0], [%1];" ::"r"(shared(answer)), "r"(shared(barrier)) : "memory")
+               ".b128 [%0], [%1];" ::"r"(shared(answer)),                                                 \
+               "r"(shared(barrier))                                                                       \
+               : "memory")
   if (in_every_block) {
     TL_TRY_CANCEL(".multicast::cluster::all");
   } else {

@@ -58,29 +58,33 @@ TL_INLINE void arrive(void* barrier) {
   asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(shared(barrier)) : "memory");
 }
 TL_INLINE void arrive(void* barrier, int block) {
-  asm volatile("mbarrier.arrive.release.cluster.shared::cluster.b64 _, [%0];" ::"r"(shared_in_block(barrier, block))
-               : "memory");
+  asm volatile(
+      "mbarrier.arrive.release.cluster.shared::cluster.b64 _, [%0];" ::"r"(shared_in_block(barrier, block))
+      : "memory");
 }
 TL_INLINE void expect(void* barrier, int bytes) {
   asm volatile("mbarrier.expect_tx.shared::cta.b64 [%0], %1;" ::"r"(shared(barrier)), "r"(bytes) : "memory");
 }
 TL_INLINE void expect(void* barrier, int bytes, int block) {
-  asm volatile("mbarrier.expect_tx.relaxed.cluster.shared::cluster.b64 [%0], %1;" ::"r"(shared_in_block(barrier, block)),
+  asm volatile("mbarrier.expect_tx.relaxed.cluster.shared::cluster.b64 [%0], %1;" ::"r"(
+                   shared_in_block(barrier, block)),
                "r"(bytes)
                : "memory");
 }
 TL_INLINE void arrive_expecting(void* barrier, int bytes) {
-  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared(barrier)), "r"(bytes) : "memory");
+  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared(barrier)), "r"(bytes)
+               : "memory");
 }
 TL_INLINE void arrive_after_copies(void* barrier) {
   asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(shared(barrier)) : "memory");
 }
 
-#define TL_WAIT(name, scope)                                                                       \
-  TL_INLINE void name(void* barrier, int parity) {                                                 \
-    asm volatile("{ .reg .pred over; again: mbarrier.try_wait.parity" scope                        \
-                 ".shared::cta.b64 over, [%0], %1; @!over bra again; }" ::"r"(shared(barrier)), "r"(parity) \
-                 : "memory");                                                                      \
+#define TL_WAIT(name, scope)                                                                    \
+  TL_INLINE void name(void* barrier, int parity) {                                              \
+    asm volatile("{ .reg .pred over; again: mbarrier.try_wait.parity" scope                     \
+                 ".shared::cta.b64 over, [%0], %1; @!over bra again; }" ::"r"(shared(barrier)), \
+                 "r"(parity)                                                                    \
+                 : "memory");                                                                   \
   }
 TL_WAIT(wait, "")
 TL_WAIT(wait_for_cluster, ".acquire.cluster")
@@ -103,23 +107,29 @@ TL_INLINE void wait_for_stores() {
 
 TL_INLINE void bulk_load_run(void* to, const void* from, int bytes, void* barrier) {
   expect(barrier, bytes);
-  asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(shared(to)),
-               "l"(from), "r"(bytes), "r"(shared(barrier))
-               : "memory");
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(
+          shared(to)),
+      "l"(from), "r"(bytes), "r"(shared(barrier))
+      : "memory");
 }
 TL_INLINE void bulk_store_run(void* to, const void* from, int bytes) {
-  asm volatile("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], %2;" ::"l"(to), "r"(shared(from)), "r"(bytes) : "memory");
+  asm volatile("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], %2;" ::"l"(to), "r"(shared(from)),
+               "r"(bytes)
+               : "memory");
   commit_stores();
 }
 
 TL_INLINE void bulk_to_block(void* to, const void* from, int bytes, void* barrier, int block) {
   const unsigned counter = shared_in_block(barrier, block);
-  asm volatile("mbarrier.arrive.expect_tx.release.cluster.shared::cluster.b64 _, [%0], %1;" ::"r"(counter), "r"(bytes)
+  asm volatile("mbarrier.arrive.expect_tx.release.cluster.shared::cluster.b64 _, [%0], %1;" ::"r"(counter),
+               "r"(bytes)
                : "memory");
-  asm volatile("cp.async.bulk.shared::cluster.shared::cta.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(
-                   shared_in_block(to, block)),
-               "r"(shared(from)), "r"(bytes), "r"(counter)
-               : "memory");
+  asm volatile(
+      "cp.async.bulk.shared::cluster.shared::cta.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(
+          shared_in_block(to, block)),
+      "r"(shared(from)), "r"(bytes), "r"(counter)
+      : "memory");
 }
 
 // ---- Products. Each shape of `wgmma` is written out with the kernel. ----
@@ -150,8 +160,8 @@ TL_INLINE void pin(void* words) {
 
 TL_INLINE void stmatrix_x4(unsigned row, const void* from) {
   const unsigned* w = (const unsigned*)from;
-  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row), "r"(w[0]), "r"(w[1]),
-               "r"(w[2]), "r"(w[3])
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row), "r"(w[0]),
+               "r"(w[1]), "r"(w[2]), "r"(w[3])
                : "memory");
 }
 
