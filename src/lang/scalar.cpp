@@ -42,6 +42,21 @@ void require_integer(Binary op, DType dtype) {
   problem.raise();
 }
 
+bool is_short(DType dtype) { return dtype.is_integer() && (dtype.bits == 8 || dtype.bits == 16); }
+
+/// Whether the low bits of the result depend only on the low bits of the operands.
+bool is_ring_operation(Op op) {
+  return op == Op::Add || op == Op::Sub || op == Op::Mul || op == Op::Shl || op == Op::BitAnd ||
+         op == Op::BitOr || op == Op::BitXor;
+}
+
+/// `e`, of a short type, as C computes it: in int32. Programs rely on that where they widen a product or a
+/// shift.
+Expr without_wrapping(const Expr& e) {
+  if (!is_ring_operation(e->op)) return ir::cast(e, ir::kInt32);
+  return ir::binary(e->op, without_wrapping(e->args[0]), without_wrapping(e->args[1]));
+}
+
 /// In bit operations a literal takes the other operand's type.
 DType bitwise_type(Binary op, const Value& a, const Value& b) {
   const bool shifts = op == Binary::Shl || op == Binary::Shr;
@@ -68,7 +83,8 @@ DType bitwise_type(Binary op, const Value& a, const Value& b) {
 Expr bitwise(Binary op, Op node, const Value& a, const Value& b) {
   const DType dtype = bitwise_type(op, a, b);
   const auto count = as_integer(b);
-  if ((node == Op::Shl || node == Op::Shr) && count && (*count < 0 || *count >= dtype.bits)) {
+  const int width = node == Op::Shl && is_short(dtype) ? 32 : dtype.bits;  // See `without_wrapping`.
+  if ((node == Op::Shl || node == Op::Shr) && count && (*count < 0 || *count >= width)) {
     mistake("shift-range", "cannot shift a value of type ", dtype, " by ", *count, " bits")
         .help("convert the value to a wider type first")
         .raise();
@@ -210,6 +226,9 @@ Expr convert(const Value& value, DType dtype) {
         .raise();
   }
   if (const auto* number = value.as<double>()) return ir::cast(ir::float_const(*number, ir::kFloat64), dtype);
+  if (is_short(expr->dtype) && is_ring_operation(expr->op) &&
+      (dtype.is_float() || dtype.bits > expr->dtype.bits))
+    expr = without_wrapping(expr);
   return within_limits(ir::cast(expr, dtype));
 }
 

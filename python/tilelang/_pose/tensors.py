@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
-from torch.overrides import TorchFunctionMode
+from torch.overrides import TorchFunctionMode, _get_current_function_mode_stack
 from torch.utils import _device
 
 _GPU, _HOST = torch.device("cuda", 0), torch.device("cpu")
@@ -178,6 +178,8 @@ class _Posing(TorchFunctionMode):
 def _posing(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
+        if any(isinstance(mode, _Posing) for mode in _get_current_function_mode_stack()):
+            return function(*args, **kwargs)
         with _Posing():
             return function(*args, **kwargs)
 

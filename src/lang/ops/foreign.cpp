@@ -19,6 +19,31 @@ bool is_function_name(std::string_view name) {
   return !name.empty() && std::ranges::all_of(name, allowed);
 }
 
+/// A function of CUDA that the language has under another name becomes that, so that it runs anywhere.
+std::optional<Value> call_builtin(Builder& b, std::string_view name, List operands) {
+  using Names = std::map<std::string_view, std::string_view>;
+  static const Names kMaskFirst{{"__shfl_sync", "shfl_sync"},     {"__shfl_xor_sync", "shfl_xor"},
+                                {"__shfl_up_sync", "shfl_up"},    {"__shfl_down_sync", "shfl_down"},
+                                {"__ballot_sync", "ballot_sync"}, {"__any_sync", "any_sync"},
+                                {"__all_sync", "all_sync"},       {"__match_any_sync", "match_any_sync"},
+                                {"__syncwarp", "sync_warp"}};
+  static const Names kPlain{
+      {"__activemask", "activemask"}, {"__syncthreads", "sync_threads"}, {"__ffs", "__ffs"}};
+  static const std::map<std::string_view, ir::DType> kTruncating{{"__float2half_rz", ir::kFloat16},
+                                                                 {"__float2bfloat16_rz", ir::kBFloat16}};
+  if (kPlain.contains(name)) return call(b, *find_op(kPlain.at(name)), operands);
+  if (kTruncating.contains(name) && operands.size() == 1)
+    return call(b, *find_op("cast"),
+                {convert(operands[0], ir::kFloat32), kTruncating.at(name), std::string("rz")});
+  if (!kMaskFirst.contains(name)) return std::nullopt;
+  Value mask;
+  if (!operands.empty()) {
+    mask = operands.front();
+    operands.erase(operands.begin());
+  }
+  return call(b, *find_op(kMaskFirst.at(name)), operands, {{"mask", mask}});
+}
+
 Value call_extern(Builder& b, const Args& given) {
   // The result's type comes first, or by keyword.
   List rest = *given["args"].as<List>();
@@ -33,6 +58,8 @@ Value call_extern(Builder& b, const Args& given) {
     mistake("bad-argument", given.callee(), " needs the name of a C function after the type of its result")
         .raise();
   }
+  if (const auto value = call_builtin(b, *name, List(rest.begin() + 1, rest.end())))
+    return value->is_none() || result == ir::kVoid ? *value : Value(convert(*value, result));
   ir::Exprs operands;
   for (const Value& operand : std::span(rest).subspan(1)) operands.push_back(to_expr(operand));
   if (result != ir::kVoid) return b.expect_use(ir::call_extern(*name, std::move(operands), result));

@@ -22,17 +22,43 @@ Value thread_binding(Builder& b, const Args& args) {
   return b.kernel().thread_index[axis];
 }
 
+/// Opens a scope in which the attribute `key` is `value`.
+Value open_with_attribute(Builder& b, const std::string& key, const Value& value) {
+  const Value outer = std::exchange(b.attributes()[key], value);
+  b.open(Builder::ScopeKind::Plain, {}, [&b, key, outer](ir::Block body, Span) {
+    b.attributes()[key] = outer;
+    return body;
+  });
+  return {};
+}
+
+Value arm_of_if(bool taken) {
+  return Construct{Construct::Statement::With, taken ? "Then" : "Else", [taken](Builder& b) {
+                     const Value condition = b.attributes()["If"];
+                     if (!is_scalar(condition))
+                       mistake("bad-call", "this must be inside `with T.If(...)`").raise();
+                     b.open_branch(taken ? to_expr(condition) : ir::negation(to_expr(condition)));
+                     return Value();
+                   }};
+}
+
+Value while_scope(Builder&, const Args& args) {
+  return Construct{Construct::Statement::With, "While",
+                   [test = to_condition(args.scalar("condition"))](Builder& b) {
+                     b.use(test);
+                     b.open(Builder::ScopeKind::Loop, {}, [test](ir::Block body, Span span) {
+                       return ir::Block{ir::Stmt(ir::While{test, std::move(body)}, span)};
+                     });
+                     return Value();
+                   }};
+}
+
 Value attribute_scope(Builder& outer_builder, const Args& args) {
   if (args.choice("attr_key", {"reduce_scope", "pragma_import_c"}) == 1)
     call(outer_builder, *find_op("import_source"), List(1, args["value"]));
   return Construct{Construct::Statement::With, "attr",
                    [key = args.text("attr_key"), node = args["node"]](Builder& b) {
-                     const Value outer = std::exchange(b.attributes()[key], node);
-                     b.open(Builder::ScopeKind::Plain, {}, [&b, key, outer](ir::Block body, Span) {
-                       b.attributes()[key] = outer;
-                       return body;
-                     });
-                     return Value();
+                     return open_with_attribute(b, key, node);
                    }};
 }
 
@@ -133,6 +159,20 @@ void add_tvm_forms(Table& table) {
   table.push_back(
       {"tvm_warp_activemask", "", Tile, "`T.activemask` as a uint32.",
        [](Builder& b, const Args&) { return convert(call(b, *find_op("activemask"), {}), ir::kUInt32); }});
+  table.push_back({"If", "condition", Kernel,
+                   "A `with` body that holds a `with T.Then()` and a `with T.Else()`.",
+                   [](Builder&, const Args& args) {
+                     return Construct{Construct::Statement::With, "If",
+                                      [condition = to_condition(args.scalar("condition"))](Builder& b) {
+                                        return open_with_attribute(b, "If", b.pin(condition));
+                                      }};
+                   }});
+  table.push_back({"Then", "", Kernel, "A `with` body that runs if the condition of `T.If` holds.",
+                   [](Builder&, const Args&) { return arm_of_if(true); }});
+  table.push_back({"Else", "", Kernel, "A `with` body that runs unless the condition of `T.If` holds.",
+                   [](Builder&, const Args&) { return arm_of_if(false); }});
+  table.push_back(
+      {"While", "condition", Kernel, "A `with` body that repeats as that of a `while` does.", while_scope});
   add_alias(table, "block", "sblock");
   for (const auto* name : {"reads", "writes"}) {
     table.push_back({name, "*regions", Kernel,

@@ -124,3 +124,38 @@ def test_a_reducer_can_be_finalized_in_each_round(run):
                 T.copy(result, y[row : row + 1])
 
     np.testing.assert_array_equal(run(main, X, out_idx=1), X.sum(1).cumsum())
+
+
+def test_branches_and_loops_as_with_statements(run):
+    @T.prim_func
+    def main(y: T.Tensor((8,), T.int32)):
+        with T.Kernel(1, threads=8):
+            i, n = T.get_thread_binding(), T.alloc_var(T.int32)
+            with T.While(n < i):
+                n += 2
+            with T.If(n == i):
+                with T.Then():
+                    n = 100
+                with T.Else():
+                    n = -n
+            y[i] = n
+
+    assert run(main, out_idx=0).tolist() == [100, -2, 100, -4, 100, -6, 100, -8]
+
+
+def test_short_integers_do_not_wrap_on_the_way_to_a_wider_type(run):
+    @T.prim_func
+    def main(x: T.Tensor((2,), T.uint8), y: T.Tensor((4,), T.int32)):
+        with T.Kernel(1, threads=1):
+            y[0] = T.cast(x[0] << 20 | x[1] << 4, T.uint32)
+            y[1] = x[0] * x[1]
+            y[2] = T.cast(x[0] - x[1], T.float32)
+            product = x[0] * x[1]
+            y[3] = product
+
+    assert run(main, np.uint8([200, 250]), out_idx=1).tolist() == [
+        200 << 20 | 250 << 4,
+        50000,
+        -50,
+        50000 % 256,
+    ]

@@ -289,3 +289,19 @@ def test_cuda_source_runs_in_the_simulator(monkeypatch, tmp_path):
     x = np.arange(1, 51, dtype=np.float16)
     y = tilelang.compile(main, out_idx=1, target="cuda -arch=sm_80")(x, 2.0)
     assert y.tolist() == [-2, *(2 * x[1:])]
+
+
+def test_functions_of_cuda_that_the_language_has_run_anywhere(run):
+    @T.prim_func
+    def main(y: T.Tensor((3, 32), T.float32)):
+        with T.Kernel(1, threads=32):
+            lane = T.get_thread_binding()
+            y[0, lane] = T.popcount(T.call_extern(T.uint32, "__match_any_sync", 0xFFFFFFFF, lane // 5))
+            T.call_extern("void", "__syncwarp")
+            y[1, lane] = T.call_extern(T.int32, "__shfl_xor_sync", 0xFFFFFFFF, lane, 1)
+            y[2, lane] = T.call_extern(T.float16, "__float2half_rz", 2048.0 + lane)
+
+    lanes = np.arange(32)
+    np.testing.assert_array_equal(
+        run(main, out_idx=0), [[5] * 30 + [2] * 2, lanes ^ 1, 2048 + lanes // 2 * 2]
+    )
