@@ -21,6 +21,8 @@ class _Finder:
         sys.modules["tvm"] = package = importlib.import_module("tilelang.tvm")
         for name in package._SUBMODULES:
             sys.modules[f"tvm.{name}"] = getattr(package, name)
+        for name in ("tir", "tirx"):
+            sys.modules[f"tvm.{name}.stmt_functor"] = package.tirx.stmt_functor
 
 
 def install() -> None:

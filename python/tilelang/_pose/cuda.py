@@ -12,7 +12,7 @@ import torch
 
 from tilelang._pose import graphs
 from tilelang._pose.chips import Chip
-from tilelang._pose.tensors import checked
+from tilelang._pose.tensors import checked, gpu_generator
 from tilelang._runtime import posed
 
 _RealGenerator: Any = torch.Generator
@@ -135,7 +135,7 @@ def install(chip: Chip) -> None:
     replaced: dict[str, Any] = {
         name: _returning(value) for names, value in constants.items() for name in names.split()
     }
-    generator = torch.default_generator
+    generator = gpu_generator
     replaced.update(
         Event=Event,
         Stream=Stream,

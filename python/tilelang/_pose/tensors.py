@@ -6,6 +6,7 @@ That way round, gradients that autograd makes out of our sight come out on the G
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import threading
 from collections.abc import Callable, Iterator
@@ -22,6 +23,25 @@ _NARROW = (torch.float16, torch.bfloat16)
 # PyTorch's CPU forms of these are very slow for 16-bit floats.
 _PRODUCTS = {"matmul", "__matmul__", "__rmatmul__", "mm", "bmm", "mv", "addmm", "baddbmm", "einsum", "linear"}
 _PRODUCTS |= {"tensordot", "conv1d", "conv2d", "conv3d", "scaled_dot_product_attention"}
+
+_RANDOM = {"rand", "randn", "randint", "randperm", "normal", "uniform", "random", "bernoulli", "multinomial"}
+_RANDOM |= {"exponential", "poisson", "dropout", "rand_like", "randn_like", "randint_like"}
+
+gpu_generator = torch.Generator().manual_seed(torch.initial_seed())
+_drawing = threading.RLock()
+
+
+@contextlib.contextmanager
+def _drawing_on_gpu() -> Iterator[None]:
+    """What is drawn on a GPU does not change the numbers that the host draws next."""
+    with _drawing:
+        of_host = torch.default_generator.get_state()
+        torch.default_generator.set_state(gpu_generator.get_state())
+        try:
+            yield
+        finally:
+            gpu_generator.set_state(torch.default_generator.get_state())
+            torch.default_generator.set_state(of_host)
 
 
 def tensors_in(value: Any) -> Iterator[torch.Tensor]:
@@ -164,8 +184,14 @@ class _Posing(TorchFunctionMode):
             kwargs["device"] = _HOST if device == _GPU else device
         pinned = kwargs.pop("pin_memory", False)
 
-        is_product = getattr(func, "__name__", "") in _PRODUCTS
-        result = _product(func, args, kwargs, inputs) if is_product else func(*args, **kwargs)
+        name = getattr(func, "__name__", "")
+        if name in _PRODUCTS:
+            result = _product(func, args, kwargs, inputs)
+        elif name.rstrip("_") in _RANDOM and not on_host and kwargs.get("generator") is None:
+            with _drawing_on_gpu():
+                result = func(*args, **kwargs)
+        else:
+            result = func(*args, **kwargs)
         if device is not None and func in (torch.as_tensor, torch.asarray) and args:
             # These share the memory of their argument where they can, which a move never does.
             source = _device_of(args[0]) if isinstance(args[0], torch.Tensor) else _HOST
@@ -178,7 +204,8 @@ class _Posing(TorchFunctionMode):
 def _posing(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
-        if any(isinstance(mode, _Posing) for mode in _get_current_function_mode_stack()):
+        modes = _get_current_function_mode_stack()  # type: ignore[no-untyped-call]
+        if any(isinstance(mode, _Posing) for mode in modes):
             return function(*args, **kwargs)
         with _Posing():
             return function(*args, **kwargs)

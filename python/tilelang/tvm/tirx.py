@@ -1,11 +1,12 @@
 """TVM's names for scalar expressions. Any not defined here is the `T.` operation of the same name."""
 
 from collections.abc import Callable, Sequence
-from types import SimpleNamespace
 from typing import Any
 
 from tilelang import _core, language
+from tilelang.tvm import _stmt_functor
 
+stmt_functor = _stmt_functor
 Buffer = _core.Buffer
 BufferRegion = _core.Region
 
@@ -46,9 +47,6 @@ def const(value: float, dtype: object = None) -> Any:
 def decl_buffer(shape: Any, dtype: object = "float32", name: str = "buffer", *, scope: str = "") -> Any:
     """A buffer outside any kernel, to make a layout for."""
     return _core.named(language.Tensor(shape, dtype, scope=scope or None), name)
-
-
-stmt_functor = SimpleNamespace(substitute=_core.substitute)
 
 
 def all(*conditions: Any) -> Any:

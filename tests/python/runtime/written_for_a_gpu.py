@@ -60,6 +60,14 @@ def test_generators_repeat():
     assert isinstance(torch.default_generator, torch.Generator)
 
 
+def test_the_host_and_the_gpu_draw_apart():
+    torch.manual_seed(1)
+    on_gpu, on_host = torch.rand(3, device="cuda"), torch.rand(2)
+    torch.manual_seed(1)
+    assert torch.equal(on_host, torch.rand(2))
+    assert torch.equal(on_gpu, torch.empty(3, device="cuda").uniform_())
+
+
 def test_a_custom_backward_and_a_thread_use_the_gpu():
     class Triple(torch.autograd.Function):
         @staticmethod
@@ -69,17 +77,19 @@ def test_a_custom_backward_and_a_thread_use_the_gpu():
         @staticmethod
         def backward(ctx, gradient):
             assert gradient.is_cuda
+            assert torch.ones(1, device="cuda").is_cuda
             return scale(gradient * torch.ones(8, device="cuda"), 3)
 
     def gradient():
         x = torch.ones(8, device="cuda", requires_grad=True)
         y = Triple.apply(x)
         assert y.is_cuda
-        y.sum().backward()
+        y.sum().backward(retain_graph=True)
+        torch.autograd.backward(y.sum())
         return x.grad.tolist()
 
     with ThreadPoolExecutor() as pool:
-        assert gradient() == pool.submit(gradient).result() == [3] * 8
+        assert gradient() == pool.submit(gradient).result() == [6] * 8
 
 
 def test_a_graph_runs_only_when_replayed():
