@@ -10,7 +10,7 @@ export PYTHONPATH := $(CURDIR)/python
 CXX_FILES = $(shell find src tests -name '*.cpp' -o -name '*.h' -o -name '*.cuh')
 
 .PHONY: build build-tests demo test test-install test-editors fuzz conformance conformance-suite
-.PHONY: conformance-kernels bench lint format clean
+.PHONY: conformance-quick conformance-kernels bench lint format clean
 
 $(VENV)/bin/python:
 	$(PYTHON) -m venv $(VENV)
@@ -58,6 +58,10 @@ $(UPSTREAM_VENV)/upstream.installed: requirements/upstream.txt | $(UPSTREAM_VENV
 conformance-suite: build $(VENV)/test.installed $(VENV)/conformance.installed
 	python conformance/suite.py $(ONLY)
 
+# The part that CI runs, in under a minute.
+conformance-quick:
+	$(MAKE) conformance-suite ONLY="$$(grep -v '^#' conformance/quick.txt | xargs)"
+
 # Every kernel of those examples as an sm_80 cubin: its build time beside upstream's, and its simulation.
 conformance-kernels: build $(VENV)/test.installed $(VENV)/conformance.installed $(UPSTREAM_VENV)/upstream.installed
 	python conformance/example_kernels.py --upstream $(abspath $(UPSTREAM_VENV))/bin/python $(ONLY)
@@ -82,7 +86,8 @@ lint: build-tests $(VENV)/lint.installed $(VENV)/test.installed
 	ruff format --check .
 	mypy
 
-format: $(VENV)/lint.installed
+format: build $(VENV)/lint.installed
+	python -m tilelang.language._stubs
 	clang-format -i $(CXX_FILES)
 	ruff format --quiet .
 	ruff check --fix --quiet .

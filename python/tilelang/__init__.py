@@ -1,12 +1,10 @@
 """Tilewright: a compiler for TileLang kernels."""
 
-from __future__ import annotations
-
 import importlib as _importlib
 import os as _os
 import typing as _typing
 
-from tilelang import _core, _tvm_alias, language, math
+from tilelang import _core, _paths, _tvm_alias, language, math
 from tilelang._errors import ArgumentError, CompileError, ToolchainError
 from tilelang.jit import jit, par_compile
 from tilelang.language import dtypes
@@ -18,9 +16,11 @@ if _typing.TYPE_CHECKING:
     from tilelang._runtime import JITKernel as JITKernel
     from tilelang._runtime import compile as compile
     from tilelang._runtime import lower as lower
+    from tilelang.layout import Fragment as Fragment
+    from tilelang.layout import Layout as Layout
 
 __all__ = ["CompileError", "DataType", "PassConfigKey", "cdiv", "dtypes", "jit", "language", "math"]
-__all__ += ["ArgumentError", "ToolchainError", "next_power_of_2", "par_compile"]
+__all__ += ["ArgumentError", "ToolchainError", "next_power_of_2", "par_compile", "set_log_level"]
 
 __version__ = "0.1.16"  # Of the TileLang that this implements, since programs test it.
 
@@ -32,6 +32,9 @@ _LAZY = {
     "disable_cache": "tilelang.env",
     "enable_cache": "tilelang.env",
     "is_cache_enabled": "tilelang.env",
+    "clear_cache": "tilelang.cache",
+    "register_cuda_postproc": "tilelang.engine",
+    "register_c_postproc": "tilelang.engine",
     "autotune": "tilelang.autotuner",
     "Profiler": "tilelang.profiler",
     "TensorSupplyType": "tilelang.utils.tensor",
@@ -59,4 +62,5 @@ def set_log_level(level: str | int) -> None:
 
 
 _core.set_library_folder(_os.fsencode(_os.path.join(_os.path.dirname(__file__), "")))
+_paths.install()
 _tvm_alias.install()

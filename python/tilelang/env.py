@@ -6,11 +6,18 @@ import os
 import sys
 from typing import Any
 
+__all__ = ["CacheState", "disable_cache", "enable_cache", "env", "get_cache_read_dirs", "get_cache_write_dir"]
+__all__ += ["get_default_target", "is_cache_enabled"]
+
 env: Any = sys.modules[__name__]
 """This module, under the name that TileLang gives its settings."""
 
 _DEFAULTS = {
     "CUDA_HOME": "",
+    "TILELANG_AUTO_TUNING_CPU_COUNTS": "-1",
+    "TILELANG_AUTO_TUNING_CPU_UTILITIES": "0.9",
+    "TILELANG_AUTO_TUNING_DISABLE_CACHE": "0",
+    "TILELANG_AUTO_TUNING_MAX_CPU_COUNT": "-1",
     "TILELANG_CACHE_DIR": os.path.join("~", ".tilelang", "cache"),
     "TILELANG_CLEANUP_TEMP_FILES": "1",
     "TILELANG_CPU_LEVEL": "",
@@ -64,11 +71,15 @@ def is_cache_enabled() -> bool:
 
 
 def get_cache_write_dir() -> str:
-    return os.fspath(env.TILELANG_CACHE_DIR)  # type: ignore[no-any-return]
+    return get_cache_read_dirs()[0]
 
 
 def get_cache_read_dirs() -> list[str]:
-    return [get_cache_write_dir()]
+    """`TILELANG_CACHE_DIR` may be a list, like `PATH`. All its folders are read, and the first is written."""
+    folders = os.fspath(env.TILELANG_CACHE_DIR).split(os.pathsep)
+    if not all(folders):
+        raise ValueError(f"TILELANG_CACHE_DIR has an empty entry: {env.TILELANG_CACHE_DIR!r}")
+    return [os.path.expanduser(folder) for folder in folders]
 
 
 def get_default_target() -> str:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+__all__ = ["cdiv", "next_power_of_2"]
+
 
 def cdiv(a: Any, b: Any) -> Any:
     """`a / b`, rounded up."""

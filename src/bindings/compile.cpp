@@ -6,6 +6,9 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include "compile/work.h"
+#include "layout/map.h"
+
 namespace tl::bindings {
 
 namespace nb = nanobind;
@@ -38,6 +41,16 @@ nb::list kernels(const Compiled& compiled) {
   return result;
 }
 
+/// The name and the inferred layout of each fragment.
+nb::list fragments(const Compiled& compiled) {
+  nb::list result;
+  for (const backend::Fact& fact : compiled.artifact.facts) {
+    if (fact.holders && !fact.subject.empty())
+      result.append(nb::make_tuple(fact.subject, layout::as_map(*fact.holders)));
+  }
+  return result;
+}
+
 /// The same plan for only the first blocks of each grid, which is how a large launch can be simulated.
 plan::Plan within(plan::Plan plan, const std::vector<int64_t>& grid) {
   for (plan::Launch& launch : plan.launches) {
@@ -62,7 +75,13 @@ void bind_compile(nb::module_& module) {
       .def_ro("plan", &Compiled::plan)
       .def_prop_ro("source", [](const Compiled& self) { return as_bytes(self.artifact.source); })
       .def_prop_ro("headers", headers)
+      .def_prop_ro("fragments", fragments)
       .def_prop_ro("kernels", kernels);
+
+  module.def("count_work", [](const ir::Function& function) {
+    const compile::Work work = compile::count_work(function);
+    return nb::make_tuple(work.operations, work.global_bytes);
+  });
 
   module.def("compile_for_cpu", [](const ir::Function& function, const std::vector<int>& outputs,
                                    const Options& options, int level) {

@@ -11,6 +11,7 @@ import hashlib
 import json
 import os
 import re
+import shutil
 import tempfile
 import threading
 import warnings
@@ -22,6 +23,7 @@ from tilelang import env
 Parts = dict[str, bytes]
 
 _FORMAT = b"tilewright-cache 1"
+_FOLDER = "tilewright"
 _MOST_IN_MEMORY = 512
 
 _lock = threading.Lock()
@@ -63,31 +65,56 @@ def _write(path: str, parts: Parts) -> None:
             os.unlink(draft)
 
 
-def cached(inputs: Iterable[str | bytes], build: Callable[[], Parts]) -> Parts:
-    """What `build` gives, which must depend on nothing but `inputs`."""
-    if not env.is_cache_enabled():
-        return build()
+def _paths(inputs: Iterable[str | bytes]) -> list[str]:
     key = hashlib.sha256(_FORMAT)
     for each in inputs:
         data = os.fsencode(each)
         key.update(b"%d:%b" % (len(data), data))
-    path = os.path.join(env.get_cache_write_dir(), "tilewright", key.hexdigest())
+    return [os.path.join(root, _FOLDER, key.hexdigest()) for root in env.get_cache_read_dirs()]
 
-    with _lock:
-        parts = _recent.pop(path, None)
-    parts = parts or _read(path)
-    if parts is None:
-        parts = build()
-        try:
-            _write(path, parts)
-        except OSError as error:
-            reason = f"{error.strerror}; set TILELANG_CACHE_DIR to a folder that can be written"
-            warnings.warn(f"kernels cannot be cached in {os.path.dirname(path)}: {reason}", stacklevel=1)
+
+def _remember(path: str, parts: Parts) -> None:
     with _lock:
         _recent[path] = parts
         if len(_recent) > _MOST_IN_MEMORY:
             _recent.popitem(last=False)
+
+
+def load(inputs: Iterable[str | bytes]) -> Parts | None:
+    if not env.is_cache_enabled():
+        return None
+    paths = _paths(inputs)
+    with _lock:
+        parts = _recent.pop(paths[0], None)
+    if parts := parts or next(filter(None, map(_read, paths)), None):
+        _remember(paths[0], parts)
     return parts
+
+
+def store(inputs: Iterable[str | bytes], parts: Parts) -> None:
+    if not env.is_cache_enabled():
+        return
+    path = _paths(inputs)[0]
+    _remember(path, parts)
+    try:
+        _write(path, parts)
+    except OSError as error:
+        reason = f"{error.strerror}; set TILELANG_CACHE_DIR to a folder that can be written"
+        warnings.warn(f"kernels cannot be cached in {os.path.dirname(path)}: {reason}", stacklevel=1)
+
+
+def cached(inputs: Collection[str | bytes], build: Callable[[], Parts]) -> Parts:
+    """What `build` gives, which must depend on nothing but `inputs`."""
+    if (parts := load(inputs)) is None:
+        store(inputs, parts := build())
+    return parts
+
+
+def clear() -> None:
+    with _lock:
+        _recent.clear()
+    with contextlib.suppress(FileNotFoundError):
+        shutil.rmtree(os.path.join(env.get_cache_write_dir(), _FOLDER))
 
 
 def identity(path: str) -> str:

@@ -9,13 +9,15 @@ import re
 import sys
 import time
 from collections.abc import Callable, Mapping
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from tilelang import _core, env
 from tilelang._errors import ToolchainError
-from tilelang._runtime import host, posed, targets
-from tilelang._runtime.lowering import CompiledArtifact, Flags, OutIdx, outputs_of, postprocessors
+from tilelang._runtime import host, posed, reports, targets
+from tilelang._runtime.adapter import BaseKernelAdapter
+from tilelang._runtime.lowering import CompiledArtifact, Flags, OutIdx, configs_of, outputs_of, postprocessors
+from tilelang._runtime.params import KernelParam
 from tilelang._runtime.targets import TargetLike
 from tilelang.language import PrimFunc
 
@@ -34,6 +36,11 @@ class JITKernel:
     """A compiled function. Call it with its parameters in order, except the outputs, which it returns."""
 
     __module__ = "tilelang"
+
+    # Set by the autotuner.
+    latency: float | None = None
+    config: dict[str, Any] | None = None
+    ref_latency: float | None = None
 
     def __init__(
         self,
@@ -54,6 +61,7 @@ class JITKernel:
         self.pass_configs = dict(pass_configs or {})
         self.target = targets.resolve(target)
         self._outputs = outputs_of(func, out_idx)
+        self._configs = configs_of(func, pass_configs)
         self._lower = functools.partial(
             CompiledArtifact,
             func,
@@ -68,6 +76,7 @@ class JITKernel:
             self._call = posed.capturable(self._stand_in())
         else:
             self._ptx()  # A mistake is reported now, not at the first call.
+        reports.report(self)
         if verbose or env._is_on("TILELANG_PRINT_ON_COMPILATION"):
             spent = (time.perf_counter() - started) * 1e3
             print(
@@ -130,9 +139,21 @@ class JITKernel:
         return f"<JITKernel `{self.prim_func.__name__}` for {self.target}>"
 
     @property
-    def params(self) -> list[Any]:
-        """A buffer for each tensor parameter and a variable for each other one, outputs included."""
-        return list(self.prim_func.params)
+    def params(self) -> list[KernelParam]:
+        """Outputs included."""
+        return [KernelParam._of(param) for param in self.prim_func.params]
+
+    @classmethod
+    def from_tilelang_function(cls, tilelang_func: PrimFunc, **kwargs: Any) -> JITKernel:
+        return cls(tilelang_func, **kwargs)
+
+    @property
+    def adapter(self) -> BaseKernelAdapter:
+        return BaseKernelAdapter(self)
+
+    @property
+    def torch_function(self) -> Callable[..., Any]:
+        return self.__call__
 
     @property
     def out_idx(self) -> list[int]:
@@ -165,6 +186,13 @@ class JITKernel:
             (self.kernel_source if which != "host" else "") + (self.host_source if which != "kernel" else "")
         )
 
+    def print_source_code(self, which: str = "kernel", file: _Path | None = None) -> None:
+        """The earlier spelling of `show_source`, or with `file` of `export_sources`."""
+        self.show_source(which) if file is None else self.export_sources(file)
+
+    def export_library(self, kernel_file: _Path) -> None:
+        raise NotImplementedError("exporting a library is not built yet; `export_sources` saves the source")
+
     def export_sources(self, kernel_path: _Path | None = None, host_path: _Path | None = None) -> None:
         if kernel_path is None and host_path is None:
             raise ValueError("give `kernel_path`, `host_path` or both")
@@ -176,7 +204,21 @@ class JITKernel:
         """A `tilelang.Profiler`, which checks and times this kernel on made-up tensors."""
         from tilelang.profiler import Profiler, TensorSupplyType
 
-        return Profiler(self, tensor_supply_type or TensorSupplyType.Auto)
+        return Profiler(self.params, self.out_idx, tensor_supply_type or TensorSupplyType.Auto, self.adapter)
+
+    def run_once(self, func: Callable[..., Any] | None = None) -> Any:
+        return self.get_profiler().run_once(func)
+
+    def update_tuner_result(
+        self, latency: float, config: dict[str, Any], ref_latency: float | None
+    ) -> JITKernel:
+        self.latency, self.config, self.ref_latency = latency, config, ref_latency
+        return self
+
+    def get_tuner_result(self) -> dict[str, Any]:
+        if self.latency is None:
+            raise ValueError(f"`{self.prim_func.__name__}` has not been tuned")
+        return {"latency": self.latency, "config": self.config, "ref_latency": self.ref_latency}
 
     def _ptx(self) -> bytes:
         if "ptx" not in self._built:
@@ -188,6 +230,19 @@ class JITKernel:
 
     def export_ptx(self, path: _Path) -> None:
         _save(path, self._ptx())
+
+    def _get_sass(self) -> str:
+        from tilelang._runtime import sass
+
+        if "cubin" not in self._built:
+            raise ValueError(f"only CUDA kernels have SASS, and this one is for {self.target}")
+        return sass.disassemble(self._built["cubin"])
+
+    def show_sass(self) -> None:
+        print(self._get_sass())
+
+    def export_sass(self, path: _Path) -> None:
+        _save(path, self._get_sass().encode())
 
     def _most(self, pattern: bytes) -> int | None:
         return max(map(int, re.findall(pattern, self._built.get("log", b""))), default=None)
@@ -202,6 +257,22 @@ class JITKernel:
         """The 32-bit words that each thread keeps in memory for want of registers. None on the CPU."""
         frame = self._most(rb"(\d+) bytes stack frame")
         return None if frame is None else frame // 4
+
+    @property
+    def n_max_threads(self) -> int:
+        """The threads of a block, in the kernel that has the most."""
+        return max((int(x * y * z) for _, (x, y, z), *_ in self.artifact._native.kernels), default=0)
+
+    @property
+    def resource_usage(self) -> dict[str, Any]:
+        """By the name of each CUDA kernel, its `n_regs`, `n_spills` and `n_max_threads`."""
+        usage = {}
+        for name, (x, y, z), *_ in self.artifact._native.kernels:
+            pattern = rb"properties for %b\s.*?(\d+) bytes stack.*?Used (\d+) reg" % re.escape(name.encode())
+            if found := re.search(pattern, self._built.get("log", b""), re.DOTALL):
+                spills, registers = int(found[1]) // 4, int(found[2])
+                usage[name] = SimpleNamespace(n_regs=registers, n_spills=spills, n_max_threads=x * y * z)
+        return usage
 
 
 def compile(

@@ -10,6 +10,7 @@ from typing import Any
 
 from tilelang import _core
 from tilelang._runtime import targets
+from tilelang._runtime.params import KernelParam
 from tilelang._runtime.targets import TargetLike
 from tilelang.language import PrimFunc
 from tilelang.transform import PassConfigKey as Key
@@ -29,6 +30,10 @@ def _key(name: str) -> Key:
         if spelling in Key._value2member_map_:
             return Key(spelling)
     raise ValueError(f"`pass_configs` has the unknown key {name!r}; see `tilelang.PassConfigKey`")
+
+
+def configs_of(func: PrimFunc, pass_configs: Mapping[str, Any] | None) -> dict[Key, Any]:
+    return {_key(name): value for name, value in (*func._pass_configs.items(), *(pass_configs or {}).items())}
 
 
 def _split(flags: Flags) -> list[str]:
@@ -74,11 +79,12 @@ class CompiledArtifact:
     ) -> None:
         self._outputs = outputs_of(func, out_idx)
         self.target = targets.resolve(target)
-        self.params = func.params
-        given = (*func._pass_configs.items(), *(pass_configs or {}).items())
-        configs = {_key(name): value for name, value in given}
+        self.params = [KernelParam._of(param) for param in func.params]
+        configs = configs_of(func, pass_configs)
         self._flags = _split(func._compile_flags) + _split(compile_flags)
         self._flags += _split(configs.get(Key.TL_DEVICE_COMPILE_FLAGS))
+        if (level := configs.get(Key.TL_PTXAS_REGISTER_USAGE_LEVEL)) is not None and self.target.arch:
+            self._flags.append(f"--ptxas-options=--register-usage-level={int(level)}")
         self._options = _core.Options()
         for key, value in configs.items():
             self._options.apply(key.value, bool(value))

@@ -1,6 +1,7 @@
 """Tries each of a kernel's configurations and keeps the fastest."""
 
-from tilelang.autotuner._decorator import autotune
-from tilelang.autotuner._tuner import AutoTuner, AutotuneResult, set_autotune_inputs
+from tilelang.autotuner.capture import get_autotune_inputs, set_autotune_inputs
+from tilelang.autotuner.param import AutotuneResult
+from tilelang.autotuner.tuner import AutoTuner, autotune
 
-__all__ = ["AutoTuner", "AutotuneResult", "autotune", "set_autotune_inputs"]
+__all__ = ["AutoTuner", "AutotuneResult", "autotune", "get_autotune_inputs", "set_autotune_inputs"]

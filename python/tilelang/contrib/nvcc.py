@@ -1,14 +1,68 @@
-"""Questions about compute capabilities. Kernels are built with NVRTC, so nothing here runs nvcc."""
+"""Questions about CUDA, and building CUDA source. NVRTC builds it, so nothing here runs nvcc."""
 
 from __future__ import annotations
 
-from tilelang._runtime import nvrtc, targets
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from tilelang import env
+from tilelang._errors import ToolchainError
+from tilelang._runtime import lowering, nvrtc, sass, targets
 from tilelang.cuda.target import target_has_async_copy, target_has_bulk_copy, target_is_hopper
 from tilelang.tvm.target import Target
+
+__all__ = ["compile_cuda", "find_cuda_path", "get_cuda_version", "get_nvcc_compiler", "get_ptx_from_source"]
+__all__ += ["get_sass_from_source", "get_target_arch", "get_target_compute_version", "have_bf16"]
+__all__ += ["have_cudagraph", "have_fp16", "have_fp8", "have_int8", "have_mbarrier", "have_pdl"]
+__all__ += ["have_tensorcore", "have_tma", "is_hopper", "parse_compute_version"]
 
 have_tma = have_pdl = target_has_bulk_copy
 have_mbarrier = target_has_async_copy
 is_hopper = target_is_hopper
+
+
+def find_cuda_path() -> str:
+    """The CUDA toolkit's folder, or else the folder of the wheel that has NVRTC."""
+    return env.CUDA_HOME or os.path.dirname(os.path.dirname(sass.find_tool("nvcc") or nvrtc.find().path))
+
+
+def get_nvcc_compiler() -> str:
+    if not (path := sass.find_tool("nvcc")):
+        raise ToolchainError("nvcc was not found; Tilewright itself does not need it")
+    return path
+
+
+def compile_cuda(
+    code: str,
+    target_format: str = "ptx",
+    arch: str | None = None,
+    options: Sequence[str] | str | None = None,
+    path_target: str | None = None,
+    verbose: bool = False,
+) -> bytearray:
+    """The "ptx" or "cubin" of device code, for an `arch` such as "sm_80" or else the current GPU."""
+    if target_format not in ("ptx", "cubin"):
+        raise ValueError(f'`target_format` must be "ptx" or "cubin", not {target_format!r}')
+    target = targets.resolve({"kind": "cuda", "arch": arch} if arch else "cuda")
+    built = nvrtc.build(code.encode(), {}, target.arch, False, lowering._split(options))
+    if verbose:
+        print(built["log"].decode(errors="replace"))
+    if path_target:
+        Path(path_target).write_bytes(built[target_format])
+    return bytearray(built[target_format])
+
+
+def get_ptx_from_source(code: str, compile_flags: Sequence[str] | None = None, verbose: bool = False) -> str:
+    return compile_cuda(code, "ptx", options=compile_flags, verbose=verbose).decode()
+
+
+def get_sass_from_source(code: str, compile_flags: Sequence[str] | None = None, verbose: bool = False) -> str:
+    return sass.disassemble(bytes(compile_cuda(code, "cubin", options=compile_flags, verbose=verbose)))
+
+
+def have_cudagraph() -> bool:
+    return True
 
 
 def get_cuda_version(cuda_path: str | None = None) -> tuple[int, int]:

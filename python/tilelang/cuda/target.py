@@ -5,6 +5,11 @@ from __future__ import annotations
 from tilelang._runtime import targets
 from tilelang.tvm.target import Target
 
+__all__ = ["check_cuda_availability", "normalize_cutedsl_target", "target_get_warp_size"]
+__all__ += ["target_has_async_copy", "target_has_bulk_copy", "target_has_ldmatrix", "target_has_stmatrix"]
+__all__ += ["target_is_ampere", "target_is_cuda", "target_is_hopper", "target_is_sm120", "target_is_turing"]
+__all__ += ["target_is_volta"]
+
 
 def _sm(target: Target) -> int:
     return targets.sm_of(targets.resolve(target).arch) if target_is_cuda(target) else 0
@@ -22,6 +27,22 @@ def normalize_cutedsl_target(target: targets.TargetLike) -> None:
 
 def target_is_cuda(target: Target) -> bool:
     return Target(target).kind.name == "cuda"
+
+
+def target_is_volta(target: Target) -> bool:
+    return 70 <= _sm(target) < 75
+
+
+def target_is_turing(target: Target) -> bool:
+    return 75 <= _sm(target) < 80
+
+
+def target_has_stmatrix(target: Target) -> bool:
+    return _sm(target) >= 90
+
+
+def target_get_warp_size(target: Target) -> int:
+    return 32 if target_is_cuda(target) else 1
 
 
 def target_is_ampere(target: Target) -> bool:

@@ -1,5 +1,7 @@
 """Generating a kernel's source without building it."""
 
+from tilelang.engine.callback import register_c_postproc, register_cuda_postproc
 from tilelang.engine.lower import lower
+from tilelang.engine.param import KernelParam
 
-__all__ = ["lower"]
+__all__ = ["KernelParam", "lower", "register_c_postproc", "register_cuda_postproc"]

@@ -7,6 +7,9 @@ from typing import Any
 
 from tilelang._runtime.lowering import Postprocessor, postprocessors
 
+__all__ = ["register_c_postproc", "register_c_postproc_callback", "register_cuda_postproc"]
+__all__ += ["register_cuda_postproc_callback"]
+
 
 def _register(kind: str, func: Postprocessor | bool | None = None, override: bool = True) -> Any:
     if not callable(func):

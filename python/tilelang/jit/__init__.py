@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import FunctionType, MethodType
 from typing import Any
@@ -27,13 +28,26 @@ class JITImpl:
         else:
             self._style = Lazy((lambda: func) if isinstance(func, PrimFunc) else func, self._compile)
 
-    def _compile(self, function: PrimFunc) -> Any:
-        return tilelang.compile(function, **{name: getattr(self, name) for name in self._options})
+    def _compile_options(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self._options if name != "debug_root_path"}
 
-    def _with_pass_configs(self, more: Mapping[str, Any]) -> JITImpl:
+    def _compile(self, function: PrimFunc) -> Any:
+        kernel = tilelang.compile(function, **self._compile_options())
+        if folder := vars(self).get("debug_root_path"):
+            tilelang._runtime.reports.save_program(kernel, folder)
+        return kernel
+
+    def _with_options(self, more: Mapping[str, Any]) -> JITImpl:
+        """The same function with some options replaced. `pass_configs` are merged."""
         options = {name: getattr(self, name) for name in self._options}
-        options["pass_configs"] = {**(options["pass_configs"] or {}), **more}
-        return JITImpl(vars(self)["__wrapped__"], options)
+        configs = {**(options["pass_configs"] or {}), **more.get("pass_configs", {})}
+        return JITImpl(vars(self)["__wrapped__"], {**options, **more, "pass_configs": configs})
+
+    @property
+    def signature(self) -> Any:
+        import inspect
+
+        return inspect.signature(self)
 
     def _styled(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Lazy | Eager:
         if self._style is None:
@@ -69,7 +83,7 @@ class JITImpl:
         configs: Iterable[Mapping[str, Any] | Sequence[Any]],
         num_workers: int | None = None,
         ignore_error: bool = False,
-        executor: Any = None,
+        executor: str = "thread",
     ) -> list[Any]:
         """A kernel for each set of keyword or positional arguments, compiled on several threads."""
 
@@ -93,7 +107,7 @@ def jit(
 ) -> Any:
     """Decorates a factory of `T.prim_func`s (lazy), or a function that is itself a kernel (eager).
 
-    The options are those of `tilelang.compile`. `debug_root_path` is accepted and ignored.
+    The options are those of `tilelang.compile`. Each kernel's IR and source are saved in `debug_root_path`.
     """
     options = {
         "out_idx": out_idx,
@@ -103,32 +117,44 @@ def jit(
         "verbose": verbose,
         "pass_configs": pass_configs,
         "compile_flags": compile_flags,
+        "debug_root_path": debug_root_path,
     }
     return functools.partial(JITImpl, options=options) if func is None else JITImpl(func, options)
 
 
 def _map_on_threads(
-    build: Callable[[Any], Any], items: Iterable[Any], workers: int | None, ignore_error: bool, executor: Any
+    build: Callable[[Any], Any], items: Iterable[Any], workers: int | None, ignore_error: bool, executor: str
 ) -> list[Any]:
     from concurrent.futures import ThreadPoolExecutor
 
-    with ThreadPoolExecutor(workers) as own:
-        jobs = [(executor or own).submit(build, item) for item in items]
+    # The compilers run outside Python's lock, so processes would gain nothing over threads.
+    if executor not in ("thread", "process"):
+        raise ValueError(f'`executor` must be "thread" or "process", not {executor!r}')
+    if workers is not None and workers < 1:
+        raise ValueError(f"`num_workers` must be at least 1, not {workers}")
+    with ThreadPoolExecutor(workers or len(os.sched_getaffinity(0))) as pool:
+        jobs = [pool.submit(build, item) for item in items]
         return [None if ignore_error and job.exception() else job.result() for job in jobs]
 
 
 def par_compile(
     funcs: Iterable[PrimFunc],
     out_idx: Sequence[int] | int | None = None,
-    *,
+    execution_backend: str | None = None,
+    target: Any = None,
+    target_host: Any = None,
+    verbose: bool | None = None,
+    pass_configs: Mapping[str, Any] | None = None,
+    compile_flags: Sequence[str] | str | None = None,
     num_workers: int | None = None,
     ignore_error: bool = False,
-    executor: Any = None,
-    **options: Any,
+    executor: str = "thread",
 ) -> list[Any]:
     """`tilelang.compile` for each function, on several threads. With `ignore_error`, a failure gives None."""
-    build = functools.partial(tilelang.compile, out_idx=out_idx, **options)
-    return _map_on_threads(build, funcs, num_workers, ignore_error, executor)
+    options = out_idx, execution_backend, target, target_host, verbose, pass_configs, compile_flags
+    return _map_on_threads(
+        lambda func: tilelang.compile(func, *options), funcs, num_workers, ignore_error, executor
+    )
 
 
 def __getattr__(name: str) -> Any:

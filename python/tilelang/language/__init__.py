@@ -3,8 +3,6 @@
 The operations (`T.copy`, `T.gemm`, ...) are defined in the compiler and copied into this module.
 """
 
-from __future__ import annotations
-
 import importlib as _importlib
 import typing as _typing
 

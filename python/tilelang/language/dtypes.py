@@ -10,6 +10,8 @@ from typing import Any
 
 from tilelang import _core
 
+__all__ = ["dtype", "get_tvm_dtype", "is_float4", "is_float4_e2m1fn", "resolve_torch_storage_dtype"]
+
 _ALIASES = {
     "float": "float32",
     "half": "float16",

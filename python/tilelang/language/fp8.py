@@ -4,6 +4,8 @@ from typing import Any
 
 from tilelang.language.dtypes import dtype
 
+__all__ = ["determine_fp8_type", "determine_torch_fp8_type"]
+
 _FORMATS = {"e4m3": "float8_e4m3fn", "e5m2": "float8_e5m2"}
 
 

@@ -4,6 +4,8 @@ from typing import Any
 
 from tilelang import language
 
+__all__ = list(vars(language)["__all__"])
+
 
 def __getattr__(name: str) -> Any:
     if name.startswith("__") and name.endswith("__"):

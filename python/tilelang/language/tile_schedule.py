@@ -7,6 +7,8 @@ from typing import Any
 import tilelang.language as T
 from tilelang.carver.arch import driver as _driver
 
+__all__ = ["BaseTileScheduler", "PersistentTileScheduler"]
+
 
 class BaseTileScheduler:
     """Counts through tile numbers. A subclass sets `_total_tiles` and defines `update_current_idx`.

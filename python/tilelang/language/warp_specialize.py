@@ -12,6 +12,10 @@ from typing import Any
 
 import tilelang
 
+__all__ = ["WSID", "WSInstr", "WSOpRef", "WSPipeline", "WSRole", "WSSchedule", "WSScope", "WSSync"]
+__all__ += ["WSSyncKind", "annotate_ws_pipeline_depth", "annotate_ws_schedule"]
+__all__ += ["make_blockscaled_gemm_layout", "ws_op"]
+
 WSID = "tl.ws_op_id"
 """The key in `annotations=` under which an operation or a loop is named for a schedule."""
 

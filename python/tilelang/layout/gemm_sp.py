@@ -8,6 +8,9 @@ from tilelang.language.dtypes import dtype as _dtype
 from tilelang.layout._layout import Index as _Index
 from tilelang.layout._layout import Layout as _Layout
 
+__all__ = ["make_cutlass_metadata_layout", "make_cutlass_metadata_layout_sm8x"]
+__all__ += ["make_cutlass_metadata_layout_sm90"]
+
 
 def make_cutlass_metadata_layout_sm8x(buffer: Any, mma_dtype: Any) -> _Layout:
     """Pairs of columns are stored one after another, and groups of rows are interleaved eight apart."""

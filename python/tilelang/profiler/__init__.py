@@ -21,23 +21,65 @@ def _copies(inputs: Sequence[Any]) -> list[Any]:
 
 
 class Profiler:
-    """What `JITKernel.get_profiler` gives. `func` is the kernel."""
+    """What `JITKernel.get_profiler` gives. `adapter` takes the `params` that are not in `result_idx`."""
 
-    def __init__(self, kernel: Any, supply_type: TensorSupplyType = TensorSupplyType.Auto) -> None:
-        self.func = kernel
+    def __init__(
+        self,
+        params: Sequence[Any],
+        result_idx: Sequence[int] | int | None,
+        supply_type: TensorSupplyType = TensorSupplyType.Auto,
+        adapter: Any = None,
+    ) -> None:
+        self.params = list(params)
+        positions = [result_idx] if isinstance(result_idx, int) else result_idx or []
+        self.result_idx = [range(len(self.params))[position] for position in positions]
         self.supply_type = supply_type
+        self.adapter = adapter
 
-    def _get_inputs(self, sizes: Mapping[str, int] | None = None) -> list[Any]:
-        on_gpu = self.func.target.kind.name == "cuda" and (targets.posed_sm or not targets.simulating())
-        supply = get_tensor_supply(self.supply_type, "cuda" if on_gpu else "cpu", sizes)
-        return [supply(p) for i, p in enumerate(self.func.params) if i not in self.func.out_idx]
+    def with_default_adapter(self, adapter: Any) -> Profiler:
+        self.adapter = adapter
+        return self
+
+    @property
+    def func(self) -> Any:
+        if self.adapter is None:
+            raise ValueError("this profiler has no kernel; use `kernel.get_profiler()`")
+        return self.adapter
+
+    def __call__(self, *args: Any) -> Any:
+        return self.func(*args)
+
+    def _get_params(self, with_output: bool = False) -> list[Any]:
+        return [p for i, p in enumerate(self.params) if with_output or i not in self.result_idx]
+
+    def _get_inputs(
+        self, with_output: bool = False, dynamic_symbolic_constraints: Mapping[str, int] | None = None
+    ) -> list[Any]:
+        device = None
+        if target := getattr(self.adapter, "target", None):
+            on_gpu = target.kind.name == "cuda" and (targets.posed_sm or not targets.simulating())
+            device = "cuda" if on_gpu else "cpu"
+        supply = get_tensor_supply(self.supply_type, device, dynamic_symbolic_constraints)
+        return [supply(param) for param in self._get_params(with_output)]
 
     def _results(
         self, reference: Callable[..., Any], inputs: Sequence[Any] | None
     ) -> tuple[list[Any], list[Any]]:
         inputs = self._get_inputs() if inputs is None else inputs
-        want = _as_list(reference(*_copies(inputs)))
-        return _as_list(self.func(*inputs)), want
+        theirs = _copies(inputs)
+        want = _as_list(reference(*theirs))
+        got = _as_list(self.func(*inputs))
+        if got or want:
+            return got, want
+        # Both work in place.
+        return [x for x in inputs if hasattr(x, "shape")], [x for x in theirs if hasattr(x, "shape")]
+
+    def assert_consistent(self, repeat: int = 10) -> None:
+        """Looks for races: runs on the same inputs must agree."""
+        inputs = self._get_inputs()
+        for _ in range(repeat):
+            for ours, first in zip(*self._results(self.func, _copies(inputs)), strict=True):
+                torch_assert_close(ours, first, 1e-5, 1e-8, 0, base_name="one run", ref_name="another")
 
     def run_once(self, func: Callable[..., Any] | None = None) -> Any:
         return (func or self.func)(*self._get_inputs())
@@ -69,10 +111,12 @@ class Profiler:
     def manual_assert_close(
         self,
         reference_program: Callable[..., Any],
-        input_tensors: Sequence[Any] | None,
-        manual_check_prog: Callable[[list[Any], list[Any]], Any],
+        input_tensors: Sequence[Any] | None = None,
+        manual_check_prog: Callable[[list[Any], list[Any]], Any] | None = None,
     ) -> None:
         """Hands the kernel's and the reference's outputs to `manual_check_prog`."""
+        if manual_check_prog is None:
+            raise TypeError("`manual_assert_close` needs `manual_check_prog`")
         manual_check_prog(*self._results(reference_program, input_tensors))
 
     def do_bench(
@@ -83,11 +127,25 @@ class Profiler:
         n_warmup: int = 0,
         n_repeat: int = 0,
         input_tensors: Sequence[Any] | None = None,
-        *,
+        backend: str = "event",
+        quantiles: Sequence[float] | None = None,
+        return_mode: str = "mean",
         dynamic_symbolic_constraints: Mapping[str, int] | None = None,
         **options: Any,
     ) -> Any:
         """The milliseconds that the kernel, or `func`, takes. Other options are those of `do_bench`."""
-        inputs = self._get_inputs(dynamic_symbolic_constraints) if input_tensors is None else input_tensors
+        inputs = (
+            self._get_inputs(False, dynamic_symbolic_constraints) if input_tensors is None else input_tensors
+        )
         timed = func or self.func
-        return do_bench(lambda: timed(*inputs), warmup, rep, n_warmup, n_repeat, **options)
+        return do_bench(
+            lambda: timed(*inputs),
+            warmup,
+            rep,
+            n_warmup,
+            n_repeat,
+            quantiles,
+            backend,
+            return_mode,
+            **options,
+        )

@@ -10,6 +10,9 @@ from typing import Any
 
 from tilelang._runtime import targets
 
+__all__ = ["do_bench"]
+
+_BACKENDS = ("event", "cupti", "cudagraph", "wall")
 _SUMMARIES: dict[str, Callable[[list[float]], float]] = {
     "mean": statistics.fmean,
     "median": statistics.median,
@@ -58,21 +61,28 @@ def do_bench(
     device: Any = None,
     cache_size: int = 256,
     early_stop_baseline: float | None = None,
+    fast_flush: bool = True,
 ) -> Any:
     """The milliseconds that one call of `fn` takes, or a list of them for several `quantiles`.
 
     It runs for about `warmup` and then `rep` milliseconds, or the given numbers of times. Once PyTorch has
     used a GPU, the times are between CUDA events, with `cache_size` megabytes written before each call to
-    empty the cache, whatever `backend` says. Otherwise they are wall-clock times. If the first estimate is
+    empty the cache, unless `backend` is "wall". Otherwise they are wall-clock times. If the first estimate is
     above `early_stop_baseline`, that is the result. Under `tilewright run`, it makes one call.
     """
+    if backend not in _BACKENDS:
+        raise ValueError(f"`backend` must be one of {', '.join(_BACKENDS)}, but is {backend!r}")
     if return_mode not in _SUMMARIES:
         raise ValueError(f"`return_mode` must be one of {', '.join(_SUMMARIES)}, but is {return_mode!r}")
 
     def measure(count: int) -> list[float]:
         torch = sys.modules.get("torch")
-        on_gpu = torch is not None and torch.cuda.is_initialized() and str(device) != "cpu"
-        return _time_on_gpu(fn, count, device, cache_size) if on_gpu else _time_on_host(fn, count)
+        if torch is None or not torch.cuda.is_initialized() or str(device) == "cpu":
+            return _time_on_host(fn, count)
+        if backend == "wall":
+            torch.cuda.synchronize(device)
+            return _time_on_host(lambda: (fn(), torch.cuda.synchronize(device)), count)
+        return _time_on_gpu(fn, count, device, cache_size)
 
     def measure_fully() -> list[float]:
         fn()

@@ -7,6 +7,8 @@ from typing import Any
 from tilelang.language.dtypes import dtype as _dtype
 from tilelang.quantize.utils import _interleaved_positions
 
+__all__ = ["get_lop3_intrin_group"]
+
 
 def get_lop3_intrin_group(
     out_dtype: Any,

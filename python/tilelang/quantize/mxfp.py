@@ -6,6 +6,8 @@ from typing import Any
 
 from tilelang.language.dtypes import dtype as _dtype
 
+__all__ = ["get_mxfp_intrin_group"]
+
 _NAME = "decode_fp4_to_bf16_twiddling"
 # Each big-endian halfword holds four values. Three have their sign, exponent and digit at the bits 15, 8 to 7
 # and 6 once it is shifted left by 0, 3 or 6; the fourth has the bits that those leave.

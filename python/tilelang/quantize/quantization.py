@@ -10,6 +10,8 @@ from typing import Any
 
 import tilelang.language as T
 
+__all__: list[str] = []
+
 _Convert = Callable[..., Any]
 
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+__all__ = ["gen_quant4", "general_compress", "interleave_weight"]
+
 
 def _interleaved_positions(bits: int, target_dtype: str) -> list[int]:
     """The bit at which each element of a group starts, so that one mask can take several at once."""

@@ -5,5 +5,13 @@ def check_hip_availability() -> bool:
     return False
 
 
+def target_is_hip(target: object) -> bool:
+    return False
+
+
+def target_is_cdna(target: object) -> bool:
+    return False
+
+
 def target_is_gfx950(target: object) -> bool:
     return False

@@ -12,10 +12,11 @@ from typing import Any
 
 from tilelang import ToolchainError, env
 from tilelang._runtime import nvrtc
+from tilelang.testing.perf_regression import process_func, regression
 from tilelang.utils.tensor import torch_assert_close
 
 __all__ = ["main", "requires_cuda", "requires_cuda_compute_version", "requires_package", "requires_rocm"]
-__all__ += ["set_random_seed", "torch_assert_close"]
+__all__ += ["process_func", "regression", "set_random_seed", "torch_assert_close"]
 
 
 def _requires(holds: bool, what: str) -> Any:

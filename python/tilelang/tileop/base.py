@@ -2,6 +2,8 @@
 
 from enum import IntEnum
 
+__all__ = ["GemmWarpPolicy"]
+
 
 class GemmWarpPolicy(IntEnum):
     """How a block's warps divide the result of `T.gemm`. It does not change the values."""

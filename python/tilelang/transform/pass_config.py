@@ -2,6 +2,8 @@
 
 from enum import Enum
 
+__all__ = ["PassConfigKey"]
+
 
 class PassConfigKey(str, Enum):  # noqa: UP042
     """Every key that TileLang has had. Those that name one of its own passes are accepted and ignored."""

@@ -2,4 +2,6 @@
 
 from tilelang.transform import simplify_prim_func
 
+__all__ = ["apply_simplify"]
+
 apply_simplify = simplify_prim_func

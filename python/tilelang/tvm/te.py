@@ -4,6 +4,8 @@ from typing import Any
 
 from tilelang import language
 
+__all__ = ["var"]
+
 
 def var(name: str = "n", dtype: object = "int32") -> Any:
     """A size that each call reads from its arguments."""

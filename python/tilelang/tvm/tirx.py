@@ -6,6 +6,9 @@ from typing import Any
 from tilelang import _core, language
 from tilelang.tvm import _stmt_functor
 
+__all__ = ["Buffer", "BufferRegion", "IndexMap", "all", "any", "const", "convert", "decl_buffer"]
+__all__ += ["stmt_functor"]
+
 stmt_functor = _stmt_functor
 Buffer = _core.Buffer
 BufferRegion = _core.Region

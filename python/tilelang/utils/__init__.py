@@ -1,1 +1,15 @@
-"""Helpers around kernels."""
+"""Helpers around kernels. Each is imported on first use, from the module that defines it."""
+
+import importlib as _importlib
+import typing as _typing
+
+_MODULES = ("tensor", "language", "target")
+
+
+def __getattr__(name: str) -> _typing.Any:
+    if name in (*_MODULES, "device"):
+        return _importlib.import_module(f"{__name__}.{name}")
+    for module in () if name.startswith("_") else _MODULES:
+        if name in (home := _importlib.import_module(f"{__name__}.{module}")).__all__:
+            return getattr(home, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

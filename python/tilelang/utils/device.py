@@ -7,6 +7,9 @@ from typing import Any
 
 import torch
 
+__all__ = ["device_synchronize", "get_available_cpu_count", "get_current_device"]
+__all__ += ["get_max_dynamic_shared_memory"]
+
 
 def get_current_device() -> int | str:
     return torch.cuda.current_device() if torch.cuda.is_available() else "cpu"

@@ -11,6 +11,11 @@ import tilelang.language as T
 from tilelang import _core
 from tilelang.layout._standard import buffer_of as _buffer_of
 
+__all__ = ["array_reduce", "get_buffer_elems", "is_fragment", "is_full_region", "is_global", "is_local"]
+__all__ += ["is_local_var", "is_shared", "is_shared_dynamic", "is_tensor_memory", "prim_expr_equal"]
+__all__ += ["retrieve_dtype", "retrieve_offset", "retrieve_ptr", "retrieve_shape", "retrieve_stride"]
+__all__ += ["retrive_ptr_from_buffer_region", "to_buffer_region", "to_tile_region"]
+
 
 def is_global(buffer: Any) -> bool:
     return bool(_buffer_of(buffer).scope() == "global")

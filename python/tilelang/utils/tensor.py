@@ -6,7 +6,10 @@ from collections.abc import Callable, Mapping
 from enum import Enum
 from typing import Any
 
-from tilelang import _core
+from tilelang.language.dtypes import dtype as _dtype
+
+__all__ = ["TensorSupplyType", "fp8_remove_negative_zeros_", "get_tensor_supply", "is_float8_dtype"]
+__all__ += ["map_torch_type", "torch_assert_close"]
 
 
 class TensorSupplyType(Enum):
@@ -21,9 +24,24 @@ class TensorSupplyType(Enum):
     Auto = 7
 
 
+def map_torch_type(intype: Any) -> Any:
+    """The PyTorch dtype that stores a TileLang one."""
+    return _dtype(intype).as_torch()
+
+
+def is_float8_dtype(dtype: Any) -> bool:
+    return _dtype(dtype).startswith("float8")
+
+
+def fp8_remove_negative_zeros_(tensor: Any) -> None:
+    import torch
+
+    tensor.view(torch.uint8)[tensor.float() == 0] = 0
+
+
 def _extents(param: Any, sizes: Mapping[str, int]) -> list[int]:
-    if not isinstance(param, _core.Buffer):
-        raise ValueError(f"no value can be made up for the scalar `{param}`; pass the inputs yourself")
+    if not getattr(param, "shape", None):
+        raise ValueError(f"no value can be made up for the scalar `{param.name}`; pass the inputs yourself")
     for extent in param.shape:
         if not hasattr(extent, "value") and not isinstance(extent, int) and str(extent) not in sizes:
             raise ValueError(
@@ -44,7 +62,7 @@ def get_tensor_supply(
 
     def supply(param: Any) -> Any:
         values = torch.empty(_extents(param, sizes or {}), device=where)
-        dtype = param.dtype.as_torch()
+        dtype = map_torch_type(param.dtype)
         if supply_type in (TensorSupplyType.Zero, TensorSupplyType.One):
             values.fill_(supply_type is TensorSupplyType.One)
         elif supply_type is TensorSupplyType.Integer or not dtype.is_floating_point:

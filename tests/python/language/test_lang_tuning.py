@@ -1,6 +1,7 @@
 """The profiler and the autotuner."""
 
 import itertools
+import threading
 import time
 
 import pytest
@@ -9,7 +10,8 @@ import torch
 import tilelang
 import tilelang.language as T
 import tilelang.testing
-from tilelang.autotuner import AutoTuner
+from tilelang._runtime import cache
+from tilelang.autotuner import AutoTuner, AutotuneResult
 from tilelang.profiler import do_bench
 
 QUICK = {"warmup": 0, "rep": 0}
@@ -82,3 +84,82 @@ def test_an_eager_search_leaves_the_arguments_alone():
     x = torch.zeros(8)
     increment(x)
     assert x.tolist() == [1] * 8
+
+
+def tuner(configs, function=adding, **options):
+    made = AutoTuner(function, configs).set_compile_args(out_idx=1, target="c")
+    return made.set_profile_args(**QUICK, **options)
+
+
+def outcomes(tuner):
+    records = []
+    tuner.run(on_trial=records.append)
+    return [record["status"] for record in records]
+
+
+def test_a_result_is_reused_until_the_program_or_the_reference_changes(tmp_path, monkeypatch):
+    monkeypatch.setenv("TILELANG_CACHE_DIR", str(tmp_path))
+    offset, wanted = 0, 1
+
+    def search():
+        configs = [{"amount": 1}, {"amount": 2}]
+        return outcomes(tuner(configs, lambda amount: adding(amount + offset), ref_prog=lambda x: x + wanted))
+
+    assert search() == ["ok", "benchmark_error"]
+    cache._recent.clear()
+    assert search() == ["cache_hit"]
+    wanted = 2
+    assert search() == ["benchmark_error", "ok"]
+    offset = 1
+    assert search() == ["ok", "benchmark_error"]
+    monkeypatch.setenv("TILELANG_AUTO_TUNING_DISABLE_CACHE", "1")
+    assert search() == ["ok", "benchmark_error"]
+
+
+def test_a_late_configuration_is_skipped(monkeypatch):
+    monkeypatch.setenv("TILELANG_AUTO_TUNING_DISABLE_CACHE", "1")
+    release, calls = threading.Event(), itertools.count()
+
+    def reference(x):
+        if next(calls) == 0:
+            release.wait()
+        return x + 1
+
+    try:
+        search = tuner([{"amount": 1}, {"amount": 1}], ref_prog=reference, timeout=1.5)
+        assert outcomes(search) == ["timeout", "ok"]
+    finally:
+        release.set()
+
+
+def test_what_cannot_fit_is_dropped_before_compiling(monkeypatch, caplog):
+    def staging(size):
+        @T.prim_func
+        def main(x: T.Tensor(size)):
+            with T.Kernel(1):
+                tile = T.alloc_shared(size, T.float32)
+                T.copy(x, tile)
+                T.copy(tile, x)
+
+        return main
+
+    compiled = []
+    monkeypatch.setattr(tilelang, "compile", lambda *args, **options: compiled.append(args))
+    with pytest.raises(RuntimeError, match="shared memory"):
+        AutoTuner(staging, [{"size": 1 << 17}]).set_compile_args(target="cuda").run()
+    assert not compiled and "cannot fit" in caplog.text
+
+
+def test_mistakes_in_a_search_end_it():
+    with pytest.raises(ValueError, match="no configurations"):
+        tuner([]).run()
+    with pytest.raises(ValueError, match=r"\['tiles'\]"):
+        tuner([{"amount": 1, "tiles": 2}]).run()
+
+
+def test_a_saved_result_can_be_read_back(tmp_path):
+    result = tuner([{"amount": 1}]).run()
+    result.save_to_disk(tmp_path)
+    loaded = AutotuneResult.load_from_disk(tmp_path)
+    assert (loaded.config, loaded.latency) == ({"amount": 1}, result.latency)
+    assert loaded.libcode == result.kernel.get_kernel_source()

@@ -2,31 +2,35 @@
 
 from __future__ import annotations
 
+import importlib
+
 from tilelang._runtime import targets
-from tilelang.carver.arch import driver
+from tilelang.carver.arch.arch_base import CDNA, CPU, RDNA, TileDevice, is_cdna_arch, is_cpu_arch
+from tilelang.carver.arch.cuda import (
+    CUDA,
+    has_mma_support,
+    is_ada_arch,
+    is_ampere_arch,
+    is_cuda_arch,
+    is_hopper_arch,
+    is_tensorcore_supported_precision,
+    is_volta_arch,
+)
 
-__all__ = ["CUDA", "driver", "get_arch"]
-
-
-class CUDA:
-    """The limits of the current GPU, for a CUDA target."""
-
-    platform = "CUDA"
-
-    def __init__(self, target: targets.TargetLike = "cuda") -> None:
-        self.target = targets.resolve(target)
-        device = driver.get_cuda_device_properties()
-        if self.target.kind.name != "cuda" or device is None:
-            raise ValueError(f"only a CUDA target with a GPU can be described, not {self.target}")
-        self.name = device.name
-        self.sm_version = targets.sm_of(self.target.arch)
-        self.compute_capability = f"{device.major}{device.minor}"
-        self.compute_max_core = device.multi_processor_count
-        self.warp_size = device.warp_size
-        self.smem_cap = device.shared_memory_per_block
-        self.reg_cap = device.regs_per_multiprocessor
-        self.l2_cache_size_bytes = device.L2_cache_size
+__all__ = ["CDNA", "CPU", "CUDA", "RDNA", "TileDevice", "auto_infer_current_arch", "get_arch"]
+__all__ += ["has_mma_support", "is_ada_arch", "is_ampere_arch", "is_cdna_arch", "is_cpu_arch", "is_cuda_arch"]
+__all__ += ["is_hopper_arch", "is_tensorcore_supported_precision", "is_volta_arch"]
 
 
-def get_arch(target: targets.TargetLike = "cuda") -> CUDA:
-    return CUDA(target)
+def get_arch(target: targets.TargetLike = "cuda") -> TileDevice:
+    return CUDA(target) if targets.resolve(target).kind.name == "cuda" else CPU(target)
+
+
+def auto_infer_current_arch() -> TileDevice:
+    return get_arch("auto")
+
+
+def __getattr__(name: str) -> object:
+    if name != "driver":  # It needs PyTorch, which the rest does not.
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return importlib.import_module(f"{__name__}.{name}")

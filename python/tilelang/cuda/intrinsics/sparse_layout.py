@@ -4,6 +4,8 @@ from typing import Any
 
 from tilelang.language.dtypes import dtype
 
+__all__ = ["GROUP_CONFIG", "get_e_factor", "get_e_replicate_factor"]
+
 GROUP_CONFIG = {
     dtype(name): (1, 2) if name == "float32" else (2, 4)
     for name in (

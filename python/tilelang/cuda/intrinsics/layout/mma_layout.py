@@ -15,6 +15,36 @@ from tilelang.cuda.intrinsics.layout._arrangement import row_of as _row_of
 from tilelang.language.dtypes import dtype as _dtype
 from tilelang.layout import Layout as _Layout
 
+__all__ = ["get_swizzle_layout", "ldmatrix_32x16_to_shared_16x32_layout_a"]
+__all__ += ["ldmatrix_32x16_to_shared_16x32_layout_b", "ldmatrix_32x16_to_shared_8x64_layout_b"]
+__all__ += ["ldmatrix_32x32_to_shared_16x64_layout_a", "ldmatrix_32x32_to_shared_16x64_layout_b"]
+__all__ += ["ldmatrix_32x4_to_shared_16x8_layout_a", "ldmatrix_32x4_to_shared_16x8_layout_b"]
+__all__ += ["ldmatrix_32x8_to_shared_16x16_layout", "ldmatrix_trans_32x8_to_shared_16x16_layout"]
+__all__ += ["make_mma_swizzle_layout", "mma_32x8_to_shared_16x16_layout"]
+__all__ += ["mma_load_a_32x16_to_shared_16x32_layout", "mma_load_a_32x32_to_shared_16x64_layout"]
+__all__ += ["mma_load_a_32x4_to_shared_16x8_layout", "mma_load_a_32x8_to_shared_16x16_layout"]
+__all__ += ["mma_load_b_32x16_to_shared_16x32_layout", "mma_load_b_32x16_to_shared_8x64_layout"]
+__all__ += ["mma_load_b_32x4_to_shared_16x8_layout", "mma_load_b_32x8_to_shared_16x16_layout"]
+__all__ += ["mma_store_32x2_to_shared_8x8_layout_fp64", "mma_store_32x8_to_shared_16x16_layout"]
+__all__ += ["shared_16x16_to_mma_32x8_layout_rs_a", "shared_16x16_to_mma_32x8_layout_rs_b"]
+__all__ += ["shared_16x16_to_mma_32x8_layout_sr_a", "shared_16x16_to_mma_32x8_layout_sr_b"]
+__all__ += ["shared_16x16_to_mma_32x8_smoothlayout", "shared_16x16_to_mma_a_32x8_layout"]
+__all__ += ["shared_16x16_to_mma_a_32x8_layout_trans", "shared_16x16_to_mma_b_32x8_layout"]
+__all__ += ["shared_16x16_to_mma_b_32x8_layout_trans", "shared_16x32_to_mma_32x16_layout_rs_a"]
+__all__ += ["shared_16x32_to_mma_32x16_layout_rs_b", "shared_16x32_to_mma_32x16_layout_sr_a"]
+__all__ += ["shared_16x32_to_mma_32x16_layout_sr_b", "shared_16x32_to_mma_32x16_smoothlayout"]
+__all__ += ["shared_16x32_to_mma_a_32x16_layout", "shared_16x32_to_mma_b_32x16_layout"]
+__all__ += ["shared_16x64_to_mma_32x32_layout_rs_a", "shared_16x64_to_mma_32x32_layout_sr_a"]
+__all__ += ["shared_16x64_to_mma_a_32x32_layout", "shared_16x8_to_mma_32x4_layout_rs_a"]
+__all__ += ["shared_16x8_to_mma_32x4_layout_rs_b", "shared_16x8_to_mma_32x4_layout_sr_a"]
+__all__ += ["shared_16x8_to_mma_32x4_layout_sr_b", "shared_16x8_to_mma_a_32x4_layout"]
+__all__ += ["shared_16x8_to_mma_a_32x4_layout_trans", "shared_16x8_to_mma_b_32x4_layout"]
+__all__ += ["shared_16x8_to_mma_b_32x4_layout_trans", "shared_32x16_to_mma_32x16_smoothlayout"]
+__all__ += ["shared_32x16_to_mma_a_32x16_layout_trans", "shared_32x16_to_mma_b_32x16_layout_trans"]
+__all__ += ["shared_64x16_to_mma_a_32x32_layout_trans", "shared_64x8_to_mma_b_32x16_layout_trans"]
+__all__ += ["shared_8x64_to_mma_32x16_layout_rs_b", "shared_8x64_to_mma_32x16_layout_sr_b"]
+__all__ += ["shared_8x64_to_mma_b_32x16_layout"]
+
 ldmatrix_32x4_to_shared_16x8_layout_a = _row_of(1, True)
 ldmatrix_32x4_to_shared_16x8_layout_b = _row_of(1, False)
 ldmatrix_32x8_to_shared_16x16_layout = _row_of(2, True)

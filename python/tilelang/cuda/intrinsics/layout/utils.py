@@ -9,6 +9,10 @@ from tilelang.cuda.intrinsics.layout.mma_layout import get_swizzle_layout as get
 from tilelang.cuda.intrinsics.layout.mma_layout import make_mma_swizzle_layout as make_mma_swizzle_layout
 from tilelang.language.dtypes import dtype as _dtype
 
+__all__ = ["get_ldmatrix_offset", "get_mma_micro_size", "get_swizzle_layout", "make_mma_swizzle_layout"]
+__all__ += ["mma_store_index_map", "mma_store_index_map_fp64", "shared_16x16_to_mma_32x8_layout"]
+__all__ += ["shared_16x32_to_mma_32x16_layout", "shared_32x16_to_mma_32x16_layout"]
+
 mma_store_index_map = mma_store_index_map_fp64 = _arrangement.element_of(2, True)
 shared_16x16_to_mma_32x8_layout = _arrangement.holder_of(2, True)
 shared_16x32_to_mma_32x16_layout = _arrangement.holder_of(4, True)

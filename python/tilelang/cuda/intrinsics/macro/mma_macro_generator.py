@@ -16,6 +16,9 @@ from tilelang.language.dtypes import dtype as _dtype
 from tilelang.layout import Fragment as _Fragment
 from tilelang.tvm.tirx import IndexMap as _IndexMap
 
+__all__ = ["INT4TensorCoreIntrinEmitter", "INT4TensorCoreIntrinEmitterWithLadderTransform"]
+__all__ += ["TensorCoreIntrinEmitter", "TensorCoreIntrinEmitterWithLadderTransform", "TransformKind"]
+
 
 class TransformKind(IntEnum):
     """How far an operand has been rearranged in advance.

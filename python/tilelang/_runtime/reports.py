@@ -1,0 +1,51 @@
+"""The keys of `pass_configs` that print or save something about a compilation."""
+
+from __future__ import annotations
+
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tilelang.transform import PassConfigKey as Key
+
+if TYPE_CHECKING:
+    from tilelang._runtime.kernel import JITKernel
+
+
+def _show_layouts(kernel: JITKernel, formats: str) -> None:
+    from tilelang.layout import Fragment
+    from tilelang.tools import plot_layout
+
+    images = ",".join(each for each in map(str.strip, formats.split(",")) if each != "txt")
+    for name, layout_map in kernel.artifact._native.fragments:
+        fragment = Fragment._wrap(layout_map)
+        shape = list(fragment.get_input_shape())
+        print(f"{name} inferred layout:\n  Shape: {shape} -> {list(fragment.get_output_shape())}")
+        print(f"  Thread: {fragment.thread}\n  Index:  {list(fragment.index)}")
+        print(f"  Replicate:  {fragment.replicate_size}")
+        if images and len(shape) == 2:
+            plot_layout(fragment, name=f"{name}_layout", formats=images)
+        elif images:
+            warnings.warn(f"`{name}` is not plotted, since it does not have two axes", stacklevel=1)
+
+
+def save_program(kernel: JITKernel, folder: str, with_ir: bool = True) -> None:
+    name = kernel.prim_func.__name__
+    suffix = "cu" if kernel.target.kind.name == "cuda" else "cpp"
+    kernel.export_sources(Path(folder, f"{name}.{suffix}"))
+    if with_ir:
+        Path(folder, f"{name}.ir").write_text(kernel.prim_func.script())
+
+
+def report(kernel: JITKernel) -> None:
+    configs = kernel._configs
+    if configs.get(Key.TL_AST_PRINT_ENABLE):
+        kernel.prim_func.show()
+    if configs.get(Key.TL_ENABLE_DUMP_IR):
+        save_program(kernel, configs.get(Key.TL_DUMP_IR_DIR) or "dump_ir")
+    if folder := configs.get(Key.CUDA_KERNELS_OUTPUT_DIR):
+        save_program(kernel, folder, with_ir=False)
+    if configs.get(Key.TL_LAYOUT_VISUALIZATION_ENABLE):
+        _show_layouts(kernel, configs.get(Key.TL_LAYOUT_VISUALIZATION_FORMATS) or "txt")
+    if configs.get(Key.TL_ENABLE_PTXAS_VERBOSE_OUTPUT) and kernel.target.kind.name == "cuda":
+        print(kernel._built["log"].decode(errors="replace"))

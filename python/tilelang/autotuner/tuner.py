@@ -1,0 +1,238 @@
+"""`AutoTuner` and `@tilelang.autotune`."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable, Collection, Hashable, Iterable
+from types import MethodType
+from typing import Any
+
+from tilelang.autotuner._search import Candidate, Config, Observer, Search, copies_of, without_contents
+from tilelang.autotuner.capture import get_autotune_inputs, set_autotune_inputs
+from tilelang.autotuner.param import AutotuneResult, CompileArgs, ProfileArgs
+from tilelang.jit import JITImpl
+from tilelang.jit._keys import key_of
+from tilelang.jit._styles import Eager
+from tilelang.language import PrimFunc
+
+__all__ = ["AutoTuneImpl", "AutoTuner", "AutotuneResult", "CompileArgs", "ProfileArgs", "autotune"]
+
+_Configs = Iterable[Config] | Callable[..., Iterable[Config]]
+
+
+def _split(function: Callable[..., Any], config: Config) -> tuple[dict[str, Any], dict[str, Any]]:
+    """A configuration's arguments, and its own `pass_configs`."""
+    arguments = dict(config)
+    if "pass_configs" not in config or "pass_configs" in inspect.signature(function).parameters:
+        return arguments, {}
+    return arguments, arguments.pop("pass_configs") or {}
+
+
+def _refuse_unknown_keys(function: Callable[..., Any], configs: list[Config]) -> None:
+    parameters = inspect.signature(function).parameters
+    if any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
+        return
+    if unknown := {name for config in configs for name in config} - {*parameters, "pass_configs"}:
+        name = getattr(function, "__name__", function)
+        raise ValueError(f"the configurations set {sorted(unknown)}, which `{name}` does not take")
+
+
+def _jitted(function: JITImpl, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Candidate:
+    options = CompileArgs(**function._compile_options())
+    return Candidate(function.get_tir(*args, **kwargs), options, lambda: function.compile(*args, **kwargs))
+
+
+class AutoTuner:
+    """Tunes `fn`, which takes a configuration's entries by keyword and gives a `T.prim_func` or a kernel."""
+
+    def __init__(self, fn: Callable[..., Any], configs: _Configs) -> None:
+        self.fn = fn
+        self.configs = configs if callable(configs) else list(configs)
+        self.compile_args = CompileArgs()
+        self.profile_args = ProfileArgs()
+
+    @classmethod
+    def from_kernel(cls, kernel: Callable[..., Any], configs: _Configs) -> AutoTuner:
+        return cls(kernel, configs)
+
+    def set_compile_args(
+        self, out_idx: Any = None, target: Any = None, execution_backend: str | None = None, **options: Any
+    ) -> AutoTuner:
+        """Takes the options of `tilelang.compile`. They override those of a `@tilelang.jit`."""
+        self.compile_args = CompileArgs(out_idx, execution_backend, target, **options)
+        return self
+
+    def set_profile_args(self, *args: Any, **options: Any) -> AutoTuner:
+        """Takes the fields of `ProfileArgs`."""
+        self.profile_args = ProfileArgs(*args, **options)
+        return self
+
+    def _trace(self, config: Config) -> Candidate:
+        arguments, more = _split(self.fn, config)
+        given = {name: value for name, value in vars(self.compile_args).items() if value is not None}
+        given["pass_configs"] = {**given.get("pass_configs", {}), **more}
+        if isinstance(self.fn, JITImpl):
+            return _jitted(self.fn._with_options(given), (), arguments)
+        made = self.fn(**arguments)
+        if isinstance(made, PrimFunc):
+            options = CompileArgs(**given)
+            return Candidate(made, options, lambda: options.compile_program(made))
+        options = CompileArgs(made.out_idx, target=made.target, pass_configs=made.pass_configs)
+        return Candidate(made.prim_func, dataclasses.replace(options, out_idx=None), lambda: made)
+
+    def run(
+        self,
+        warmup: float | None = None,
+        rep: float | None = None,
+        timeout: float | None = None,
+        use_pipeline: bool = False,
+        enable_grouped_compile: bool = False,
+        group_compile_size: int = 2,
+        benchmark_devices: Collection[int] | None = None,
+        benchmark_multi_gpu: bool = False,
+        early_stop: bool = False,
+        early_stop_factor: float = 2.0,
+        on_trial: Observer | None = None,
+    ) -> AutotuneResult:
+        """Searches, unless the result is cached. `on_trial` gets a dict for each configuration's outcome.
+
+        The options that pipeline or group compilations only shorten TileLang's, and change nothing here.
+        """
+        if benchmark_multi_gpu or len(benchmark_devices or ()) > 1:
+            raise NotImplementedError("timing on several GPUs at once is not built")
+        given = {"warmup": warmup, "rep": rep, "timeout": timeout}
+        changes: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+        options = dataclasses.replace(self.profile_args, **changes)
+        configs = list(self.configs() if callable(self.configs) else self.configs)
+        search = Search(configs, self._trace, options, early_stop_factor if early_stop else None, on_trial)
+        _refuse_unknown_keys(self.fn, configs)
+        with contextlib.ExitStack() as stack:
+            for device in benchmark_devices or ():
+                import torch
+
+                stack.enter_context(torch.cuda.device(device))
+            return search.run()
+
+    def __call__(self) -> AutotuneResult:
+        return self.run()
+
+
+class AutoTuneImpl:
+    """A `@tilelang.jit` function whose tunable arguments are searched for, unless one is given."""
+
+    def __init__(
+        self,
+        jit_impl: JITImpl,
+        configs: _Configs,
+        options: ProfileArgs,
+        unspecialized: Collection[str],
+        early_stop_factor: float | None,
+    ) -> None:
+        if not isinstance(jit_impl, JITImpl):
+            raise TypeError("`@tilelang.autotune` must be on top of `@tilelang.jit`")
+        functools.update_wrapper(self, jit_impl, updated=())
+        self.jit_impl = jit_impl
+        self.configs = configs if callable(configs) else list(configs)
+        self._parameters = jit_impl.signature.parameters
+        self._defaults = {n: p.default for n, p in self._parameters.items() if p.default is not p.empty}
+        self._options = options
+        self._unspecialized = unspecialized
+        self._early_stop_factor = early_stop_factor
+        self._tuner_cache: dict[Hashable, tuple[JITImpl, dict[str, Any]]] = {}
+        self._variants: dict[str, JITImpl] = {}
+
+    def _candidates(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Config]:
+        if not callable(self.configs):
+            return list(self.configs)
+        takes_arguments = inspect.signature(self.configs).parameters
+        return list(self.configs(*args, **kwargs) if takes_arguments else self.configs())
+
+    def _variant(self, config: Config) -> tuple[JITImpl, dict[str, Any]]:
+        arguments, more = _split(self.jit_impl, config)
+        if not more:
+            return self.jit_impl, arguments
+        variant = self.jit_impl._with_options({"pass_configs": more})
+        return self._variants.setdefault(repr(more), variant), arguments
+
+    def _search(self, configs: list[Config], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Config:
+        def trace(config: Config) -> Candidate:
+            function, arguments = self._variant(config)
+            return _jitted(function, args, {**kwargs, **arguments})
+
+        search = Search(configs, trace, self._options, self._early_stop_factor)
+        _refuse_unknown_keys(self.jit_impl, configs)
+        style = self.jit_impl._styled(args, {**kwargs, **self._variant(configs[0])[1]})
+        given = {**dict(zip(self._parameters, args, strict=False)), **kwargs}
+        inputs: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
+        has_inputs = get_autotune_inputs() is not None or self._options.supply_prog
+        if not has_inputs and isinstance(style, Eager) and all(name in given for name in style.types):
+            # Copies, since a kernel may write to its arguments.
+            inputs = set_autotune_inputs(copies_of([given[name] for name in style.types]))
+        with inputs:
+            return search.run().config or {}
+
+    def _tuned(self, method: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        given = {**dict(zip(self._parameters, args, strict=False)), **kwargs}
+        named = {**self._defaults, **given}
+        facts = [
+            (n, without_contents(named[n]), n in given) for n in sorted(named) if n not in self._unspecialized
+        ]
+        key = key_of((*facts, *map(without_contents, args[len(self._parameters) :])))
+        if key is None or key not in self._tuner_cache:
+            configs = self._candidates(args, kwargs)
+            fixed = {name for config in configs for name in config if given.get(name) is not None}
+            if fixed and all(
+                name in named for config in configs for name in config if name != "pass_configs"
+            ):
+                self._tuner_cache[key] = self.jit_impl, {}
+            else:
+                rest = [{n: v for n, v in config.items() if n not in fixed} for config in configs]
+                distinct = list({repr(config): config for config in rest}.values())
+                self._tuner_cache[key] = self._variant(self._search([*distinct], args, kwargs))
+        function, arguments = self._tuner_cache[key]
+        return getattr(function, method)(*args, **{**kwargs, **arguments})
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._tuned("compile" if kwargs.pop("__return_kernel", False) else "__call__", args, kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Any]:
+        return self if instance is None else MethodType(self, instance)
+
+    def compile(self, /, *args: Any, **kwargs: Any) -> Any:
+        """The fastest kernel. After a search it has `config`, `latency` and `ref_latency`."""
+        return self._tuned("compile", args, kwargs)
+
+    def get_tir(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._tuned("get_tir", args, kwargs)
+
+    def get_kernel_source(self, /, *args: Any, **kwargs: Any) -> str:
+        return str(self._tuned("get_kernel_source", args, kwargs))
+
+
+def autotune(
+    func: JITImpl | None = None,
+    *,
+    configs: _Configs,
+    timeout: float = 100,
+    do_not_specialize: Collection[str] | None = None,
+    early_stop: bool = False,
+    early_stop_factor: float = 2.0,
+    **options: Any,
+) -> Any:
+    """Goes on top of `@tilelang.jit`. `configs` is a list of dicts, or a function of the call's arguments.
+
+    With `ref_prog`, each configuration is checked against it (`rtol`, `atol`, `max_mismatched_ratio`,
+    `manual_check_prog`, `skip_check`) on inputs from `supply_prog` or `supply_type`. Each is timed for
+    `warmup` and then `rep` milliseconds. Arguments named in `do_not_specialize` start no new search.
+    """
+    decorate = functools.partial(
+        AutoTuneImpl,
+        configs=configs,
+        options=ProfileArgs(timeout=timeout, **options),
+        unspecialized=do_not_specialize or (),
+        early_stop_factor=early_stop_factor if early_stop else None,
+    )
+    return decorate if func is None else decorate(func)

@@ -1,0 +1,111 @@
+"""NVIDIA's GPUs."""
+
+from __future__ import annotations
+
+import re
+import sys
+from typing import Any, NamedTuple
+
+from tilelang._pose.chips import CHIPS
+from tilelang._runtime import targets
+from tilelang.carver.arch.arch_base import TileDevice
+
+__all__ = ["CUDA", "check_sm_version", "has_mma_support", "is_ada_arch", "is_ampere_arch", "is_cuda_arch"]
+__all__ += ["is_hopper_arch", "is_tensorcore_supported_precision", "is_volta_arch"]
+
+
+class _Rates(NamedTuple):
+    tflops: float  # Dense float16 products with float32 sums.
+    gigabytes_per_second: int
+
+
+# The nominal peaks of the card that stands for each capability in `CHIPS`.
+_RATES = {
+    "80": _Rates(312, 2039),
+    "86": _Rates(71, 936),
+    "89": _Rates(165, 1008),
+    "90": _Rates(989, 3350),
+    "100": _Rates(2250, 8000),
+    "120": _Rates(210, 1792),
+}
+
+
+def check_sm_version(arch: str) -> int:
+    """90 for "sm_90a", and -1 for what is not a CUDA architecture."""
+    match = re.fullmatch(r"(?:sm_)?([0-9]+)[af]?", arch)
+    return int(match[1]) if match else -1
+
+
+class CUDA(TileDevice):
+    """The current GPU if it has the target's capability, or else the usual card that has it."""
+
+    platform = "CUDA"
+
+    def __init__(self, target: targets.TargetLike = "cuda") -> None:
+        self.target = targets.resolve(target)
+        if self.target.kind.name != "cuda":
+            raise ValueError(f"`CUDA` describes a CUDA target, not {self.target}")
+        self.sm_version = targets.sm_of(self.target.arch)
+        usual = max((name for name in _RATES if int(name) <= self.sm_version), key=int)
+        device: Any = CHIPS[f"sm_{usual}"]
+        torch = sys.modules.get("torch")
+        if torch and torch.cuda.is_available() and targets._current_sm() == self.sm_version:
+            device = torch.cuda.get_device_properties(torch.cuda.current_device())
+        self.name = device.name
+        self.compute_capability = str(self.sm_version)
+        self.compute_max_core = device.multi_processor_count
+        self.warp_size = device.warp_size
+        self.smem_cap = device.shared_memory_per_block
+        self.max_smem_usage = device.shared_memory_per_block_optin
+        self.reg_cap = device.regs_per_multiprocessor
+        self.l2_cache_size_bytes = device.L2_cache_size
+        self.sm_partition = 4
+        self.transaction_size = [32, 128]
+        self._rates = _RATES[usual]
+        self.bandwidth = [self._rates.gigabytes_per_second * 1000] * 2  # Megabytes written and read.
+
+    def get_avaliable_tensorintrin_shapes(self) -> list[list[int]]:
+        return [[16, 16]]
+
+    def __repr__(self) -> str:
+        return f"CUDA({self.target})"
+
+
+def _sm(arch: TileDevice) -> int:
+    return arch.sm_version if isinstance(arch, CUDA) else 0
+
+
+def is_cuda_arch(arch: TileDevice) -> bool:
+    return isinstance(arch, CUDA)
+
+
+def is_volta_arch(arch: TileDevice) -> bool:
+    return 70 <= _sm(arch) < 80
+
+
+def is_ampere_arch(arch: TileDevice) -> bool:
+    return 80 <= _sm(arch) < 89
+
+
+def is_ada_arch(arch: TileDevice) -> bool:
+    return _sm(arch) == 89
+
+
+def is_hopper_arch(arch: TileDevice) -> bool:
+    return _sm(arch) == 90
+
+
+def has_mma_support(arch: TileDevice) -> bool:
+    return _sm(arch) >= 80
+
+
+def is_tensorcore_supported_precision(in_dtype: str, accum_dtype: str, arch: TileDevice) -> bool:
+    if in_dtype.startswith(("float8_e4m3", "float8_e5m2")):
+        return _sm(arch) >= 89 and accum_dtype == "float32"
+    sums = {
+        "float16": ("float16", "float32"),
+        "bfloat16": ("float32",),
+        "int8": ("int32",),
+        "int4": ("int32",),
+    }
+    return has_mma_support(arch) and accum_dtype in sums.get(in_dtype, ())

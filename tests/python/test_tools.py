@@ -1,0 +1,136 @@
+"""The library around the compiler: the analyzer, the carver, plots, import paths and stubs."""
+
+import importlib
+import pkgutil
+import sys
+import types
+
+import pytest
+import torch
+
+import tilelang
+import tilelang.language as T
+from tilelang import _paths, carver
+from tilelang.language import _stubs
+from tilelang.tools import Analyzer, plot_fragment_tv, plot_layout
+
+A100 = carver.CUDA("cuda -arch=sm_80")
+
+
+def product(m=256, rows=64, columns=64, depth=32, stages=2, threads=128):
+    @T.prim_func
+    def main(a: T.Tensor((m, 128), T.half), b: T.Tensor((128, 256), T.half), c: T.Tensor((m, 256), T.half)):
+        with T.Kernel(T.ceildiv(m, rows), 256 // columns, 3, threads=threads) as (x, y, _):
+            left, right = T.alloc_shared((rows, depth), T.half), T.alloc_shared((depth, columns), T.half)
+            total = T.alloc_fragment((rows, columns), T.float32)
+            T.clear(total)
+            for k in T.Pipelined(128 // depth, num_stages=stages):
+                T.copy(a[x * rows, k * depth], left)
+                T.copy(b[k * depth, y * columns], right)
+                T.gemm(left, right, total)
+            T.copy(total, c[x * rows, y * columns])
+
+    return main
+
+
+def test_the_analyzer_counts_every_block_and_iteration():
+    result = Analyzer.analysis(product(), A100)
+    assert result.total_flops == 3 * 2 * 256 * 256 * 128
+    assert result.total_global_bytes == 3 * 16 * (4 * 2 * 64 * 32 + 64 * 64) * 2
+    assert result.estimated_time == pytest.approx(result.total_global_bytes / 2039e9)
+    with pytest.raises(tilelang.CompileError, match="only at run time"):
+        Analyzer.analysis(product(T.dynamic("m")), A100)
+
+
+def test_recommended_tilings_compile():
+    hints = carver.MatmulTemplate(8192, 256, 128).with_arch(A100).recommend_hints(20)
+    assert len(hints) == 20
+    for hint in hints:
+        warps = hint.block[0] // hint.warp[0] * (hint.block[1] // hint.warp[1])
+        function = product(8192, *hint.block, *hint.rstep, hint.pipeline_stage, 32 * warps)
+        assert "mma" in tilelang.lower(function, A100.target).kernel_source
+
+
+FLOATS = {"in_dtype": "float32", "out_dtype": "float32", "accum_dtype": "float32"}
+
+
+def convolved(x, w):
+    return torch.conv2d(x.permute(0, 3, 1, 2), w.permute(3, 2, 0, 1), None, 2, 1).permute(0, 2, 3, 1)
+
+
+@pytest.mark.parametrize(
+    ("template", "reference"),
+    [
+        (carver.MatmulTemplate(5, 6, 7, True, with_bias=True, **FLOATS), lambda a, b, c: a.T @ b.T + c),
+        (carver.GEMVTemplate(6, 7, **FLOATS), lambda a, b: a @ b.T),
+        (carver.ConvTemplate(2, 3, 7, 6, 4, 3, 2, 1, 1, **FLOATS), convolved),
+        (carver.ElementwiseTemplate([3, 5], "float32"), lambda a: a + 1),
+        (carver.GeneralReductionTemplate("SRS", [3, 4, 5], "float32"), lambda a: a.sum(1)),
+        (
+            carver.FlashAttentionTemplate(1, 2, 8, 5, 5, True, **FLOATS),
+            lambda *qkv: torch.nn.functional.scaled_dot_product_attention(*qkv, is_causal=True),
+        ),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_a_template_has_hints_and_a_function(template, reference):
+    assert template.with_arch(A100).recommend_hints()
+    kernel = tilelang.compile(template.equivalent_function(), out_idx=-1, target="c")
+    kernel.get_profiler().assert_allclose(reference, atol=1e-5, max_mismatched_ratio=0)
+
+
+def test_a_plot_labels_each_element_with_its_holder(tmp_path):
+    figure = plot_fragment_tv(T.Fragment((2, 2), lambda i, j: (j, i)))
+    labels = {text.get_position(): text.get_text() for text in figure.axes[0].texts}
+    assert labels == {(j, i): f"T{j}\nL{i}" for i in range(2) for j in range(2)}
+    plot_layout(T.Layout((2, 3), lambda i, j: (j, i)), tmp_path, formats="svg", view="output")
+    assert "<!-- 1,2 -->" in (tmp_path / "layout.svg").read_text()
+    with pytest.raises(ValueError, match="jpg"):
+        plot_layout(T.Layout((2,), lambda i: i), tmp_path, formats="jpg")
+
+
+def test_a_kernel_shows_what_was_made_of_it(tmp_path, capsys):
+    keys = tilelang.PassConfigKey
+    configs = {keys.TL_LAYOUT_VISUALIZATION_ENABLE: True, keys.CUDA_KERNELS_OUTPUT_DIR: tmp_path}
+    configs[keys.TL_PTXAS_REGISTER_USAGE_LEVEL] = 4
+    kernel = tilelang.compile(product(), out_idx=-1, target=A100.target, pass_configs=configs)
+    assert "total inferred layout:\n  Shape: [64, 64] -> [32]" in capsys.readouterr().out
+    assert (tmp_path / "main.cu").read_text() == kernel.get_kernel_source()
+    kernel.export_sass(tmp_path / "main.sass")
+    assert "HMMA" in (tmp_path / "main.sass").read_text()
+    (usage,) = kernel.resource_usage.values()
+    assert (usage.n_regs, usage.n_max_threads) == (kernel.n_regs, 128)
+    assert kernel.adapter.result_idx == [2] and kernel.params[0].shape == [256, 128]
+    with pytest.raises(NotImplementedError, match="not built"):
+        kernel.export_library(tmp_path / "main.so")
+
+
+def test_earlier_import_paths_lead_to_the_same_names():
+    before = {name: getattr(T, name) for name in T.__all__}
+    for path in _paths._HOMES:
+        importlib.import_module(path)
+    assert all(getattr(T, name) is value for name, value in before.items())
+    from tilelang.primitives.gemm.base import GemmWarpPolicy
+
+    from tilelang.utils import map_torch_type
+
+    assert GemmWarpPolicy is T.GemmWarpPolicy and map_torch_type("float16") is torch.float16
+    with pytest.raises(ImportError, match="not built"):
+        importlib.import_module("tilelang.autodd")
+
+
+def test_no_module_exports_what_it_only_imports():
+    assert not hasattr(tilelang, "annotations") and not hasattr(T, "annotations")
+    leaks = []
+    for found in pkgutil.walk_packages(tilelang.__path__, "tilelang."):
+        if "._" in found.name or hasattr(module := importlib.import_module(found.name), "__all__"):
+            continue
+        for name, value in vars(module).items():
+            home = value.__name__ if isinstance(value, types.ModuleType) else getattr(value, "__module__", "")
+            is_foreign = str(home).partition(".")[0] in sys.stdlib_module_names - {"builtins"}
+            leaks += [f"{found.name}.{name}"] * (is_foreign and not name.startswith("_"))
+    assert not leaks, "give these modules an `__all__`"
+
+
+def test_the_stubs_are_current():
+    assert _stubs.PATH.read_text() == _stubs.text(), "run `python -m tilelang.language._stubs`"
