@@ -213,12 +213,39 @@ def _posing(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
+def _pose_in_custom_operators() -> None:
+    """An operator's code runs inside a call that the mode handles, and PyTorch never picks its CUDA form."""
+    register: Any = torch.library.Library.impl
+
+    def impl(library: Any, op_name: Any, fn: Any, dispatch_key: str = "", **options: Any) -> Any:
+        key = dispatch_key or library.dispatch_key
+        device = "any" if key == "" or key.startswith("Composite") else key
+        if library.ns == "aten" or device not in ("CPU", "CUDA", "any"):
+            return register(library, op_name, fn, dispatch_key, **options)
+        forms = vars(library).setdefault("_forms", {}).setdefault(str(op_name), {})
+        is_first_for_a_device = not forms.keys() & {"CPU", "CUDA"}
+        forms[device] = _posing(fn)
+
+        def either(*args: Any, **kwargs: Any) -> Any:
+            wanted = "CPU" if all(map(_is_marked, tensors_in((args, kwargs)))) else "CUDA"
+            return (forms.get(wanted) or forms.get("any") or forms[device])(*args, **kwargs)
+
+        if device == "any":
+            register(library, op_name, forms[device], dispatch_key, **options)
+        elif is_first_for_a_device:
+            register(library, op_name, either, "CPU", **options)
+
+    torch.library.Library.impl = impl  # type: ignore[method-assign, assignment]
+
+
 def install() -> None:
     _Posing().__enter__()  # type: ignore[no-untyped-call]
 
     # A mode is off inside the calls that it handles, and `backward` is one, yet it runs the user's code.
     autograd: Any = torch.autograd
     autograd._engine_run_backward = _posing(autograd._engine_run_backward)
+
+    _pose_in_custom_operators()
 
     # A mode belongs to one thread.
     start = threading.Thread.start

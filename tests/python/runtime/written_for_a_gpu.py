@@ -92,6 +92,18 @@ def test_a_custom_backward_and_a_thread_use_the_gpu():
         assert gradient() == pool.submit(gradient).result() == [6] * 8
 
 
+@pytest.mark.parametrize("devices", [None, "cuda"])
+def test_a_custom_operator_uses_the_gpu(devices):
+    @torch.library.custom_op(f"posed::double_on_{devices}", mutates_args=(), device_types=devices)
+    def double(x: torch.Tensor) -> torch.Tensor:
+        assert x.is_cuda
+        return scale(x + torch.zeros(8, device="cuda"), 2)
+
+    double.register_kernel("cpu")(lambda x: -x)
+    assert double(torch.ones(8, device="cuda")).tolist() == [2] * 8
+    assert double(torch.ones(8)).tolist() == [-1] * 8
+
+
 def test_a_graph_runs_only_when_replayed():
     x, graph = torch.ones(8, device="cuda"), torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
