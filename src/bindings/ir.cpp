@@ -3,6 +3,9 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
+#include <algorithm>
+
+#include "ir/traverse.h"
 #include "lang/indexing.h"
 #include "lang/op.h"
 #include "lang/scalar.h"
@@ -160,6 +163,22 @@ void bind_values(nb::module_& module) {
       });
 }
 
+/// A tensor whose shape gives a symbol its value counts as used.
+ir::Function without_unused_tensors(ir::Function function) {
+  ir::Block all;
+  for (const ir::Kernel& kernel : function.kernels)
+    all.insert(all.end(), kernel.body.begin(), kernel.body.end());
+  const ir::Effects effects = ir::effects_of(all);
+  const auto is_fixed = [](const ir::Exprs& sizes) {
+    return std::ranges::all_of(sizes, [](const ir::Expr& size) { return ir::as_int(size).has_value(); });
+  };
+  std::erase_if(function.params, [&](const ir::Param& param) {
+    const ir::Buffer& tensor = param.buffer;
+    return tensor && !effects.touches(tensor) && is_fixed(tensor->shape) && is_fixed(tensor->strides);
+  });
+  return function;
+}
+
 }  // namespace
 
 void bind_ir(nb::module_& module) {
@@ -174,6 +193,7 @@ void bind_ir(nb::module_& module) {
                        params.push_back(param.buffer ? Value(param.buffer) : Value(param.var));
                      return to_python(params);
                    })
+      .def("without_unused_tensors", without_unused_tensors)
       .def("__str__", [](const ir::Function& function) { return to_string(function); });
 
   nb::class_<PythonOp>(module, "Op", "One function of the language.")

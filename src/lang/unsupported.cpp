@@ -16,7 +16,7 @@ constexpr Feature kFeatures[] = {
      "create_tma_descriptor tma_load* create_barriers"},
     {"this instruction", "ptx_* mma_*"},
     {"TVM's own constructs",
-     "tvm_* let Let bind Assert call_intrin call_packed launch_thread "
+     "tvm_* let Let bind While Assert call_intrin call_packed launch_thread "
      "env_thread sblock* block* allocate"},
 };
 

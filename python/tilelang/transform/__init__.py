@@ -1,14 +1,6 @@
 """Options of the compiler."""
 
-from typing import TypeVar
-
 from tilelang.transform.pass_config import PassConfigKey
+from tilelang.transform.simplify import apply_simplify, simplify_prim_func
 
-__all__ = ["PassConfigKey", "simplify_prim_func"]
-
-_Function = TypeVar("_Function")
-
-
-def simplify_prim_func(func: _Function) -> _Function:
-    """Gives `func` itself: every function is simplified when it is compiled."""
-    return func
+__all__ = ["PassConfigKey", "apply_simplify", "simplify_prim_func"]

@@ -42,17 +42,6 @@ Value arm_of_if(bool taken) {
                    }};
 }
 
-Value while_scope(Builder&, const Args& args) {
-  return Construct{Construct::Statement::With, "While",
-                   [test = to_condition(args.scalar("condition"))](Builder& b) {
-                     b.use(test);
-                     b.open(Builder::ScopeKind::Loop, {}, [test](ir::Block body, Span span) {
-                       return ir::Block{ir::Stmt(ir::While{test, std::move(body)}, span)};
-                     });
-                     return Value();
-                   }};
-}
-
 Value attribute_scope(Builder& outer_builder, const Args& args) {
   if (args.choice("attr_key", {"reduce_scope", "pragma_import_c"}) == 1)
     call(outer_builder, *find_op("import_source"), List(1, args["value"]));
@@ -171,8 +160,6 @@ void add_tvm_forms(Table& table) {
                    [](Builder&, const Args&) { return arm_of_if(true); }});
   table.push_back({"Else", "", Kernel, "A `with` body that runs unless the condition of `T.If` holds.",
                    [](Builder&, const Args&) { return arm_of_if(false); }});
-  table.push_back(
-      {"While", "condition", Kernel, "A `with` body that repeats as that of a `while` does.", while_scope});
   add_alias(table, "block", "sblock");
   for (const auto* name : {"reads", "writes"}) {
     table.push_back({name, "*regions", Kernel,

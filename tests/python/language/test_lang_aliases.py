@@ -126,12 +126,12 @@ def test_a_reducer_can_be_finalized_in_each_round(run):
     np.testing.assert_array_equal(run(main, X, out_idx=1), X.sum(1).cumsum())
 
 
-def test_branches_and_loops_as_with_statements(run):
+def test_branches_as_with_statements(run):
     @T.prim_func
     def main(y: T.Tensor((8,), T.int32)):
         with T.Kernel(1, threads=8):
             i, n = T.get_thread_binding(), T.alloc_var(T.int32)
-            with T.While(n < i):
+            while n < i:
                 n += 2
             with T.If(n == i):
                 with T.Then():
@@ -159,3 +159,17 @@ def test_short_integers_do_not_wrap_on_the_way_to_a_wider_type(run):
         -50,
         50000 % 256,
     ]
+
+
+def test_simplifying_drops_unused_tensors():
+    @tilelang.jit
+    @tilelang.transform.simplify_prim_func
+    def factory(with_bias):
+        @T.prim_func
+        def main(bias: T.Tensor((1,), T.int32), y: T.Tensor((1,), T.int32)):
+            with T.Kernel(1):
+                y[0] = bias[0] if with_bias else 7
+
+        return main
+
+    assert [len(factory.get_tir(each).params) for each in (True, False)] == [2, 1]
