@@ -318,3 +318,26 @@ def test_one_loop_proves_nothing_about_whether_another_runs(run):
     visits = np.zeros(16, np.int32)
     run(main, 0, visits)
     np.testing.assert_array_equal(visits, [11, 11] + [0] * 14)
+
+
+@pytest.mark.parametrize("rows", [1, 2])
+def test_what_one_iteration_stores_in_a_fragment_reaches_every_thread(run, rows):
+    @T.prim_func
+    def main(x: T.Tensor((rows, 256), T.float32), y: T.Tensor((rows, 256), T.float32)):
+        with T.Kernel(1):
+            tile = T.alloc_fragment((rows, 256), T.float32)
+            total, mean = T.alloc_fragment((rows,), T.float32), T.alloc_fragment((rows,), T.float32)
+            picked = T.alloc_fragment((1,), T.float32)
+            T.copy(x, tile)
+            T.reduce_sum(tile, total, dim=1)
+            T.fill(mean, 1)
+            for i in T.Parallel(rows):
+                mean[i] += total[i] / 256
+            for j in T.Parallel(256):
+                if j == 77:
+                    picked[0] = x[0, j]
+            for i, j in T.Parallel(rows, 256):
+                y[i, j] = tile[i, j] - mean[i] + picked[0]
+
+    x = np.arange(rows * 256, dtype=np.float32).reshape(rows, 256)
+    np.testing.assert_array_equal(run(main, x, out_idx=1), x - x.mean(1, keepdims=True) - 1 + 77)

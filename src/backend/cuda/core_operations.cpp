@@ -45,6 +45,14 @@ Block settle_scopes(const ir::Kernel& kernel) {
         if (!divergence.is_uniform(index)) spread.insert(buffer.storage());
       }
     });
+    // What one iteration stores is for all threads, unless each iteration uses it as its own scratch.
+    if (const auto* loop = stmt.as<ir::Parallel>()) {
+      const ir::Effects effects = ir::effects_of(loop->body);
+      const bool once = std::ranges::all_of(loop->extents, [](const Expr& n) { return ir::is_int(n, 1); });
+      for (const Buffer& buffer : effects.written) {
+        if (once || !effects.read.contains(buffer)) spread.insert(buffer);
+      }
+    }
   });
   std::map<Buffer, Buffer> moves;
   for (const Buffer& fragment : fragments) {
