@@ -2,6 +2,7 @@
 
 The examples' tests run under `tilewright run`, with `example_kernels_plugin.py` watching. It builds each
 kernel to a cubin, and runs the first blocks of its first call both on the CPU and in the simulator.
+A kernel that needs more than sm_80 has is built for sm_90.
 """
 
 from __future__ import annotations
@@ -20,6 +21,26 @@ from pathlib import Path
 import suite
 
 Record = dict[str, str | float]
+
+# For the kernels that cannot agree: how the report starts, and why.
+EXPLAINED = {
+    "deepseek_v32/topk_selector.py::tl_topk_impl": (
+        "tensor 4:",
+        "what its workspace holds depends on the order of atomics",
+    ),
+    "flash_decoding/example_gqa_decode_varlen_logits.py::flashattn": (
+        "uninitialised: `S_shared",
+        "it stores part of a tile that it never wrote",
+    ),
+    "gdn/example_chunk_delta_bwd.py::tilelang_chunk_gated_delta_rule_bwd_dhu": (
+        "tensor 8: 1.",
+        "its recurrence amplifies rounding",
+    ),
+    "grouped_gemm/example_grouped_gemm_fwd_ptr.py::run_tilelang_grouped_gemm_ptr": (
+        "out-of-bounds:",
+        "the simulator cannot follow pointers that are loaded from a tensor",
+    ),
+}
 
 
 def collect(folder: Path, options: argparse.Namespace) -> list[Record]:
@@ -81,13 +102,20 @@ def main() -> int:
         folder.mkdir(exist_ok=True)
         records = collect(folder, options)
         for record in records:
-            for problem in ("needs_more", "failure", "disagreement"):
+            start, why = EXPLAINED.get(str(record["name"]), ("", ""))
+            if why and str(record.get("disagreement")).startswith(start):
+                del record["disagreement"]
+                record["not_comparable"] = why
+            for problem in ("needs_more", "not_comparable", "failure", "disagreement"):
                 if problem in record:
                     print(f"{record['name']}: {problem.replace('_', ' ')}: {record[problem]}")
         built = [record for record in records if "seconds" in record]
         agreeing = [record for record in built if record.get("agrees")]
         seconds = sum(float(record["seconds"]) for record in built)
-        print(f"{len(built)} of {len(records)} kernels built in {seconds:.1f} s of CPU")
+        later = sum("needs_more" in record for record in built)
+        print(
+            f"{len(built)} of {len(records)} kernels built in {seconds:.1f} s of CPU, {later} of them for sm_90"
+        )
         print(
             f"the simulator and the CPU agree on {len(agreeing)}, which are forms of "
             f"{len({r['name'] for r in agreeing})} of the {len({r['name'] for r in built})} definitions"

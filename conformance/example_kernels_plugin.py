@@ -19,7 +19,6 @@ from tilelang._runtime import JITKernel, cxx, host, posed, simulated
 from tilelang.jit import JITImpl
 
 FOLDER = Path(os.environ["EXAMPLE_KERNELS"])
-SM_80 = {"kind": "cuda", "arch": "sm_80"}
 FIRST_BLOCKS = (2, 2, 2)
 
 seen = set()
@@ -133,18 +132,21 @@ def watch(kernel):
     if key in seen:
         return
     seen.add(key)
-    start = time.process_time()
-    try:
-        artifact = kernel._lower(SM_80)
-        tilelang.disable_cache()
-        ptx = artifact._build()["ptx"]
-    except (tilelang.CompileError, tilelang.ToolchainError) as error:
-        of_chip = isinstance(error, tilelang.CompileError) and "sm_" in error.message
-        return record(key, name=name, **{"needs_more" if of_chip else "failure": brief(error)})
-    finally:
-        tilelang.enable_cache()
+    for arch in ("sm_80", "sm_90a"):
+        start = time.process_time()
+        try:
+            artifact = kernel._lower({"kind": "cuda", "arch": arch})
+            tilelang.disable_cache()
+            ptx = artifact._build()["ptx"]
+            break
+        except (tilelang.CompileError, tilelang.ToolchainError) as error:
+            if arch != "sm_80" or not isinstance(error, tilelang.CompileError) or "sm_" not in error.message:
+                return record(key, name=name, failure=brief(error))
+            record(key, name=name, needs_more=error.message)
+        finally:
+            tilelang.enable_cache()
     record(key, name=name, seconds=time.process_time() - start)
-    if calls:
+    if calls and arch == "sm_80":
         save_recipe(key, *calls[-1])
     forms[name] += 1
     if forms[name] > int(os.environ["EXAMPLE_VARIANTS"]):

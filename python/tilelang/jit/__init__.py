@@ -62,13 +62,6 @@ class JITImpl:
         return self if instance is None else MethodType(self, instance)
 
     @property
-    def signature(self) -> Any:
-        """The `inspect.Signature` of the decorated function."""
-        import inspect
-
-        return inspect.signature(vars(self)["__wrapped__"])
-
-    @property
     def mode(self) -> str:
         """`"lazy"` or `"eager"`; `"auto"` until the first call."""
         return type(self._style).__name__.lower() if self._style else "auto"
