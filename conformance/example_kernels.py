@@ -113,9 +113,7 @@ def main() -> int:
         agreeing = [record for record in built if record.get("agrees")]
         seconds = sum(float(record["seconds"]) for record in built)
         later = sum("needs_more" in record for record in built)
-        print(
-            f"{len(built)} of {len(records)} kernels built in {seconds:.1f} s of CPU, {later} of them for sm_90"
-        )
+        print(f"{len(built)} of {len(records)} kernels built in {seconds:.1f} s of CPU, {later} for sm_90")
         print(
             f"the simulator and the CPU agree on {len(agreeing)}, which are forms of "
             f"{len({r['name'] for r in agreeing})} of the {len({r['name'] for r in built})} definitions"
