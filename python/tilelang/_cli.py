@@ -109,7 +109,7 @@ def _add_source_commands(commands: Any) -> None:
     source.add_argument("--kernel", help="only the kernel of this name")
     source.set_defaults(run=lambda o: tlsp.run("compile", path=o.path, target=o.target, kernel=o.kernel))
     for command in (check, source):
-        command.add_argument("--target", default="cuda", help="for kernels that name none: cuda or c")
+        command.add_argument("--target", default="cuda", help="for kernels that name none: cuda, c or ascend")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -13,6 +13,7 @@ env: Any = sys.modules[__name__]
 """This module, under the name that TileLang gives its settings."""
 
 _DEFAULTS = {
+    "ASCEND_NPU_ARCH": "dav-3510",
     "CUDA_HOME": "",
     "TILELANG_AUTO_TUNING_CPU_COUNTS": "-1",
     "TILELANG_AUTO_TUNING_CPU_UTILITIES": "0.9",
@@ -25,6 +26,7 @@ _DEFAULTS = {
     "TILELANG_DISABLE_CACHE": "0",
     "TILELANG_PRINT_ON_COMPILATION": "0",
     "TILELANG_SIMULATE": "0",
+    "TILELANG_SIMULATE_SEED": "0",
 }
 
 

@@ -211,13 +211,15 @@ void bind_ir(nb::module_& module) {
       .def("__repr__", [](const PythonOp& self) {
         return concat("T.", self.op->name, '(', self.op->parameters, "): ", self.op->doc);
       });
-  module.def("operations", [] {
+  const auto operations = [](std::string_view prefix) {
     nb::dict table;
     for (const lang::Op& op : lang::all_ops()) {
-      if (!op.name.starts_with('.')) table[nb::cast(op.name)] = PythonOp{&op};
+      if (op.name.starts_with(prefix) && op.name.find('.', prefix.size()) == std::string_view::npos)
+        table[nb::cast(op.name.substr(prefix.size()))] = PythonOp{&op};
     }
     return table;
-  });
+  };
+  module.def("operations", operations, nb::arg() = "");
   module.def("why_unsupported", lang::why_unsupported);
 }
 

@@ -2,6 +2,10 @@
 
 void bind_simulator(nanobind::module_& module);
 
+namespace tl::bindings {
+void bind_ascend(nanobind::module_& module);
+}
+
 NB_MODULE(_core, module) {
   using namespace tl::bindings;
   module.doc() = "Tilewright's compiler. Private: use the `tilelang` package.";
@@ -15,6 +19,7 @@ NB_MODULE(_core, module) {
   bind_ide(module);
   bind_tracing(module);
   bind_compile(module);
+  bind_ascend(module);
   bind_runtime(module);
   bind_simulator(module);
 }

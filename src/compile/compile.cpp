@@ -1,5 +1,6 @@
 #include "compile/compile.h"
 
+#include "backend/ascend/generate.h"
 #include "backend/cpu/generate.h"
 #include "backend/cuda/generate.h"
 #include "compile/launch_plan.h"
@@ -48,7 +49,7 @@ backend::Artifact generate(const ir::Function& function, const target::Target& t
     case target::Target::Kind::Cuda:
       return backend::cuda::generate(function, target, options);
     case target::Target::Kind::Ascend:
-      break;
+      return backend::ascend::generate(function, options);
   }
   internal_error("unknown kind of target");
 }
@@ -57,6 +58,17 @@ backend::Artifact generate(const ir::Function& function, const target::Target& t
 
 Compiled compile(const ir::Function& function, const std::vector<int>& outputs, const target::Target& target,
                  const backend::Options& options) {
+  if (target.kind == target::Target::Kind::Ascend) {
+    // Its vector registers and its 8-bit floats are the hardware's own, so nothing is rewritten first.
+    backend::Artifact artifact = generate(function, target, options);
+    plan::Plan plan = plan_launches(function, function, outputs, artifact);
+    return {std::move(artifact), std::move(plan)};
+  }
+  if (const ir::Kernel* kernel = ir::ascend::find_kernel(function)) {
+    error("wrong-target", kernel->span, "this kernel is written in the Ascend dialect")
+        .help("compile it with `target=\"ascend\"`")
+        .raise();
+  }
   const bool is_gpu = target.kind == target::Target::Kind::Cuda;
   const ir::Function declared =
       passes::unfold_vectors(passes::emulate_instructions(function, is_gpu ? target.sm : 0));

@@ -106,7 +106,10 @@ class File {
         poll();
         Lowered lowered = lower(program, *target);
         if (lowered.failure) continue;
-        all.push_back({instance.definition->text, instance.definition->span, lowered.is_cpu() ? "c" : "cuda",
+        all.push_back({instance.definition->text, instance.definition->span,
+                       lowered.is_cpu()      ? "c"
+                       : lowered.is_ascend() ? "ascend"
+                                             : "cuda",
                        std::move(lowered.source), to_string(program.function)});
       }
     }
@@ -239,7 +242,7 @@ class File {
     if (!target && mode != Mode::Static) {
       mode = std::max(mode, Mode::Partial);
       errors.push_back(error("unsupported", kernel.span, "cannot build target '", target_of(instance),
-                             "': the targets are `c`, `cuda` and `cuda -arch=sm_80` or later"));
+                             "': the targets are `c`, `ascend`, `cuda` and `cuda -arch=sm_80` or later"));
     }
     for (const sandbox::Program& program : instance.programs) {
       if (mode == Mode::Static) break;
@@ -258,7 +261,7 @@ class File {
             &kernel);
       }
       try {
-        if (instance.complete) check(program, kernel);
+        if (instance.complete && !lowered.is_ascend()) check(program, kernel);
         std::ranges::move(traced_hints(program, lowered, path_, !settings_.ir_spans),
                           std::back_inserter(result_.hints));
         std::ranges::move(explain(program, lowered, path_, source_, instance.arguments),

@@ -42,6 +42,7 @@ int64_t registers_of(const layout::Fragment& fragment, ir::DType dtype) {
 
 std::string about_kernel(const ir::Kernel& kernel, const Lowered& lowered, const Fact& memory) {
   if (lowered.is_cpu()) return concat("On the CPU: ", memory.text);
+  if (lowered.is_ascend()) return concat("On Ascend, ", memory.text);
   int64_t all = 0;
   int64_t largest = 0;
   ir::walk(kernel.body, [&](const ir::Stmt& stmt) {

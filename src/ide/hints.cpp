@@ -67,10 +67,26 @@ class Hinter {
       if (event.operation == "Parallel" || event.operation == "parallel") add_parallel(event);
       if (event.operation == "Kernel" && program_.has_launches) add_kernel(event);
     }
+    if (lowered_.is_ascend() && !as_recorded_) add_schedule();
     return std::move(hints_);
   }
 
  private:
+  /// Each task's pipe and stage, and each loop's interval. A macro's line shows those of all its uses.
+  void add_schedule() {
+    std::map<int, std::vector<std::string>> lines;
+    for (const Fact& fact : lowered_.facts) {
+      if (fact.kind != Fact::Kind::Pipeline || fact.span.file != file_) continue;
+      std::vector<std::string>& labels = lines[fact.span.line];
+      if (std::ranges::count(labels, fact.subject) == 0) labels.push_back(fact.subject);
+    }
+    for (const auto& [line, labels] : lines) {
+      const auto own = std::ranges::find(hints_, line, &Hint::line);
+      Hint& hint = own != hints_.end() ? *own : hints_.emplace_back(Hint{line, Hint::Kind::Op});
+      hint.label += concat(hint.label.empty() ? "" : " ", bracketed(join(labels, "; ")));
+    }
+  }
+
   std::string text_of(const Fact& fact) {
     if (fact.storage) return layout::describe(*fact.storage);
     // Most fragments and loops of a kernel share a few layouts.
@@ -154,7 +170,7 @@ class Hinter {
     if (as_recorded_ || !lowered_.is_cpu()) {
       const auto grid = std::span(kernel->grid).first(std::clamp<size_t>(axes, 1, 3));
       parts.push_back(concat("grid (", join(grid, ", "), ')'));
-      if (!as_recorded_ || argument(event, "threads"))
+      if (!lowered_.is_ascend() && (!as_recorded_ || argument(event, "threads")))
         parts.push_back(concat("threads=", kernel->threads[0]));
     }
     hints_.push_back(

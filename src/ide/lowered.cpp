@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "compile/compile.h"
+#include "ir/ascend.h"
 
 namespace tl::ide {
 namespace {
@@ -16,6 +17,7 @@ constexpr int kRoomiestChip = 90;
 std::optional<NamedTarget> parse_target(std::string_view name) {
   const std::string_view kind = name.substr(0, name.find(' '));
   if (kind == "c" || kind == "cpu" || kind == "llvm") return NamedTarget{};
+  if (kind == "ascend") return NamedTarget{{.kind = target::Target::Kind::Ascend}};
   if (kind != "cuda" && kind != "auto") return std::nullopt;
   NamedTarget named{.target = {.kind = target::Target::Kind::Cuda, .sm = kOldestChip}};
   const size_t chip = name.find("sm_");
@@ -34,10 +36,11 @@ const backend::Fact* Lowered::layout_of(const ir::Buffer& buffer) const {
 
 Lowered lower(const sandbox::Program& program, const NamedTarget& target) {
   Lowered lowered{.target = target.target};
+  if (ir::ascend::find_kernel(program.function)) lowered.target = {.kind = target::Target::Kind::Ascend};
   backend::Options options{.explanations = &lowered.facts};
   for (const auto& [key, value] : program.pass_configs) options.apply(key, value);
   try {
-    compile::Compiled compiled = compile::compile(program.function, program.outputs, target.target, options);
+    compile::Compiled compiled = compile::compile(program.function, program.outputs, lowered.target, options);
     lowered.facts = std::move(compiled.artifact.facts);
     lowered.source = std::move(compiled.artifact.source);
   } catch (const CompileError& failure) {

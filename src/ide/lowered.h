@@ -5,7 +5,7 @@
 
 namespace tl::ide {
 
-/// A target as a user writes it: `c`, `cuda`, `cuda -arch=sm_90`.
+/// A target as a user writes it: `c`, `cuda`, `cuda -arch=sm_90`, `ascend`.
 struct NamedTarget {
   target::Target target;
   bool names_chip = false;
@@ -22,6 +22,7 @@ struct Lowered {
   std::optional<Diagnostic> needs_later_chip;
 
   [[nodiscard]] bool is_cpu() const { return target.kind == target::Target::Kind::Cpu; }
+  [[nodiscard]] bool is_ascend() const { return target.kind == target::Target::Kind::Ascend; }
   /// Null if the buffer has no layout.
   [[nodiscard]] const backend::Fact* layout_of(const ir::Buffer& buffer) const;
 };

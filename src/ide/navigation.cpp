@@ -12,6 +12,8 @@ using syntax::Kind;
 using syntax::Node;
 
 constexpr std::string_view kLanguage = ".language";
+constexpr std::string_view kAscendModule = "tilelang.ascend.language.";
+constexpr std::string_view kAscend = "ascend.";
 constexpr int kMostImportHops = 8;
 
 /// The parts of `T` that are not in the table of operations.
@@ -39,21 +41,29 @@ std::string_view dotted_tail(std::string_view text) {
   return text.substr(start);
 }
 
-/// `copy` for `T.copy`, by whatever name the file imports the language.
+/// `copy` for `T.copy`, by whatever name the file imports the language. In Ascend's, `ascend.copy`.
 std::optional<std::string> language_name(std::string_view text, std::string_view dotted) {
   const syntax::Tree tree = syntax::parse(text, "");
   const std::string full = sandbox::Imports(*tree.root).qualified(dotted);
   const std::string module = full.substr(0, full.rfind('.'));
+  if (full.starts_with(kAscendModule)) return concat(kAscend, full.substr(kAscendModule.size()));
   if (!module.starts_with("tilelang.") || !module.ends_with(kLanguage)) return std::nullopt;
   return full.substr(module.size() + 1);
 }
 
-const lang::Op* operation_named(std::string_view text, std::string_view dotted) {
-  const auto name = dotted.empty() ? std::nullopt : language_name(text, dotted);
-  return name ? lang::find_op(*name) : nullptr;
+std::string_view without_dialect(std::string_view name) {
+  return name.substr(name.starts_with(kAscend) ? kAscend.size() : 0);
 }
 
-std::string label_of(const lang::Op& op) { return concat("T.", op.name, '(', op.parameters, ')'); }
+const lang::Op* operation_named(std::string_view text, std::string_view dotted) {
+  const auto name = dotted.empty() ? std::nullopt : language_name(text, dotted);
+  const lang::Op* op = name ? lang::find_op(*name) : nullptr;
+  return op || !name ? op : lang::find_op(without_dialect(*name));
+}
+
+std::string label_of(const lang::Op& op) {
+  return concat("T.", without_dialect(op.name), '(', op.parameters, ')');
+}
 
 /// A bracket that is still open.
 struct Open {
@@ -235,11 +245,17 @@ std::vector<Completion> complete(std::string_view text, Position position) {
       if (!parameter.starts_with('*'))
         all.push_back({concat(name_in(parameter), '='), Completion::Kind::Parameter, call->label});
     }
-  } else if (language_name(text, typed)) {
+  } else if (const auto name = language_name(text, typed)) {
+    const std::string family = name->substr(0, name->rfind('.') + 1);
+    const bool has_common = without_dialect(family).empty();
     for (const lang::Op& op : lang::all_ops()) {
-      if (!op.name.starts_with('.'))
-        all.push_back({std::string(op.name), Completion::Kind::Function, label_of(op), std::string(op.doc)});
+      const size_t start = op.name.rfind('.') + 1;
+      const bool is_inherited = start == 0 && has_common && !lang::find_op(concat(family, op.name));
+      if (op.name.substr(0, start) != family && !is_inherited) continue;
+      all.push_back({std::string(op.name.substr(start)), Completion::Kind::Function, label_of(op),
+                     std::string(op.doc)});
     }
+    if (!has_common) return all;
     for (const auto& [name, doc] : kOtherNames)
       all.push_back({std::string(name), Completion::Kind::Function, concat("T.", name), std::string(doc)});
     for (const std::string_view name : kDtypes)

@@ -53,11 +53,22 @@ Builder::ScopeId Builder::open(ScopeKind kind, const ir::Exprs& vars, Closer clo
 
 ir::Block Builder::take_body() {
   ir::Block body = std::move(scopes_.back().body);
+  const ScopeId ended = scopes_.back().id;
+  const bool always_runs = scopes_.back().kind == ScopeKind::Plain && in_kernel();
   scopes_.pop_back();
+  if (always_runs) {
+    // As in Python, what a `with` defines outlives it.
+    const auto keep = [&](ScopeId& scope) { scope = scope == ended ? scopes_.back().id : scope; };
+    for (auto& [id, definition] : variables_) keep(definition.scope);
+    for (auto& [buffer, scope] : buffers_) keep(scope);
+    for (Activation& activation : activations_) {
+      for (auto& [name, binding] : activation.names) keep(binding.scope);
+    }
+  }
   // `x = A[i]` may only have named the origin of a tile, in which case nothing is to be read.
   std::erase_if(body, [&](const ir::Stmt& stmt) {
     const auto* let = stmt.as<ir::Let>();
-    return let && !let->value->has_effects && !variables_[let->var->integer].used;
+    return let && !always_runs && !let->value->has_effects && !variables_[let->var->integer].used;
   });
   for (const ir::Stmt& stmt : body) {
     if (const auto* let = stmt.as<ir::Let>()) name_if_unnamed(let->var->name, "value");

@@ -170,6 +170,10 @@ void store_subscript(Builder& b, const Value& base, const Value& key, const Valu
 std::string_view scope_name(const ir::Buffer& buffer) {
   constexpr std::string_view kNames[] = {"global", "shared.dyn",     "local.fragment",
                                          "local",  "local.fragment", "shared.tmem"};
+  constexpr std::string_view kMemories[] = {"",           "shared.l1", "shared.l0a",    "shared.l0b",
+                                            "shared.l0c", "shared.ss", "shared.l0a.sf", "shared.l0b.sf"};
+  if (const ir::Memory memory = buffer.storage()->memory; memory != ir::Memory::Main)
+    return kMemories[static_cast<int>(memory)];
   return is_variable(buffer) ? "local.var" : kNames[static_cast<int>(buffer->scope)];
 }
 

@@ -64,7 +64,10 @@ const Registry& registry() {
   return instance;
 }
 
-std::string callee_of(const Op& op) { return concat(op.name.starts_with('.') ? "`" : "`T.", op.name, '`'); }
+std::string callee_of(const Op& op) {
+  const std::string_view name = op.name.substr(op.name.starts_with("ascend.") ? op.name.find('.') + 1 : 0);
+  return concat(name.starts_with('.') ? "`" : "`T.", name, '`');
+}
 
 [[noreturn]] void refuse_call(const Op& op, const std::string& problem) {
   mistake("bad-call", callee_of(op), ' ', problem)

@@ -15,6 +15,10 @@ constexpr Feature kFeatures[] = {
      "initialize_wgmma_descriptor initialize_tcgen05_descriptor increase_descriptor_offset "
      "create_tma_descriptor tma_load* create_barriers"},
     {"this instruction", "ptx_* mma_*"},
+    {"Ascend's tile schedulers", "ascend.Ascend*"},
+    {"this Ascend operation",
+     "ascend.vmi ascend.ascend_threadfence ascend.ascend_nd2nz_post_copy ascend.simd.v* ascend.simd.p* "
+     "ascend.simd.update_mask ascend.simd.alloc_local ascend.simd.dhistv2 ascend.simd.chistv2"},
     {"TVM's own constructs",
      "tvm_* let Let bind While Assert call_intrin call_packed launch_thread "
      "env_thread sblock* block* allocate"},
@@ -35,6 +39,7 @@ bool matches(std::string_view patterns, std::string_view name) {
 std::optional<std::string> why_unsupported(std::string_view name) {
   for (const Feature& feature : kFeatures) {
     if (matches(feature.names, name)) {
+      if (name.starts_with("ascend.")) name.remove_prefix(name.find('.') + 1);
       return concat("`T.", name, "` is not available: Tilewright does not support ", feature.what, " yet");
     }
   }

@@ -1,5 +1,6 @@
 #include "lang/vectors.h"
 
+#include "ir/ascend.h"
 #include "ir/build.h"
 #include "lang/scalar.h"
 
@@ -15,8 +16,12 @@ ir::DType unsigned_type(int bits) { return {ir::DType::Kind::UInt, static_cast<u
 }  // namespace
 
 bool is_vector(const Value& value) {
-  if (const auto* buffer = value.as<ir::Buffer>()) return is_variable(*buffer) && (*buffer)->dtype.lanes > 1;
+  const auto* buffer = value.as<ir::Buffer>();
   const auto* e = value.as<Expr>();
+  const ir::Buffer held = buffer ? *buffer : e ? (*e)->buffer : ir::Buffer();
+  // One of Ascend's vector registers is never taken apart.
+  if (held && is_variable(held) && held->dtype.bytes() == ir::ascend::kRegisterBytes) return false;
+  if (buffer) return is_variable(*buffer) && (*buffer)->dtype.lanes > 1;
   return e && (*e)->dtype.lanes > 1 && ((*e)->op == ir::Op::Load || (*e)->name == kVector);
 }
 

@@ -56,7 +56,9 @@ Value Interpreter::operation(const lang::Op& op) {
 }
 
 Value Interpreter::call_operation(const lang::Op& op, const Arguments& arguments) {
-  Event event{.operation = op.name, .span = here_};
+  const std::string_view name = op.name.substr(op.name.starts_with("ascend.") ? op.name.find('.') + 1 : 0);
+  Event event{.operation = name == "MixedKernel" ? "Kernel" : name, .span = here_};
+  const bool is_launch = event.operation == "Kernel";
   List positional;
   lang::Keywords keywords;
   Value hole;
@@ -69,13 +71,13 @@ Value Interpreter::call_operation(const lang::Op& op, const Arguments& arguments
   };
   for (const Value& given : arguments.positional) {
     positional.push_back(take(given));
-    if (op.name != "Kernel" || !is_unknown(positional.back())) continue;
+    if (!is_launch || !is_unknown(positional.back())) continue;
     // What is inside a launch does not depend on the size of its grid.
     skip(std::exchange(hole, {}));
     positional.back() = 1;
     event.operation = {};
   }
-  for (const auto& [name, given] : arguments.keywords) keywords.emplace_back(name, take(given));
+  for (const auto& [keyword, given] : arguments.keywords) keywords.emplace_back(keyword, take(given));
   if (!hole.is_none())
     return op.place == lang::Op::Place::Anywhere && !builder_->in_kernel() ? hole : skip(hole);
 
@@ -84,10 +86,12 @@ Value Interpreter::call_operation(const lang::Op& op, const Arguments& arguments
   if (!program_ || event.operation.empty()) return result;
   if (result.as<lang::Construct>()) {
     for (const Value& value : positional) event.arguments.emplace_back("", show(value).value_or("?"));
-    for (const auto& [name, value] : keywords) event.arguments.emplace_back(name, show(value).value_or("?"));
-  } else if (result.as<ir::Buffer>() && op.name.starts_with("alloc")) {
+    for (const auto& [keyword, value] : keywords)
+      event.arguments.emplace_back(keyword, show(value).value_or("?"));
+  } else if (result.as<ir::Buffer>() && name.starts_with("alloc")) {
     event.made = *result.as<ir::Buffer>();
-  } else if (result.is_none() && !event.operands.empty() && op.place >= lang::Op::Place::Kernel) {
+  } else if (result.is_none() && !event.operands.empty() && op.place >= lang::Op::Place::Kernel &&
+             !name.starts_with("simd.")) {
     event.is_tile_operation = true;
   } else {
     return result;

@@ -124,8 +124,11 @@ std::optional<Value> Interpreter::module_attribute(Object& module, const std::st
   auto& names = module.scope->names;
   if (const auto found = names.find(name); found != names.end()) return found->second;
   const Deeper deeper(depth_, kDeepestEvaluation);
-  if (module.name == "tilelang.language") {
-    if (const auto found = language_attribute(name))
+  const std::string_view family = module.name == "tilelang.ascend.language"        ? "ascend."
+                                  : module.name == "tilelang.ascend.language.simd" ? "ascend.simd."
+                                                                                   : "";
+  if (module.name == "tilelang.language" || !family.empty()) {
+    if (const auto found = language_attribute(concat(family, name)))
       return is_unknown(*found) ? *found : names[name] = *found;
   }
   if (module.is_library && library_module(concat(module.name, '.', name)))

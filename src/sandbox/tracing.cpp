@@ -251,7 +251,7 @@ std::optional<Interpreter::Named> Interpreter::eager_types(const Object& functio
   walk(*function.node, [&](const Node& node) {
     if (node.kind == Kind::Name || node.kind == Kind::Attribute) {
       has_prim_func |= node.text == "prim_func";
-      has_launch |= node.text == "Kernel";
+      has_launch |= node.text == "Kernel" || node.text == "MixedKernel";
     }
     return true;
   });

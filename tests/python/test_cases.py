@@ -1,4 +1,5 @@
 """Runs each program in cases/ on every target. Each stands for a kind of fault that compilers have had.
+Those in cases/ascend run in the pipe simulator instead.
 
 A case defines `kernel()`, and either `REFUSED` (words of the error, at the lines marked `# refused here`)
 or `arguments()`, `expected(*arguments)` (the tensors that change, by position) and `TOLERANCE`.
@@ -13,6 +14,7 @@ import torch
 import tilelang
 
 CASES = sorted((Path(__file__).parent / "cases").glob("*.py"))
+ASCEND_CASES = sorted((Path(__file__).parent / "cases" / "ascend").glob("*.py"))
 GUARD_BYTES = 4096
 POISON = 0xA5
 
@@ -24,10 +26,7 @@ def between_guard_zones(tensor):
     return copy.copy_(tensor), memory
 
 
-@pytest.mark.parametrize(
-    "path", [path for path in CASES if not path.stem.startswith("refuse_")], ids=lambda p: p.stem
-)
-def test_gives_the_expected_values(path, run):
+def check_values(path, run):
     case = runpy.run_path(str(path))
     given = case["arguments"]()
     changed = case["expected"](*case["arguments"]())
@@ -41,10 +40,7 @@ def test_gives_the_expected_values(path, run):
         assert (memory[:GUARD_BYTES] == POISON).all() and (memory[-GUARD_BYTES:] == POISON).all()
 
 
-@pytest.mark.parametrize(
-    "path", [path for path in CASES if path.stem.startswith("refuse_")], ids=lambda p: p.stem
-)
-def test_is_refused(path, target):
+def check_refusal(path, target):
     case = runpy.run_path(str(path))
     with pytest.raises(tilelang.CompileError) as refusal:
         tilelang.compile(case["kernel"](), target=target)
@@ -53,3 +49,29 @@ def test_is_refused(path, target):
     assert places
     for words in [*case["REFUSED"], *places]:
         assert words in str(refusal.value)
+
+
+def cases(paths, refused):
+    chosen = [path for path in paths if path.stem.startswith("refuse_") == refused]
+    return pytest.mark.parametrize("path", chosen, ids=lambda path: path.stem)
+
+
+@cases(CASES, refused=False)
+def test_gives_the_expected_values(path, run):
+    check_values(path, run)
+
+
+@cases(CASES, refused=True)
+def test_is_refused(path, target):
+    check_refusal(path, target)
+
+
+@cases(ASCEND_CASES, refused=False)
+def test_gives_the_expected_values_on_ascend(path, monkeypatch):
+    monkeypatch.setenv("TILELANG_SIMULATE", "1")
+    check_values(path, lambda func, *args: tilelang.compile(func, target="ascend")(*args))
+
+
+@cases(ASCEND_CASES, refused=True)
+def test_is_refused_on_ascend(path):
+    check_refusal(path, "ascend")

@@ -59,9 +59,9 @@ class JITKernel:
         self.prim_func = func
         self.execution_backend = execution_backend or "auto"
         self.pass_configs = dict(pass_configs or {})
-        self.target = targets.resolve(target)
         self._outputs = outputs_of(func, out_idx)
         self._configs = configs_of(func, pass_configs)
+        self.target = targets.resolve(target, func._ir)
         self._lower = functools.partial(
             CompiledArtifact,
             func,
@@ -70,7 +70,9 @@ class JITKernel:
             compile_flags=compile_flags,
         )
         self._call: Callable[..., Any] = self._load_and_call
-        if self.target.kind.name != "cuda":
+        if self.target.kind.name == "ascend":
+            self._call = self._load_for_ascend()
+        elif self.target.kind.name != "cuda":
             self._call = self._load_library(self.artifact, host)
         elif targets.posed_sm:
             self._call = posed.capturable(self._stand_in())
@@ -106,6 +108,22 @@ class JITKernel:
         return _core.Executable.in_simulator(
             native.plan, host, simulated.launcher(self._ptx(), native.kernels)
         ).call
+
+    def _load_for_ascend(self) -> Callable[..., Any]:
+        from tilelang._runtime import ascend
+
+        native = self.artifact._native
+        simulated = _core.Executable.in_simulator(native.plan, host, ascend.launcher(native)).call
+        if ascend.find_compiler() and not targets.simulating():
+            _ = self._built  # A mistake is reported now, not at the first call.
+
+        def call(*args: Any) -> Any:
+            if targets.simulating():
+                return simulated(*args)
+            _ = self._built  # Says what is missing.
+            raise ToolchainError(f"Tilewright cannot launch a kernel on an NPU yet; {ascend.HOW_TO_SIMULATE}")
+
+        return call
 
     def _load_library(self, artifact: CompiledArtifact, host: ModuleType) -> Any:
         from tilelang._runtime import cxx
@@ -164,7 +182,7 @@ class JITKernel:
         return self.artifact.kernel_source
 
     def get_kernel_source(self, kernel_only: bool = True) -> str:
-        """The generated C++ or CUDA."""
+        """The generated C++, CUDA or Ascend C."""
         return self.kernel_source
 
     @property

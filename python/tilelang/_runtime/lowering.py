@@ -78,22 +78,27 @@ class CompiledArtifact:
         compile_flags: Flags = None,
     ) -> None:
         self._outputs = outputs_of(func, out_idx)
-        self.target = targets.resolve(target)
+        self.target = targets.resolve(target, func._ir)
         self.params = [KernelParam._of(param) for param in func.params]
         configs = configs_of(func, pass_configs)
         self._flags = _split(func._compile_flags) + _split(compile_flags)
         self._flags += _split(configs.get(Key.TL_DEVICE_COMPILE_FLAGS))
-        if (level := configs.get(Key.TL_PTXAS_REGISTER_USAGE_LEVEL)) is not None and self.target.arch:
+        level = configs.get(Key.TL_PTXAS_REGISTER_USAGE_LEVEL)
+        if level is not None and self.target.kind.name == "cuda":
             self._flags.append(f"--ptxas-options=--register-usage-level={int(level)}")
         self._options = _core.Options()
         for key, value in configs.items():
             self._options.apply(key.value, bool(value))
 
+        inputs = (func._ir, self._outputs, self._options)
         if self.target.kind.name == "cuda":
-            generate, chip = _core.compile_for_cuda, targets.sm_of(self.target.arch)
+            self._native = _core.compile_for_cuda(*inputs, targets.sm_of(self.target.arch))
+        elif self.target.kind.name == "ascend":
+            self._native = _core.ascend.compile(*inputs)
         else:
-            generate, chip = _core.compile_for_cpu, targets.CPU_LEVELS.index(self.target.attrs["level"])
-        self._native = generate(func._ir, self._outputs, self._options, chip)
+            self._native = _core.compile_for_cpu(
+                *inputs, targets.CPU_LEVELS.index(self.target.attrs["level"])
+            )
         self._source = bytes(self._native.source)
         if edit := postprocessors.get(self.target.kind.name):
             self._source = edit(self._source.decode(errors="surrogateescape"), self.target).encode(
@@ -105,13 +110,17 @@ class CompiledArtifact:
         return self._source.decode(errors="replace")
 
     def _build(self) -> dict[str, bytes]:
-        """The "library" for the CPU; the "cubin", "ptx" and "log" for CUDA."""
+        """The "library" for the CPU; the "cubin", "ptx" and "log" for CUDA; the "binary" for Ascend."""
         source, headers = self._source, self._native.headers
         if self.target.kind.name == "cuda":
             from tilelang._runtime import nvrtc
 
             arch = targets.built_for(self.target.arch)
             return nvrtc.build(source, headers, arch, self._options.fast_math, self._flags)
+        if self.target.kind.name == "ascend":
+            from tilelang._runtime import ascend
+
+            return ascend.build(source, headers, self.target.arch, self._flags)
         from tilelang._runtime import cxx
 
         return cxx.build(source, headers, self.target.attrs["level"], self._flags)

@@ -67,16 +67,28 @@ def _cuda(requested: Target) -> Target:
     return Target({"kind": "cuda", "arch": arch})
 
 
-def resolve(target: TargetLike | None) -> Target:
-    """A target of kind "c" with its `level`, or "cuda" with its `arch`."""
+def _ascend(requested: Target) -> Target:
+    arch = requested.arch or requested.attrs.get("mcpu") or env.ASCEND_NPU_ARCH
+    if not re.fullmatch(r"dav-[0-9a-z]+", arch):
+        raise ValueError(f"an Ascend target's arch is a name such as dav-3510, not {arch!r}")
+    return Target({"kind": "ascend", "arch": arch})
+
+
+def resolve(target: TargetLike | None, function: Any = None) -> Target:
+    """A target of kind "c" with its `level`, or "cuda" or "ascend" with its `arch`."""
     requested = Target(env.get_default_target() if target is None else target)
+    if requested.kind.name == "auto" and function and _core.ascend.is_used_by(function):
+        current = Target.current()
+        requested = current if current and current.kind.name == "ascend" else Target("ascend")
     if requested.kind.name == "auto":
         on_gpu = simulating() or _current_sm() >= OLDEST_SM
         requested = Target.current() or Target("cuda" if on_gpu else "c")
     if requested.kind.name == "cuda":
         return _cuda(requested)
+    if requested.kind.name == "ascend":
+        return _ascend(requested)
     if "cpu" in requested.keys:
         return _cpu(requested)
     raise ValueError(
-        f'the target {requested.kind.name!r} is not supported; use "cuda", "c" (the CPU) or "auto"'
+        f'the target {requested.kind.name!r} is not supported; use "cuda", "c" (the CPU), "ascend" or "auto"'
     )

@@ -43,17 +43,23 @@ class Var(metaclass=_AnySymbol):
         return _defined["var"](dtype, name)
 
 
+def _refusal(name: str) -> _typing.Callable[..., _typing.NoReturn] | None:
+    """What stands for a part of TileLang that is not built."""
+    reason = _core.why_unsupported(name)
+
+    def refuse(*args: object, **kwargs: object) -> _typing.NoReturn:
+        raise _CompileError(reason, "unsupported", _core.current_span())
+
+    return refuse if reason else None
+
+
 def __getattr__(name: str) -> _typing.Any:
     if name in _ELSEWHERE:
         return getattr(_importlib.import_module(_ELSEWHERE[name]), name)
     if dtypes._name_of(name):
         return dtype(name)
-    if reason := _core.why_unsupported(name):
-
-        def refuse(*args: object, **kwargs: object) -> _typing.NoReturn:
-            raise _CompileError(reason, "unsupported", _core.current_span())
-
-        return refuse
+    if refusal := _refusal(name):
+        return refusal
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

@@ -55,6 +55,11 @@ Value tensor_at(Builder& b, const Value& pointer, ir::BufferNode node) {
   }
   pin_extents(b, node);
   if (const ir::Buffer parameter = b.retype_parameter(address, ir::Buffer(node))) return parameter;
+  // `A.data` outside a kernel, where no variable can hold an address.
+  if (!b.in_kernel() && address->op == ir::Op::Address && node.scope == address->buffer->scope) {
+    node.viewed = address->buffer.storage();
+    return ir::Buffer(std::move(node));
+  }
   node.address = address->op == ir::Op::Var ? address : b.let(address);
   return ir::Buffer(std::move(node));
 }

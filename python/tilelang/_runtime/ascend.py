@@ -1,0 +1,84 @@
+"""Builds Ascend kernels with Huawei's compiler, and launches them in the pipe simulator."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from tilelang import _core, env
+from tilelang._errors import ToolchainError
+from tilelang._runtime import cache, cxx
+
+_FLAGS = ["-O2", "-fPIC", "-std=c++20", "-mllvm", "-cce-aicore-dcpreload-args=false", "--cce-aicore-only"]
+_LINK_FLAGS = ["-m", "aicorelinux", "-Ttext", "0"]
+
+HOW_TO_SIMULATE = "set TILELANG_SIMULATE=1 to run it on CPU tensors, in the pipe simulator"
+
+
+def find_compiler() -> str | None:
+    home = os.environ.get("BISHENG_HOME")
+    return (home and shutil.which("bisheng", path=os.path.join(home, "bin"))) or shutil.which("bisheng")
+
+
+def build(source: bytes, headers: Mapping[str, bytes], arch: str, flags: Sequence[str]) -> cache.Parts:
+    compiler = find_compiler()
+    if not compiler:
+        raise ToolchainError(
+            "building an Ascend kernel needs `bisheng` from Huawei's CANN toolkit, which is neither in "
+            f"$BISHENG_HOME/bin nor on the path; install CANN, or {HOW_TO_SIMULATE}"
+        )
+    linker = shutil.which("ld.lld", path=os.path.dirname(compiler)) or shutil.which("ld.lld")
+    if not linker:
+        raise ToolchainError(f"CANN's `ld.lld` is neither beside {compiler} nor on the path")
+    commands = [
+        [compiler, *_FLAGS, f"--npu-arch={arch}", *flags, "kernel.asc", "-o", "kernel.o"],
+        [linker, *_LINK_FLAGS, "kernel.o", "-o", "kernel.bin"],
+    ]
+
+    def run() -> cache.Parts:
+        import subprocess
+
+        with cxx.scratch_folder() as folder:
+            for name, text in {**headers, "kernel.asc": source}.items():
+                (folder / name).write_bytes(text)
+            for command in commands:
+                words = [str(folder / word) if word.startswith("kernel.") else word for word in command]
+                done = subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+                if done.returncode != 0 or not os.path.isfile(words[-1]):
+                    log = done.stderr.decode(errors="replace").replace(f"{folder}{os.sep}", "")
+                    raise ToolchainError(f"{command[0]} did not build the kernel:\n{log[:8000]}")
+            return {"binary": (folder / "kernel.bin").read_bytes()}
+
+    if cache.may_read_user_files(source, headers, flags):
+        return run()
+    tools = [cache.identity(compiler), cache.identity(linker)]
+    return cache.cached([*tools, *commands[0], source, *headers.values()], run)
+
+
+def _describe(argument: Any) -> Any:
+    """A scalar's bits, or a tensor's address and the bytes from there to the end of its last element."""
+    if isinstance(argument, bytes):
+        return int.from_bytes(argument, "little")
+    _, address, element_bytes, shape, strides, *_ = argument
+    last = sum((extent - 1) * stride for extent, stride in zip(shape, strides, strict=True))
+    return address, 0 if 0 in shape else last + element_bytes
+
+
+def launcher(
+    compiled: Any,
+    seed: int | None = None,
+    readings: list[Any] | None = None,
+    without: tuple[int, str] = (0, ""),
+) -> Callable[[int, Sequence[int], list[Any]], None]:
+    """For tests, `readings` gets the registers of each call, and `without` leaves out a handshake's calls."""
+
+    def launch(number: int, grid: Sequence[int], arguments: list[Any]) -> None:
+        order = int(env.TILELANG_SIMULATE_SEED or 0) % 2**64 if seed is None else seed
+        values = [*map(_describe, arguments)]
+        read = _core.ascend.simulate(compiled, number, grid[0], values, order, readings is not None, *without)
+        if readings is not None:
+            readings.extend(read)
+
+    return launch

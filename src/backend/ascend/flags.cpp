@@ -1,0 +1,273 @@
+// Makes the pipes keep the dependencies of the scheduled program. No estimate of time is trusted here.
+//
+// Each loop is taken as it will be written out: a sequence of rounds, each with its tasks in issue order. The
+// rounds of all the times that a loop is entered count as one sequence, so its flags need to be primed only
+// when the kernel starts, and an inner loop's loads can start before its last run has drained.
+#include <algorithm>
+
+#include "backend/ascend/tasks.h"
+#include "ir/traverse.h"
+#include "support/integer.h"
+
+namespace tl::backend::ascend {
+namespace {
+
+constexpr int64_t kNever = INT64_MAX;
+constexpr int kFirstFreeMutex = 2;  ///< Products from L1 have those below.
+/// How many rounds further than it has to a producer may run ahead before a flag back is worth its ids.
+constexpr int64_t kLongestLead = 3;
+
+int number_of(Agent agent) { return static_cast<int>(agent.side) * kPipes + static_cast<int>(agent.pipe); }
+bool runs_in_order(Pipe pipe) { return pipe == Pipe::S || pipe == Pipe::V || pipe == Pipe::M; }
+
+/// Time counts two steps for each task: its waits are at the first and its sets at the second.
+class Timeline {
+ public:
+  explicit Timeline(const Loop& loop) : loop_(loop), round_(2 * std::ssize(loop.order)) {}
+
+  [[nodiscard]] static int64_t set_time(const Handshake& h) {
+    return h.from == h.to && h.after < 0 ? 2 * h.before : 2 * h.after + 1;
+  }
+  [[nodiscard]] int64_t wait_time(const Handshake& h) const { return h.rounds * round_ + 2 * h.before; }
+
+  /// From when on the work of `to` is known to follow all that `from` had before `time`.
+  [[nodiscard]] int64_t reach(Agent from, int64_t time, Agent to) const {
+    std::array<int64_t, 2 * kPipes> after;
+    after.fill(kNever);
+    for (bool changed = true; std::exchange(changed, false);) {
+      for (const Handshake& h : loop_.handshakes) {
+        const int64_t start = std::min(after[number_of(h.from)], h.from == from ? time : kNever);
+        if (start == kNever) continue;
+        const int64_t round = std::max<int64_t>(ceil_div(start - set_time(h), round_), 0);
+        if ((loop_.is_kernel() && round > 0) || round * round_ + wait_time(h) >= after[number_of(h.to)])
+          continue;
+        after[number_of(h.to)] = round * round_ + wait_time(h);
+        changed = true;
+      }
+    }
+    return after[number_of(to)];
+  }
+
+  [[nodiscard]] bool implies(const Handshake& h) const {
+    return reach(h.from, set_time(h), h.to) <= wait_time(h);
+  }
+
+  /// After how many rounds its flag is known to have been waited for when it is set again.
+  [[nodiscard]] int64_t rounds_until_free(const Handshake& h) const {
+    const int64_t back = reach(h.to, wait_time(h), h.from);
+    return back == kNever ? kNever : ceil_div(back - set_time(h), round_);
+  }
+
+ private:
+  const Loop& loop_;
+  int64_t round_;
+};
+
+class Synchroniser {
+ public:
+  explicit Synchroniser(Context& context) : context_(context) {}
+
+  void run() {
+    synchronise(context_.root);
+    for_each_task(context_.root, [&](const Task& task) {
+      ir::walk(task.body, [&](const ir::Stmt& stmt) { reserve_users_ids(stmt); });
+    });
+    std::ranges::stable_sort(loops_, {}, [](const Loop* loop) { return -loop->depth; });
+    for (Loop* loop : loops_) give_ids(*loop);
+  }
+
+ private:
+  struct Need {
+    Handshake handshake;
+    const Touch* first;
+    const Touch* second;
+  };
+
+  [[nodiscard]] bool share_memory(const ir::Buffer& a, const ir::Buffer& b) const {
+    if (a->scope != ir::Scope::Shared || b->scope != ir::Scope::Shared || a->memory != b->memory)
+      return false;
+    const Placement& first = context_.tiles.at(a).placement;
+    const Placement& second = context_.tiles.at(b).placement;
+    return first.offset < second.end() && second.offset < first.end();
+  }
+
+  /// How many rounds after `x` it is that `y` may first meet it.
+  std::optional<int64_t> rounds_apart(const Loop& loop, int after, const Touch& x, int before, const Touch& y,
+                                      bool across) {
+    const int64_t least = after < before ? 0 : 1;
+    if (x.storage != y.storage && share_memory(x.storage, y.storage)) {
+      const bool meet = (ir::writes(x.access) || ir::writes(y.access)) &&
+                        (!across || x.storage->memory != ir::Memory::Main);
+      if (meet && !across) ordered_.emplace(x.id, y.id);
+      return meet ? std::optional(least) : std::nullopt;
+    }
+    if (x.storage != y.storage && !forces_conflict(loop, x, y, context_)) return std::nullopt;
+    const int64_t lag = loop.tasks[loop.order[before]].stage - loop.tasks[loop.order[after]].stage;
+    const auto ring = x.storage == y.storage ? loop.owned.find(x.storage) : loop.owned.end();
+    const int64_t versions = ring == loop.owned.end() ? 1 : ring->second;
+    const int64_t nearest = round_up(least - lag, versions);
+    const auto distance = first_meeting(loop, x, y, nearest, context_, across);
+    if (!distance) return std::nullopt;
+    // At any greater distance they might still meet sooner across two runs of the loop, as the loop around it
+    // sees.
+    if (*distance == nearest) (across ? ordered_across_ : ordered_).emplace(x.id, y.id);
+    return round_up(*distance, versions) + lag;
+  }
+
+  void add_needs(const Loop& loop, int after, const Touch& x, int before, const Touch& y) {
+    if (x.storage->scope == ir::Scope::Local || y.storage->scope == ir::Scope::Local) return;
+    if (x.unit_flag && y.unit_flag && x.pipe != y.pipe) return;
+    const bool in_one_loop = after == before && loop.tasks[loop.order[after]].loop;
+    for (const bool across : {false, true}) {
+      if (across && (context_.vector_cores == 1 || x.cores == kAic || y.cores == kAic)) break;
+      if (in_one_loop && (across ? ordered_across_ : ordered_).contains({x.id, y.id})) continue;
+      // Two stores that may or may not meet are the program's affair, as they are between blocks.
+      if (across && !ir::reads(x.access) && !ir::reads(y.access)) break;
+      const auto rounds = rounds_apart(loop, after, x, before, y, across);
+      if (!rounds) continue;
+      if (across)
+        between_vector_cores_.push_back(
+            {{after, before, {Side::Vector, x.pipe}, {Side::Vector, y.pipe}, *rounds}, &x, &y});
+      for (const Side from : kSides) {
+        for (const Side to : kSides) {
+          const Handshake need{after, before, {from, x.pipe}, {to, y.pipe}, *rounds};
+          if (across || (x.cores & cores_of(from)) == 0 || (y.cores & cores_of(to)) == 0) continue;
+          if (need.from != need.to || !runs_in_order(x.pipe)) needs_.push_back(need);
+        }
+      }
+    }
+  }
+
+  void check_vector_cores(const Loop& loop) {
+    const Timeline timeline(loop);
+    for (const auto& [need, x, y] : between_vector_cores_) {
+      bool is_ordered = false;
+      for (int pipe = 0; pipe < kPipes; ++pipe) {
+        const Agent relay{Side::Cube, static_cast<Pipe>(pipe)};
+        const int64_t there = timeline.reach(need.from, Timeline::set_time(need), relay);
+        is_ordered |= there != kNever && timeline.reach(relay, there, need.to) <= timeline.wait_time(need);
+      }
+      if (is_ordered) continue;
+      error("ascend-vector-cores", y->span, "one vector core may ",
+            ir::writes(y->access) ? "overwrite" : "read", " here a part of `", y->storage->name,
+            "` that the other ", ir::writes(x->access) ? "writes" : "reads", ", and no flag joins the two")
+          .note(x->span, "the other's access")
+          .help("if their parts never meet, say so with `T.assume_no_conflict`")
+          .raise();
+    }
+  }
+
+  void synchronise(Loop& loop) {
+    for (Task& task : loop.tasks) {
+      if (task.loop) synchronise(*task.loop);
+    }
+    loops_.push_back(&loop);
+    needs_.clear();
+    between_vector_cores_.clear();
+    for (int after = 0; after < std::ssize(loop.order); ++after) {
+      for (int before = loop.is_kernel() ? after + 1 : 0; before < std::ssize(loop.order); ++before) {
+        for (const Touch& x : loop.tasks[loop.order[after]].touches) {
+          for (const Touch& y : loop.tasks[loop.order[before]].touches) add_needs(loop, after, x, before, y);
+        }
+      }
+    }
+    // Whatever implies a need lies within it, so taking the shortest first leaves none that is implied.
+    const Timeline timeline(loop);
+    std::ranges::stable_sort(
+        needs_, {}, [&](const Handshake& h) { return timeline.wait_time(h) - Timeline::set_time(h); });
+    for (const Handshake& need : needs_) {
+      if (need.from != need.to && !timeline.implies(need)) loop.handshakes.push_back(need);
+    }
+    for (size_t which = 0; which < loop.handshakes.size() && !loop.is_kernel(); ++which) {
+      const Handshake h = loop.handshakes[which];
+      const int64_t least_back = h.before < h.after ? 0 : 1;
+      if (timeline.rounds_until_free(h) > h.rounds + least_back + kLongestLead)
+        loop.handshakes.push_back({h.before, h.after, h.to, h.from, least_back + 1});
+    }
+    for (Handshake& h : loop.handshakes) h.ids = loop.is_kernel() ? 1 : timeline.rounds_until_free(h);
+    for (const Handshake& need : needs_) {
+      if (need.from == need.to && !timeline.implies(need))
+        loop.handshakes.push_back({-1, need.before, need.from, need.to});
+    }
+    check_vector_cores(loop);
+  }
+
+  void reserve_users_ids(const ir::Stmt& stmt) {
+    const auto* call = stmt.as<ir::Intrinsic>();
+    if (!call || !call->name.starts_with("asc_sync_int")) return;
+    const arith::Interval ids = context_.known.bounds(call->args[1]);
+    for (int id = 0; id < kCrossCoreIds; ++id) {
+      if (ids.inside(0, 2 * kCrossCoreIds - 1)
+              ? (ids.min <= id && id <= ids.max) ||
+                    (ids.min <= id + kCrossCoreIds && id + kCrossCoreIds <= ids.max)
+              : true)
+        taken_[kCrossCore] |= bit(id);
+    }
+  }
+
+  static constexpr int kCrossCore = -1;
+  static int pool_of(const Handshake& h) {
+    return h.from.side != h.to.side ? kCrossCore : number_of(h.from) * 2 * kPipes + number_of(h.to);
+  }
+
+  bool take_ids(Handshake& h) {
+    const int size = pool_of(h) == kCrossCore ? kCrossCoreIds : kEventIds;
+    unsigned& taken = taken_[pool_of(h)];
+    for (h.first_id = 0; h.first_id + h.ids <= size; ++h.first_id) {
+      const unsigned wanted = (bit(h.ids) - 1) << h.first_id;
+      if ((taken & wanted) != 0) continue;
+      taken |= wanted;
+      return true;
+    }
+    return false;
+  }
+
+  /// Inner loops choose first. Straight-line code uses an id again once it has certainly been waited for.
+  void give_ids(Loop& loop) {
+    const Timeline timeline(loop);
+    std::ranges::stable_sort(loop.handshakes, {}, &Handshake::after);
+    std::vector<const Handshake*> holders;
+    for (Handshake& h : loop.handshakes) {
+      h.number = ++newest_;
+      if (h.from == h.to) continue;
+      const auto freed = std::ranges::find_if(holders, [&](const Handshake* old) {
+        return old->from == h.from && old->to == h.to &&
+               timeline.reach(old->to, timeline.wait_time(*old), h.from) <= Timeline::set_time(h);
+      });
+      if (freed != holders.end()) {
+        h.first_id = std::exchange(*freed, &h)->first_id;
+      } else if (take_ids(h)) {
+        if (loop.is_kernel()) holders.push_back(&h);
+      } else if (pool_of(h) != kCrossCore) {
+        // Mutexes are granted in issue order, so sharing one only adds order that the program has anyway.
+        h.by_mutex = true;
+        h.ids = std::min<int64_t>(h.ids, kMutexes - kFirstFreeMutex);
+        int64_t& next = next_mutex_[static_cast<int>(h.from.side)];
+        if (next + h.ids > kMutexes) next = kFirstFreeMutex;
+        h.first_id = std::exchange(next, next + h.ids);
+      } else {
+        error("ascend-flags", loop.tasks[loop.order[h.before]].span, "this kernel needs more than the ",
+              kCrossCoreIds, " flags between its cube and vector cores")
+            .help("each version of a buffer that both use takes two; give those buffers fewer")
+            .raise();
+      }
+    }
+  }
+
+  Context& context_;
+  std::vector<Loop*> loops_;
+  std::vector<Handshake> needs_;
+  std::vector<Need> between_vector_cores_;
+  /// Pairs of touches that an inner loop keeps in order at every distance.
+  std::set<std::pair<int, int>> ordered_;
+  std::set<std::pair<int, int>> ordered_across_;
+  std::map<int, unsigned> taken_;
+  std::array<int64_t, 2> next_mutex_{kFirstFreeMutex, kFirstFreeMutex};
+  int newest_ = 0;
+};
+
+}  // namespace
+
+void insert_handshakes(Context& context) { Synchroniser(context).run(); }
+
+}  // namespace tl::backend::ascend

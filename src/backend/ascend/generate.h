@@ -1,0 +1,29 @@
+#pragma once
+#include "backend/common/artifact.h"
+#include "ir/ascend.h"
+#include "schedule/modulo.h"
+
+namespace tl::backend::ascend {
+
+/// What the scheduler was asked about one loop, and what it answered.
+struct LoopReport {
+  struct Task {
+    Span span;
+    std::string what;
+  };
+  Span span;
+  std::vector<Task> tasks;  ///< In source order.
+  std::vector<std::string> buffers;
+  schedule::Problem problem;
+  schedule::Solution solution;
+};
+
+struct Compiled {
+  ir::ascend::Program program;
+  std::vector<LoopReport> loops;  ///< Inner ones first.
+};
+
+/// Ascend C for the function. Each entry also has the program that its text was printed from.
+[[nodiscard]] Artifact generate(const ir::Function& function, const Options& options);
+
+}  // namespace tl::backend::ascend

@@ -1,0 +1,252 @@
+// The sizes and addresses of on-chip buffers.
+#include <algorithm>
+
+#include "backend/ascend/tasks.h"
+#include "ir/build.h"
+#include "layout/map.h"
+#include "support/integer.h"
+
+namespace tl::backend::ascend {
+namespace {
+
+using ir::Memory;
+
+constexpr int64_t kKiB = 1024;
+
+int64_t alignment_in(Memory memory) {
+  if (memory == Memory::Scalars) return 8;
+  return memory >= Memory::L0A ? kFractalRows * kBlockBytes : kBlockBytes;
+}
+
+int64_t scratch_bytes(const Context& context) {
+  int64_t end = 0;
+  for (const auto& [buffer, offset] : context.scratch)
+    end = std::max(end, offset + product(ir::static_shape(buffer)) * buffer->dtype.bytes());
+  return round_up(end, kBlockBytes);
+}
+
+int64_t physical_capacity(Memory memory, const Context& context) {
+  constexpr int64_t kSizes[] = {248, 512, 64, 64, 256, 3};
+  return (memory == Memory::Main && context.has_threads ? 216 : kSizes[static_cast<int>(memory)]) * kKiB;
+}
+
+/// From the first to the last task, in issue order, during which a buffer holds something.
+struct Lifetime {
+  int first = INT32_MAX;
+  int last = -1;
+
+  void add(Lifetime other) { *this = {std::min(first, other.first), std::max(last, other.last)}; }
+};
+using Lifetimes = std::map<ir::Buffer, Lifetime>;
+
+/// `settled` gets the buffers that hold nothing between iterations of the loops around.
+Lifetimes lifetimes_in(const Loop& loop, int& time, std::set<ir::Buffer>& settled) {
+  Lifetimes all;
+  const int start = time;
+  for (const int index : loop.order) {
+    const Task& task = loop.tasks[index];
+    if (task.loop) {
+      for (const auto& [storage, lifetime] : lifetimes_in(*task.loop, time, settled))
+        all[storage].add(lifetime);
+      continue;
+    }
+    for (const Touch& touch : task.touches) all[touch.storage].add({time, time});
+    ++time;
+  }
+  for (auto& [storage, lifetime] : all) {
+    const auto owned = loop.owned.find(storage);
+    const bool spans_rounds =
+        owned == loop.owned.end() ? !settled.contains(storage) : owned->second > 1 || loop.last_stage > 0;
+    if (spans_rounds && !loop.is_kernel()) lifetime.add({start, time - 1});
+    if (owned != loop.owned.end()) settled.insert(storage);
+  }
+  return all;
+}
+
+class Packer {
+ public:
+  Packer(Memory memory, Context& context) : memory_(memory), context_(context) {
+    for (auto& [storage, tile] : context.tiles) {
+      if (tile.used && storage->memory == memory) tiles_.emplace_back(storage, &tile);
+    }
+  }
+
+  [[nodiscard]] bool fits() {
+    return pack() <= capacity_of(memory_, context_) || context_.unlimited.contains(memory_);
+  }
+
+  /// Gives the first free byte.
+  int64_t pack() {
+    const int64_t capacity = capacity_of(memory_, context_);
+    std::ranges::stable_partition(tiles_, [](const auto& each) { return each.second->address.has_value(); });
+    int64_t end = place({});
+    if (end > capacity && context_.options.auto_schedule && context_.options.reuse_shared_memory) {
+      int time = 0;
+      std::set<ir::Buffer> settled;
+      std::ranges::stable_sort(tiles_, {}, [](const auto& each) {
+        return each.second->address ? INT64_MIN
+                                    : -each.second->placement.slot_bytes * each.second->placement.versions;
+      });
+      end = place(lifetimes_in(context_.root, time, settled));
+    }
+    return end;
+  }
+
+  [[noreturn]] void refuse() {
+    const int64_t capacity = capacity_of(memory_, context_);
+    const int64_t end = pack();
+    Diagnostic refusal =
+        error("ascend-capacity", context_.kernel.span, "this kernel needs ",
+              end + physical_capacity(memory_, context_) - capacity, " bytes of ",
+              memory_name(tiles_.empty() ? context_.scratch.begin()->first : tiles_[0].first), ", which has ",
+              physical_capacity(memory_, context_), " bytes");
+    for (const auto& [storage, tile] : tiles_) refusal.note(storage->span, size_of(storage, tile->placement));
+    if (capacity < physical_capacity(memory_, context_))
+      refusal.help(concat("threads exchange values through ", physical_capacity(memory_, context_) - capacity,
+                          " of those bytes"));
+    refusal.raise();
+  }
+
+ private:
+  static std::string size_of(const ir::Buffer& storage, const Placement& placement) {
+    return concat('`', storage->name, "` takes ",
+                  placement.versions > 1 ? concat(placement.versions, " times ") : "", placement.slot_bytes,
+                  " bytes");
+  }
+
+  void pin(size_t which) {
+    const auto& [storage, tile] = tiles_[which];
+    Placement& own = tile->placement;
+    own.offset = *tile->address;
+    if (own.offset % alignment_in(memory_) != 0)
+      error("ascend-address", tile->annotated_at, "the address of `", storage->name,
+            "` must be a multiple of ", alignment_in(memory_))
+          .raise();
+    if (own.end() > physical_capacity(memory_, context_)) {
+      error("ascend-capacity", tile->annotated_at, size_of(storage, own), " from byte ", own.offset, " of ",
+            memory_name(storage), ", which has ", physical_capacity(memory_, context_), " bytes")
+          .raise();
+    }
+    for (const auto& [other, placed] : std::span(tiles_).first(which)) {
+      if (own.offset >= placed->placement.end() || placed->placement.offset >= own.end()) continue;
+      error("ascend-address", tile->annotated_at, "two buffers overlap: ", size_of(storage, own),
+            " from byte ", own.offset, ", and ", size_of(other, placed->placement), " from byte ",
+            placed->placement.offset)
+          .raise();
+    }
+  }
+
+  /// Puts each at the lowest address that is free for its lifetime. Without `lifetimes`, all are live
+  /// throughout.
+  int64_t place(const Lifetimes& lifetimes) {
+    int64_t end = 0;
+    for (size_t which = 0; which < tiles_.size(); ++which) {
+      const auto& [storage, tile] = tiles_[which];
+      Placement& own = tile->placement;
+      own.offset = 0;
+      if (tile->address) pin(which);
+      for (bool moved = !tile->address; std::exchange(moved, false);) {
+        for (const auto& [other, placed] : std::span(tiles_).first(which)) {
+          const bool together =
+              lifetimes.empty() || (lifetimes.at(storage).first <= lifetimes.at(other).last &&
+                                    lifetimes.at(other).first <= lifetimes.at(storage).last);
+          if (!together || own.offset >= placed->placement.end() || placed->placement.offset >= own.end())
+            continue;
+          own.offset = round_up(placed->placement.end(), alignment_in(memory_));
+          moved = true;
+        }
+      }
+      end = std::max(end, own.end());
+      context_.compiled.program.placements[storage] = own;
+    }
+    return round_up(end, alignment_in(memory_));
+  }
+
+  Memory memory_;
+  Context& context_;
+  std::vector<std::pair<ir::Buffer, Tile*>> tiles_;
+};
+
+/// Starting tasks early lengthens lifetimes. Wherever no stage depends on it, this takes that back.
+void stop_starting_early(Loop& loop, Context& context) {
+  if (loop.last_stage == 0 && loop.order != loop.logical_order()) {
+    loop.order = loop.logical_order();
+    context.facts.push_back({Fact::Kind::Pipeline, loop.span, "source order",
+                             "its tasks are issued in source order, so that buffers can share memory; "
+                             "it takes longer than estimated"});
+  }
+  for (Task& task : loop.tasks) {
+    if (task.loop) stop_starting_early(*task.loop, context);
+  }
+}
+
+}  // namespace
+
+int64_t capacity_of(Memory memory, const Context& context) {
+  return physical_capacity(memory, context) - (memory == Memory::Main ? scratch_bytes(context) : 0);
+}
+
+void measure_tiles(Context& context) {
+  for (auto& [storage, tile] : context.tiles) {
+    std::vector<int64_t> shape = ir::static_shape(storage);
+    const int bytes = storage->dtype.bytes();
+    const Memory memory = storage->memory;
+    if (memory >= Memory::L1 && memory <= Memory::L0C) {
+      int64_t& rows = shape[shape.size() - (tile.flipped == true ? 1 : 2)];
+      int64_t& columns = shape[shape.size() - (tile.flipped == true ? 2 : 1)];
+      if (!tile.holds_scales) rows = round_up(rows, kFractalRows);
+      columns = round_up(columns, memory == Memory::L0C ? kFractalRows : kBlockBytes / bytes);
+    }
+    tile.placement.slot_bytes = round_up(product(shape) * bytes, alignment_in(memory));
+  }
+  for (const auto& [buffer, given] : context.kernel.layouts) {
+    if (buffer->scope != ir::Scope::Shared || !context.tiles.contains(buffer.storage())) continue;
+    if (!is_in(buffer, Memory::Main))
+      error("ascend-layout", given.span, "the layout of a buffer in ", memory_name(buffer),
+            " is the hardware's")
+          .raise();
+    int64_t& size = context.tiles.at(buffer.storage()).placement.slot_bytes;
+    size = std::max(size,
+                    round_up(product(*ir::as_ints(layout::output_shape(given.map))) * buffer->dtype.bytes(),
+                             kBlockBytes));
+  }
+}
+
+void pack_memory(Context& context) {
+  std::map<ir::Buffer, Placement>& placements = context.compiled.program.placements;
+  std::string summary;
+  constexpr Memory kMemories[] = {Memory::Main, Memory::L1,  Memory::L0A,
+                                  Memory::L0B,  Memory::L0C, Memory::Scalars};
+  if (!std::ranges::all_of(kMemories, [&](Memory memory) { return Packer(memory, context).fits(); }))
+    stop_starting_early(context.root, context);
+  for (const Memory memory : kMemories) {
+    Packer packer(memory, context);
+    if (!packer.fits()) packer.refuse();
+    int64_t end = packer.pack();
+    const int64_t capacity = physical_capacity(memory, context);
+    if (memory == Memory::Main) {
+      for (const auto& [buffer, offset] : context.scratch)
+        placements[buffer] = {end + offset, product(ir::static_shape(buffer)) * buffer->dtype.bytes()};
+      end += scratch_bytes(context);
+    }
+    const ir::Buffer rest({.name = memory == Memory::L0A ? "left_staging" : "right_staging",
+                           .dtype = ir::kUInt8,
+                           .scope = ir::Scope::Shared,
+                           .shape = {ir::index(capacity - end)},
+                           .memory = memory});
+    if (context.multiplies_from_l1 && (memory == Memory::L0A || memory == Memory::L0B)) {
+      context.staging[memory == Memory::L0A ? 0 : 1] = rest;
+      placements[rest] = {
+          end, std::max<int64_t>(capacity - end, 0) / 2 / alignment_in(memory) * alignment_in(memory), 2};
+      end = capacity;
+    }
+    if (end > 0) summary += concat('\n', memory_name(rest), ": ", end, " of ", capacity, " bytes");
+  }
+  const std::string vector_cores = context.vector_cores == 2 ? "two vector cores" : "a vector core";
+  context.facts.push_back({Fact::Kind::Memory, context.kernel.span, "",
+                           concat("each block has ", context.has_cube ? "a cube core" : "",
+                                  context.has_cube && context.has_vector ? " and " : "",
+                                  context.has_vector ? vector_cores : "", summary)});
+}
+
+}  // namespace tl::backend::ascend

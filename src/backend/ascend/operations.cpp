@@ -1,0 +1,525 @@
+// Which operations the chip has, and what they cost.
+#include <algorithm>
+
+#include "backend/ascend/tasks.h"
+#include "ir/build.h"
+#include "ir/print.h"
+#include "ir/traverse.h"
+#include "passes/expand.h"
+#include "passes/simplify.h"
+#include "support/integer.h"
+
+namespace tl::backend::ascend {
+namespace {
+
+using ir::Block;
+using ir::Expr;
+using ir::Intrinsic;
+using ir::Memory;
+using ir::Region;
+using ir::Stmt;
+
+constexpr int kImplicitThreads = 256;
+constexpr unsigned kVectorPort = 1;
+constexpr unsigned kCubePort = 2;
+constexpr unsigned kStorePort = 4;
+
+bool is_global(const ir::Buffer& buffer) { return buffer->scope == ir::Scope::Global; }
+bool is_vector_scope(const Stmt& stmt) { return named(stmt, kSimt) || named(stmt, kSimd); }
+
+bool is_supported(ir::DType dtype) {
+  using enum ir::DType::Kind;
+  if (dtype.is_tiny())
+    return dtype.lanes == 1 &&
+           (dtype.kind == Float8E4M3 || dtype.kind == Float8E4M3FN || dtype.kind == Float8E5M2);
+  return ir::is_computable(dtype) && dtype != ir::kFloat64;
+}
+
+int64_t largest(const Expr& extent, const Expr& limit, const Context& context) {
+  constexpr int64_t kUnknownExtent = 100;
+  const int64_t bound = std::min(context.known.bounds(extent).max, ir::as_int(limit).value_or(INT64_MAX));
+  return bound > INT32_MAX / 2 ? kUnknownExtent : std::max<int64_t>(bound, 0);
+}
+
+int64_t largest(const Region& region, size_t axis, const Context& context) {
+  return largest(region.extents[axis], region.buffer->shape[axis], context);
+}
+
+class Preparer {
+ public:
+  explicit Preparer(Context& context) : context_(context) {}
+
+  Block run() {
+    const ir::Kernel& kernel = context_.kernel;
+    count_cores();
+    Block body = kernel.body;
+    if (context_.vector_cores == 1) body = ir::substitute(body, {{context_.sid, ir::index(0)}});
+    body = passes::simplify(body, context_.known);
+    ir::walk(body, [&](const Stmt& stmt) { survey(stmt); });
+    count_uses(body, nullptr);
+    return rewrite_cores(body);
+  }
+
+ private:
+  void count_cores() {
+    const ir::Kernel& kernel = context_.kernel;
+    std::optional<int64_t> declared;
+    int64_t wanted = 1;
+    bool uses_threads = kernel.threads_declared;
+    ir::walk(kernel.body, [&](const Stmt& stmt) {
+      if (const auto* cores = named(stmt, kCores)) declared = cores->args[0]->integer;
+      if (const auto* scope = named(stmt, kVectorOnly)) wanted = std::max(wanted, scope->args[0]->integer);
+      const auto* copy = named(stmt, kCopy);
+      if (copy && (!ir::is_int(copy->args[kSplitAxis], kAbsent) ||
+                   !(ir::is_int(copy->args[kVectorCore], kAbsent) || ir::is_int(copy->args[kVectorCore], 0))))
+        wanted = 2;
+      ir::for_each_expr(stmt, [&](const Expr& e) {
+        uses_threads |= ir::uses_any(e, {kernel.thread_index.begin(), kernel.thread_index.end()});
+      });
+    });
+    if (!declared && (uses_threads || !ir::is_int(kernel.grid[1], 1) || !ir::is_int(kernel.grid[2], 1))) {
+      error("ascend-launch", kernel.span,
+            "an Ascend kernel has a grid of one dimension, and no threads of its own")
+          .help("write it with `import tilelang.ascend.language as T`")
+          .raise();
+    }
+    if (declared == 1 && wanted == 2)
+      error("ascend-launch", kernel.span, "this kernel has one vector core, but its work needs two").raise();
+    context_.has_cube = context_.has_vector = declared.value_or(0) > 0;
+    context_.vector_cores = static_cast<int>(declared.value_or(0) > 0 ? *declared : wanted);
+    context_.known.bind(context_.other_sid, context_.vector_cores);
+    context_.known.bind(context_.sid, context_.vector_cores);
+  }
+
+  void bind(const Expr& var, const Expr& extent) {
+    context_.known.bind(var, arith::Interval{0, std::max<int64_t>(context_.known.bounds(extent).max - 1, 0)});
+  }
+
+  void survey(const Stmt& stmt) {
+    if (const auto* loop = stmt.as<ir::For>()) bind(loop->var, loop->extent);
+    if (const auto* loop = stmt.as<ir::Parallel>()) {
+      for (size_t axis = 0; axis < loop->vars.size(); ++axis) bind(loop->vars[axis], loop->extents[axis]);
+    }
+    if (const auto* scope = named(stmt, kSimt)) bind(scope->args[2], scope->args[1]);
+    ir::for_each_access(stmt, [&](const ir::Buffer& buffer, ir::Access) {
+      if (buffer->scope == ir::Scope::Shared) context_.tiles[buffer.storage()];
+      const bool is_register = buffer->scope == ir::Scope::Local && buffer->dtype.bytes() == kRegisterBytes;
+      if (buffer.storage()->address || (!is_supported(buffer->dtype) && !is_register)) {
+        error(
+            "unsupported", stmt->span, "Ascend kernels cannot use `", buffer->name, "` yet: ",
+            buffer.storage()->address ? "it is made from an address" : concat("its type is ", buffer->dtype))
+            .raise();
+      }
+    });
+    const auto* note = stmt.as<Intrinsic>();
+    if (!note) return;
+    if (note->name == kUnlimited) context_.unlimited.insert(static_cast<Memory>(note->args[0]->integer));
+    if (note->name != kVersions && note->name != kAddress && note->name != kScalesOf) return;
+    Tile& tile = context_.tiles[note->operands[0].region.buffer.storage()];
+    tile.annotated_at = stmt->span;
+    if (note->name == kScalesOf) tile.scales_of = note->operands[1].region.buffer;
+    if (note->name == kVersions) {
+      tile.fixed_versions = note->args[0]->integer;
+      tile.keeps_values = note->args[1]->integer != 0;
+    }
+    if (note->name != kAddress) return;
+    if (tile.address.value_or(note->args[0]->integer) != note->args[0]->integer)
+      error("ascend-address", stmt->span, '`', note->operands[0].region.buffer->name,
+            "` is given two addresses")
+          .raise();
+    tile.address = note->args[0]->integer;
+  }
+
+  void count_uses(const Block& block, const ir::StmtNode* scope) {
+    for (const Stmt& stmt : block) {
+      ir::for_each_access(
+          stmt, [&](const ir::Buffer& buffer, ir::Access) { users_[buffer.storage()].insert(scope); });
+      ir::for_each_block(
+          stmt, [&](const Block& inner) { count_uses(inner, is_vector_scope(stmt) ? stmt.get() : scope); });
+    }
+  }
+
+  /// Moves the declarations of the scope's own registers to its start.
+  Stmt prepare_scope(const Stmt& stmt) {
+    Intrinsic scope = *stmt.as<Intrinsic>();
+    std::set<ir::Buffer> declared;
+    bool has_tile_operation = false;
+    bool has_call = false;
+    Block missing;
+    ir::walk(scope.body, [&](const Stmt& inner) {
+      has_tile_operation |= ir::is_tile_operation(inner);
+      has_call |= inner.as<Intrinsic>() != nullptr;
+      if (const auto* alloc = inner.as<ir::Alloc>()) declared.insert(alloc->buffer);
+      if (inner.as<ir::Gemm>() ||
+          (inner.as<ir::Barrier>() && (inner.as<ir::Barrier>()->id || inner.as<ir::Barrier>()->whole_grid)))
+        error("unsupported", inner->span, "Ascend's vector scopes cannot do this").raise();
+      ir::for_each_access(inner, [&](const ir::Buffer& buffer, ir::Access access) {
+        const ir::Buffer& storage = buffer.storage();
+        if (storage->scope == ir::Scope::Shared && !is_in(storage, Memory::Main)) {
+          error("ascend-memory", inner->span, "a vector scope cannot reach `", buffer->name,
+                "`, which is in ", memory_name(buffer))
+              .raise();
+        }
+        if (storage->scope <= ir::Scope::Shared || declared.contains(storage)) return;
+        if (users_[storage].size() == 1) {
+          declared.insert(storage);
+          missing.emplace_back(ir::Alloc{storage}, storage->span);
+        } else if (ir::writes(access) || storage->scope != ir::Scope::Local) {
+          error("ascend-scope", inner->span, '`', buffer->name,
+                "` is in registers, so its value cannot leave a vector scope")
+              .help("keep it in a buffer from `T.alloc_shared`")
+              .raise();
+        }
+      });
+    });
+    scope.body = ir::rewrite(scope.body, [](const Stmt& inner) {
+      const auto* alloc = inner.as<ir::Alloc>();
+      return alloc && alloc->buffer->scope == ir::Scope::Shared ? Block() : Block{inner};
+    });
+    scope.body.insert(scope.body.begin(), missing.begin(), missing.end());
+    if (scope.name == kSimd && has_tile_operation) {
+      if (has_call) {
+        error("unsupported", stmt->span,
+              "Tilewright cannot mix `T.simd` with tile operations in one scope yet")
+            .help("give them a scope each")
+            .raise();
+      }
+      return in_threads(std::move(scope.body), stmt->span, scope.args[0]);
+    }
+    context_.has_threads |= scope.name == kSimt;
+    return {std::move(scope), stmt->span};
+  }
+
+  Stmt in_threads(Block body, Span span, const Expr& latency = ir::index(0)) {
+    const Expr thread = ir::var("thread");
+    context_.known.bind(thread, kImplicitThreads);
+    context_.has_threads = true;
+    return {Intrinsic{kSimt, {latency, ir::index(kImplicitThreads), thread}, {}, std::move(body)}, span};
+  }
+
+  void flip(const ir::Buffer& buffer, bool flipped, Span span) {
+    std::optional<bool>& known = context_.tiles[buffer.storage()].flipped;
+    if (known.value_or(flipped) != flipped) {
+      error("ascend-gemm", span, '`', buffer->name, "` is multiplied both as it is and transposed")
+          .help("load a second tile for the other way")
+          .raise();
+    }
+    known = flipped;
+  }
+
+  void hold_scales(const ir::Buffer& buffer, Span span) {
+    if (!is_in(buffer, Memory::L1) || buffer->dtype != ir::kUInt16)
+      error("ascend-gemm", span, "scales come from uint16 buffers in L1, which `", buffer->name, "` is not")
+          .raise();
+    flip(buffer, true, span);
+    context_.tiles[buffer.storage()].holds_scales = true;
+  }
+
+  void check_gemm(const Intrinsic& gemm, Span span) {
+    const auto operand = [&](size_t which) { return gemm.operands[which].region.buffer; };
+    const bool from_l1 = is_in(operand(0), Memory::L1) && is_in(operand(1), Memory::L1);
+    if (!is_in(operand(2), Memory::L0C) ||
+        !(from_l1 || (is_in(operand(0), Memory::L0A) && is_in(operand(1), Memory::L0B)))) {
+      error("ascend-gemm", span,
+            "a product takes its operands from L0A and L0B, or both from L1, and adds into L0C, but `",
+            operand(0)->name, "`, `", operand(1)->name, "` and `", operand(2)->name, "` are in ",
+            memory_name(operand(0)), ", ", memory_name(operand(1)), " and ", memory_name(operand(2)))
+          .raise();
+    }
+    const ir::DType a = operand(0)->dtype;
+    const ir::DType b = operand(1)->dtype;
+    const bool is_scaled = gemm.operands.size() > 3;
+    if (!(a.is_float8() && b.is_float8()) && (is_scaled || a != b || !(a.is_float() || a == ir::kInt8)))
+      error("gemm-dtype", span, "the cube core cannot multiply ", a, " by ", b,
+            is_scaled ? " with scales" : "")
+          .raise();
+    if (operand(2)->dtype != (a.is_float() ? ir::kFloat32 : ir::kInt32))
+      error("gemm-dtype", span, "products of ", a, " cannot be added up in ", operand(2)->dtype).raise();
+    const bool flips[] = {ir::is_int(gemm.args[kTransposeA], 1), ir::is_int(gemm.args[kTransposeB], 0)};
+    if (from_l1 && (flips[0] || flips[1])) {
+      error("ascend-gemm", span, "a product from L1 needs `transpose_A=False, transpose_B=True`")
+          .help("transpose while loading, with `T.copy(..., transpose=True)`")
+          .raise();
+    }
+    context_.multiplies_from_l1 |= from_l1;
+    for (const size_t which : {0, 1}) {
+      flip(operand(which), flips[which], span);
+      if (is_scaled && from_l1) hold_scales(operand(3 + which), span);
+      if (is_scaled && !from_l1 && context_.tiles[operand(3 + which).storage()].scales_of != operand(which))
+        error("ascend-gemm", span, '`', operand(3 + which)->name, "` is not the scales of `",
+              operand(which)->name, '`')
+            .raise();
+    }
+  }
+
+  Block prepare_copy(Intrinsic copy, Span span) {
+    Region& source = copy.operands[0].region;
+    Region& destination = copy.operands[1].region;
+    const bool splits = !ir::is_int(copy.args[kSplitAxis], kAbsent);
+    const auto only = [&](CopyArg option, int64_t unset, bool allowed, std::string_view name) {
+      if (allowed || ir::is_int(copy.args[option], unset)) return;
+      error("ascend-copy", span, "a copy from ", memory_name(source.buffer), " to ",
+            memory_name(destination.buffer), " cannot have ", name)
+          .raise();
+    };
+    const bool from_l0c = is_in(source.buffer, Memory::L0C);
+    const bool from_ub = is_in(source.buffer, Memory::Main);
+    const bool to_ub = is_in(destination.buffer, Memory::Main);
+    const bool to_l0 = is_in(destination.buffer, Memory::L0A) || is_in(destination.buffer, Memory::L0B);
+    only(kTransposes, 0, to_l0 || (is_global(source.buffer) && !to_ub), "`transpose`");
+    only(kPads, 0, to_ub && is_global(source.buffer) && source.buffer->dtype.bits <= 32, "padding");
+    only(kSplitAxis, kAbsent, from_ub != to_ub, "two halves");
+    only(kVectorCore, kAbsent, from_l0c && to_ub, "`sub_blockid`");
+    only(kPitch, kAbsent, from_l0c || to_l0, "`l0_pitch`");
+    if (ir::is_int(copy.args[kCopyUnitFlag], kAbsent)) copy.args[kCopyUnitFlag] = ir::index(0);
+    only(kCopyUnitFlag, 0, from_l0c, "`unit_flag_ctrl`");
+    if (from_ub && to_ub) return {in_threads(copy_elements(source, destination, span), span)};
+
+    (void)route_of(copy, span);
+    const ir::DType made = destination.buffer->dtype;
+    const bool narrows =
+        from_l0c && !splits && source.buffer->dtype == ir::kFloat32 && made.is_float() && made.bits == 16;
+    if (source.buffer->dtype != made && !narrows) {
+      error("ascend-copy", span, "this copy cannot convert ", source.buffer->dtype, " to ", made)
+          .help("convert in UB, with `T.copy` between two of its buffers")
+          .raise();
+    }
+    if (memory_of(destination.buffer) >= Memory::ScalesA) hold_scales(source.buffer, span);
+    if (splits && !from_l0c) {
+      Region& whole = from_ub ? destination : source;
+      const size_t back = copy.args[kSplitAxis]->integer;
+      const Expr half = (from_ub ? source : destination).extents.rbegin()[static_cast<int>(back)];
+      const size_t axis = whole.extents.size() - 1 - back;
+      whole.origin[axis] = context_.known.simplify(whole.origin[axis] + half * context_.sid);
+      whole.extents[axis] = half;
+      copy.args[kSplitAxis] = ir::index(kAbsent);
+    }
+    return {{std::move(copy), span}};
+  }
+
+  Block copy_elements(Region source, const Region& destination, Span span) const {
+    const auto from = ir::as_ints(source.extents);
+    const auto to = ir::as_ints(destination.extents);
+    if (source.is_whole() && from && to && *from != *to && product(*from) == product(*to) &&
+        !context_.kernel.layouts.contains(source.buffer)) {
+      ir::BufferNode view = *source.buffer;
+      view.shape = destination.extents;
+      view.viewed = source.buffer.storage();
+      source = Region::whole(ir::Buffer(std::move(view)));
+    }
+    const auto same = [&](const Expr& a, const Expr& b) { return context_.known.proves_equal(a, b); };
+    if (!std::ranges::equal(source.squeezed_extents(), destination.squeezed_extents(), same)) {
+      error("copy-shape", span, "cannot copy ", ir::shape_text(source.extents), " elements of `",
+            source.buffer->name, "` to ", ir::shape_text(destination.extents), " elements of `",
+            destination.buffer->name, '`')
+          .raise();
+    }
+    return {{ir::Copy{source, destination}, span}};
+  }
+
+  Block prepare_tile_operation(const Stmt& stmt) {
+    const Span span = stmt->span;
+    bool has_local = false;
+    bool all_in_ub = true;
+    ir::for_each_access(stmt, [&](const ir::Buffer& buffer, ir::Access) {
+      has_local |= buffer->scope == ir::Scope::Local;
+      all_in_ub &= is_in(buffer, Memory::Main);
+    });
+    const auto* copy = stmt.as<ir::Copy>();
+    const auto* fill = stmt.as<ir::Fill>();
+    if (has_local && (copy || fill)) {
+      const ir::Parallel loop = copy ? passes::as_parallel(*copy, context_.kernel, context_.known, span)
+                                     : passes::as_parallel(*fill, context_.known, span);
+      const Block serial = passes::as_serial(loop, span);
+      ir::walk(serial, [&](const Stmt& inner) { survey(inner); });
+      return serial;
+    }
+    if (copy) {
+      const ir::Exprs plain = ir::indices({0, 0, kAbsent, kAbsent, kAbsent, kAbsent, kAbsent});
+      return prepare_copy({kCopy, plain, {{copy->source}, {copy->destination, ir::Access::Write}}}, span);
+    }
+    if (fill && is_in(fill->destination.buffer, Memory::L1) &&
+        fill->value == ir::number(0, fill->value->dtype))
+      return {stmt};
+    if (all_in_ub && !stmt.as<ir::Parallel>() && !stmt.as<ir::Gemm>()) return {in_threads({stmt}, span)};
+    error("ascend-scope", span, stmt.as<ir::Parallel>() ? "`T.Parallel`" : "this operation on tiles",
+          " must be inside `T.SimtVF` or `T.SimdVF`, and work on UB")
+        .raise();
+  }
+
+  Block rewrite_cores(const Block& block) {
+    Block result;
+    for (const Stmt& stmt : block) {
+      if (is_vector_scope(stmt)) {
+        result.push_back(prepare_scope(stmt));
+      } else if (const auto* copy = named(stmt, kCopy)) {
+        ir::append(result, prepare_copy(*copy, stmt->span));
+      } else if (ir::is_tile_operation(stmt)) {
+        ir::append(result, prepare_tile_operation(stmt));
+      } else if (const auto* gemm = named(stmt, kGemm)) {
+        check_gemm(*gemm, stmt->span);
+        result.push_back(stmt);
+      } else if (stmt.as<ir::Barrier>() ||
+                 (stmt.as<ir::Jump>() && stmt.as<ir::Jump>()->kind == ir::Jump::Kind::Return)) {
+        error("ascend-scope", stmt->span, "this is for threads, so it must be inside `T.SimtVF`").raise();
+      } else if (!stmt.as<ir::Alloc>() && !stmt.as<ir::Assume>() && !is_consumed(stmt)) {
+        result.push_back(ir::map_blocks(stmt, [&](const Block& inner) { return rewrite_cores(inner); }));
+      }
+    }
+    return result;
+  }
+
+  static bool is_consumed(const Stmt& stmt) {
+    return std::ranges::any_of(std::array{kCores, kVersions, kAddress, kUnlimited, kScalesOf},
+                               [&](std::string_view name) { return named(stmt, name) != nullptr; });
+  }
+
+  Context& context_;
+  std::map<ir::Buffer, std::set<const ir::StmtNode*>>
+      users_;  ///< Vector scopes, or null for the core itself.
+};
+
+/// What a vector scope reads, and the cycles that its arithmetic takes.
+struct VectorWork {
+  const Context& context;
+  double bytes = 0;
+  double cycles = 0;
+
+  static constexpr double kPlainPerCycle = 51;
+  static constexpr double kDivisionsPerCycle = 13;
+  static constexpr double kSpecialPerCycle = 8;
+
+  [[nodiscard]] double elements(const Region& region) const {
+    double count = 1;
+    for (size_t axis = 0; axis < region.extents.size(); ++axis)
+      count *= static_cast<double>(largest(region, axis, context));
+    return count;
+  }
+
+  /// Index arithmetic is free.
+  void add(const Expr& e, double times) {
+    if (e->op == ir::Op::Load && e->buffer->scope <= ir::Scope::Shared) bytes += times * e->dtype.bytes();
+    if (e->op == ir::Op::Address && ir::reads(e->access())) bytes += times * kRegisterBytes;
+    if (e->buffer || !e->reads_memory || e->op == ir::Op::Extern) return;
+    const bool divides = e->op >= ir::Op::Div && e->op <= ir::Op::TruncMod;
+    const bool is_special = e->op == ir::Op::Math && e->math() != ir::Math::Abs && e->math() != ir::Math::Fma;
+    if (e->op != ir::Op::Reinterpret)
+      cycles += times / (divides ? kDivisionsPerCycle : is_special ? kSpecialPerCycle : kPlainPerCycle);
+    for (const Expr& arg : e->args) add(arg, times);
+  }
+
+  /// `threads` is 1 where the threads share the work.
+  void add(const Block& block, double times, double threads) {
+    for (const Stmt& stmt : block) {
+      double inner = times;
+      if (const auto* loop = stmt.as<ir::For>())
+        inner *= static_cast<double>(largest(loop->extent, {}, context));
+      if (const auto* loop = stmt.as<ir::Parallel>()) {
+        for (const Expr& extent : loop->extents) inner *= static_cast<double>(largest(extent, {}, context));
+      } else if (const auto* copy = stmt.as<ir::Copy>()) {
+        add(ir::load(copy->source.buffer, copy->source.origin), times * elements(copy->source));
+      } else if (const auto* fill = stmt.as<ir::Fill>()) {
+        cycles += times * elements(fill->destination) / kPlainPerCycle;
+      } else if (const auto* reduce = stmt.as<ir::Reduce>()) {
+        cycles += times * elements(reduce->source) / kPlainPerCycle;
+      } else if (const auto* scan = stmt.as<ir::Scan>()) {
+        cycles += times * elements(scan->source) / kPlainPerCycle;
+      } else if (stmt.as<ir::Accumulate>()) {
+        cycles += times / kPlainPerCycle;
+      } else if (const auto* call = stmt.as<Intrinsic>(); call && !call->args.empty() &&
+                                                          call->args.size() > 1 && !call->args[0]->buffer &&
+                                                          !call->args[1]->buffer) {
+        const bool is_special =
+            call->name.starts_with("asc_exp") || call->name == "asc_ln" || call->name == "asc_sqrt";
+        const double rate = call->name == "asc_div" ? kDivisionsPerCycle
+                            : is_special            ? kSpecialPerCycle
+                                                    : kPlainPerCycle;
+        cycles += times * call->args[0]->dtype.lanes / rate;
+      }
+      ir::for_each_expr(stmt, [&](const Expr& e) { add(e, times * threads); });
+      ir::for_each_block(stmt,
+                         [&](const Block& body) { add(body, inner, stmt.as<ir::Parallel>() ? 1 : threads); });
+    }
+  }
+};
+
+std::pair<int64_t, int64_t> estimate_product(const Intrinsic& gemm, bool rounds_float32,
+                                             const Context& context) {
+  const Region& a = gemm.operands[0].region;
+  const Region& c = gemm.operands[2].region;
+  const int bytes = a.buffer->dtype.bytes();
+  const int64_t depth =
+      largest(a, a.extents.size() - (ir::is_int(gemm.args[kTransposeA], 1) ? 2 : 1), context);
+  const int64_t operations = 2 * round_up(depth, kBlockBytes / bytes) *
+                             round_up(largest(c, c.extents.size() - 2, context), kFractalRows) *
+                             round_up(largest(c, c.extents.size() - 1, context), kFractalRows);
+  const int64_t rate = bytes == 1 ? 16384 : bytes == 2 ? 8192 : rounds_float32 ? 4096 : 512;
+  const int64_t busy = std::max<int64_t>(ceil_div(operations, rate), 1);
+  return {busy + (bytes == 4 ? 67 : gemm.operands.size() > 3 ? 25 : 8), busy};
+}
+
+}  // namespace
+
+bool is_in(const ir::Buffer& buffer, Memory memory) {
+  return buffer->scope == ir::Scope::Shared && memory_of(buffer) == memory;
+}
+
+Route route_of(const Intrinsic& copy, Span span) {
+  const ir::Buffer& source = copy.operands[0].region.buffer;
+  const ir::Buffer& destination = copy.operands[1].region.buffer;
+  const bool splits = !ir::is_int(copy.args[kSplitAxis], kAbsent);
+  if (is_global(source) && is_in(destination, Memory::L1))
+    return {{Side::Cube, Pipe::MTE2}, 190, 100, 64, 0, kCubePort};
+  if (is_global(source) && is_in(destination, Memory::Main))
+    return {{Side::Vector, Pipe::MTE2}, 90, 100, 13, 0, kVectorPort};
+  if (is_in(source, Memory::L1)) {
+    if (is_in(destination, Memory::L0A) || is_in(destination, Memory::L0B))
+      return {{Side::Cube, Pipe::MTE1}, 5, 256, 0, 3};
+    if (memory_of(destination) >= Memory::ScalesA) return {{Side::Cube, Pipe::MTE1}, 28, 32, 0, 1};
+  } else if (is_in(source, Memory::L0C)) {
+    if (is_in(destination, Memory::Main))
+      return {{Side::Cube, Pipe::FIX}, splits ? 55 : 58, splits ? 256 : 128, 0, 2};
+    if (is_global(destination)) return {{Side::Cube, Pipe::FIX}, 200, 128, 0, 2, kCubePort | kStorePort};
+  } else if (is_in(source, Memory::Main)) {
+    if (is_global(destination))
+      return {{Side::Vector, Pipe::MTE3}, 180, 115, 10, 0, kVectorPort | kStorePort};
+    if (is_in(destination, Memory::L1)) return {{Side::Vector, Pipe::MTE3}, 43, 256};
+  }
+  error("ascend-copy", span, "no pipe copies from ", memory_name(source), " to ", memory_name(destination))
+      .note(source->span, concat('`', source->name, "` is declared here"))
+      .note(destination->span, concat('`', destination->name, "` is declared here"))
+      .raise();
+}
+
+Block prepare(Context& context) { return Preparer(context).run(); }
+
+std::pair<int64_t, int64_t> estimate(const Stmt& stmt, bool rounds_float32, bool on_one_core,
+                                     const Context& context) {
+  constexpr double kLongest = 1e9;
+  const auto* work = stmt.as<Intrinsic>();
+  if (!work) return {1, 1};
+  if (work->name == kGemm) return estimate_product(*work, rounds_float32, context);
+  VectorWork vector{context};
+  if (is_vector_scope(stmt)) {
+    vector.add(work->body, 1, work->name == kSimt ? static_cast<double>(work->args[1]->integer) : 1);
+    const auto cycles = static_cast<int64_t>(
+        std::clamp(std::ceil(std::max(vector.cycles, vector.bytes / kRegisterBytes)), 1.0, kLongest));
+    const int64_t declared = work->args[0]->integer;
+    return {declared > 0 ? declared : cycles, declared > 0 ? declared : cycles};
+  }
+  if (work->name != kCopy) return {1, 1};
+  const Route route = route_of(*work, stmt->span);
+  const Region& source = work->operands[0].region;
+  const Region& destination = work->operands[1].region;
+  const double elements = is_in(source.buffer, Memory::L0C) && is_in(destination.buffer, Memory::Main)
+                              ? vector.elements(source)
+                              : std::min(vector.elements(source), vector.elements(destination));
+  // The two vector cores share these paths.
+  const double bytes = elements * destination.buffer->dtype.bytes() *
+                       (route.agent.side == Side::Vector && !on_one_core ? 2 : 1);
+  const int64_t cycles =
+      std::max<int64_t>(ceil_div(static_cast<int64_t>(std::min(bytes, kLongest)), route.bytes_per_cycle), 1);
+  return {route.base + cycles, std::max(cycles, route.least_busy) + route.more_busy};
+}
+
+}  // namespace tl::backend::ascend

@@ -1,0 +1,330 @@
+// Ascend C: C++ with address spaces, and calls of Huawei's `asc_` interface.
+#include "backend/common/printer.h"
+
+#include <algorithm>
+
+#include "backend/ascend/tasks.h"
+#include "ir/build.h"
+#include "ir/traverse.h"
+
+namespace tl::backend::ascend {
+namespace {
+
+using ir::Buffer;
+using ir::Expr;
+using ir::Intrinsic;
+using ir::Stmt;
+
+/// The arguments that the interface wants as another type than the IR has.
+struct Signature {
+  std::string_view name;
+  std::array<std::pair<size_t, std::string_view>, 4> casts;
+  std::string_view pointee;  ///< Of its pointers, if that is fixed.
+};
+constexpr std::string_view kLoadMode = "asc_load_l2_cache_mode";
+constexpr std::string_view kStoreMode = "asc_store_l2_cache_mode";
+constexpr Signature kSignatures[] = {
+    {"asc_sync_notify", {{{2, "event_t"}}}},
+    {"asc_sync_wait", {{{2, "event_t"}}}},
+    {"asc_copy_gm2ub_align", {{{7, kLoadMode}}}, "uint8_t"},
+    {"asc_copy_ub2gm_align", {{{4, kStoreMode}}}, "uint8_t"},
+    {"asc_copy_gm2l1_nd2nz", {{{3, kLoadMode}}}},
+    {"asc_copy_gm2l1_dn2nz", {{{3, kLoadMode}}}},
+    {"asc_copy_ub2l1", {}, "void"},
+    {"asc_fill_l1", {}, "uint16_t"},
+    {"asc_copy_l12l0a_mx", {}, "fp8_e8m0_t"},
+    {"asc_copy_l12l0b_mx", {}, "fp8_e8m0_t"},
+    {"asc_copy_l0c2gm",
+     {{{6, kStoreMode}, {7, "asc_unit_flag_mode"}, {8, "asc_quant_mode"}, {9, "asc_relu_pre_mode"}}}},
+    {"asc_copy_l0c2ub",
+     {{{7, "asc_dual_dst_mode"},
+       {8, "asc_unit_flag_mode"},
+       {9, "asc_quant_mode"},
+       {10, "asc_relu_pre_mode"}}}}};
+
+std::string_view qualifier_of(const Buffer& buffer) {
+  constexpr std::string_view kQualifiers[] = {"__ubuf__ ", "__cbuf__ ", "__ca__ ",
+                                              "__cb__ ",   "__cc__ ",   "volatile __ssbuf__ "};
+  if (buffer->scope == ir::Scope::Shared) return kQualifiers[static_cast<int>(memory_of(buffer))];
+  return buffer->scope == ir::Scope::Global ? "__gm__ " : "";
+}
+
+class AscendPrinter : public Printer {
+ public:
+  AscendPrinter(const ir::Kernel& kernel, const Entry& entry)
+      : kernel_(kernel), entry_(entry), program_(entry.ascend->program) {}
+
+  std::string run() {
+    names_.reserve(kernel_);
+    names_.reserve("block_idx threadIdx cce half tl event_t vcvt vmula VST_VLD VLD_VST VST_VST VV_ALL");
+    for (int math = 0; math < static_cast<int>(ir::Math::Popcount); ++math)
+      names_.reserve(concat(name_of(static_cast<ir::Math>(math)), 'f'));
+    const std::string parameters = join(entry_.arguments, ", ", [&](const Entry::Argument& each) {
+      return each.buffer ? declaration(each.buffer)
+                         : concat(type_name(each.var->dtype), ' ', names_.declare(each.var));
+    });
+    const bool is_mixed = program_.cube && program_.vector;
+    out_.open("extern \"C\" __global__ ",
+              is_mixed        ? "__mix__(1, 2)"
+              : program_.cube ? "__cube__"
+                              : "__vector__",
+              " void ", entry_.symbol, '(', parameters, ')');
+    out_.line("asc_init();");
+    out_.line("const int32_t ", names_.declare(program_.block_index), " = block_idx;");
+    known_.bind(program_.block_index, kernel_.grid[0]);
+    for (const auto* side : {&program_.cube, &program_.vector}) {
+      if (*side) written_.merge(ir::effects_of(**side).written);
+    }
+    if (program_.cube) emit_side(*program_.cube, is_mixed ? "if ASC_IS_AIC" : "", false);
+    if (program_.vector) emit_side(*program_.vector, is_mixed ? "if ASC_IS_AIV" : "", is_mixed);
+    out_.close();
+    return table_definitions("static constexpr") + functions_ + out_.text();
+  }
+
+ private:
+  std::string pointer_type(const Buffer& buffer) {
+    return concat(qualifier_of(buffer), element_type(buffer->dtype), '*');
+  }
+  std::string declaration(const Buffer& buffer) {
+    return concat(pointer_type(buffer), ' ', names_.declare(buffer));
+  }
+
+  /// Scalar code has 8-bit floats as bytes, but the cube and vector units know them.
+  std::string element_type(ir::DType dtype) {
+    if (!dtype.is_float8()) return storage_type_name({dtype.kind, dtype.bits});
+    return dtype.kind == ir::DType::Kind::Float8E5M2 ? "float8_e5m2_t" : "float8_e4m3_t";
+  }
+
+  void emit_side(const ir::Block& body, std::string_view condition, bool has_two_cores) {
+    const Scope scope(*this);
+    if (!condition.empty()) out_.open(condition);
+    const bool idles_one = has_two_cores && program_.vector_cores == 1;
+    if (idles_one) out_.open("if (asc_get_sub_block_id() == 0)");
+    if (has_two_cores && !idles_one) {
+      if (program_.vector_core_index->name == "tx") program_.vector_core_index->name = "sid";
+      out_.line("const int32_t ", names_.declare(program_.vector_core_index), " = asc_get_sub_block_id();");
+      known_.bind(program_.vector_core_index, 2);
+    }
+    const ir::Effects effects = ir::effects_of(body);
+    for (const auto& [buffer, placement] : program_.placements) {
+      if (effects.touches(buffer))
+        out_.line(declaration(buffer), " = (", pointer_type(buffer), ')', placement.offset, ';');
+    }
+    for (const Stmt& stmt : body) emit(stmt);
+    if (idles_one) out_.close();
+    if (!condition.empty()) out_.close();
+  }
+
+  std::string type_name(ir::DType dtype) override {
+    if (dtype == kPredicate) return "vector_bool";
+    const std::string_view letters = dtype.kind == ir::DType::Kind::BFloat ? "bf"
+                                     : dtype.is_float()                    ? "f"
+                                     : dtype.is_signed()                   ? "s"
+                                                                           : "u";
+    if (dtype.lanes > 1) {
+      const std::string_view format = dtype.kind == ir::DType::Kind::Float8E5M2 ? "e5m2"
+                                      : dtype.is_float() && dtype.bits == 8     ? "e4m3"
+                                                                                : "";
+      return concat("vector_", letters, int{dtype.bits}, format);
+    }
+    if (dtype.is_integer() || dtype.is_float8())
+      return concat(dtype.is_signed() ? "int" : "uint", int{dtype.bits}, "_t");
+    return dtype == ir::kFloat16 ? "half" : dtype == ir::kBFloat16 ? "bfloat16_t" : Printer::type_name(dtype);
+  }
+
+  Code print_constant(const Expr& e) override {
+    return e->name.empty() ? Printer::print_constant(e) : Code{e->name};
+  }
+
+  Code print(const Expr& e) override {
+    if (e->op == ir::Op::Reinterpret && e->dtype.lanes > 1)
+      return {concat('(', type_name(e->dtype), "&)", print(e->args[0]).as(Binding::Unary)), Binding::Unary};
+    if (e->op == ir::Op::Warp ||
+        (e->op == ir::Op::Atomic && (!in_function_ || e->atomic_op() > ir::AtomicOp::Min)))
+      error("unsupported", span_, "Tilewright does not support this ",
+            e->op == ir::Op::Warp ? "exchange between threads" : "atomic operation", " here on Ascend yet")
+          .raise();
+    return Printer::print(e);
+  }
+
+  /// Huawei's headers have C's names for float32.
+  Code print_math(const Expr& e) override {
+    std::string_view name = name_of(e->math());
+    if (name.starts_with("fast_") && e->math() != ir::Math::FastRcp) name.remove_prefix(5);
+    const Expr& x = e->args[0];
+    if (e->math() == ir::Math::Abs && !x->dtype.is_float())
+      return print(ir::max(x, ir::unary(ir::Op::Neg, x)));
+    if (x->dtype != ir::kFloat32 || ir::is_ieee(e->math()) || e->math() == ir::Math::FastRcp)
+      error("unsupported", span_, "Tilewright does not support `", name_of(e->math()), "` of ", x->dtype,
+            " on Ascend yet")
+          .raise();
+    return call(concat(name, ir::is_predicate(e->math()) ? "" : "f"), e->args);
+  }
+
+  Code print_atomic(const Expr& e) override {
+    return {concat("asc_atomic_", name_of(e->atomic_op()), '(', address_of(e->buffer, e->indices()), ", ",
+                   print(e->args.back()), ')')};
+  }
+
+  Code pointer(const Buffer& buffer) override {
+    if (buffer->scope == ir::Scope::Local) return Printer::pointer(buffer);
+    const Code name{names_.of(buffer.storage())};
+    if (buffer->dtype == buffer.storage()->dtype && !buffer->dtype.is_float8()) return name;
+    return {concat('(', qualifier_of(buffer), storage_type_name(buffer->dtype), "*)", name), Binding::Unary};
+  }
+
+  /// The scalar pipe's cache is not coherent with the other pipes or cores, so what changes goes past it.
+  [[nodiscard]] bool bypasses_cache(const Buffer& buffer) const {
+    return !in_function_ && buffer->scope == ir::Scope::Global && written_.contains(buffer.storage());
+  }
+
+  Code print_load(const Expr& e) override {
+    if (e->dtype == kPredicate) return element(e->buffer, e->args);
+    if (!bypasses_cache(e->buffer)) return Printer::print_load(e);
+    return {concat(e->dtype.is_bool() ? "!!" : "", "tl::load_uncached(", address_of(e->buffer, e->args), ')'),
+            Binding::Unary};
+  }
+
+  void emit_store(const ir::Store& store) override {
+    if (!bypasses_cache(store.buffer)) return Printer::emit_store(store);
+    out_.line("tl::store_uncached<", storage_type_name(store.buffer->dtype), ">(",
+              address_of(store.buffer, store.indices), ", ", print(store.value), ");");
+  }
+
+  void emit_let(const ir::Let& let) override {
+    if (let.var->dtype.lanes == 1) return Printer::emit_let(let);
+    const bool only_declares = let.value->op == ir::Op::Extern && let.value->args.empty();
+    const std::string value = only_declares ? "" : " = " + print(let.value).text;
+    out_.line(type_name(let.var->dtype), ' ', names_.declare(let.var), value, ';');
+  }
+
+  void emit_alloc(const Buffer& buffer) override {
+    if (buffer->dtype.lanes == 1) return Printer::emit_alloc(buffer);
+    out_.line(type_name(buffer->dtype), ' ', names_.declare(buffer), ';');
+  }
+
+  void emit_assert(const ir::Assert& check, Span span) override {
+    out_.line("assert(", print(check.condition).as(Binding::Equality), " && ",
+              c_string_literal(concat(span, ": ", check.message)), ");");
+  }
+
+  std::string loop_pragma(const ir::For& loop) override {
+    if (loop.kind != ir::For::Kind::Unrolled) return "";
+    return loop.factor > 0 ? concat("#pragma unroll ", loop.factor) : "#pragma unroll";
+  }
+
+  std::string pointer_argument(const Expr& address, const std::string& pointee) {
+    const Code plain = address_of(address->buffer, address->args);
+    if (pointee == storage_type_name(address->buffer->dtype)) return plain.text;
+    return concat('(', qualifier_of(address->buffer), pointee, "*)", plain.as(Binding::Unary));
+  }
+
+  void emit_call(const Intrinsic& call) {
+    if (call.name == "asc_sync_pipe" && call.args[0]->integer >= static_cast<int>(Pipe::S))
+      return out_.line("asc_sync();");
+    if (call.name == "asc_sync_pipe" && call.args[0]->integer == static_cast<int>(Pipe::V)) return;
+    const Signature* signature = std::ranges::find(kSignatures, call.name, &Signature::name);
+    const auto data = std::ranges::find_if(call.args, [](const Expr& e) { return e->dtype.lanes > 1; });
+    std::vector<std::string> args;
+    for (const Expr& arg : std::span(call.args).first(call.args.size() - (handshake_of(call) != 0 ? 1 : 0))) {
+      if (arg->op != ir::Op::Address) {
+        args.push_back(print(arg).text);
+        continue;
+      }
+      std::string pointee = element_type(
+          data == call.args.end() || call.name == "asc_gather" ? arg->buffer->dtype : (*data)->dtype);
+      if (signature != std::end(kSignatures) && !signature->pointee.empty()) pointee = signature->pointee;
+      // The padding is counted in elements.
+      if (call.name == "asc_copy_gm2ub_align" && !ir::is_int(call.args[5], 0))
+        pointee = concat("uint", int{arg->buffer->dtype.bits}, "_t");
+      args.push_back(pointer_argument(arg, pointee));
+    }
+    if (signature != std::end(kSignatures)) {
+      for (const auto& [position, type] : signature->casts) {
+        if (!type.empty()) args[position] = concat(type, '(', args[position], ')');
+      }
+    }
+    if (call.name.ends_with("lock") && !in_function_) args.emplace_back("ASC_LOCK_BLOCK");
+    if (call.name.starts_with("asc_copy") && call.name.ends_with("_mx"))
+      args[0] = concat("(uint64_t)(uintptr_t)", print(call.args[0]), " / 16");
+    if (call.name == "asc_fill_l1") {
+      args = {args[0], "0u",
+              concat("{.repeat = uint64_t(", args[2], "), .blk_num = uint64_t(", args[3],
+                     "), .dst_gap = uint64_t(", args[4], ")}")};
+    }
+    out_.line(call.name, '(', join(args, ", "), ");");
+  }
+
+  void emit_vector_scope(const Intrinsic& scope) {
+    std::set<Expr> used;
+    std::set<Expr> bound;
+    std::set<Buffer> buffers;
+    const auto use = [&](const Expr& root) {
+      ir::walk(root, [&](const Expr& e) {
+        if (e->op == ir::Op::Var) used.insert(e);
+      });
+    };
+    ir::walk(scope.body, [&](const Stmt& stmt) {
+      if (const auto* let = stmt.as<ir::Let>()) bound.insert(let->var);
+      if (const auto* loop = stmt.as<ir::For>()) bound.insert(loop->var);
+      ir::for_each_expr(stmt, use);
+      ir::for_each_access(stmt, [&](const Buffer& buffer, ir::Access) {
+        if (buffer->scope != ir::Scope::Local) buffers.insert(buffer.storage());
+        std::ranges::for_each(ir::strides_of(buffer), use);
+      });
+    });
+    const bool has_threads = scope.name == kSimt;
+    if (has_threads) bound.insert(scope.args[2]);
+    std::vector<std::string> parameters;
+    std::vector<std::string> arguments;
+    if (has_threads) arguments.push_back(concat("cce::dim3(", scope.args[1], ')'));
+    for (const Buffer& buffer : buffers)
+      parameters.push_back(concat(pointer_type(buffer), ' ', arguments.emplace_back(names_.of(buffer))));
+    for (const Expr& var : used) {
+      if (!bound.contains(var))
+        parameters.push_back(concat(type_name(var->dtype), ' ', arguments.emplace_back(names_.of(var))));
+    }
+    const std::string name = concat(entry_.symbol, has_threads ? "_simt_" : "_simd_", function_count_++);
+    out_.line(has_threads ? concat("asc_vf_call<", name, '>') : name, '(', join(arguments, ", "), ");");
+
+    Writer caller = std::exchange(out_, {});
+    const Scope inside(*this);
+    in_function_ = true;
+    out_.open(has_threads ? concat("__simt_vf__ __launch_bounds__(", scope.args[1], ')') : "__simd_vf__",
+              " inline void ", name, '(', join(parameters, ", "), ')');
+    if (has_threads) out_.line("const int32_t ", names_.declare(scope.args[2]), " = threadIdx.x;");
+    if (has_threads) known_.bind(scope.args[2], scope.args[1]);
+    emit_block(scope.body);
+    out_.close();
+    in_function_ = false;
+    functions_ += std::exchange(out_, std::move(caller)).text() + '\n';
+  }
+
+  void emit(const Stmt& stmt) override {
+    span_ = stmt->span;
+    const auto* intrinsic = stmt.as<Intrinsic>();
+    if (stmt.as<ir::Barrier>()) return out_.line("asc_syncthreads();");
+    if (!intrinsic) return Printer::emit(stmt);
+    if (intrinsic->name == kSimt || intrinsic->name == kSimd) return emit_vector_scope(*intrinsic);
+    if (!is_machine_call(*intrinsic))
+      error("ascend-scope", stmt->span, "this cannot be inside a task or a vector scope").raise();
+    emit_call(*intrinsic);
+  }
+
+  const ir::Kernel& kernel_;
+  const Entry& entry_;
+  const Program& program_;
+  std::set<Buffer> written_;
+  std::string functions_;
+  int function_count_ = 0;
+  bool in_function_ = false;
+  Span span_;
+};
+
+}  // namespace
+
+std::string print_kernel(const ir::Kernel& kernel, const Entry& entry) {
+  return AscendPrinter(kernel, entry).run();
+}
+
+}  // namespace tl::backend::ascend

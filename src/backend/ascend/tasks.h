@@ -1,0 +1,271 @@
+#pragma once
+#include <set>
+#include <utility>
+
+#include "arith/analyzer.h"
+#include "backend/ascend/generate.h"
+#include "ir/print.h"
+#include "support/diagnostic.h"
+
+/// A kernel as a tree of tasks, and the passes over it in the order in which `generate.cpp` runs them.
+namespace tl::backend::ascend {
+
+using namespace ir::ascend;  // NOLINT(google-build-using-namespace)
+
+/// Both vector cores run one program, so flags and code know only two sides.
+enum class Side : uint8_t { Cube, Vector };
+inline constexpr Side kSides[] = {Side::Cube, Side::Vector};
+
+/// A set of a block's cores. Core `n` has its pipes from bit `8 * n` of the scheduler's masks.
+using Cores = unsigned;
+inline constexpr Cores kAiv0 = 1;
+inline constexpr Cores kAic = 2;
+inline constexpr Cores kAiv1 = 4;
+constexpr Cores cores_of(Side side) { return side == Side::Cube ? kAic : kAiv0 | kAiv1; }
+
+/// One access to memory.
+struct Touch {
+  ir::Buffer storage;
+  ir::Region box;      ///< Holds what it reaches. Uses no variable from inside the task.
+  ir::Region written;  ///< As the program wrote it.
+  ir::Access access = ir::Access::Read;
+  Pipe pipe = Pipe::S;
+  bool covers = false;     ///< It writes all of `box` whenever its task runs.
+  bool steady = true;      ///< It reaches the same elements whenever its task runs.
+  bool unit_flag = false;  ///< The hardware orders it against the other side of L0C.
+  ir::Expr clears;         ///< If this holds, it does not read the old contents after all.
+  Span span;
+  Cores cores = 0;
+  int id = 0;  ///< The same in the loops around its task.
+};
+
+/// Besides the four configuration registers, fences are ordered as if they were registers.
+inline constexpr int kBreakFence = kRegisters;
+inline constexpr int kForeignFence = kRegisters + 1;
+inline constexpr int kPipeFences = kRegisters + 2;
+inline constexpr int kAllRegisters = kPipeFences + kPipes;
+constexpr unsigned bit(auto position) { return 1U << static_cast<int>(position); }
+
+/// Masks of registers.
+struct RegisterUse {
+  unsigned reads = 0;
+  unsigned writes = 0;
+  unsigned certainly_sets = 0;
+  unsigned reads_first = 0;  ///< Before it certainly sets them.
+  bool opaque = false;       ///< Has something that keeps all registers in logical order.
+
+  /// Adds what runs after all that so far, perhaps only on some paths.
+  void then(const RegisterUse& next, bool certain);
+};
+
+struct Loop;
+
+/// What is scheduled as a whole: statements of one pipe, or an inner loop.
+struct Task {
+  Span span;
+  std::string what;  ///< For messages.
+  ir::Exprs guard;   ///< It runs if all these hold.
+  ir::Block body;
+  std::shared_ptr<Loop> loop;
+  Pipe pipe = Pipe::S;
+  Cores cores = 0;
+  uint64_t resources = 0;  ///< The pipes of its cores, and above those the memory ports.
+  int64_t latency = 1;
+  int64_t busy = 1;
+  int64_t written_stage = 0;
+  int64_t stage = 0;           ///< How many rounds late it runs.
+  std::vector<Touch> touches;  ///< In logical order.
+  RegisterUse registers;
+  std::set<ir::Expr> variables;  ///< Those that it uses.
+
+  /// The variable of its `Let`, if that is what it is.
+  [[nodiscard]] ir::Expr defines() const;
+};
+
+/// One pipe of one side.
+struct Agent {
+  Side side = Side::Cube;
+  Pipe pipe = Pipe::S;
+  auto operator<=>(const Agent&) const = default;
+};
+
+/// A flag that is set after one task in each round of a loop, and waited for before another `rounds` later.
+/// Neither half is under its task's guard, so they balance whatever runs. With one agent, it is a barrier.
+struct Handshake {
+  int after = 0;  ///< Places in `Loop::order`.
+  int before = 0;
+  Agent from;
+  Agent to;
+  int64_t rounds = 0;
+  int64_t ids = 1;  ///< Rounds take these in turn, so that none is set again before it was waited for.
+  int64_t first_id = 0;
+  bool by_mutex = false;
+  int number = 0;
+};
+
+struct Loop {
+  Span span;
+  int depth = -1;  ///< The kernel's body is a loop of depth -1 that runs once.
+  ir::Expr var;
+  ir::Expr extent;  ///< Null if only a `break` ends it.
+  ir::Buffer done;  ///< A variable that stands for `break`, if there is one.
+  int64_t most_versions = 0;
+  bool offset = false;
+  bool manual = false;
+  std::set<ir::Buffer> eligible;
+  std::vector<Task> tasks;  ///< In source order.
+
+  /// The buffers that hold nothing from one iteration to the next, with the versions that it gives them.
+  std::map<ir::Buffer, int64_t> owned;
+  std::vector<int> order;  ///< Of issue.
+  int64_t last_stage = 0;
+  std::vector<Handshake> handshakes;
+
+  [[nodiscard]] bool is_kernel() const { return depth < 0; }
+  /// By stage, then by source position.
+  [[nodiscard]] std::vector<int> logical_order() const;
+};
+
+/// An on-chip buffer.
+struct Tile {
+  int64_t fixed_versions = 0;
+  bool keeps_values = false;
+  std::optional<int64_t> address;
+  Span annotated_at;
+  std::optional<bool> flipped;  ///< It lies in memory as its transpose.
+  bool holds_scales = false;
+  ir::Buffer scales_of;
+  bool used = false;
+  Placement placement;
+};
+
+struct ConflictHint {
+  ir::Region first;
+  ir::Region second;
+  ir::Exprs args;  ///< By `ConflictArg`.
+  std::set<const Loop*> loops;
+  Span span;
+};
+
+/// All that the passes know about one kernel.
+struct Context {
+  const ir::Kernel& kernel;
+  const Options& options;
+  std::vector<Fact>& facts;
+  arith::Analyzer known;  ///< With the range of every counter.
+  ir::Expr sid;           ///< Which vector core.
+  ir::Expr other_sid;
+  ir::Expr some_iterations;  ///< Any positive distance.
+  int vector_cores = 1;
+  bool has_cube = false;
+  bool has_vector = false;
+  bool has_threads = false;
+  bool multiplies_from_l1 = false;
+  std::map<ir::Buffer, Tile> tiles;
+  std::set<ir::Memory> unlimited;
+  std::vector<ConflictHint> hints;
+  std::map<ir::Buffer, int64_t> scratch;  ///< What thread scopes exchange values through, by offset.
+  std::array<ir::Buffer, 2> staging;      ///< The rest of L0A and L0B, for products from L1.
+  Loop root;
+  Compiled compiled;
+};
+
+void for_each_task(Loop& loop, const std::function<void(Task&)>& visit);
+
+// ---- operations.cpp ----
+
+/// A way between two memories.
+struct Route {
+  Agent agent;
+  int64_t base = 0;  ///< Cycles, as the last two are.
+  int64_t bytes_per_cycle = 1;
+  int64_t least_busy = 0;
+  int64_t more_busy = 0;
+  unsigned ports = 0;
+};
+[[nodiscard]] Route route_of(const ir::Intrinsic& copy, Span span);
+[[nodiscard]] bool is_in(const ir::Buffer& buffer, ir::Memory memory);
+/// Checks the kernel's operations and leaves, outside vector scopes, only scalar statements and intrinsics.
+[[nodiscard]] ir::Block prepare(Context& context);
+/// The cycles until a copy's, product's or vector scope's result, and those for which it holds its pipe.
+[[nodiscard]] std::pair<int64_t, int64_t> estimate(const ir::Stmt& stmt, bool rounds_float32,
+                                                   bool on_one_core, const Context& context);
+
+// ---- cut.cpp ----
+
+/// Cuts the body into tasks. An `if` becomes a guard on each task beneath it, and a `break` or `continue`
+/// sets a variable that guards the loop's tasks.
+void cut_into_tasks(const ir::Block& body, Context& context);
+/// Gives each scalar task to the cores that need it, and sums up each inner loop as a task.
+void place_on_cores(Context& context);
+
+// ---- touches.cpp ----
+
+[[nodiscard]] std::vector<Touch> touches_of(const ir::Block& task, const Context& context);
+/// What a loop's tasks touch, as seen from outside it.
+[[nodiscard]] std::vector<Touch> touches_of(const Loop& loop, const Context& context);
+[[nodiscard]] bool contains(const Touch& outer, const Touch& inner, const Context& context);
+[[nodiscard]] bool forces_conflict(const Loop& loop, const Touch& x, const Touch& y, const Context& context);
+/// The least distance, from `least` on, at which `y` in a later iteration may meet `x`. With `across`, the
+/// two are taken to be on different vector cores.
+[[nodiscard]] std::optional<int64_t> first_meeting(const Loop& loop, const Touch& x, const Touch& y,
+                                                   int64_t least, const Context& context,
+                                                   bool across = false);
+
+// ---- registers.cpp ----
+
+[[nodiscard]] RegisterUse registers_of(const ir::Block& task);
+/// Adds what keeps each register's readers with their setters, and for each constraint what it is about.
+void add_register_constraints(const Loop& loop, schedule::Problem& problem,
+                              std::vector<std::string>& about_dependencies,
+                              std::vector<std::string>& about_phases);
+
+// ---- scheduling.cpp, memory.cpp, flags.cpp ----
+
+/// Orders every list of tasks, inner ones first, and chooses stages and buffer versions.
+void schedule_tasks(Context& context);
+void keep_source_order(Context& context);
+[[nodiscard]] int64_t capacity_of(ir::Memory memory, const Context& context);
+/// Sets the bytes of one version of each tile.
+void measure_tiles(Context& context);
+/// Gives each tile its address. Tiles share memory only where they would not fit otherwise.
+void pack_memory(Context& context);
+/// Adds the handshakes that make each pipe's view of memory that of running the rounds in order.
+void insert_handshakes(Context& context);
+
+// ---- threads.cpp, instructions.cpp, assemble.cpp, printer.cpp ----
+
+/// A `T.SimtVF` as what each thread does, with barriers.
+[[nodiscard]] ir::Stmt distribute_over_threads(const ir::Stmt& scope, Context& context);
+
+/// Turns tasks' statements into calls of the C interface on flat buffers.
+class InstructionSelector {
+ public:
+  using Slots = std::map<ir::Buffer, ir::Expr>;  ///< Which version of each buffer.
+
+  explicit InstructionSelector(const Context& context) : context_(context) {}
+  [[nodiscard]] ir::Block select(const ir::Block& task, const arith::Analyzer& known, const Slots& slots);
+  /// Refuses a tile in L0 that is never written with the pitch that it is read with.
+  void check_pitches() const;
+
+ private:
+  friend class Selection;
+  struct Pitch {
+    ir::Buffer tile;
+    ir::Expr rows;
+    bool written;
+    Span span;
+  };
+
+  const Context& context_;
+  std::map<ir::Buffer, ir::Buffer> flat_;
+  std::vector<Pitch> pitches_;
+};
+
+/// Writes out each side's code: its tasks in order and in their stages, between their flags.
+void assemble(Context& context);
+
+/// The kernel's function, after those of its vector scopes.
+[[nodiscard]] std::string print_kernel(const ir::Kernel& kernel, const Entry& entry);
+
+}  // namespace tl::backend::ascend

@@ -1,0 +1,1 @@
+"""The operations come from the compiler's tables."""
