@@ -31,7 +31,7 @@ def _show_layouts(kernel: JITKernel, formats: str) -> None:
 
 def save_program(kernel: JITKernel, folder: str, with_ir: bool = True) -> None:
     name = kernel.prim_func.__name__
-    suffix = "cu" if kernel.target.kind.name == "cuda" else "cpp"
+    suffix = {"cuda": "cu", "ascend": "asc"}.get(kernel.target.kind.name, "cpp")
     kernel.export_sources(Path(folder, f"{name}.{suffix}"))
     if with_ir:
         Path(folder, f"{name}.ir").write_text(kernel.prim_func.script())
