@@ -7,10 +7,11 @@ UPSTREAM_VENV ?= .venv-upstream
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 export PYTHONPATH := $(CURDIR)/python
 
+NODE_MODULES = editors/vscode/node_modules/.package-lock.json
 CXX_FILES = $(shell find src tests -name '*.cpp' -o -name '*.h' -o -name '*.cuh')
 
 .PHONY: build build-tests demo test test-install test-editors fuzz conformance conformance-suite
-.PHONY: conformance-quick conformance-kernels bench lint format clean
+.PHONY: conformance-editor conformance-quick conformance-kernels bench lint format clean
 
 $(VENV)/bin/python:
 	$(PYTHON) -m venv $(VENV)
@@ -38,8 +39,8 @@ test-install: $(VENV)/test.installed
 	python -m pytest -q tests/packaging
 
 # Needs npm, and Neovim, code-server and Chromium on the PATH.
-test-editors: build $(VENV)/test.installed $(VENV)/editors.installed
-	cd editors/vscode && npm ci && npm run package
+test-editors: build $(VENV)/test.installed $(VENV)/editors.installed $(NODE_MODULES)
+	cd editors/vscode && npm run package
 	python -m pytest -q tests/editors
 
 SEEDS ?= 100:2000
@@ -66,7 +67,11 @@ conformance-quick:
 conformance-kernels: build $(VENV)/test.installed $(VENV)/conformance.installed $(UPSTREAM_VENV)/upstream.installed
 	python conformance/example_kernels.py --upstream $(abspath $(UPSTREAM_VENV))/bin/python $(ONLY)
 
-conformance: conformance-suite $(UPSTREAM_VENV)/upstream.installed
+# How far the language server gets with each of those examples.
+conformance-editor: build
+	python conformance/editor_modes.py
+
+conformance: conformance-suite conformance-editor $(UPSTREAM_VENV)/upstream.installed
 	UPSTREAM_PYTHON=$(abspath $(UPSTREAM_VENV))/bin/python \
 	  python -m pytest -q -o "pythonpath=python tests/python/simulator" conformance
 
@@ -79,12 +84,17 @@ bench: build $(VENV)/test.installed $(UPSTREAM_VENV)/upstream.installed
 	python benchmarks/simulator.py
 	python benchmarks/editor.py
 
-lint: build-tests $(VENV)/lint.installed $(VENV)/test.installed
+$(NODE_MODULES): editors/vscode/package-lock.json
+	cd editors/vscode && npm ci --no-audit --no-fund
+	touch $@
+
+lint: build-tests $(VENV)/lint.installed $(VENV)/test.installed $(NODE_MODULES)
 	clang-format --dry-run --Werror $(CXX_FILES)
 	run-clang-tidy.py -quiet -hide-progress -p $(BUILD) '/(src|tests)/.*\.cpp$$' -source-filter '^$(CURDIR)/(src|tests)/'
 	ruff check .
 	ruff format --check .
 	mypy
+	cd editors/vscode && npm run lint
 
 format: build $(VENV)/lint.installed
 	python -m tilelang.language._stubs

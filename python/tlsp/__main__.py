@@ -3,19 +3,30 @@
 from __future__ import annotations
 
 import argparse
+import sys
 
 from tlsp import _native
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="tlsp", description="The TileLang language server, on stdio.")
+    parser = argparse.ArgumentParser(
+        prog="tlsp", description="The TileLang language server, on stdio.", allow_abbrev=False
+    )
     parser.add_argument("--target", default="cuda", help="for kernels that name none: cuda (default) or c")
     parser.add_argument("-v", "--verbose", action="store_true", help="log each message on stderr")
+    parser.add_argument(
+        "--execute", action="store_true", help="on save, run a file that the sandbox cannot follow"
+    )
+    parser.add_argument("--execute-timeout", type=int, default=60, metavar="SECONDS", help="60 by default")
     # Editors add flags of their own, such as --stdio.
-    options, others = parser.parse_known_args()
-    if "--execute" in others:
-        parser.error("--execute is not supported yet; files are analysed without running them")
-    _native.become("serve", target=options.target, verbose=options.verbose)
+    options, _ = parser.parse_known_args()
+    _native.become(
+        "serve",
+        target=options.target,
+        verbose=options.verbose,
+        python=options.execute and sys.executable,
+        seconds=str(options.execute_timeout),
+    )
 
 
 if __name__ == "__main__":

@@ -186,6 +186,8 @@ void bind_ir(nb::module_& module) {
 
   nb::class_<ir::Function>(module, "Function", "A traced function.")
       .def_ro("name", &ir::Function::name)
+      .def_prop_ro("place",
+                   [](const ir::Function& self) { return nb::make_tuple(self.span.file, self.span.line); })
       .def_prop_ro("params",
                    [](const ir::Function& function) {
                      lang::List params;

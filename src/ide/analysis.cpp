@@ -4,6 +4,7 @@
 
 #include "ide/checks.h"
 #include "ide/directives.h"
+#include "ide/execution.h"
 #include "ide/hints.h"
 #include "ir/print.h"
 
@@ -28,8 +29,10 @@ Severity severity_of(const Diagnostic& diagnostic, const Instance& instance) {
   const bool blames_arguments =
       is_one_of(diagnostic.code, {"assertion-error", "value-error", "type-error", "zero-division-error",
                                   "shared-memory-limit", "fragment-limit", "thread-count"});
-  return instance.guessed && blames_arguments ? Severity::Warning : Severity::Error;
+  return instance.borrowed || (instance.guessed && blames_arguments) ? Severity::Warning : Severity::Error;
 }
+
+bool is_cuda(const NamedTarget& named) { return named.target.kind == target::Target::Kind::Cuda; }
 
 bool covers(const Span& outer, int line) { return line >= outer.line && line <= outer.end_line; }
 
@@ -63,8 +66,10 @@ class File {
     }
   }
 
-  Analysis analyze() {
-    const sandbox::Report report = sandbox::explore(tree_, request_);
+  Analysis analyze(const Execution& execution = {}) {
+    sandbox::Report report = explore();
+    for (const Execution::Kernel& kernel : execution.kernels) replace_instance(report, kernel);
+    for (const Diagnostic& mistake : execution.errors) add(Severity::Error, mistake);
     for (const Diagnostic& mistake : tree_.errors) add(Severity::Error, mistake);
     for (const Diagnostic& mistake : report.errors) add(Severity::Error, mistake);
     for (const Diagnostic& gap : report.gaps) add(Severity::Information, gap);
@@ -97,9 +102,24 @@ class File {
     return std::move(result_);
   }
 
+  std::vector<Unfollowed> unfollowed() {
+    std::vector<Unfollowed> kernels;
+    const std::vector<Symbol> symbols = analyze().symbols;
+    for (size_t i = 0; i < symbols.size(); ++i) {
+      if (symbols[i].mode < Mode::Tracer) continue;
+      Unfollowed& kernel = kernels.emplace_back(symbols[i].name, symbols[i].span);
+      for (const auto& [name, value] : directives_.arguments_for(*definitions_[i].node)) {
+        const Span& span = value->span;
+        kernel.arguments.emplace_back(
+            name, source_.line(span.line).substr(span.column, span.end_column - span.column));
+      }
+    }
+    return kernels;
+  }
+
   std::vector<Generated> generate() {
     std::vector<Generated> all;
-    for (const Instance& instance : sandbox::explore(tree_, request_).instances) {
+    for (const Instance& instance : explore().instances) {
       const auto target = parse_target(target_of(instance));
       if (!target || !instance.complete) continue;
       for (const sandbox::Program& program : instance.programs) {
@@ -127,7 +147,7 @@ class File {
     request_.configs = kMostConfigs;
     size_t checked = 0;
     std::vector<std::string> failures;
-    for (const Instance& instance : sandbox::explore(tree_, request_).instances) {
+    for (const Instance& instance : explore().instances) {
       if (instance.config.empty() || (!instance.complete && instance.errors.empty())) continue;
       ++checked;
       const std::vector<Diagnostic> errors = errors_of(instance, true);
@@ -148,6 +168,71 @@ class File {
     std::string directed = directives_.target_for(*instance.definition);
     if (!directed.empty()) return directed;
     return instance.target.empty() || instance.target == "auto" ? settings_.target : instance.target;
+  }
+
+  /// What the file's kernels are when it is told that the GPU is of this compute capability.
+  sandbox::Report& explored_on(int sm) {
+    if (!reports_.contains(sm)) {
+      sandbox::Request request = request_;
+      request.sm = sm;
+      reports_[sm] = sandbox::explore(tree_, request);
+    }
+    return reports_[sm];
+  }
+
+  /// The chip that the instance's target names, or else the first that has its instructions.
+  int chip_for(const Instance& instance) {
+    const auto target = parse_target(target_of(instance));
+    if (!target || !is_cuda(*target)) return request_.sm;
+    int sm = target->target.sm;
+    for (const sandbox::Program& program : instance.programs) {
+      if (target->names_chip || !instance.complete) break;
+      const Lowered& lowered = lowered_.emplace(&program, lower(program, *target)).first->second;
+      if (!lowered.needs_later_chip) sm = std::max(sm, lowered.target.sm);
+    }
+    return sm;
+  }
+
+  /// Each kernel as it is when the file's questions about the GPU are answered for that kernel's chip.
+  sandbox::Report explore() {
+    request_.sm = parse_target(settings_.target).value_or(NamedTarget()).target.sm;
+    sandbox::Report report = sandbox::explore(tree_, request_);
+    std::map<const Node*, size_t> seen;
+    for (Instance& instance : report.instances) {
+      if (!report.asked_for_chip) break;
+      const size_t config = seen[instance.definition]++;
+      const auto take_from = [&](int sm, bool only_if_right) {
+        size_t passed = 0;
+        for (Instance& other : explored_on(sm).instances) {
+          if (other.definition != instance.definition || passed++ != config) continue;
+          if (only_if_right && !other.complete) return false;
+          if (other.target.empty() || other.target == "cuda") other.target = concat("cuda -arch=sm_", sm);
+          std::swap(instance, other);  // Both stay alive, since `lowered_` knows them by address.
+          return true;
+        }
+        return false;
+      };
+      const auto target = parse_target(target_of(instance));
+      if (const int sm = chip_for(instance); sm != request_.sm) {
+        take_from(sm, !target->names_chip);
+      } else if (!instance.complete && target && !target->names_chip && is_cuda(*target)) {
+        // The file may insist on a later chip.
+        static_cast<void>(
+            std::ranges::any_of(kLaterChips, [&](int later) { return take_from(later, true); }));
+      }
+    }
+    return report;
+  }
+
+  void replace_instance(sandbox::Report& report, const Execution::Kernel& kernel) {
+    for (const auto& [node, style] : definitions_) {
+      if (node->span.line != kernel.line) continue;
+      auto found = std::ranges::find(report.instances, node, &Instance::definition);
+      Instance& instance = found == report.instances.end() ? report.instances.emplace_back() : *found;
+      for (const sandbox::Program& program : instance.programs) lowered_.erase(&program);
+      instance = {node, {kernel.program}, kernel.target, "the arguments of a real run"};
+      instance.programs[0].events = events_of(kernel.program.function);
+    }
   }
 
   /// Null if that has been said already.
@@ -247,7 +332,8 @@ class File {
     for (const sandbox::Program& program : instance.programs) {
       if (mode == Mode::Static) break;
       poll();
-      const Lowered lowered = target && program.has_launches
+      const Lowered lowered = lowered_.contains(&program) ? lowered_.at(&program)
+                              : target && program.has_launches
                                   ? lower(program, *target)
                                   : Lowered{.target = {.kind = target::Target::Kind::Cuda}};
       if (lowered.failure) mode = std::max(mode, Mode::Partial);
@@ -306,6 +392,8 @@ class File {
   std::deque<syntax::Tree> overrides_;
   sandbox::Given given_;
   sandbox::Request request_;
+  std::map<int, sandbox::Report> reports_;
+  std::map<const sandbox::Program*, Lowered> lowered_;  ///< Those that `chip_for` has seen.
   Analysis result_;
 };
 
@@ -321,6 +409,16 @@ Analysis analyze(std::string_view text, const std::string& path, const Settings&
                           .diagnostic = error("internal", start,
                                               "this file could not be analysed: ", failure.what())}}};
   }
+}
+
+std::vector<Unfollowed> find_unfollowed(std::string_view text, const std::string& path,
+                                        const Settings& settings, const ReadFile& read_file) {
+  return File(text, path, settings, read_file).unfollowed();
+}
+
+Analysis analyze_executed(std::string_view text, const std::string& path, const Settings& settings,
+                          const ReadFile& read_file, const Execution& execution) {
+  return File(text, path, settings, read_file).analyze(execution);
 }
 
 std::vector<Generated> generated_source(std::string_view text, const std::string& path,

@@ -37,6 +37,20 @@ bool chooses(const Stmt& stmt) {
 
 class UnwrittenReads {
  public:
+  explicit UnwrittenReads(const ir::Kernel& kernel) {
+    const bool hands_over = !kernel.barriers.empty() || kernel.cluster_size() > 1 ||
+                            ir::contains(kernel.body, [](const Stmt& stmt) {
+                              const auto* barrier = stmt.as<ir::Barrier>();
+                              return stmt.as<ir::Signal>() || (barrier && barrier->id);
+                            });
+    if (!hands_over) return;
+    // Roles and other blocks fill tiles for each other, in an order that the text does not show.
+    for (const Buffer& buffer : ir::effects_of(kernel.body).written) {
+      if (buffer->scope == ir::Scope::Shared || buffer->scope == ir::Scope::TensorMemory)
+        settled_.insert(buffer);
+    }
+  }
+
   /// `loop` is the body of the outermost loop around the block, and `guarded` tells of a branch inside that.
   void visit(const Block& block, const Block* loop, bool guarded) {
     for (const Stmt& stmt : block) {
@@ -48,7 +62,7 @@ class UnwrittenReads {
         if (!ir::reads(access) || may_clear || !is_tile(buffer) || settled_.contains(buffer.storage()))
           return;
         if (has_part(stmt, [&](const Expr& e) { return e->op == ir::Op::Address && e->buffer == buffer; }))
-          return;
+          return written.push_back(buffer.storage());
         // An earlier iteration may have written it.
         if (loop && (guarded || chooses(stmt)) && ir::effects_of(*loop).written.contains(buffer.storage()))
           return;
@@ -252,7 +266,7 @@ class StrayAccesses {
 }  // namespace
 
 std::vector<Diagnostic> find_unwritten_reads(const ir::Kernel& kernel) {
-  UnwrittenReads check;
+  UnwrittenReads check(kernel);
   check.visit(kernel.body, nullptr, false);
   return std::move(check.found);
 }

@@ -10,7 +10,27 @@ namespace tl::ide {
 namespace {
 
 constexpr int kOldestChip = 80;
-constexpr int kRoomiestChip = 90;
+
+Lowered lower_for(const sandbox::Program& program, const target::Target& target) {
+  Lowered lowered{.target = target};
+  if (ir::ascend::find_kernel(program.function)) lowered.target = {.kind = target::Target::Kind::Ascend};
+  backend::Options options{.explanations = &lowered.facts};
+  for (const auto& [key, value] : program.pass_configs) options.apply(key, value);
+  try {
+    compile::Compiled compiled = compile::compile(program.function, program.outputs, lowered.target, options);
+    lowered.facts = std::move(compiled.artifact.facts);
+    lowered.source = std::move(compiled.artifact.source);
+  } catch (const CompileError& failure) {
+    lowered.failure = failure.diagnostic();
+  } catch (const std::exception& failure) {
+    lowered.failure = error("internal", {}, "internal compiler error: ", failure.what());
+  }
+  return lowered;
+}
+
+bool fails_with(const Lowered& lowered, std::string_view code) {
+  return lowered.failure && lowered.failure->code == code;
+}
 
 }  // namespace
 
@@ -35,25 +55,15 @@ const backend::Fact* Lowered::layout_of(const ir::Buffer& buffer) const {
 }
 
 Lowered lower(const sandbox::Program& program, const NamedTarget& target) {
-  Lowered lowered{.target = target.target};
-  if (ir::ascend::find_kernel(program.function)) lowered.target = {.kind = target::Target::Kind::Ascend};
-  backend::Options options{.explanations = &lowered.facts};
-  for (const auto& [key, value] : program.pass_configs) options.apply(key, value);
-  try {
-    compile::Compiled compiled = compile::compile(program.function, program.outputs, lowered.target, options);
-    lowered.facts = std::move(compiled.artifact.facts);
-    lowered.source = std::move(compiled.artifact.source);
-  } catch (const CompileError& failure) {
-    lowered.failure = failure.diagnostic();
-  } catch (const std::exception& failure) {
-    lowered.failure = error("internal", {}, "internal compiler error: ", failure.what());
+  Lowered lowered = lower_for(program, target.target);
+  if (target.names_chip) return lowered;
+  const auto too_large = fails_with(lowered, "shared-memory-limit") ? lowered.failure : std::nullopt;
+  for (const int sm : kLaterChips) {
+    const bool wants_room = too_large && lowered.target.sm == kOldestChip;
+    if (!wants_room && !fails_with(lowered, "missing-instruction")) break;
+    lowered = lower_for(program, {.kind = target.target.kind, .sm = sm});
   }
-  if (lowered.failure && lowered.failure->code == "shared-memory-limit" && !target.names_chip) {
-    Lowered later = lower(program, {{.kind = target.target.kind, .sm = kRoomiestChip}, true});
-    if (later.failure) return later;
-    later.needs_later_chip = lowered.failure;
-    return later;
-  }
+  if (!lowered.failure) lowered.needs_later_chip = too_large;
   return lowered;
 }
 

@@ -12,13 +12,16 @@ struct NamedTarget {
 };
 [[nodiscard]] std::optional<NamedTarget> parse_target(std::string_view name);
 
+/// Tried in this order when a target names no chip, and the oldest lacks an instruction or the room.
+inline constexpr int kLaterChips[] = {90, 100, 120};
+
 /// What the compiler's passes made of a program.
 struct Lowered {
   target::Target target;
   std::vector<backend::Fact> facts;  ///< As far as they got.
   std::string source;
   std::optional<Diagnostic> failure;
-  /// Why the program was compiled for a later chip than the oldest, when the target names none.
+  /// Why the program does not fit the oldest chip, if that is why it was compiled for a later one.
   std::optional<Diagnostic> needs_later_chip;
 
   [[nodiscard]] bool is_cpu() const { return target.kind == target::Target::Kind::Cpu; }

@@ -25,9 +25,30 @@ struct Analysed {
   std::string path;
 };
 
+/// The first line that is not UTF-8, or 0.
+int first_undecodable_line(std::string_view text) {
+  for (int line = 1; !text.empty(); ++line) {
+    const size_t end = std::min(text.find('\n'), text.size() - 1) + 1;
+    try {
+      static_cast<void>(Json(text.substr(0, end)).dump());
+    } catch (const Json::type_error&) {
+      return line;
+    }
+    text.remove_prefix(end);
+  }
+  return 0;
+}
+
 Analysed analyze_file(const std::string& given, const ide::Settings& settings) {
   const std::string path = fs::absolute(given.empty() ? "." : given).lexically_normal();
   const auto text = read_file(path, 16 * kLargestFile);
+  if (const int line = text ? first_undecodable_line(*text) : 0) {
+    const ide::Problem problem{.diagnostic =
+                                   error("not-utf8", {intern(path), 1, 0, 1, 0}, "cannot read file: line ",
+                                         line, " of ", given, " is not UTF-8")
+                                       .help("save the file as UTF-8")};
+    return {{"", Encoding::Utf32}, {.problems = {problem}}, path};
+  }
   if (text) return {{*text, Encoding::Utf32}, analyze_guarded(*text, path, settings, read_source), path};
   const ide::Problem problem{
       .diagnostic = error("unreadable", {intern(path), 1, 0, 1, 0}, "cannot read file: ", given)};

@@ -57,6 +57,8 @@ std::string digest(const std::string& text) { return concat(std::hash<std::strin
 
 }  // namespace
 
+ide::Analysis parse_analysis(const std::string& json) { return Json::parse(json).get<ide::Analysis>(); }
+
 bool is_current(const ide::Analysis& analysis, const ide::ReadFile& read) {
   return std::ranges::all_of(analysis.dependencies,
                              [&](const ide::Dependency& file) { return read(file.path) == file.text; });

@@ -32,6 +32,9 @@ class Cache {
   std::list<std::pair<std::string, std::shared_ptr<const ide::Analysis>>> recent_;
 };
 
+/// Reads the JSON that an entry holds its analysis in. Throws if it is anything else.
+[[nodiscard]] ide::Analysis parse_analysis(const std::string& json);
+
 /// Whether the files that an analysis read are as they were.
 [[nodiscard]] bool is_current(const ide::Analysis& analysis, const ide::ReadFile& read);
 

@@ -1,11 +1,11 @@
 #pragma once
-#include "ide/analysis.h"
+#include "lsp/execution.h"
 
 /// The ways to run the program. Each gives its exit status.
 namespace tl::lsp {
 
 /// The language server, on standard input and output.
-int serve(const ide::Settings& settings, bool verbose);
+int serve(const ide::Settings& settings, const Executor& executor, bool verbose);
 
 /// Prints one file's analysis in schema version 2. `kwargs` is a JSON object, or empty.
 int analyze_once(const std::string& path, const ide::Settings& settings, const std::string& kwargs);

@@ -59,9 +59,13 @@ ide::Analysis analyze_guarded(std::string_view text, const std::string& path, co
   try {
     return ide::analyze(text, path, settings, read);
   } catch (const std::exception& failure) {
-    return only(Severity::Error, "internal", path,
-                concat("tilelang analyzer unavailable (crash/timeout): ", failure.what()));
+    return {.problems = {unavailable(path, failure.what())}};
   }
+}
+
+ide::Problem unavailable(const std::string& path, std::string_view why) {
+  return {.diagnostic = error("unavailable", {intern(path), 1, 0, 1, 0},
+                              "tilelang analyzer unavailable (crash/timeout): ", why)};
 }
 
 std::string full_message(const Diagnostic& diagnostic) {

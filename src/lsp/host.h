@@ -23,6 +23,9 @@ inline constexpr size_t kLargestFile = size_t{4} << 20;
 [[nodiscard]] ide::Analysis analyze_guarded(std::string_view text, const std::string& path,
                                             const ide::Settings& settings, const ide::ReadFile& read);
 
+/// The error for a whole file whose analysis crashed or was late.
+[[nodiscard]] ide::Problem unavailable(const std::string& path, std::string_view why);
+
 /// The message with its help, as one text.
 [[nodiscard]] std::string full_message(const Diagnostic& diagnostic);
 

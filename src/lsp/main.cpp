@@ -22,7 +22,9 @@ int run(std::string_view command, std::span<char*> arguments) {
     if (name == "kernel") settings.kernel = value;
     options.emplace(name, value);
   }
-  if (command == "serve") return serve(settings, options.contains("verbose"));
+  Executor executor{.python = options["python"]};
+  if (options.contains("seconds")) executor.seconds = std::stoi(options["seconds"]);
+  if (command == "serve") return serve(settings, executor, options.contains("verbose"));
   if (command == "worker") return run_worker(settings);
   if (command == "check") return check(paths, settings, options.contains("json"));
   if (command == "once" && paths.size() == 1) return analyze_once(paths[0], settings, options["kwargs"]);

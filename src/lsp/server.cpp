@@ -1,7 +1,8 @@
 // Two threads. The reader parses messages into the inbox, so that it can note cancellations and edits
 // while an analysis runs. The main thread does all else: it answers messages in order, and when there
 // are none it analyses the files whose diagnostics are due. An edit that nobody asked about is never
-// analysed.
+// analysed. With `--execute`, each run of a file has a further thread, which posts its result to the inbox.
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
@@ -37,6 +38,7 @@ struct Message {
   Json json;
   std::string problem;  ///< Why it could not be read.
   std::shared_ptr<std::atomic<bool>> cancelled = std::make_shared<std::atomic<bool>>(false);
+  std::function<void()> task;  ///< In place of all that, from another thread of ours.
 };
 
 const Json& member(const Json& json, const char* key) {
@@ -70,6 +72,12 @@ class Inbox {
     }
     const std::scoped_lock held(lock_);
     messages_.push_back({{{"method", "exit"}}});
+    arrived_.notify_one();
+  }
+
+  void post(std::function<void()> task) {
+    const std::scoped_lock held(lock_);
+    messages_.push_back({.task = std::move(task)});
     arrived_.notify_one();
   }
 
@@ -118,8 +126,8 @@ Client client_from(const Json& capabilities) {
 
 class Server {
  public:
-  Server(const ide::Settings& settings, bool verbose, Inbox& inbox)
-      : workspace_(settings), verbose_(verbose), inbox_(inbox) {}
+  Server(const ide::Settings& settings, Executor executor, bool verbose, Inbox& inbox)
+      : workspace_(settings), executor_(std::move(executor)), verbose_(verbose), inbox_(inbox) {}
 
   int run() {
     while (true) {
@@ -127,7 +135,10 @@ class Server {
       const auto message = inbox_.take(!due);
       if (!message) {
         publish(due->first, due->second);
+      } else if (message->task) {
+        message->task();
       } else if (member(message->json, "method") == "exit") {
+        runs_.clear();
         return stage_ == Stage::ShutDown ? 0 : 1;
       } else {
         handle(*message);
@@ -210,12 +221,16 @@ class Server {
     if (!method.starts_with("textDocument/")) return;
     const Json& item = params.at("textDocument");
     const std::string uri = item.at("uri");
+    if (method == "textDocument/didOpen" || method == "textDocument/didChange" ||
+        method == "textDocument/didClose" || method == "textDocument/didSave")
+      runs_.erase(uri);
     if (method == "textDocument/didOpen")
       return workspace_.open(uri, {item.at("text"), client_.encoding}, item.value("version", 0));
     Workspace::File* file = workspace_.find(uri);
     if (!file) return;
     if (method == "textDocument/didSave") {
       workspace_.saved(*file);
+      if (!executor_.python.empty()) start_run(uri, *file);
     } else if (method == "textDocument/didClose") {
       workspace_.close(uri);
       send({{"method", "textDocument/publishDiagnostics"},
@@ -234,6 +249,28 @@ class Server {
     }
   }
 
+  /// Runs a file that has just been saved, if the sandbox could not follow one of its kernels.
+  void start_run(const std::string& uri, Workspace::File& file) {
+    const ide::Settings settings = workspace_.settings({});
+    ide::Analysis sandboxed = workspace_.analysis_of(file, {});
+    const auto is_unfollowed = [](const ide::Symbol& kernel) { return kernel.mode >= ide::Mode::Tracer; };
+    if (!settings.ir_spans || std::ranges::none_of(sandboxed.symbols, is_unfollowed)) return;
+    std::string saved = read_file(file.path).value_or("");
+    if (saved.starts_with(kByteOrderMark) && !file.document.text().starts_with(kByteOrderMark))
+      saved.erase(0, kByteOrderMark.size());
+    if (saved != file.document.text()) return log(uri + " is not run, since the disk has another text");
+    Run& run = runs_[uri];
+    run.thread = std::jthread([=, this, path = file.path, abandoned = run.abandoned]() mutable {
+      auto analysis = std::make_shared<const ide::Analysis>(
+          execute(executor_, path, settings, std::move(sandboxed), *abandoned));
+      inbox_.post([=, this] {
+        if (*abandoned) return;
+        workspace_.find(uri)->analysis = analysis;
+        workspace_.find(uri)->published = false;
+      });
+    });
+  }
+
   void publish(const std::string& uri, Workspace::File& file) {
     try {
       const Json found =
@@ -248,7 +285,18 @@ class Server {
     }
   }
 
+  /// Dropping one ends its process. It is dropped whenever its file is edited, saved or closed.
+  struct Run {
+    std::shared_ptr<std::atomic<bool>> abandoned = std::make_shared<std::atomic<bool>>(false);
+    std::jthread thread;
+
+    ~Run() { *abandoned = true; }
+  };
+  static constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+
   Workspace workspace_;
+  const Executor executor_;
+  std::map<std::string, Run> runs_;
   bool verbose_;
   Inbox& inbox_;
   Client client_;
@@ -258,11 +306,11 @@ class Server {
 
 }  // namespace
 
-int serve(const ide::Settings& settings, bool verbose) {
+int serve(const ide::Settings& settings, const Executor& executor, bool verbose) {
   Inbox inbox;
   std::thread([&] { inbox.fill(); }).detach();
   // The reader may be blocked on input, holding a lock that an orderly exit would wait for.
-  std::_Exit(Server(settings, verbose, inbox).run());
+  std::_Exit(Server(settings, executor, verbose, inbox).run());
 }
 
 }  // namespace tl::lsp

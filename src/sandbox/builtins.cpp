@@ -95,6 +95,10 @@ void Interpreter::add_builtins(Scope& scope) {
     assumed_device_ = true;
     return a.at(0);
   });
+  add("_chip", [this](const List&) {
+    assumed_device_ = report_.asked_for_chip = true;
+    return request_.sm;
+  });
   add("_unknown", [this](const List&) { return unknown(); });
   scope.names["print"] = native("print", [](const Arguments&) { return Value(); }, true);
   add_containers(scope);

@@ -56,7 +56,11 @@ const Definition* Interpreter::definition_of(const Node* node) const {
 }
 
 Value Interpreter::note_call(Object& function, const Value& options, const Arguments& arguments) {
-  Call call{.function = &function, .options = options, .guessed = guesses_deep_ > 0, .is_made = true};
+  Call call{.function = &function,
+            .options = options,
+            .guessed = guesses_deep_ > 0,
+            .borrowed = borrowing_,
+            .is_made = true};
   const syntax::Nodes parameters = parameters_of(*function.node);
   charge(parameters.size() + arguments.keywords.size());
   const size_t placed = std::min(positional_count(*function.node), arguments.positional.size());
@@ -144,6 +148,32 @@ std::optional<Interpreter::Call> Interpreter::best_call(const Node* definition) 
   return best;
 }
 
+Interpreter::Named Interpreter::borrowed_arguments(const Object& function, const Named& given) {
+  Named values;
+  for (const Node* parameter : parameters_of(*function.node)) {
+    const std::string& name = parameter->text;
+    const auto knows = [&](const Named& named) {
+      return named.contains(name) && !is_unknown(named.at(name));
+    };
+    if (knows(given) || default_of(function, name)) continue;
+    charge(calls_.size());
+    for (const Call& call : calls_) {
+      if (call.function->node != function.node && knows(call.arguments))
+        values[name] = call.arguments.at(name);
+    }
+  }
+  return values;
+}
+
+bool Interpreter::is_mentioned(const Node& definition) const {
+  bool found = false;
+  walk(*tree_.root, [&](const Node& node) {
+    found |= node.kind == Kind::Name && node.text == definition.text;
+    return !found && &node != &definition;
+  });
+  return found;
+}
+
 /// Calls the functions and methods that might lead to a kernel whose arguments are still wanted.
 void Interpreter::survey_callers() {
   struct Caller {
@@ -178,7 +208,9 @@ void Interpreter::survey_callers() {
   const auto run = [&](Object* function, const Value& receiver) {
     if (!function || function->type != Type::Function) return;
     move_to(*function->node, {.scope = function->scope});
-    Arguments arguments = arguments_for(*function, {});
+    const Named borrowed = receiver.is_none() ? borrowed_arguments(*function, {}) : Named();
+    const Setting borrowing(borrowing_, !borrowed.empty());
+    Arguments arguments = arguments_for(*function, borrowed);
     if (!receiver.is_none() && !arguments.positional.empty()) arguments.positional[0] = receiver;
     within_steps(kStepsForCaller, [&] { attempt([&] { call(function->value(), arguments); }); });
   };
@@ -287,7 +319,7 @@ Value Interpreter::trace_bare(Object& function) {
 
 Instance Interpreter::trace_call(const Call& call, const Named& config, bool stand_ins) {
   Object& function = *call.function;
-  Instance instance{.definition = function.node, .guessed = call.guessed};
+  Instance instance{.definition = function.node, .guessed = call.guessed, .borrowed = call.borrowed};
   const std::vector<std::string> required = required_by(function);
   Named values = call.arguments;
   std::erase_if(values, [&](const auto& entry) {
@@ -344,6 +376,14 @@ void Interpreter::trace_definition(const Node* definition, const Given& given) {
     if (!instance.errors.empty() || (!instance.complete && !instance.unbound.empty())) {
       Instance cautious = trace_call(call, config, false);
       if (cautious.errors.size() < instance.errors.size()) instance = std::move(cautious);
+    }
+    // The file calls this kernel on a path that was not taken, likely with what it gave to its others.
+    if (!instance.missing.empty() && is_mentioned(*definition)) {
+      Call other = call;
+      other.borrowed = true;
+      for (const auto& [name, value] : borrowed_arguments(*call.function, call.arguments))
+        other.arguments[name] = value;
+      if (Instance tried = trace_call(other, config, true); tried.complete) instance = std::move(tried);
     }
     report_.instances.push_back(std::move(instance));
   }

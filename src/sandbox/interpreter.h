@@ -44,6 +44,7 @@ class Interpreter {
     Value options;  ///< The dict of `jit` and `autotune`.
     Named compile_options;
     bool guessed = false;
+    bool borrowed = false;
     bool is_made = false;
     bool is_complete = false;  ///< No required argument is unknown.
   };
@@ -170,6 +171,9 @@ class Interpreter {
   /// The compile-time parameters without defaults.
   std::vector<std::string> required_by(const Object& function);
   std::optional<Call> best_call(const Node* definition);
+  /// For the parameters that have no default and no value in `given`, what other kernels were called with.
+  Named borrowed_arguments(const Object& function, const Named& given);
+  [[nodiscard]] bool is_mentioned(const Node& definition) const;
   std::vector<Named> configs_of(const Call& call);
   Named given_arguments(const Given& given);
   Value trace_bare(Object& function);
@@ -199,7 +203,8 @@ class Interpreter {
   int calls_deep_ = 0;
   int loops_deep_ = 0;
   int tries_deep_ = 0;
-  int guesses_deep_ = 0;  ///< In code that may not run at all, where nothing is a mistake.
+  int guesses_deep_ = 0;    ///< In code that may not run at all, where nothing is a mistake.
+  bool borrowing_ = false;  ///< In a function that was called with other kernels' arguments.
   bool at_top_level_ = false;
   bool assumed_device_ = false;  ///< The file has asked about the GPU, and been told of a typical one.
   std::vector<Object*> touched_;

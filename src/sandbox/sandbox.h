@@ -45,6 +45,7 @@ struct Instance {
   std::vector<Diagnostic> errors;
   std::vector<Diagnostic> gaps;  ///< What could not be followed, through no fault of the user's.
   bool guessed = false;          ///< The real program may never use just these arguments.
+  bool borrowed = false;         ///< Some of them were meant for another kernel.
   bool complete = true;          ///< Every statement was followed.
 };
 
@@ -62,13 +63,15 @@ struct Request {
   size_t configs = 1;
   /// The value of each `T.const` that nothing binds. Without one it stays a symbol.
   std::optional<int64_t> sample_constant;
+  int sm = 80;  ///< The compute capability of the GPU that the file is told about.
 };
 
 struct Report {
   std::vector<Instance> instances;  ///< None for a definition that evaluation never reached.
   std::vector<Diagnostic> errors;   ///< At the module's top level.
   std::vector<Diagnostic> gaps;
-  Given unusable;  ///< The given arguments that could not be evaluated.
+  Given unusable;               ///< The given arguments that could not be evaluated.
+  bool asked_for_chip = false;  ///< The result may depend on `Request::sm`.
 };
 
 /// Every diagnostic's span is in the tree's own file.

@@ -76,7 +76,12 @@ class Server {
   }
 
   private async findPython(chosen: string, options: object): Promise<string> {
-    const candidates = [chosen === "python" ? undefined : chosen, await pythonExtensionInterpreter(), "python", "python3"];
+    const candidates = [
+      chosen === "python" ? undefined : chosen,
+      await pythonExtensionInterpreter(),
+      "python",
+      "python3",
+    ];
     for (const python of candidates) {
       if (!python) continue;
       try {
@@ -120,7 +125,8 @@ class Sources implements vscode.TextDocumentContentProvider {
 let server: Server | undefined;
 
 export async function activate(context: vscode.ExtensionContext): Promise<void> {
-  const started = (server = new Server(context.extensionPath));
+  const started = new Server(context.extensionPath);
+  server = started;
   const sources = new Sources();
   context.subscriptions.push(
     started.output,

@@ -375,3 +375,73 @@ def test_completion_signature_and_definition():
     assert "transpose_B=" in opened.complete(line, column)
     assert opened.parameter(line, column) == "C"
     assert opened.definition(*position(text, "b, c)"))[1:] == position(text, "b = T")
+
+
+def for_chip(sm):
+    return f'# <typecheck> target="cuda -arch=sm_{sm}"\n'
+
+
+def test_questions_about_the_gpu_are_answered_for_the_target():
+    asking = MATMUL.replace("block=64", "block=32 * (torch.cuda.get_device_capability()[0] - 4)")
+    text = "import torch\n" + asking + CALL
+    line = position(text, "c = T.alloc")[0]
+    assert analyze(text).hints[line].startswith("⟨(128, 128)")
+    assert analyze(text + for_chip(100)).hints[line].startswith("⟨(192, 192)")
+    insisting = "    assert torch.cuda.get_device_properties(0).multi_processor_count == 132\n    M, N, K ="
+    text = "import torch\n" + MATMUL.replace("    M, N, K =", insisting) + CALL
+    assert analyze(text)[::2] == ("full", [])
+    assert [problem.code for problem in analyze(text + for_chip(80)).problems] == ["assertion-error"]
+
+
+ROLES = (
+    IMPORTS
+    + """
+@T.prim_func
+def relay(A: T.Tensor((256, 64), T.float16), B: T.Tensor((256, 64), T.float16)):
+    with T.Kernel(1, threads=256):
+        tile = T.alloc_shared((64, 64), T.float16)
+        full, free = T.alloc_barrier(128), T.alloc_barrier(128)
+        for k in T.serial(4):
+            with T.ws(0):
+                T.barrier_wait(full, k % 2)
+                for i, j in T.Parallel(64, 64):
+                    B[k * 64 + i, j] = tile[i, j]
+                T.barrier_arrive(free)
+        for k in T.serial(4):
+            with T.ws(1):
+                T.barrier_wait(free, (k + 1) % 2)
+                T.tma_copy(A[k * 64, 0], tile, barrier=full)
+                T.barrier_arrive(full)
+"""
+)
+
+
+def test_roles_get_a_chip_that_has_their_instructions_and_no_false_alarm():
+    assert analyze(ROLES)[::2] == ("full", [])
+    assert "On sm_90" in document(ROLES).hover(*position(ROLES, "with T.Kernel"))
+    assert [problem.code for problem in analyze(ROLES + for_chip(80)).problems] == ["missing-instruction"]
+    forgetful = ROLES.replace("T.tma_copy(A[k * 64, 0], tile, barrier=full)", "pass")
+    assert [problem.code for problem in analyze(forgetful).problems] == ["unwritten-tile"]
+
+
+@pytest.mark.parametrize(
+    ("change", "part", "words"),
+    [
+        (("block=64", "block=32"), "T.gemm", "no wgmma: "),
+        (("K=128", "K=132"), "T.copy(A", "no TMA: "),
+        (("threads=128", "threads=1024"), "for k in", "no producer: "),
+    ],
+)
+def test_hover_says_why_hoppers_paths_were_not_taken(change, part, words):
+    text = MATMUL + CALL + for_chip(90)
+    assert words not in document(text).hover(*position(text, part))
+    text = text.replace(*change)
+    assert words in document(text).hover(*position(text, part))
+
+
+def test_a_kernel_on_a_path_not_taken_borrows_anothers_arguments():
+    first = MATMUL.replace("block=64", "block")
+    both = first + first.removeprefix(IMPORTS).replace("matmul", "other")
+    assert analyze(both + "(matmul if True else other).compile(block=32)\n")[::2] == ("full", [])
+    unused = analyze(both + "matmul.compile(block=32)\n")
+    assert [problem.code for problem in unused.problems] == ["missing-argument"]

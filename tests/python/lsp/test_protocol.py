@@ -135,7 +135,13 @@ def test_analyzer_exit_statuses(source):
     assert json.loads(missing.stdout)["diagnostics"][0]["message"].startswith("cannot read file")
     assert command("tlsp.analyzer", "--once", source, "--kwargs", "{").returncode == 1
     assert command("tlsp.analyzer", "--what").returncode == 2
-    assert command("tlsp", "--execute").returncode == 2
+
+
+@pytest.mark.parametrize("encoding", ["latin-1", "utf-16"])
+def test_a_file_that_is_not_utf8_is_named(source, encoding):
+    source.write_bytes(f"# café\n{GEMM}".encode(encoding))
+    (found,) = json.loads(command("tlsp.analyzer", "--once", source).stdout)["diagnostics"]
+    assert f"line 1 of {source} is not UTF-8" in found["message"]
 
 
 def test_worker(source):

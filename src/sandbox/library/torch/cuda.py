@@ -1,11 +1,6 @@
-"""Answers as an A100 would, which is the chip that the target `cuda` stands for."""
+"""Answers as the usual card with the target's compute capability would."""
 
-
-class _Properties:
-    major, minor = 8, 0
-    multi_processor_count = 108
-    shared_memory_per_block_optin = 163 * 1024
-    warp_size = 32
+from tilelang._pose.chips import CHIPS
 
 
 def is_available():
@@ -13,8 +8,13 @@ def is_available():
 
 
 def get_device_properties(device=None):
-    return _assumed(_Properties())
+    wanted = get_device_capability()
+    return [chip for chip in CHIPS.values() if chip.major * 10 + chip.minor <= wanted[0] * 10 + wanted[1]][-1]
 
 
 def get_device_capability(device=None):
-    return _assumed((_Properties.major, _Properties.minor))
+    return _chip() // 10, _chip() % 10
+
+
+def get_device_name(device=None):
+    return get_device_properties().name
