@@ -7,6 +7,8 @@ from typing import Any
 from tilelang.layout._layout import Layout
 from tilelang.layout._standard import buffer_of
 
+__all__ = ["make_ascend_compact_nz_layout"]
+
 
 def make_ascend_compact_nz_layout(buffer: Any) -> Layout:
     """A tile in UB as [column group][row][32 bytes], from which one copy reaches L1."""

@@ -5,6 +5,8 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+__all__ = ["apply_simplify", "simplify_prim_func"]
+
 
 def apply_simplify(stmt: Any, inline_let: bool = False) -> Any:
     """The `T.prim_func` without the tensor parameters of constant shape that it neither reads nor writes."""
