@@ -99,7 +99,10 @@ std::optional<Value> Builder::assign(const std::string& name, const Value& value
   const bool differs = binding.place || (value.as<ir::Expr>() && !same(binding.value, value));
   Value bound = binding.value;
   if (old && (old->depends_on_path || !same(old->value, binding.value))) {
-    if (target != Target::Fresh && !same(old->value, binding.value)) refuse_carried_value(name, *old);
+    // No iteration could have meant to read a number where the first one read a buffer.
+    const bool is_reuse = old->value.as<ir::Buffer>() && is_scalar(binding.value);
+    if (target != Target::Fresh && !is_reuse && !same(old->value, binding.value))
+      refuse_carried_value(name, *old);
     binding.depends_on_path = binding.path != 0 && (old->depends_on_path || old->path != binding.path);
   }
   const bool repeats = old && !old->depends_on_path && same(old->value, bound) && find_scope(old->scope);

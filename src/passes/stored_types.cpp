@@ -43,7 +43,8 @@ class Replacements {
     ir::BufferNode node = *buffer;
     node.viewed = (*this)(node.viewed);
     const bool changed = change_(buffer, node) || node.viewed != buffer->viewed;
-    return made_[buffer] = changed ? Buffer(std::move(node)) : buffer;
+    if (!changed) return made_[buffer] = buffer;
+    return made_[buffer] = Buffer(node);
   }
 
   /// Everywhere but in the kernels' bodies, layouts and safe values.
@@ -288,14 +289,15 @@ class Packer {
                           split_stores(branch->otherwise, split, moved.otherwise)};
         if (!moved.then.empty() || !moved.otherwise.empty()) second.emplace_back(moved, stmt->span);
         if (!kept.then.empty() || !kept.otherwise.empty()) first.emplace_back(kept, stmt->span);
-      } else if (!store || split.accesses[store->buffer.storage()] > 1 ||
-                 !std::ranges::all_of(store->indices, is_settled) ||
-                 !fills_bytes(store->buffer, store->indices, pairing)) {
-        first.push_back(stmt);
-      } else if (Expr byte = is_settled(store->value) ? as_byte(store->value, pairing) : Expr()) {
+        continue;
+      }
+      const bool pairs = store && split.accesses[store->buffer.storage()] <= 1 &&
+                         std::ranges::all_of(store->indices, is_settled) &&
+                         fills_bytes(store->buffer, store->indices, pairing);
+      if (Expr byte = pairs && is_settled(store->value) ? as_byte(store->value, pairing) : Expr()) {
         second.push_back(store_byte(store->buffer, pairing.first(store->indices), byte, stmt->span));
       } else if (const auto shape = ir::as_ints(split.extents);
-                 shape && std::ranges::min(*shape) > 0 &&
+                 pairs && shape && std::ranges::min(*shape) > 0 &&
                  product(*shape) <=
                      (split.scope == Scope::Local ? kMostCodesInLocal : kMostCodesInFragment)) {
         const Buffer codes({.name = store->buffer->name + "_codes",

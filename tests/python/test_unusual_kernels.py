@@ -341,3 +341,23 @@ def test_what_one_iteration_stores_in_a_fragment_reaches_every_thread(run, rows)
 
     x = np.arange(rows * 256, dtype=np.float32).reshape(rows, 256)
     np.testing.assert_array_equal(run(main, x, out_idx=1), x - x.mean(1, keepdims=True) - 1 + 77)
+
+
+def test_operations_keep_their_inner_barriers_when_the_program_places_its_own(run):
+    @T.prim_func
+    def main(x: T.Tensor((256,), T.int32), y: T.Tensor((256,), T.int32)):
+        T.annotate_pass_configs({tilelang.PassConfigKey.TL_DISABLE_THREAD_STORAGE_SYNC: True})
+        with T.Kernel(1, threads=256):
+            tile = T.alloc_shared((256,), T.int32)
+            part, total = T.alloc_fragment((256,), T.int32), T.alloc_fragment((1,), T.int32)
+            T.copy(x, tile)
+            T.sync_threads()
+            T.cumsum(tile)
+            T.sync_threads()
+            T.copy(tile, part)
+            T.reduce_sum(part, total)
+            for i in T.Parallel(256):
+                y[i] = part[255 - i] + total[0]
+
+    x = ints(256, dtype="int32")
+    np.testing.assert_array_equal(run(main, x, out_idx=1), x.cumsum()[::-1] + x.cumsum().sum())

@@ -193,11 +193,19 @@ class Planner {
     return touches;
   }
 
+  /// A program that places its own barriers cannot know of the tiles that we add.
+  [[nodiscard]] bool is_the_programs(const ir::Buffer& buffer) const {
+    return buffer->scope != ir::Scope::Shared ||
+           std::ranges::count(lowering_.declared_tiles, buffer.storage()->span) > 0;
+  }
+
   [[nodiscard]] Overlap hazard(const Touch& earlier, const Touch& later) const {
     const Footprint& a = earlier.footprint;
     const Footprint& b = later.footprint;
     if ((!writes(a.access) && !writes(b.access)) || (a.atomic && b.atomic)) return Overlap::None;
     if (earlier.in_role && later.in_role) return Overlap::None;
+    if (!lowering_.options.plan_barriers && (is_the_programs(a.buffer) || is_the_programs(b.buffer)))
+      return Overlap::None;
     if (earlier.in_own_lanes && later.in_own_lanes && a.threads == b.threads && a.threads.count() <= 128)
       return Overlap::None;
     if (a.buffer.storage() != b.buffer.storage()) {
@@ -325,7 +333,6 @@ class Planner {
   }
 
   bool needs_barrier(const Touches& pending, const Step& step) {
-    if (!lowering_.options.plan_barriers) return false;
     for (const Touch& later : step.planned.summary.exposed) {
       for (const Touch& earlier : pending) {
         const Overlap overlap = hazard(earlier, later);
@@ -411,7 +418,7 @@ class Planner {
   /// it.
   void end_role(std::vector<Step>& steps, const Summary& role, const Stmt& branch,
                 const analysis::ThreadSet& threads) {
-    if (steps.empty() || !steps.back().barrier || !lowering_.options.plan_barriers) return;
+    if (steps.empty() || !steps.back().barrier) return;
     Touches later;
     bool is_past = false;
     for (const Stmt& outer : lowering_.kernel.body) {

@@ -46,6 +46,10 @@ void guard_accesses(Lowering& lowering) {
 enum Ambition : uint8_t { kPlain, kProducer, kStagedResults };
 
 bool lower(Lowering& lowering, int ambition) {
+  ir::walk(lowering.kernel.body, [&](const ir::Stmt& stmt) {
+    if (const auto* alloc = stmt.as<ir::Alloc>(); alloc && alloc->buffer->scope == ir::Scope::Shared)
+      lowering.declared_tiles.push_back(alloc->buffer->span);
+  });
   simplify(lowering);
   check_instructions(lowering);
   lowering.kernel.body = passes::split_variables_by_role(lowering.kernel);

@@ -51,6 +51,7 @@ struct Lowering {
   std::set<ir::Expr> symbols;  ///< The values that the host knows.
   Storage storage;
   std::vector<SharedPlacement> shared;
+  std::vector<Span> declared_tiles;  ///< Where the program itself allocates shared memory.
   std::vector<Fact> facts;
   Background background;
   ir::Expr warp = ir::var("warp");  ///< `thread() / 32`, in a register that a warp shares.

@@ -147,10 +147,24 @@ Value empty(Builder& b, const Args& args) {
   return b.add_output(declaration(plain, Scope::Global));
 }
 
-ir::Expr size_in_bits(const ir::Exprs& shape, ir::DType dtype) {
+/// The size in bits, with the run-time factors in a fixed order so that equal products are spelled alike.
+ir::Expr size_in_bits(ir::Exprs shape, ir::DType dtype) {
   ir::Expr bits = ir::int_const(dtype.bits * dtype.lanes, ir::kInt64);
-  for (const ir::Expr& extent : shape) bits = bits * extent;
-  return bits;
+  std::multiset<ir::Expr> factors;
+  while (!shape.empty()) {
+    const ir::Expr factor = shape.back();
+    shape.pop_back();
+    if (factor->op == ir::Op::Mul || (factor->op == ir::Op::Cast && factor->args[0]->dtype.is_index())) {
+      shape.insert(shape.end(), factor->args.begin(), factor->args.end());
+    } else if (factor->op == ir::Op::Int) {
+      bits = bits * factor;
+    } else {
+      factors.insert(factor);
+    }
+  }
+  ir::Expr product = ir::int_const(1, ir::kInt64);
+  for (const ir::Expr& factor : factors) product = product * factor;
+  return product * bits;
 }
 
 /// The stride of an axis with one element does not matter.

@@ -173,3 +173,18 @@ def test_simplifying_drops_unused_tensors():
         return main
 
     assert [len(factory.get_tir(each).params) for each in (True, False)] == [2, 1]
+
+
+def test_a_reshape_may_join_run_time_extents(run):
+    m, n = T.dynamic("m"), T.dynamic("n")
+
+    @T.prim_func
+    def main(x: T.Tensor((m, n, 4), T.float32), y: T.Tensor((16, 64), T.float32)):
+        with T.Kernel(1):
+            flat = T.reshape(x, (2, n * 2 * m))
+            for i, j in T.Parallel(16, 64):
+                value = flat[i // 8, i % 8 * 64 + j]
+                flat = value + 1  # A name may go from a buffer to a number.
+                y[i, j] = flat
+
+    np.testing.assert_array_equal(run(main, X.reshape(8, 32, 4), out_idx=1), X + 1)
