@@ -378,7 +378,7 @@ class Search {
   Times times_;
 };
 
-/// Tasks that all exclude each other must fit in one interval. Such a set is grown from each task.
+/// Each task must fit in one interval, and so must tasks that all exclude each other.
 int64_t shortest_by_resources(const Problem& problem) {
   const size_t count = problem.tasks.size();
   std::vector<char> excludes(count * count);
@@ -389,6 +389,7 @@ int64_t shortest_by_resources(const Problem& problem) {
   std::ranges::stable_sort(longest_first, {}, [&](size_t u) { return -problem.tasks[u].busy; });
 
   int64_t shortest = 1;
+  for (const Problem::Task& task : problem.tasks) shortest = std::max(shortest, task.busy);
   for (const auto& [a, b] : problem.shared_resources) {
     if (a == b) continue;
     std::vector<size_t> members{static_cast<size_t>(a), static_cast<size_t>(b)};

@@ -181,9 +181,12 @@ class Cutter {
       const auto own = agent_of(stmt);
       if (!own) return;
       if (agent && agent != own) {
+        const auto name = [](Agent each) {
+          return concat(each.side == Side::Cube ? "AIC " : "AIV ", name_of(each.pipe));
+        };
         error("ascend-task", stmt->span,
-              "a task's statements must be for one pipe of one kind of core, but this is for ",
-              name_of(own->pipe), " and an earlier one for ", name_of(agent->pipe))
+              "a task's statements must be for one pipe of one kind of core, but this is for ", name(*own),
+              " and an earlier one for ", name(*agent))
             .note(task.span, "the task")
             .raise();
       }

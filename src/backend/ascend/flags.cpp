@@ -65,15 +65,18 @@ class Timeline {
 
 class Synchroniser {
  public:
-  explicit Synchroniser(Context& context) : context_(context) {}
+  /// Neither kind of core gets more than `most_lead` rounds ahead of the other.
+  Synchroniser(Context& context, int64_t most_lead) : context_(context), most_lead_(most_lead) {}
 
-  void run() {
+  /// Gives a task for which no flag between the cores was left, if there is one.
+  const Task* run() {
     synchronise(context_.root);
     for_each_task(context_.root, [&](const Task& task) {
       ir::walk(task.body, [&](const ir::Stmt& stmt) { reserve_users_ids(stmt); });
     });
     std::ranges::stable_sort(loops_, {}, [](const Loop* loop) { return -loop->depth; });
     for (Loop* loop : loops_) give_ids(*loop);
+    return unserved_;
   }
 
  private:
@@ -130,7 +133,11 @@ class Synchroniser {
             {{after, before, {Side::Vector, x.pipe}, {Side::Vector, y.pipe}, *rounds}, &x, &y});
       for (const Side from : kSides) {
         for (const Side to : kSides) {
-          const Handshake need{after, before, {from, x.pipe}, {to, y.pipe}, *rounds};
+          const Handshake need{after,
+                               before,
+                               {from, x.pipe},
+                               {to, y.pipe},
+                               from == to ? *rounds : std::min(*rounds, most_lead_)};
           if (across || (x.cores & cores_of(from)) == 0 || (y.cores & cores_of(to)) == 0) continue;
           if (need.from != need.to || !runs_in_order(x.pipe)) needs_.push_back(need);
         }
@@ -162,6 +169,7 @@ class Synchroniser {
       if (task.loop) synchronise(*task.loop);
     }
     loops_.push_back(&loop);
+    loop.handshakes.clear();
     needs_.clear();
     between_vector_cores_.clear();
     for (int after = 0; after < std::ssize(loop.order); ++after) {
@@ -181,7 +189,8 @@ class Synchroniser {
     for (size_t which = 0; which < loop.handshakes.size() && !loop.is_kernel(); ++which) {
       const Handshake h = loop.handshakes[which];
       const int64_t least_back = h.before < h.after ? 0 : 1;
-      if (timeline.rounds_until_free(h) > h.rounds + least_back + kLongestLead)
+      const int64_t lead = std::min(kLongestLead, pool_of(h) == kCrossCore ? most_lead_ : kNever);
+      if (timeline.rounds_until_free(h) > h.rounds + least_back + lead)
         loop.handshakes.push_back({h.before, h.after, h.to, h.from, least_back + 1});
     }
     for (Handshake& h : loop.handshakes) h.ids = loop.is_kernel() ? 1 : timeline.rounds_until_free(h);
@@ -246,15 +255,14 @@ class Synchroniser {
         if (next + h.ids > kMutexes) next = kFirstFreeMutex;
         h.first_id = std::exchange(next, next + h.ids);
       } else {
-        error("ascend-flags", loop.tasks[loop.order[h.before]].span, "this kernel needs more than the ",
-              kCrossCoreIds, " flags between its cube and vector cores")
-            .help("each version of a buffer that both use takes two; give those buffers fewer")
-            .raise();
+        unserved_ = &loop.tasks[loop.order[h.before]];
       }
     }
   }
 
   Context& context_;
+  int64_t most_lead_;
+  const Task* unserved_ = nullptr;
   std::vector<Loop*> loops_;
   std::vector<Handshake> needs_;
   std::vector<Need> between_vector_cores_;
@@ -268,6 +276,21 @@ class Synchroniser {
 
 }  // namespace
 
-void insert_handshakes(Context& context) { Synchroniser(context).run(); }
+void insert_handshakes(Context& context) {
+  const Task* unserved = Synchroniser(context, kNever).run();
+  for (int64_t lead = kCrossCoreIds / 2; unserved && lead > 0; --lead) {
+    unserved = Synchroniser(context, lead).run();
+    if (unserved) continue;
+    context.facts.push_back(
+        {Fact::Kind::Pipeline, context.kernel.span, concat("lead ≤ ", lead),
+         concat("flags between the cube and vector cores are short, so neither runs more than ", lead,
+                " rounds ahead of the other")});
+  }
+  if (!unserved) return;
+  error("ascend-flags", unserved->span, "this kernel needs more than the ", kCrossCoreIds,
+        " flags between its cube and vector cores")
+      .help("each hand-over between them takes one or two; pass fewer, larger buffers")
+      .raise();
+}
 
 }  // namespace tl::backend::ascend

@@ -136,10 +136,20 @@ class Selection {
   Expr address(const Region& region, Access access) {
     if (region.buffer->scope == ir::Scope::Global)
       return ir::address(region.buffer, known_.simplify(region.origin), access);
-    if (context_.kernel.layouts.contains(region.buffer))
-      refuse("the copy engines cannot follow the layout of `", region.buffer->name,
+    return address(region.buffer,
+                   shift_of(region.buffer) + arith::element_offset(region.buffer, region.origin, known_),
+                   access);
+  }
+  /// The only layout that the copy engines can follow is one that moves the whole buffer.
+  [[nodiscard]] Expr shift_of(const Buffer& buffer) const {
+    const auto layout = context_.kernel.layouts.find(buffer);
+    if (layout == context_.kernel.layouts.end()) return ir::index(0);
+    const ir::LayoutMap& map = layout->second.map;
+    Expr shift = simple(layout::linearized(map) - arith::element_offset(buffer, map.vars, known_));
+    if (!ir::as_int(shift))
+      refuse("the copy engines cannot follow the layout of `", buffer->name,
              "` here; copy between buffers in UB first");
-    return address(region.buffer, arith::element_offset(region.buffer, region.origin, known_), access);
+    return shift;
   }
 
   void require_multiple(const Expr& value, int64_t unit, std::string_view what, const Buffer& buffer) const {
@@ -337,9 +347,8 @@ class Selection {
   }
 
   void select_fill(const Region& region) {
-    std::vector<Axis> axes;
-    for (int axis = 0; axis < std::ssize(region.extents); ++axis)
-      axes.push_back({region.extents[axis], axis, axis});
+    std::vector<Axis> axes(region.extents.size());
+    for (int axis = 0; axis < std::ssize(axes); ++axis) axes[axis] = {region.extents[axis], axis, axis};
     for_each_slab(region, region, axes, 2, [&](const Region& slab, const Region&) {
       const Matrix m = matrix(slab);
       call("asc_fill_l1",
@@ -618,7 +627,7 @@ Block InstructionSelector::select(const Block& task, const arith::Analyzer& know
   Selection elements(*this, known, slots, {});
   std::set<Buffer> already_flat;
   for (const auto& [buffer, flat] : flat_) already_flat.insert(flat);
-  return ir::map_places(body, [&](ir::Place place) {
+  return ir::map_places(body, [&](const ir::Place& place) {
     const bool stays = place.buffer->scope != ir::Scope::Shared || already_flat.contains(place.buffer);
     return stays ? place : elements.flat_place(place.buffer, place.indices);
   });

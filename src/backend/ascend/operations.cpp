@@ -119,8 +119,13 @@ class Preparer {
     tile.annotated_at = stmt->span;
     if (note->name == kScalesOf) tile.scales_of = note->operands[1].region.buffer;
     if (note->name == kVersions) {
-      tile.fixed_versions = note->args[0]->integer;
-      tile.keeps_values = note->args[1]->integer != 0;
+      const int64_t count = note->args[0]->integer;
+      if (count > 0 && tile.fixed_versions > 0 && count != tile.fixed_versions)
+        error("ascend-stage", stmt->span, '`', note->operands[0].region.buffer.storage()->name,
+              "` is given both ", tile.fixed_versions, " and ", count, " versions")
+            .raise();
+      tile.fixed_versions = std::max(tile.fixed_versions, count);
+      tile.keeps_values |= note->args[1]->integer != 0;
     }
     if (note->name != kAddress) return;
     if (tile.address.value_or(note->args[0]->integer) != note->args[0]->integer)
@@ -396,14 +401,14 @@ struct VectorWork {
     return count;
   }
 
-  /// Index arithmetic is free.
+  /// Index arithmetic is free, and so is `abs`, as in TileLang's estimates.
   void add(const Expr& e, double times) {
     if (e->op == ir::Op::Load && e->buffer->scope <= ir::Scope::Shared) bytes += times * e->dtype.bytes();
     if (e->op == ir::Op::Address && ir::reads(e->access())) bytes += times * kRegisterBytes;
     if (e->buffer || !e->reads_memory || e->op == ir::Op::Extern) return;
     const bool divides = e->op >= ir::Op::Div && e->op <= ir::Op::TruncMod;
-    const bool is_special = e->op == ir::Op::Math && e->math() != ir::Math::Abs && e->math() != ir::Math::Fma;
-    if (e->op != ir::Op::Reinterpret)
+    const bool is_special = e->op == ir::Op::Math && e->math() != ir::Math::Fma;
+    if (e->op != ir::Op::Reinterpret && !(is_special && e->math() == ir::Math::Abs))
       cycles += times / (divides ? kDivisionsPerCycle : is_special ? kSpecialPerCycle : kPlainPerCycle);
     for (const Expr& arg : e->args) add(arg, times);
   }

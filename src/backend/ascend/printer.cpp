@@ -168,7 +168,7 @@ class AscendPrinter : public Printer {
 
   Code pointer(const Buffer& buffer) override {
     if (buffer->scope == ir::Scope::Local) return Printer::pointer(buffer);
-    const Code name{names_.of(buffer.storage())};
+    Code name{names_.of(buffer.storage())};
     if (buffer->dtype == buffer.storage()->dtype && !buffer->dtype.is_float8()) return name;
     return {concat('(', qualifier_of(buffer), storage_type_name(buffer->dtype), "*)", name), Binding::Unary};
   }
@@ -277,6 +277,7 @@ class AscendPrinter : public Printer {
     if (has_threads) bound.insert(scope.args[2]);
     std::vector<std::string> parameters;
     std::vector<std::string> arguments;
+    parameters.reserve(buffers.size() + used.size());
     if (has_threads) arguments.push_back(concat("cce::dim3(", scope.args[1], ')'));
     for (const Buffer& buffer : buffers)
       parameters.push_back(concat(pointer_type(buffer), ' ', arguments.emplace_back(names_.of(buffer))));

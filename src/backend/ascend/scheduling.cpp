@@ -171,8 +171,6 @@ class ListScheduler {
 
   void add_resources() {
     for (int v = 0; v < std::ssize(tasks_); ++v) {
-      if (!loop_.is_kernel() && (tasks_[v].resources & ~kScalarPipes) != 0)
-        depend(v, v, 1, tasks_[v].busy, "its pipe");
       for (int u = 0; u < v; ++u) {
         const uint64_t shared = tasks_[u].resources & tasks_[v].resources;
         if ((shared & ~kScalarPipes) != 0) problem_.shared_resources.push_back({u, v});

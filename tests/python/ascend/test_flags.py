@@ -387,3 +387,20 @@ def test_stray_accesses_on_chip(run, start, kind):
 
     with pytest.raises(Fault, match=kind):
         run(main, np.zeros(8, np.int32), start, out_idx=None)
+
+
+def test_cores_run_less_far_ahead_when_flags_between_them_are_short(run):
+    @T.prim_func
+    def main(A: T.Tensor((30, 16, 16), "float32"), C: T.Tensor((30, 16, 16), "float32")):
+        with T.MixedKernel(1, sids=1):
+            a, c = T.alloc_l1((16, 16), "float32"), T.alloc_l0c((16, 16), "float32")
+            tile = T.alloc_shared((16, 16), "float32")
+            T.annotate_buffer_versions({tile: 20})
+            for i in T.serial(30):
+                T.copy(A[i, :, :], a)
+                T.gemm(a, a, c, transpose_B=True, clear_accum=True)
+                T.copy(c, tile)
+                T.copy(tile, C[i, :, :])
+
+    a = np.random.default_rng(0).integers(0, 9, (30, 16, 16)).astype(np.float32)
+    np.testing.assert_array_equal(run(main, a), a @ a.transpose(0, 2, 1))

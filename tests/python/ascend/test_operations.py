@@ -426,6 +426,7 @@ def test_simd_variables_pointers_and_packing(run):
 # ---- Mistakes ----
 
 MISTAKES = {
+    "T.annotate_buffer_versions({ub: 2, T.reshape(ub, (256,)): 3})": "both 2 and 3 versions",
     "for i in T.Parallel(8): ub[0, i] = 0": "must be inside `T.SimtVF`",
     "T.copy(X, ub, pad_value=0, data_select=True)": "`data_select`",
     "T.copy(ub, X, pad_value=0)": "cannot have padding",

@@ -27,6 +27,7 @@ def problem(latencies, iis=None, **given):
 def constraints(p, interval, stage, phase, versions, either):
     """The loop model, over Z3's variables or over plain numbers."""
     start = [k * interval + r for k, r in zip(stage, phase, strict=True)]
+    yield interval >= max(p["iis"])
     for k, r in zip(stage, phase, strict=True):
         yield from (k >= 0, r >= 0, r < interval)
     for count in versions:
@@ -147,7 +148,7 @@ def test_running_out_of_budget_is_not_called_infeasible(monkeypatch):
         z3_schedule_loop_python(**p | {"manual_schedule": False})
 
 
-PHASES = problem([1, 9], manual_schedule=True, enable_offset=True, manual_stages=[3, 4])
+PHASES = problem([1, 9], [1, 1], manual_schedule=True, enable_offset=True, manual_stages=[3, 4])
 
 
 def test_phase_dependencies_order_the_tasks():
