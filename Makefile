@@ -78,10 +78,11 @@ conformance: conformance-suite conformance-editor $(UPSTREAM_VENV)/upstream.inst
 demo: build
 	python examples/demo.py
 
-bench: build $(VENV)/test.installed $(UPSTREAM_VENV)/upstream.installed
+bench: build $(VENV)/test.installed $(VENV)/conformance.installed $(UPSTREAM_VENV)/upstream.installed
 	python benchmarks/cpu.py
 	python benchmarks/against_upstream.py $(abspath $(UPSTREAM_VENV))/bin/python
 	python benchmarks/simulator.py
+	python benchmarks/ascend.py $(abspath $(UPSTREAM_VENV))/bin/python
 	python benchmarks/editor.py
 
 $(NODE_MODULES): editors/vscode/package-lock.json

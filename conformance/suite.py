@@ -18,7 +18,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 REQUIREMENT = HERE.parent / "requirements" / "upstream-source.txt"
 RELEASE = "tilelang-0.1.16"
-SUITES = ("examples", "testing/python")
+SUITES = ("examples", "testing/python", "testing/ascend/auto_schedule")
 # A reason that starts so keeps its tests from being run at all.
 NOT_RUN = "not run:"
 
@@ -65,10 +65,13 @@ def read_log(log: Path) -> Outcomes:
 def run_files(root: Path, files: list[str], log: Path, options: argparse.Namespace, skip: list[str]) -> None:
     """One process runs the files; after a crash or a timeout, another goes on from the next test."""
     paths = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(HERE)]))
+    for_ascend = "/ascend/" in files[0]
     while files:
         before = read_log(log)
-        command = [sys.executable, "-m", "tilelang._cli", "run", *(["--simulate"] * options.simulate)]
+        command = [sys.executable, "-m", "tilelang._cli", "run"]
+        command += ["--simulate"] * (options.simulate or for_ascend)
         command += ["-m", "pytest", "-p", "suite_plugin", "-p", "no:cacheprovider", "--tb=line"]
+        command += ["-p", "npu_plugin"] * for_ascend
         command += ["--rootdir=.", "--continue-on-collection-errors", f"--outcomes={log}"]
         command += [f"--seconds={options.timeout}", *(f"--leave-out={each}" for each in skip), *files]
         done = subprocess.run(command, cwd=root, env={**os.environ, "PYTHONPATH": paths}, capture_output=True)
@@ -93,7 +96,7 @@ def run_tests(root: Path, files: list[str], log: Path, options: argparse.Namespa
     # Examples import their neighbours by bare names, which recur from folder to folder.
     folders = collections.defaultdict(list)
     for file in files:
-        folders[os.path.dirname(file) if file.startswith("examples") else ""].append(file)
+        folders[os.path.dirname(file) if not file.startswith("testing/python") else ""].append(file)
     for group in folders.values():
         run_files(root, group, log, options, [pattern for pattern in skip if "::" in pattern])
 

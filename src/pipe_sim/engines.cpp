@@ -47,6 +47,7 @@ class Engine {
     const int64_t rows = at(4);
     const int64_t columns = at(5);
     std::vector<const std::byte*> lines;
+    lines.reserve(std::max<int64_t>(transposes ? columns : rows, 0));
     for (int64_t line = 0; line < (transposes ? columns : rows); ++line)
       lines.push_back(reach(1, line * at(2), (transposes ? rows : columns) * width, Access::Read));
     for (int64_t first = 0; first < columns; first += group) {
@@ -84,6 +85,7 @@ class Engine {
     const int64_t group = kBlockBytes / width;
     const int64_t rows = at(4) * kFractalRows;
     std::vector<const std::byte*> groups;
+    groups.reserve(std::max<int64_t>(at(5), 0));
     for (int64_t each = 0; each < at(5); ++each)
       groups.push_back(reach(1, ((at(3) + each) * at(6) + at(2)) * kFractalRows * kBlockBytes,
                              rows * kBlockBytes, Access::Read));

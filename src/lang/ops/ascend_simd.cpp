@@ -163,9 +163,9 @@ Value load(const Call& c) {
     c.args.refuse("dist", concat("one for elements of ", dtype.bits, " bits"));
   const auto [function, bytes] = kind == 0   ? std::pair("asc_loadalign", kRegisterBytes)
                                  : kind == 1 ? std::pair("asc_loadalign_brc_datablock", kBlockBytes)
-                                 : name.starts_with("B") ? std::pair("asc_loadalign_brc_elem", dtype.bytes())
+                                 : name.starts_with('B') ? std::pair("asc_loadalign_brc_elem", dtype.bytes())
                                  : name == "UNPK4_B8" ? std::pair("asc_loadalign_unpack4", kRegisterBytes / 4)
-                                 : name.starts_with("U")
+                                 : name.starts_with('U')
                                      ? std::pair("asc_loadalign_unpack", kRegisterBytes / 2)
                                      : std::pair("asc_loadalign_brc_elem2datablock", 8 * dtype.bytes());
   const Expr loaded =
