@@ -84,6 +84,7 @@ Reach Divergence::narrowed(Reach reach, const Expr& condition, Span span) const 
   if (is_uniform(condition)) return reach;
   if (const auto threads = threads_where(condition)) {
     reach.threads &= *threads;
+    reach.together |= reach.threads.any() && (reach.threads & reach.doubtful).none();
     return reach;
   }
   const ir::Exprs& args = condition->args;
@@ -92,6 +93,7 @@ Reach Divergence::narrowed(Reach reach, const Expr& condition, Span span) const 
     return narrowed(reach, both(negation(args[0]->args[0]), negation(args[0]->args[1])), span);
   }
   if (reach.together && reach.threads.count() > 1) reach = {reach.threads, false, span};
+  reach.doubtful.set();
   return reach;
 }
 
@@ -112,7 +114,9 @@ void Divergence::note_local_writes(const ir::Stmt& stmt, const Reach& reach) {
 void Divergence::visit_branch(const ir::If& branch, Span span, Flow& flow) {
   const Reach before = flow.reach;
   const Reach taken = narrowed(before, branch.condition, span);
-  const Reach skipped = narrowed(before, negation(branch.condition), span);
+  Reach skipped = narrowed(before, negation(branch.condition), span);
+  // After `if warp == 1 and leader`, an `elif` for other warps still gets all of them.
+  if (!skipped.together) skipped.doubtful = before.together ? taken.threads : taken.threads | before.doubtful;
   flow.reach = taken;
   visit(branch.then, flow);
   const Reach after_taken = std::exchange(flow.reach, skipped);
@@ -126,6 +130,7 @@ void Divergence::visit_branch(const ir::If& branch, Span span, Flow& flow) {
   if (unchanged(taken, after_taken) && unchanged(skipped, after_skipped)) return;
   // Some threads jumped. Those that go on are still together if the condition alone says who they are.
   flow.reach.threads = after_taken.threads | after_skipped.threads;
+  flow.reach.doubtful.set();
   const bool one_side_left = after_taken.threads.none() || after_skipped.threads.none();
   const bool same_either_way = after_taken.threads == after_skipped.threads;
   const bool sides_are_disjoint = (taken.threads & skipped.threads).none();
@@ -143,9 +148,9 @@ void Divergence::visit_loop(const ir::Stmt& loop, bool uniform, Flow& flow) {
   };
   const Reach before = flow.reach;
   const auto parted = [&](Span span) {
-    return before.together ? Reach{before.threads, false, span} : before;
+    return Reach{before.threads, false, before.together ? span : before.parted_at};
   };
-  Flow inside = run(uniform ? before : parted(loop->span));
+  Flow inside = run(uniform && before.together ? before : parted(loop->span));
   if (uniform && before.together && inside.loop_parted) inside = run(parted(inside.loop_parted_at));
   if (inside.some_returned) {
     flow.reach = parted(inside.loop_parted_at);

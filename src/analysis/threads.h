@@ -22,6 +22,8 @@ struct Reach {
   /// Whether all of `threads` arrive together. If not, which of them do depends on data.
   bool together = true;
   Span parted_at;  ///< The condition or loop that first made it false.
+  /// Unless `together`: those that may be missing. The others certainly arrive.
+  ThreadSet doubtful = ~ThreadSet();
 };
 
 /// Finds what can differ between the threads of a block, and which threads reach each statement.

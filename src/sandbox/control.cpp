@@ -47,8 +47,17 @@ Interpreter::Flow Interpreter::run_either(Frame& frame, const std::function<Flow
   const Value doubt = unknown();
   const auto before = names;
   std::optional<decltype(Scope::names)> merged;
+  const auto goes_on = [&](const std::function<Flow()>& arm) {
+    try {
+      return arm() != Flow::Return;
+    } catch (const Raised&) {
+      // The library's statements leave what they raise to the user's, which cannot tell that it was a guess.
+      if (!frame.scope->module->is_library || tries_deep_ > 0) throw;
+      return false;
+    }
+  };
   for (const auto* arm : {&first, &second}) {
-    if ((*arm)() != Flow::Return) {
+    if (goes_on(*arm)) {
       if (!merged) merged = names;
       for (const auto& [name, value] : names) {
         Value& kept = merged->try_emplace(name, value).first->second;
@@ -166,11 +175,15 @@ Interpreter::Flow Interpreter::run_with(const Node& node, size_t position, Frame
   const Node* target = items[position]->one(Field::optional_vars);
   lang::Builder::ScopeId scope = 0;
   Value bound = reported_;
+  Value manager;  // Of a class that the sandbox has the source of.
   attempt([&] {
     const Value value = evaluate(context, frame);
     move_to(context, frame);
     if (const auto* construct = value.as<lang::Construct>()) {
       std::tie(scope, bound) = builder_->begin_with(*construct);
+    } else if (const auto entered = call_special(value, "__enter__", {})) {
+      manager = value;
+      bound = *entered;
     } else {
       bound = is_unknown(value) ? value : unknown();
     }
@@ -182,6 +195,11 @@ Interpreter::Flow Interpreter::run_with(const Node& node, size_t position, Frame
       assign(*target, reported_, frame, Target::Fresh);
     return run_with(node, position + 1, frame);
   };
+  if (!manager.is_none()) {
+    const Flow flow = body();
+    attempt([&] { call_special(manager, "__exit__", List(3)); });
+    return flow;
+  }
   if (scope != 0 || !frame.traced) return in_scope(scope, body);
   skip(bound);
   return builder_->in_kernel() ? body() : in_unknown_kernel(body);

@@ -123,12 +123,20 @@ Value Interpreter::prim_func(Object& function) {
   const syntax::Nodes parameters = parameters_of(*function.node);
   const syntax::Nodes body = function.node->many(Field::body);
   Named types;
+  Named values;
   for (const Node* parameter : parameters) {
     Value& type = types[parameter->text] = reported_;
     attempt([&] {
       const Value annotation = annotation_of(function, *parameter);
       const auto declares = [&](const Node* statement) { return declared_by(*statement, {parameter}); };
-      if (annotation.is_none() && std::ranges::none_of(body, declares)) {
+      const bool is_declared = std::ranges::any_of(body, declares);
+      const bool is_constant = annotation.is_none() || (!annotation.as<ir::Expr>() && real_of(annotation));
+      if (parameter->one(Field::annotation) && is_constant && !is_declared) {
+        values[parameter->text] = annotation;
+        types.erase(parameter->text);
+        return;
+      }
+      if (annotation.is_none() && !is_declared) {
         error("parameter-type", parameter->span, "the parameter `", parameter->text, "` has no annotation")
             .help("annotate it with `T.Tensor(shape, dtype)`, `T.ptr`, or a dtype such as `T.int32`")
             .raise();
@@ -136,7 +144,7 @@ Value Interpreter::prim_func(Object& function) {
       type = annotation.is_none() || stands_for_pointer(annotation) ? ir::kPointer : annotation;
     });
   }
-  return trace(function, types, {}, {});
+  return trace(function, types, values, {});
 }
 
 void Interpreter::begin_tracing(Frame& frame, bool is_macro) {

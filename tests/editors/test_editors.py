@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -70,6 +71,7 @@ def code_server(tmp_path):
         "tilelang.pythonPath": sys.executable,
         "workbench.startupEditor": "none",
         "editor.minimap.enabled": False,
+        "editor.hover.above": False,
     }
     chosen |= {
         "editor.inlayHints.maximumLength": 0,
@@ -109,7 +111,7 @@ def test_vs_code(code_server, kernel_file):
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1500, "height": 640})
+        page = browser.new_page(viewport={"width": 1500, "height": 760})
         page.route(lambda url: not url.startswith(address), lambda route: route.abort())
         page.goto(f"{address}/?folder={kernel_file.parent}")
         page.get_by_role("treeitem", name="matmul.py").click()
@@ -121,8 +123,11 @@ def test_vs_code(code_server, kernel_file):
         editor.get_by_text("gemm", exact=False).first.hover()
         expect(page.locator(".monaco-hover").first).to_contain_text("mma.sync")
         if screenshot := os.environ.get("TILEWRIGHT_SCREENSHOT"):
-            editor.get_by_text("Kernel").first.hover()
-            expect(page.locator(".monaco-hover").first).to_contain_text("SM")
+            # On the last line of the kernel, the hover covers none of it.
+            page.keyboard.press("Escape")
+            last_copy = editor.locator(".view-line", has_text=re.compile(r"T\.copy\(c,"))
+            last_copy.get_by_text("C", exact=True).or_(last_copy.get_by_text("by")).first.hover()
+            expect(page.locator(".monaco-hover").first).to_contain_text("@global")
             page.screenshot(path=screenshot)
 
         run_command(page, "TileLang: Open Generated Source")

@@ -72,14 +72,21 @@ def prim_func(func: Callable[..., Any]) -> PrimFunc: ...
 @overload
 def prim_func(func: None = None, *, private: bool = ...) -> Callable[[Callable[..., Any]], PrimFunc]: ...
 def prim_func(func: Callable[..., Any] | None = None, *, private: bool = False) -> Any:
-    """Traces a function whose parameters are all annotated as tensors, pointers or scalars."""
+    """Traces a function whose parameters are all annotated as tensors, pointers or scalars.
+
+    One that is annotated with a number or `None` has that value, and is not a parameter of the kernel.
+    """
     if func is None:
         return prim_func
     traced = TracedFunction(func)
-    types = {}
+    types, values = {}, {}
     for name in traced.rewritten.parameter_lines:
         annotation = traced.annotation(name)
-        if annotation is None and name not in traced.rewritten.declared:
+        is_declared = name in traced.rewritten.declared
+        if name in func.__annotations__ and isinstance(annotation, int | float | None) and not is_declared:
+            values[name] = annotation
+            continue
+        if annotation is None and not is_declared:
             raise traced.refuse(
                 name,
                 f"the parameter `{name}` has no annotation",
@@ -87,7 +94,7 @@ def prim_func(func: Callable[..., Any] | None = None, *, private: bool = False) 
             )
         is_untyped = annotation is None or run_time_type(annotation) is POINTER
         types[name] = POINTER if is_untyped else annotation
-    return traced.trace(types, {}, {})
+    return traced.trace(types, values, {})
 
 
 class Macro:

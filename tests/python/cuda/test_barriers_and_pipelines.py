@@ -293,3 +293,25 @@ def test_a_barrier_for_half_the_block_does_not_order_the_other_half(run):
             out[me] = board[127 - me]
 
     np.testing.assert_array_equal(run(main, out_idx=0), np.arange(128)[::-1])
+
+
+@pytest.mark.parametrize("first_role", [32, 96])
+def test_a_role_after_one_that_only_some_blocks_have(first_role):
+    @T.prim_func
+    def main(x: T.Tensor((2, 64)), y: T.Tensor((2, 64))):
+        with T.Kernel(2, threads=128) as block:
+            part = T.alloc_fragment(64, T.float32)
+            total = T.alloc_fragment(1, T.float32)
+            thread = T.get_thread_binding()
+            if thread < first_role and block == 0:
+                x[0, 0] = x[0, 0]
+            elif thread >= 64:
+                T.copy(x[block, :], part)
+                T.reduce_sum(part, total, dim=0)
+                T.copy(total, y[block, 0:1])
+
+    if first_role <= 64:
+        assert tilelang.lower(main, "cuda").kernel_source
+    else:
+        with pytest.raises(tilelang.CompileError, match="which of them get here"):
+            tilelang.lower(main, "cuda")

@@ -445,3 +445,22 @@ def test_a_kernel_on_a_path_not_taken_borrows_anothers_arguments():
     assert analyze(both + "(matmul if True else other).compile(block=32)\n")[::2] == ("full", [])
     unused = analyze(both + "matmul.compile(block=32)\n")
     assert [problem.code for problem in unused.problems] == ["missing-argument"]
+
+
+def test_constant_parameters_and_plain_context_managers_trace_to_the_same_ir(tmp_path):
+    text = IMPORTS + textwrap.dedent("""
+        @T.prim_func
+        def scale(A: T.Tensor(32), factor: 2.5, bias: None):
+            with T.Kernel(1, threads=32), T.ws_op("all"):
+                for i in T.Parallel(32):
+                    A[i] = A[i] * factor + (bias or 1)
+    """)
+    (path := tmp_path / "main.py").write_text(text)
+    function = runpy.run_path(path)["scale"]
+    assert len(function.params) == 1 and "2.5" in function.script()
+    assert document(text).traced() == {"scale": function.script()}
+
+
+def test_a_guessed_raise_in_the_library_is_no_error():
+    text = MATMUL.replace("T.clear(c)", "T.clear(c); T.WSPipeline('p', [a], depth=os.cpu_count())")
+    assert all(problem.severity != ERROR for problem in analyze("import os\n" + text + CALL).problems)
