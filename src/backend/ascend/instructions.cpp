@@ -509,15 +509,21 @@ class Selection {
     const bool transposes = ir::is_int(copy.args[kTransposes], 1);
     if (!transposes) match_shapes(source, destination);
     std::vector<Axis> axes = pair_axes(source, destination, transposes);
-    const Region tile = destination;
+    Region tile = destination;
     const Expr any = clip(source, destination, axes);
     if (memory_of(source.buffer) == Memory::Main && memory_of(destination.buffer) == Memory::Main)
       return only_if(any, [&] { move_rows(copy, source, destination, axes); });
 
     if (source.buffer->scope == ir::Scope::Global) {
       Expr is_full = any;
-      for (const Axis& axis : axes)
+      for (const Axis& axis : std::span(axes).last(2))
         is_full = ir::both(is_full, ir::le(tile.extents[axis.destination], axis.extent));
+      // A matrix is filled up with zeros, but one that a batch does not have is left alone.
+      for (const Axis& axis : std::span(axes).first(axes.size() - 2)) {
+        tile.origin[axis.destination] = destination.origin[axis.destination];
+        tile.extents[axis.destination] =
+            simple(ir::min(axis.extent, source.buffer->shape[axis.source] - source.origin[axis.source]));
+      }
       only_if(ir::negation(is_full), [&] {
         select_fill(tile);
         call("asc_sync_pipe", {word(Pipe::MTE2)});

@@ -263,6 +263,26 @@ def test_automatic_order_gives_way_when_buffers_must_share_memory(run):
     equal(run(main, x), x)
 
 
+def test_a_load_into_l1_leaves_alone_the_matrices_past_a_batchs_end(run):
+    @T.prim_func
+    def main(
+        A: T.Tensor((2, 10, 16), "float32"),
+        Old: T.Tensor((3, 16, 16), "float32"),
+        C: T.Tensor((3, 16, 16), "float32"),
+    ):
+        with T.Kernel(1):
+            a, c = T.alloc_l1((3, 16, 16), "float32"), T.alloc_l0c((16, 16), "float32")
+            T.copy(Old, a)
+            T.copy(A[0, 0, 0], a)
+            for i in T.serial(3):
+                T.gemm(a[i, :, :], a[i, :, :], c, transpose_B=True, clear_accum=True)
+                T.copy(c, C[i, :, :])
+
+    a, old = small((2, 10, 16), "float32"), small((3, 16, 16), "float32", 1)
+    held = np.concatenate([np.pad(a, [(0, 0), (0, 6), (0, 0)]), old[2:]])
+    equal(run(main, a, old), held @ held.transpose(0, 2, 1))
+
+
 def test_a_pinned_address(run):
     @T.prim_func
     def main(X: T.Tensor((8,), "int32"), Y: T.Tensor((8,), "int32")):
