@@ -24,6 +24,14 @@ Record = dict[str, str | float]
 
 # For the kernels that cannot agree: how the report starts, and why.
 EXPLAINED = {
+    "deepseek_v32/sparse_mla_bwd.py::bwd": (
+        "tensor 7:",
+        "the gradient of its first blocks is zero but for rounding",
+    ),
+    "deepseek_v32/sparse_mla_fwd_pipelined.py::sparse_mla_fwd": (
+        "race: nothing orders two accesses to `sum_exp_shared",
+        "one role reads its sums without waiting for the other",
+    ),
     "deepseek_v32/topk_selector.py::tl_topk_impl": (
         "tensor 4:",
         "what its workspace holds depends on the order of atomics",
