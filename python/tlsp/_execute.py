@@ -54,8 +54,14 @@ class Run:
         self._module = ModuleType("__main__")
         self._finishing = threading.Lock()
 
+    def _needs_script(self, kernel: Unfollowed) -> bool:
+        """Not if a directive has its arguments, or if nothing in the file calls it."""
+        return not kernel.arguments and len(re.findall(rf"\b{kernel.name}\b", self._document.text)) > 1
+
     def _is_ready(self, kernel: Unfollowed) -> bool:
-        return kernel.name in vars(self._module) if kernel.arguments else kernel.first_line in self._options
+        if self._needs_script(kernel):
+            return kernel.first_line in self._options
+        return kernel.name in vars(self._module)
 
     def _watch(self) -> None:
         trace, build = PrimFunc.__init__, JITKernel.__init__
@@ -115,7 +121,7 @@ class Run:
 
     def run(self) -> NoReturn:
         self._watch()
-        if all(kernel.arguments for kernel in self._wanted):
+        if not any(map(self._needs_script, self._wanted)):
             self._module.__name__ = Path(self._path).stem
         self._module.__file__ = self._path
         sys.modules[self._module.__name__] = self._module

@@ -145,6 +145,7 @@ std::optional<Value> Interpreter::module_attribute(Object& module, const std::st
     } catch (const Raised&) {
       return std::nullopt;
     }
+    if (module.is_library && !found.is_none() && !is_unknown(found)) names[name] = found;
     if (!found.is_none()) return found;
   }
   if (module.span.file.ends_with("/__init__.py")) return import_module('.' + name, &module);
