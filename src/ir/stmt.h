@@ -168,6 +168,7 @@ struct Transfer {
   Expr barrier;          ///< Counts the bytes of a load. A copy to another block arrives at it there.
   Expr block;            ///< The rank of the block that has the destination.
   Exprs rows;            ///< Four rows that stand for the global side's. Nothing is expected or committed.
+  bool arrives = false;  ///< The thread that starts a load also arrives at its barrier.
   int multicast = 0;     ///< A mask of the blocks that share one load.
   int leader_every = 0;  ///< One in this many threads starts a copy of its own; with 0, one of them all.
 };

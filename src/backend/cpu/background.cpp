@@ -105,8 +105,8 @@ class Finisher {
     if (transfer.rows.empty()) {
       const Stmt plain(ir::Copy{copy.source, copy.destination, copy.vector_width}, span);
       out.push_back(transfer.leader_every ? once(stmt, {plain}, transfer.leader_every) : plain);
-      if (transfer.block && transfer.barrier)
-        out.push_back(once(stmt, {signal(Kind::Arrive, {transfer.barrier}, span)}));
+      if (transfer.arrives || (transfer.block && transfer.barrier))
+        out.push_back(once(stmt, {signal(Kind::Arrive, {transfer.barrier}, span)}, transfer.leader_every));
       return;
     }
     Block rows;

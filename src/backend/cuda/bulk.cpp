@@ -293,6 +293,7 @@ class BulkLowerer {
          span}};
     steps.push_back(is_load(copy) ? call("tl::bulk_load_run", {to, from, bytes, copy.transfer.barrier}, span)
                                   : call("tl::bulk_store_run", {to, from, bytes}, span));
+    if (copy.transfer.arrives) steps.push_back(signal(Kind::Arrive, {copy.transfer.barrier}, span));
     lowering_.background.by_proxy.insert(shared_side(copy).buffer.storage());
     lowering_.background.left_running.insert(shared_side(copy).buffer.storage());
     lowering_.facts.push_back(
@@ -330,6 +331,7 @@ class BulkLowerer {
                 span}};
     }
     ir::append(steps, start);
+    if (transfer.arrives) steps.push_back(signal(Kind::Arrive, {barrier}, span));
 
     Block out;
     // The other blocks must be done with their tiles before this one overwrites them.

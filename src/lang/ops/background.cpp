@@ -119,6 +119,7 @@ Value start_copy(Builder& b, const Args& args) {
   transfer.mode = Mode::Started;
   transfer.multicast = multicast_mask(b, args);
   if (loads) transfer.barrier = to_barrier(b, args, "barrier");
+  transfer.arrives = loads && known_truth(args.hint("", "emit_arrive")) == true;
   if (!loads && transfer.multicast) args.refuse("cluster_mask", "left out for a store");
   if (args.has("leader_scope_threads")) {
     transfer.leader_every = static_cast<int>(args.integer("leader_scope_threads", 1));
