@@ -1,4 +1,4 @@
-"""Builds every kernel that TileLang's examples compile for sm_80, and checks each in the simulator.
+"""Builds every kernel that TileLang's examples compile, and checks each in the simulator.
 
 The examples' tests run under `tilewright run`, with `example_kernels_plugin.py` watching. It builds each
 kernel to a cubin, and runs the first blocks of its first call both on the CPU and in the simulator.
@@ -55,7 +55,7 @@ def collect(folder: Path, options: argparse.Namespace) -> list[Record]:
     root, listed = suite.fetch(), suite.read_list(suite.HERE / "not_passing.txt")
     skip = [pattern for pattern, reason in listed.items() if reason.startswith(suite.NOT_RUN)]
     os.environ.update(PYTEST_PLUGINS="example_kernels_plugin", EXAMPLE_KERNELS=str(folder))
-    os.environ["EXAMPLE_VARIANTS"] = str(options.variants)
+    os.environ.update(EXAMPLE_VARIANTS=str(options.variants), EXAMPLE_ARCH=options.build_for)
     for name in ("outcomes", "kernels"):
         (folder / name).touch()
     suite.run_tests(root, suite.test_files(root, options.prefixes, skip), folder / "outcomes", options, skip)
@@ -99,11 +99,12 @@ def main() -> int:
         "prefixes", nargs="*", default=["examples"], help="run only files whose paths start so"
     )
     parser.add_argument("--upstream", help="the Python that has TileLang installed, to time it too")
+    parser.add_argument("--build-for", default="sm_80", help="the chip, such as sm_90a or sm_100a")
     parser.add_argument("--all", action="store_true", help="time all kernels upstream, not a sample of 20")
     parser.add_argument("--variants", type=int, default=2, help="how many forms of one kernel to simulate")
     parser.add_argument("--timeout", type=float, default=900, help="seconds for each test")
     parser.add_argument("--keep", type=Path, help="keep the records in this folder, and go on from them")
-    options = parser.parse_args(namespace=argparse.Namespace(simulate=False))
+    options = parser.parse_args(namespace=argparse.Namespace(simulate=False, arch="sm_90"))
 
     with tempfile.TemporaryDirectory() as scratch:
         folder = (options.keep or Path(scratch)).resolve()

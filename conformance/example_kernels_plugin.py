@@ -19,6 +19,8 @@ from tilelang._runtime import JITKernel, cxx, host, posed, simulated
 from tilelang.jit import JITImpl
 
 FOLDER = Path(os.environ["EXAMPLE_KERNELS"])
+# A kernel that the first chip cannot run is built for the next.
+ARCHS = list(dict.fromkeys([os.environ["EXAMPLE_ARCH"], "sm_90a"]))
 FIRST_BLOCKS = (2, 2, 2)
 
 seen = set()
@@ -132,7 +134,7 @@ def watch(kernel):
     if key in seen:
         return
     seen.add(key)
-    for arch in ("sm_80", "sm_90a"):
+    for arch in ARCHS:
         start = time.process_time()
         try:
             artifact = kernel._lower({"kind": "cuda", "arch": arch})
@@ -140,7 +142,7 @@ def watch(kernel):
             ptx = artifact._build()["ptx"]
             break
         except (tilelang.CompileError, tilelang.ToolchainError) as error:
-            if arch != "sm_80" or not isinstance(error, tilelang.CompileError) or "sm_" not in error.message:
+            if arch == ARCHS[-1] or not isinstance(error, tilelang.CompileError) or "sm_" not in error.message:
                 return record(key, name=name, failure=brief(error))
             record(key, name=name, needs_more=error.message)
         finally:

@@ -21,6 +21,8 @@ RELEASE = "tilelang-0.1.16"
 SUITES = ("examples", "testing/python", "testing/ascend/auto_schedule")
 # A reason that starts so keeps its tests from being run at all.
 NOT_RUN = "not run:"
+CHIPS = ("sm_90", "sm_100", "sm_120")
+WANTS_CHIP = re.compile(r"capability|\bsm_?1[02]0|blackwell", re.IGNORECASE)
 
 Outcomes = dict[str, tuple[str, str]]
 
@@ -68,7 +70,7 @@ def run_files(root: Path, files: list[str], log: Path, options: argparse.Namespa
     for_ascend = "/ascend/" in files[0]
     while files:
         before = read_log(log)
-        command = [sys.executable, "-m", "tilelang._cli", "run"]
+        command = [sys.executable, "-m", "tilelang._cli", "run", "--arch", options.arch]
         command += ["--simulate"] * (options.simulate or for_ascend)
         command += ["-m", "pytest", "-p", "suite_plugin", "-p", "no:cacheprovider", "--tb=line"]
         command += ["-p", "npu_plugin"] * for_ascend
@@ -99,6 +101,24 @@ def run_tests(root: Path, files: list[str], log: Path, options: argparse.Namespa
         folders[os.path.dirname(file) if not file.startswith("testing/python") else ""].append(file)
     for group in folders.values():
         run_files(root, group, log, options, [pattern for pattern in skip if "::" in pattern])
+
+
+def run_on_each_chip(
+    root: Path, files: list[str], log: Path, options: argparse.Namespace, skip: list[str]
+) -> None:
+    """A test that asks for another chip than the last gets the next."""
+    for arch in CHIPS:
+        run_tests(root, files, log, argparse.Namespace(**vars(options), arch=arch), skip)
+        outcomes = read_log(log)
+        waiting = {
+            test
+            for test, (outcome, why) in outcomes.items()
+            if outcome == "skipped" and WANTS_CHIP.search(why)
+        }
+        files = [file for file in files if any(test.partition("::")[0] == file for test in waiting)]
+        if arch != CHIPS[-1]:
+            kept = (json.dumps([test, *result]) for test, result in outcomes.items() if test not in waiting)
+            log.write_text("".join(f"{line}\n" for line in kept))
 
 
 def by_function(outcomes: Outcomes) -> Outcomes:
@@ -137,7 +157,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
         log = (options.log or Path(scratch, "outcomes")).resolve()
         log.touch()
-        run_tests(root, files, log, options, skip)
+        run_on_each_chip(root, files, log, options, skip)
         functions = by_function(read_log(log))
 
     found = surprises(functions, listed)
