@@ -11,7 +11,7 @@ struct Feature {
 
 constexpr Feature kFeatures[] = {
     {"descriptors that a program builds itself",
-     "wgmma_mma warpgroup_fence_operand tcgen05_mma* alloc_wgmma_desc alloc_tcgen05_* alloc_descriptor "
+     "wgmma_mma tcgen05_mma* alloc_wgmma_desc alloc_tcgen05_* alloc_descriptor "
      "initialize_wgmma_descriptor initialize_tcgen05_descriptor increase_descriptor_offset "
      "create_tma_descriptor tma_load* create_barriers"},
     {"this instruction", "ptx_* mma_*"},

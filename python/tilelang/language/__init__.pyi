@@ -803,6 +803,8 @@ def warpgroup_arrive() -> _Any:
     """Does nothing, since the compiler puts this instruction wherever it is needed."""
 def warpgroup_commit_batch() -> _Any:
     """Does nothing, since the compiler puts this instruction wherever it is needed."""
+def warpgroup_fence_operand(buffer_or_ptr: _Any, offset: _Any=0, num_regs: _Any=None, dtype: _Any=None) -> _Any:
+    """Does nothing, since the compiler fences the registers of each product and wait."""
 def warpgroup_wait(num_mma: _Any) -> _Any:
     """The same as `T.wait_wgmma`."""
 def wgmma_gemm(A: _Any, B: _Any, C: _Any, transpose_A: _Any=False, transpose_B: _Any=False, policy: _Any=0, clear_accum: _Any=False, annotations: _Any=None) -> _Any:

@@ -218,8 +218,7 @@ class BulkLowerer {
       return Block{{passes::as_parallel(*copy, lowering_.kernel, known, span), span}};
     }
     const Boxes boxes = cut(*copy, known, span);
-    if (transfer.mode == Mode::Started)
-      lowering_.background.left_running.insert(shared_side(*copy).buffer.storage());
+    if (transfer.mode == Mode::Started) leave_running(*copy);
     if (transfer.mode == Mode::Awaited) rely_on_strides(*copy);
     return is_load(*copy) ? load(stmt, *copy, boxes) : store(stmt, *copy, boxes, known);
   }
@@ -234,6 +233,12 @@ class BulkLowerer {
   }
 
  private:
+  void leave_running(const ir::Copy& copy) {
+    const Buffer tile = shared_side(copy).buffer.storage();
+    lowering_.background.left_running.insert(tile);
+    if (!is_load(copy)) lowering_.background.stored_in_bulk.insert(tile);
+  }
+
   void note_loop(const Stmt& loop, const Expr& var) {
     ir::walk({loop}, [&](const Stmt& inner) {
       if (inner.as<ir::Copy>()) loops_around_[inner.get()].push_back(var);
@@ -295,7 +300,7 @@ class BulkLowerer {
                                   : call("tl::bulk_store_run", {to, from, bytes}, span));
     if (copy.transfer.arrives) steps.push_back(signal(Kind::Arrive, {copy.transfer.barrier}, span));
     lowering_.background.by_proxy.insert(shared_side(copy).buffer.storage());
-    lowering_.background.left_running.insert(shared_side(copy).buffer.storage());
+    leave_running(copy);
     lowering_.facts.push_back(
         {Fact::Kind::Instruction, span, "", concat("a bulk copy of ", bytes_of(copy), " bytes")});
     return {{ir::Lowered{{by_leaders(steps, stmt, divergence_, lowering_, copy.transfer.leader_every)},

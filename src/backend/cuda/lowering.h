@@ -25,8 +25,9 @@ struct Background {
   ir::Expr strides_suit = ir::bool_const(true);      ///< What maps need of sizes known only at run time.
   std::set<ir::Buffer> by_proxy;                     ///< Tiles that this hardware reads or writes.
   std::set<ir::Buffer> loaded_early;                 ///< By the producer, from the kernel's start.
-  std::set<ir::Buffer> left_running;                 ///< Touched by work that the program awaits itself.
-  ir::Block variables;                               ///< To be declared at the kernel's start.
+  std::set<ir::Buffer> stored_in_bulk;
+  std::set<ir::Buffer> left_running;  ///< Touched by work that the program awaits itself.
+  ir::Block variables;                ///< To be declared at the kernel's start.
   std::optional<Producer> producer;
   /// The first column of each tile in tensor memory, from `tensor_base`.
   std::map<ir::Buffer, int64_t> first_columns;

@@ -37,8 +37,11 @@ class Liveness {
     for (auto& [buffer, life] : lifetimes) {
       if (life.last == 0) continue;
       if (background.loaded_early.contains(buffer) || life.last == INT32_MAX) life.first = 0;
-      if (background.left_running.contains(buffer))
-        life.last = last_wait_ > life.last ? last_wait_ : INT32_MAX;
+      if (background.left_running.contains(buffer)) {
+        const bool is_stored = background.stored_in_bulk.contains(buffer);
+        const int awaited = is_stored ? std::max(last_wait_, last_wait_for_stores_) : last_wait_;
+        life.last = awaited > life.last ? awaited : INT32_MAX;
+      }
       if (background.signalled_by_hand && life.first <= last_role_ && first_role_ <= life.last)
         std::tie(life.first, life.last) =
             std::pair(std::min(life.first, first_role_), std::max(life.last, last_role_));
@@ -86,9 +89,9 @@ class Liveness {
       const int start = clock_;
       if (extends) open_.push_back({clock_, concurrent, {}});
       ir::for_each_block(stmt, [&](const ir::Block& inner) { visit(inner); });
-      if (ir::is_signal(stmt, ir::Signal::Kind::Wait) ||
-          ir::is_signal(stmt, ir::Signal::Kind::WaitForStores) || (extends && last_wait_ > start))
-        last_wait_ = clock_;
+      if (ir::is_signal(stmt, ir::Signal::Kind::Wait) || (extends && last_wait_ > start)) last_wait_ = clock_;
+      if (ir::is_signal(stmt, ir::Signal::Kind::WaitForStores) || (extends && last_wait_for_stores_ > start))
+        last_wait_for_stores_ = clock_;
       if (branch && concurrent && passes::signals({stmt})) {
         first_role_ = std::min(first_role_, open_.front().first);
         last_role_ = clock_;
@@ -103,7 +106,8 @@ class Liveness {
   analysis::Divergence divergence_;
   std::vector<Extent> open_;
   int clock_ = 0;
-  int last_wait_ = 0;           ///< Background work may go on until then.
+  int last_wait_ = 0;  ///< Background work may go on until then.
+  int last_wait_for_stores_ = 0;
   int first_role_ = INT32_MAX;  ///< Roles that are written one after the other still run side by side.
   int last_role_ = 0;
 };

@@ -22,6 +22,7 @@ using ir::Stmt;
 using Kind = ir::Signal::Kind;
 
 constexpr int kMostConsumers = 512;
+constexpr int kMostUnrolledStages = 6;
 constexpr int kPanelOfBlocks = 8;
 
 bool multiplies(const Block& block) {
@@ -358,6 +359,12 @@ class Specialiser {
       out.push_back(signal(Kind::ArriveAfterProducts, {done.address, ir::bool_const(false)}, span));
       out = {{ir::Barrier{}, span}, {ir::If{ir::lt(lowering_.thread(), 32), out}, span}};
       ir::append(out, done.wait);
+    }
+    if (!after_loop_.empty() && stmt.as<ir::For>()->factor <= kMostUnrolledStages) {
+      // With one trip around the ring in the loop's body, each stage's addresses are constants.
+      ir::For loop = *out[0].as<ir::For>();
+      loop.kind = ir::For::Kind::Unrolled;
+      out[0] = {loop, span};
     }
     ir::append(out, std::exchange(after_loop_, {}));
     return out;

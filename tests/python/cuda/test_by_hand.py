@@ -53,6 +53,7 @@ def ring_product(arrivals=128):
                     T.mbarrier_wait_parity(full[step % 2], step // 2)  # waits here
                     T.wgmma_gemm(a[step % 2, :, :], b[step % 2, :, :], c, clear_accum=step == 0)
                     T.wait_wgmma(0)
+                    T.warpgroup_fence_operand(c, num_regs=32)
                     T.mbarrier_arrive(free[step % 2])
                     step = step + 1
                 T.copy(c, C[block * 64, 0])
@@ -423,3 +424,41 @@ def test_what_the_hardware_lacks_is_refused_at_its_line(kind, target, words):
     with open(__file__) as file:
         (line,) = (n for n, text in enumerate(file, 1) if kind in text.partition("  # ")[2].split())
     assert words in str(refusal.value) and f"test_by_hand.py:{line}" in str(refusal.value)
+
+
+def test_a_load_can_arrive_at_its_own_barrier(hopper):
+    @T.prim_func
+    def main(X: T.Tensor((3, 256), "float32"), Y: T.Tensor((3, 256), "float32")):
+        with T.Kernel(1, threads=128):
+            row = T.alloc_shared((256,), "float32")
+            loaded = T.alloc_barrier(1)
+            for step in T.serial(3):
+                T.tma_copy(X[step, :], row, barrier=loaded, annotations={"emit_arrive": 1})
+                T.mbarrier_wait_parity(loaded, step % 2)
+                for i in T.Parallel(256):
+                    Y[step, i] = row[255 - i]
+                T.sync_threads()
+
+    (x,) = small_numbers(np.float32, (3, 256))
+    np.testing.assert_array_equal(hopper(main, x), x[:, ::-1])
+
+
+def test_the_result_takes_the_place_of_tiles_that_are_done_with(hopper):
+    @T.prim_func
+    def main(X: T.Tensor((160, 256), "float32"), Y: T.Tensor((160, 256), "float32")):
+        with T.Kernel(1, threads=256):
+            source = T.alloc_shared((160, 256), "float32")
+            held = T.alloc_fragment((160, 256), "float32")
+            result = T.alloc_shared((160, 256), "float32")
+            loaded = T.alloc_barrier(32)
+            if T.get_thread_binding() < 32:
+                T.tma_copy(X, source, barrier=loaded)
+                T.mbarrier_arrive(loaded)
+            T.mbarrier_wait_parity(loaded, 0)
+            T.copy(source, held)
+            T.mbarrier_wait_parity(loaded, 0)
+            T.copy(held, result)
+            T.copy(result, Y)
+
+    (x,) = small_numbers(np.float32, (160, 256))
+    np.testing.assert_array_equal(hopper(main, x), x)
