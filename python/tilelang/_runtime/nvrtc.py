@@ -32,7 +32,7 @@ _ONLY_FOR_NVCC: tuple[str, ...] = (
     "-gencode",
     "-arch",
 )
-_ONLY_FOR_NVCC += ("--compiler-options", "-Xcompiler")
+_ONLY_FOR_NVCC += ("--compiler-options", "-Xcompiler", "-W")
 
 
 class Nvrtc(NamedTuple):
@@ -127,9 +127,13 @@ def build(
 ) -> cache.Parts:
     nvrtc = find()
     options = [f"-arch={arch}", "--minimal", "-lineinfo", "--ptxas-options=-v"]
-    options += [
-        flag.replace("-Xptxas", "--ptxas-options") for flag in flags if not flag.startswith(_ONLY_FOR_NVCC)
-    ]
+    for flag in flags:
+        name, _, value = flag.partition("=")
+        if name in ("-Xptxas", "--ptxas-options") and value:
+            # nvcc takes a list here, and NVRTC one option at a time.
+            options += [f"--ptxas-options={each}" for each in value.split(",")]
+        elif not flag.startswith(_ONLY_FOR_NVCC):
+            options.append(flag.replace("-Xptxas", "--ptxas-options"))
     if fast_math and not any(flag.lstrip("-") == "use_fast_math" for flag in flags):
         options.append("--use_fast_math")
     options += [f"-I{folder}" for folder in nvrtc.include_folders]

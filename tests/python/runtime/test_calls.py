@@ -253,7 +253,14 @@ def test_wrong_options(options, message):
 
 def test_cuda_facts_need_no_gpu(tmp_path):
     kernel = tilelang.compile(
-        scaled(), target="cuda -arch=sm_80", compile_flags=["-O3", "--expt-relaxed-constexpr -DX=1"]
+        scaled(),
+        target="cuda -arch=sm_80",
+        compile_flags=[
+            "-O3",
+            "--expt-relaxed-constexpr -DX=1",
+            "-Wno-deprecated",
+            "-Xptxas=-v,--register-usage-level=10",
+        ],
     )
     kernel.export_ptx(tmp_path / "new folder" / "scale.ptx")
     assert ".target sm_80" in (tmp_path / "new folder" / "scale.ptx").read_text()
