@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.24)
 project(tilewright LANGUAGES CXX)
 
 option(TILEWRIGHT_PYTHON "Build the Python extension module" ${SKBUILD})
+option(TILEWRIGHT_LSP "Build the language server, which needs nlohmann-json" ON)
 option(TILEWRIGHT_TESTS "Build the C++ tests" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -42,7 +43,9 @@ tl_layer(pipe_sim HOT USES ir sim)
 tl_layer(runtime HOT USES plan)
 include(cmake/Runtime.cmake)
 
-add_subdirectory(src/lsp)
+if(TILEWRIGHT_LSP)
+  add_subdirectory(src/lsp)
+endif()
 
 if(TILEWRIGHT_PYTHON)
   add_subdirectory(src/bindings)

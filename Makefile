@@ -81,6 +81,7 @@ demo: build
 bench: build $(VENV)/test.installed $(VENV)/conformance.installed $(UPSTREAM_VENV)/upstream.installed
 	python benchmarks/cpu.py
 	python benchmarks/against_upstream.py $(abspath $(UPSTREAM_VENV))/bin/python
+	python benchmarks/against_upstream.py $(abspath $(UPSTREAM_VENV))/bin/python sm_90a
 	python benchmarks/simulator.py
 	python benchmarks/ascend.py $(abspath $(UPSTREAM_VENV))/bin/python
 	python benchmarks/editor.py

@@ -1,6 +1,6 @@
-"""Start-up, compile time, call cost and sm_80 machine code, beside upstream TileLang's. Needs no GPU.
+"""Start-up, compile time, call cost and machine code, beside upstream TileLang's. Needs no GPU.
 
-Usage: against_upstream.py UPSTREAM_PYTHON
+Usage: against_upstream.py UPSTREAM_PYTHON [ARCH]
 """
 
 import json
@@ -21,13 +21,16 @@ KERNELS = [
     "GEMM fp16 128x128x32, ragged",
     "attention bf16 64x64, head 128",
 ]
+ARCH = sys.argv[2] if len(sys.argv) > 2 else "sm_80"
+if ARCH != "sm_80":
+    KERNELS += ["GEMM bf16 128x256x64, 256 threads", "attention fp16 128x128, head 128, 256 threads"]
 RUNS = 3
 
 
 def probe(upstream: bool, *arguments: str) -> Any:
     """Each run has a process and an empty cache of its own, so it is cold."""
     with tempfile.TemporaryDirectory() as cache:
-        environment = {**os.environ, "TILELANG_CACHE_DIR": cache}
+        environment = {**os.environ, "TILELANG_CACHE_DIR": cache, "PROBE_ARCH": ARCH}
         if upstream:
             environment.pop("PYTHONPATH", None)
         command = [

@@ -12,7 +12,8 @@ from typing import Any
 
 sys.path.append(str(Path(__file__).parent.parent / "examples"))
 
-SM_80 = {"kind": "cuda", "arch": "sm_80"}
+ARCH = os.environ.get("PROBE_ARCH", "sm_80")
+TARGET = {"kind": "cuda", "arch": ARCH}
 
 
 def _factory(name: str) -> Callable[[], Any]:
@@ -23,6 +24,12 @@ def _factory(name: str) -> Callable[[], Any]:
         "GEMM fp16 128x128x32": lambda: gemm(4096, 4096, 4096),
         "GEMM bf16 128x128x64, B transposed": lambda: gemm(
             4096, 4096, 4096, 128, 128, 64, "bfloat16", True, 2
+        ),
+        "GEMM bf16 128x256x64, 256 threads": lambda: gemm(
+            4096, 4096, 4096, 128, 256, 64, "bfloat16", True, 3, 256
+        ),
+        "attention fp16 128x128, head 128, 256 threads": lambda: attention(
+            4, 16, 2048, 128, True, 1, 128, 128, threads=256
         ),
         "GEMM fp16 128x128x32, ragged": lambda: gemm(1000, 1000, 1000),
         "attention fp16 64x64, head 64": lambda: attention(4, 16, 2048, 64),
@@ -43,7 +50,7 @@ def import_time() -> float:
 def _source(factory: Callable[[], Any]) -> str:
     import tilelang
 
-    with tilelang.tvm.target.Target(SM_80) as target:
+    with tilelang.tvm.target.Target(TARGET) as target:
         return str(tilelang.lower(factory(), target=target).kernel_source)
 
 
@@ -64,7 +71,7 @@ def cubin_time(name: str) -> float:
     import tilelang
 
     factory = _factory(name)
-    return _seconds(lambda: tilelang.compile(factory(), target=SM_80))
+    return _seconds(lambda: tilelang.compile(factory(), target=TARGET))
 
 
 def write_cubin(name: str, path: str) -> None:
@@ -72,7 +79,7 @@ def write_cubin(name: str, path: str) -> None:
     import tilelang
 
     if hasattr(tilelang, "CompileError"):
-        kernel = tilelang.compile(_factory(name)(), target=SM_80, pass_configs={"tl.enable_fast_math": True})
+        kernel = tilelang.compile(_factory(name)(), target=TARGET, pass_configs={"tl.enable_fast_math": True})
         Path(path).write_bytes(kernel._built["cubin"])
         return
     source = Path(path).with_suffix(".cu")
@@ -82,7 +89,7 @@ def write_cubin(name: str, path: str) -> None:
     nvcc = [
         f"{env.CUDA_HOME}/bin/nvcc",
         "-std=c++20",
-        "-arch=sm_80",
+        f"-arch={ARCH}",
         "-O3",
         "--use_fast_math",
         "-w",

@@ -22,7 +22,7 @@ class Profile:
 
 
 def _count_mma(opcodes: list[str]) -> int:
-    return sum(opcode in ("HMMA", "IMMA") for opcode in opcodes)
+    return sum(opcode in ("HMMA", "IMMA", "HGMMA", "QGMMA", "IGMMA") for opcode in opcodes)
 
 
 def _run(tool: str, *arguments: str | Path) -> str:

@@ -8,7 +8,9 @@ import tilelang.language as T
 LOG2_E = 1.4426950408889634
 
 
-def attention(batch, heads, length, dim, causal=True, groups=1, block_M=64, block_N=64, dtype="float16"):
+def attention(
+    batch, heads, length, dim, causal=True, groups=1, block_M=64, block_N=64, dtype="float16", threads=128
+):
     """Tensors are (batch, heads, length, dim). Each head of K and V serves `groups` heads of Q."""
     scale = dim**-0.5 * LOG2_E  # The kernel exponentiates in base 2.
     q_shape = (batch, heads, length, dim)
@@ -22,7 +24,7 @@ def attention(batch, heads, length, dim, causal=True, groups=1, block_M=64, bloc
         V: T.Tensor(kv_shape, dtype),
         Output: T.Tensor(q_shape, dtype),
     ):
-        with T.Kernel(T.ceildiv(length, block_M), heads, batch, threads=128) as (bx, head, sample):
+        with T.Kernel(T.ceildiv(length, block_M), heads, batch, threads=threads) as (bx, head, sample):
             Q_shared = T.alloc_shared((block_M, dim), dtype)
             K_shared = T.alloc_shared((block_N, dim), dtype)
             V_shared = T.alloc_shared((block_N, dim), dtype)

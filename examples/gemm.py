@@ -6,14 +6,28 @@ import tilelang
 import tilelang.language as T
 
 
-def gemm(M, N, K, block_M=128, block_N=128, block_K=32, dtype="float16", transpose_B=False, num_stages=3):
+def gemm(
+    M,
+    N,
+    K,
+    block_M=128,
+    block_N=128,
+    block_K=32,
+    dtype="float16",
+    transpose_B=False,
+    num_stages=3,
+    threads=128,
+    out_dtype=None,
+):
     """With `transpose_B`, B is stored N by K. Any of M, N and K may be a `T.dynamic`."""
     B_shape = (N, K) if transpose_B else (K, N)
     B_tile = (block_N, block_K) if transpose_B else (block_K, block_N)
 
     @T.prim_func
-    def gemm(A: T.Tensor((M, K), dtype), B: T.Tensor(B_shape, dtype), C: T.Tensor((M, N), dtype)):
-        with T.Kernel(T.ceildiv(N, block_N), T.ceildiv(M, block_M), threads=128) as (bx, by):
+    def gemm(
+        A: T.Tensor((M, K), dtype), B: T.Tensor(B_shape, dtype), C: T.Tensor((M, N), out_dtype or dtype)
+    ):
+        with T.Kernel(T.ceildiv(N, block_N), T.ceildiv(M, block_M), threads=threads) as (bx, by):
             A_shared = T.alloc_shared((block_M, block_K), dtype)
             B_shared = T.alloc_shared(B_tile, dtype)
             C_local = T.alloc_fragment((block_M, block_N), T.float32)

@@ -20,7 +20,7 @@ def private_cache(tmp_path_factory):
         yield
 
 
-@pytest.fixture(params=TARGETS)
+@pytest.fixture(params=[pytest.param(name, marks=[pytest.mark.gpu] * (name == "gpu")) for name in TARGETS])
 def target(request, monkeypatch):
     """Where a kernel can run: the CPU, three chips in the simulator, and a real GPU if there is one."""
     monkeypatch.setenv("TILELANG_SIMULATE", "1" if request.param.startswith("sm_") else "0")

@@ -13,8 +13,8 @@ import tilelang.language as T
 class OnGpu:
     """A NumPy array whose DLPack export says that it is at `address` on a GPU."""
 
-    def __init__(self, length, gpu=0, address=4096):
-        self.array, self.gpu, self.address = np.zeros(length, np.float32), gpu, address
+    def __init__(self, shape, gpu=0, address=4096, dtype=np.float32):
+        self.array, self.gpu, self.address = np.zeros(shape, dtype), gpu, address
 
     def __dlpack__(self):
         capsule = self.array.__dlpack__()
@@ -45,6 +45,21 @@ def compiled(sync=False, target="cuda"):
             T.copy(tile[0:16], y[block * 16])
 
     return tilelang.compile(fill, target=target)
+
+
+def with_tensor_map():
+    rows = T.dynamic("rows")
+
+    @T.prim_func
+    def store(y: T.Tensor((rows, 192), "float16"), value: T.float32):
+        with T.Kernel(T.ceildiv(rows, 32)) as block:
+            tile = T.alloc_shared((32, 64), "float16")
+            T.annotate_layout({tile: tilelang.layout.make_swizzled_layout(tile)})
+            T.fill(tile, value)
+            T.tma_copy(tile, y[block * 32, 64])
+            T.tma_store_wait()
+
+    return tilelang.compile(store, target="cuda -arch=sm_90a")
 
 
 kernel = compiled()

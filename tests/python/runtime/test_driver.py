@@ -57,6 +57,15 @@ def test_launches_go_to_the_tensors_device_and_torchs_stream(on_mock):
     ]
 
 
+def test_tensor_maps_describe_the_tensor_of_each_call(on_mock):
+    calls = [f"store(OnGpu(({rows}, 192), dtype='float16'), 1)" for rows in (40, 70)]
+    lines = on_mock("store = with_tensor_map()", *calls)
+    assert [line for line in lines if line.startswith("map")] == [
+        f"map {rows} x 192, pitch 384, box 32 x 64, swizzled" for rows in (40, 70)
+    ]
+    assert sum(line.startswith("launch store_kernel") for line in lines) == 2
+
+
 def test_wrong_devices_and_grids_are_refused_before_any_launch(on_mock):
     on_cpu, mixed, for_cpu, too_tall = on_mock(
         "kernel(np.zeros(4, np.float32), 1, None)",
