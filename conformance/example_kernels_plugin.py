@@ -142,7 +142,11 @@ def watch(kernel):
             ptx = artifact._build()["ptx"]
             break
         except (tilelang.CompileError, tilelang.ToolchainError) as error:
-            if arch == ARCHS[-1] or not isinstance(error, tilelang.CompileError) or "sm_" not in error.message:
+            if (
+                arch == ARCHS[-1]
+                or not isinstance(error, tilelang.CompileError)
+                or "sm_" not in error.message
+            ):
                 return record(key, name=name, failure=brief(error))
             record(key, name=name, needs_more=error.message)
         finally:
