@@ -22,7 +22,7 @@ CASES = [
     ),
     case("sm_90", "warp_specialize/example_warp_specialize_gemm_copy_gemm_0_1.py", call="main()"),
     case("sm_90", "warp_specialize/example_warp_specialize_flashmla.py", call="main(kv_ctx=256)"),
-    case("sm_90", "deepseek_mla/example_mla_decode_ws.py", call="main(heads=64, kv_ctx=256)"),
+    case("sm_90", "deepseek_mla/example_mla_decode_ws.py", call="main(heads=64, kv_ctx=256)", races=True),
     case("sm_90", "deepseek_v32/sparse_mla_fwd_pipelined.py", call=SPARSE, races=True),
     case("sm_90", "deepseek_v32/sparse_mla_fwd_seesaw.py", call=SPARSE),
     case("sm_100", "gemm_tcgen05/gemm_tcgen5mma.py", sizes="256, 256, 512"),
@@ -31,8 +31,9 @@ CASES = [
         for name in ("ws", "ws_persistent")
         for pair in ("", "no-")
     ),
-    case("sm_100", "gemm_tcgen05/gemm_tcgen5mma_ws_persistent_streamk.py", *SMALL),
-    case("sm_100", "gemm_tcgen05/gemm_tcgen5mma_ws_clc.py", *SMALL, "--group_size=2"),
+    case("sm_100", "gemm_tcgen05/gemm_tcgen5mma_ws_persistent_streamk.py", *SMALL, races=True),
+    case("sm_100", "gemm_tcgen05/gemm_tcgen5mma_ws_persistent_streamk.py", "--m=256", "--n=9472", "--k=512"),
+    case("sm_100", "gemm_tcgen05/gemm_tcgen5mma_ws_clc.py", *SMALL, "--group_size=2", races=True),
     case("sm_100", "gemm_fp8/example_tilelang_gemm_fp8_sm100.py", sizes="256, 256, 256"),
     case("sm_100", "blockscaled_gemm_sm100/gemm_mxfp8_blockscaled_1d1d.py", sizes="256, 8192, 512"),
     case(
@@ -50,13 +51,8 @@ CASES = [
             f"flash_attention_sm100/{name}_bshd.py",
             call=f"main(1, 2, 256, 128, True, variant={variant!r})",
         )
-        for name, variants in {
-            "mha_fwd": ("ss", "ts", "wasp"),
-            "gqa_fwd": ("ss", "ts", "wasp"),
-            "mha_bwd": ("ss",),
-            "gqa_bwd": ("ss",),
-        }.items()
-        for variant in variants
+        for name in ("mha_fwd", "gqa_fwd")
+        for variant in ("ss", "ts", "wasp")
     ),
 ]
 

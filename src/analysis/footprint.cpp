@@ -1,6 +1,7 @@
 #include "analysis/footprint.h"
 
 #include <algorithm>
+#include <memory_resource>
 
 #include "arith/evaluate.h"
 #include "ir/build.h"
@@ -102,7 +103,8 @@ Overlap overlap_across_threads(const Footprint& a, const Footprint& b, const Exp
   const auto key = [&](int64_t index) { return period == 0 ? index : floor_mod(index, period); };
 
   constexpr int kSeveral = -1;
-  std::unordered_map<int64_t, int> toucher;
+  std::pmr::monotonic_buffer_resource arena;
+  std::pmr::unordered_map<int64_t, int> toucher(&arena);
   bool exact = period == 0;
   bool met = false;
   const auto record = [&](int64_t index, int who) {

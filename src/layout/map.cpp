@@ -68,7 +68,11 @@ class Domain {
 
 Expr extent_of(const LayoutMap& map, const Expr& e) {
   if (is_enumerable(map)) {
-    const Column values = Domain(map).values(e);
+    LayoutMap used = map;
+    for (size_t axis = 0; axis < map.vars.size(); ++axis) {
+      if (!ir::uses(e, map.vars[axis]) && !ir::is_int(map.shape[axis], 0)) used.shape[axis] = ir::index(1);
+    }
+    const Column values = Domain(used).values(e);
     return ir::index(values.empty() ? 0 : int64_t{std::ranges::max(values)} + 1);
   }
   const arith::Analyzer known = ranges(map);

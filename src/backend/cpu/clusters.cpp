@@ -7,6 +7,7 @@
 #include "ir/places.h"
 #include "ir/traverse.h"
 #include "passes/roles.h"
+#include "passes/unroll.h"
 #include "support/diagnostic.h"
 
 namespace tl::backend::cpu {
@@ -193,22 +194,7 @@ class Merger {
     };
     Block body{{ir::Alloc{phase}, kernel_.span}};
     ir::append(body, convert(kernel_.body));
-    return with_fresh_variables(ir::replace_storage(body, copies_[rank]));
-  }
-
-  /// Later passes expect each variable to be bound in one place.
-  static Block with_fresh_variables(const Block& body) {
-    ir::Substitution fresh;
-    for (const Expr& var : bound_in(body)) fresh.emplace(var, ir::var(var->name, var->dtype));
-    return ir::rewrite(ir::substitute(body, fresh), [&](const Stmt& stmt) {
-      return std::visit(
-          [&](auto kind) {
-            if constexpr (requires { kind.var; }) kind.var = fresh.at(kind.var);
-            if constexpr (requires { kind.vars; }) kind.vars = ir::substitute(kind.vars, fresh);
-            return Block{{std::move(kind), stmt->span}};
-          },
-          stmt->kind);
-    });
+    return passes::with_fresh_variables(ir::replace_storage(body, copies_[rank]));
   }
 
   const ir::Kernel& kernel_;

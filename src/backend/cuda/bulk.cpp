@@ -456,8 +456,9 @@ std::string why_not_bulk(const ir::Copy& copy, const Lowering& lowering, const A
   }
   const Expr safe = lowering.kernel.safe_value(tensor);
   if (is_load(copy) && safe != ir::number(0, tensor->dtype) &&
-      !known.proves(ir::within(region.at(ir::map_all(region.extents, [](const Expr& e) { return e - 1; })),
-                               tensor->shape)))
+      !(known.proves(ir::within(region.origin, tensor->shape)) &&
+        known.proves(ir::within(region.at(ir::map_all(region.extents, [](const Expr& e) { return e - 1; })),
+                                tensor->shape))))
     return concat("it can fill only with zeros, and ", name, " has another safe value");
 
   // A program that asks for the accelerator vouches for what cannot be proved.

@@ -12,6 +12,7 @@
 #include "passes/guard.h"
 #include "passes/roles.h"
 #include "passes/simplify.h"
+#include "passes/unroll.h"
 
 namespace tl::backend::cuda {
 namespace {
@@ -51,6 +52,7 @@ bool lower(Lowering& lowering, int ambition) {
       lowering.declared_tiles.push_back(alloc->buffer->span);
   });
   simplify(lowering);
+  lowering.kernel.body = passes::unroll_fragment_slices(lowering.kernel.body);
   check_instructions(lowering);
   lowering.kernel.body = passes::split_variables_by_role(lowering.kernel);
   choose_fast_paths(lowering, ambition >= kStagedResults);

@@ -46,9 +46,8 @@ struct Wishes {
   bool insists = false;
 };
 
-}  // namespace
-
-std::map<Buffer, std::string> fixed_tiles(const ir::Kernel& kernel) {
+/// The tiles whose addresses the program can see, and how.
+std::map<Buffer, std::string> exposed_tiles(const ir::Kernel& kernel) {
   std::map<Buffer, std::string> fixed;
   ir::walk(kernel.body, [&](const ir::Stmt& stmt) {
     if (const auto* copy = stmt.as<ir::Copy>(); copy && copy->transfer.block) {
@@ -64,6 +63,13 @@ std::map<Buffer, std::string> fixed_tiles(const ir::Kernel& kernel) {
       });
     });
   });
+  return fixed;
+}
+
+}  // namespace
+
+std::map<Buffer, std::string> fixed_tiles(const ir::Kernel& kernel) {
+  std::map<Buffer, std::string> fixed = exposed_tiles(kernel);
   // One swizzle is as good as another to a program that cannot see addresses.
   for (const auto& [buffer, annotation] : kernel.layouts) {
     if (!is_swizzle(annotation.map))
@@ -98,6 +104,7 @@ bool is_describable(const ir::Region& region, bool k_major, int64_t outer, const
 void choose_panels(Lowering& lowering) {
   if (!lowering.target.has_bulk_copies()) return;
   const auto fixed = fixed_tiles(lowering.kernel);
+  const auto exposed = exposed_tiles(lowering.kernel);
   const std::set<Buffer> across_rows = accessed_across_rows(lowering.kernel.body);
   const analysis::Divergence divergence(lowering.kernel);
   std::map<Buffer, Wishes> wishes;
@@ -133,11 +140,11 @@ void choose_panels(Lowering& lowering) {
   for (const auto& [tile, wish] : wishes) {
     const bool is_annotated = lowering.kernel.layouts.contains(tile);
     if (fixed.contains(tile.storage()) &&
-        !(is_annotated && wish.insists && fixed.at(tile.storage()).ends_with("its own"))) {
+        !(is_annotated && wish.insists && !exposed.contains(tile.storage()))) {
       if (wish.in_order && !is_annotated) lowering.storage.keep_in_order(tile.storage());
       continue;
     }
-    const bool gains = across_rows.contains(tile) && wish.span >= 32;
+    const bool gains = (is_annotated || across_rows.contains(tile)) && wish.span >= 32;
     if (wish.span == 0 || (wish.in_order && !wish.for_products && !gains)) {
       lowering.storage.keep_in_order(tile.storage());
       continue;

@@ -41,21 +41,50 @@ std::string why_no_producer(const Lowering& lowering) {
   if (kernel.thread_count() % Producer::kThreads != 0 || kernel.thread_count() > kMostConsumers)
     return "the block is not from one to four whole warp groups";
   const bool counts_threads = ir::contains(kernel.body, [](const Stmt& stmt) {
-    bool calls_c = false;
+    bool may_wait = false;
     ir::for_each_expr(stmt, [&](const Expr& root) {
-      calls_c |= ir::contains(
-          root, [](const Expr& e) { return e->op == ir::Op::Extern && !e->name.starts_with("tl::"); });
+      may_wait |= ir::contains(root, [&](const Expr& e) {
+        if (e->op == ir::Op::Atomic) return e->order() != ir::MemoryOrder::Relaxed || stmt.as<ir::While>();
+        return e->op == ir::Op::Extern && !e->name.starts_with("tl::");
+      });
     });
     const auto* barrier = stmt.as<ir::Barrier>();
     const auto* signal = stmt.as<ir::Signal>();
     const auto* jump = stmt.as<ir::Jump>();
-    return calls_c || (barrier && (barrier->id || barrier->whole_grid)) ||
+    return may_wait || (barrier && (barrier->id || barrier->whole_grid)) ||
            (jump && jump->kind == ir::Jump::Kind::Return) ||
            (signal && signal->kind != Kind::FenceProxy && signal->kind != Kind::WaitForProducts);
   });
   if (counts_threads || !kernel.barriers.empty() || kernel.cluster_size() > 1)
     return "the kernel synchronises by hand, or calls C code that may";
   return "";
+}
+
+/// The statement after which the consumers are done with `tile`, or none if a product may still be reading
+/// it.
+std::optional<size_t> last_use_of(const Buffer& tile, const Block& block, size_t first) {
+  std::optional<size_t> last;
+  bool is_being_read = false;
+  bool is_pointed_to = false;
+  for (size_t at = first; at < block.size(); ++at) {
+    const auto* wait = block[at].as<ir::Signal>();
+    if (is_being_read && wait && wait->kind == Kind::WaitForProducts && ir::is_int(wait->operands[0], 0)) {
+      is_being_read = false;
+      last = at;
+    }
+    if (!ir::effects_of({block[at]}).touches(tile)) continue;
+    last = at;
+    ir::walk({block[at]}, [&](const Stmt& stmt) {
+      const auto* gemm = stmt.as<ir::Gemm>();
+      is_being_read |= gemm && gemm->background && ir::effects_of({stmt}).touches(tile);
+      ir::for_each_expr(stmt, [&](const Expr& root) {
+        is_pointed_to |= ir::contains(
+            root, [&](const Expr& e) { return e->op == ir::Op::Address && e->buffer.storage() == tile; });
+      });
+    });
+  }
+  if (is_being_read) return std::nullopt;
+  return is_pointed_to ? block.size() - 1 : last;
 }
 
 /// Where one side stands in a ring of tiles.
@@ -155,6 +184,8 @@ class Specialiser {
         !ir::effects_of(later).touches(tile))
       return concat("it does not fill `", tile->name,
                     "` whole, in multiples of 128 bytes, for the statements after it");
+    if (!last_use_of(tile, block, at + 1))
+      return concat("a product may still be reading `", tile->name, "` when the round ends");
     if (!context.repeats)
       return is_first_use(block[at], tile) ? "" : concat('`', tile->name, "` is used before it");
     if (ir::contains(later, [](const Stmt& stmt) { return stmt.as<ir::Jump>() != nullptr; }))
@@ -177,13 +208,13 @@ class Specialiser {
         lowering_.facts.push_back({Fact::Kind::Instruction, block[at]->span, "", "no TMA: " + obstacle});
         continue;
       }
-      std::vector<size_t> uses;
-      for (size_t other = at + 1; other < block.size(); ++other) {
-        if (ir::effects_of({block[other]}).touches(copy->destination.buffer)) uses.push_back(other);
-      }
-      const bool joins = !channels.empty() && channels.back().first_use == uses.front() &&
-                         channels.back().last_use == uses.back();
-      if (!joins) channels.push_back({{}, uses.front(), uses.back()});
+      const Buffer& tile = copy->destination.buffer;
+      size_t first = at + 1;
+      while (!ir::effects_of({block[first]}).touches(tile)) ++first;
+      const size_t last = last_use_of(tile, block, first).value();
+      const bool joins =
+          !channels.empty() && channels.back().first_use == first && channels.back().last_use == last;
+      if (!joins) channels.push_back({{}, first, last});
       channels.back().loads.push_back(at);
     }
     return channels;

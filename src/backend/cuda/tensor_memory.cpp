@@ -59,6 +59,7 @@ bool can_promote(const ir::For& loop, ThreadRange team, const Lowering& lowering
     const Buffer& c = gemm->c.buffer;
     int uses = 0;
     ir::walk(loop.body, [&](const Stmt& other) {
+      uses += other.as<ir::Alloc>() && other.as<ir::Alloc>()->buffer == c;
       ir::for_each_access(other, [&](const Buffer& buffer, ir::Access) {
         uses += buffer.storage() == c && !(other.as<ir::Gemm>() && other.as<ir::Gemm>()->c.buffer == c);
       });
@@ -110,7 +111,13 @@ Block promote_accumulators(const Block& block, Lowering& lowering, const analysi
       out.emplace_back(ir::Alloc{tile}, span);
       out.emplace_back(ir::Copy{ir::Region::whole(fragment), ir::Region::whole(tile)}, span);
     }
-    ir::append(out, ir::replace_storage({stmt}, moves));
+    // `T.wait_wgmma` does not wait for these, so none may be left running.
+    ir::append(out, ir::rewrite(ir::replace_storage({stmt}, moves), [](const Stmt& inner) -> Block {
+                 if (!inner.as<ir::Gemm>()) return {inner};
+                 ir::Gemm awaited = *inner.as<ir::Gemm>();
+                 awaited.background = false;
+                 return {{awaited, inner->span}};
+               }));
     for (const auto& [fragment, tile] : moves)
       out.emplace_back(ir::Copy{ir::Region::whole(tile), ir::Region::whole(fragment)}, span);
   }
@@ -283,11 +290,21 @@ Expr tensor_offset(const Buffer& tile, const ir::Exprs& indices, const Lowering&
 void move_into_tensor_memory(Lowering& lowering) {
   ir::Kernel& kernel = lowering.kernel;
   const bool has_own = ir::contains(kernel.body, [](const Stmt& stmt) {
-    const auto* jump = stmt.as<ir::Jump>();
-    return (stmt.as<ir::Alloc>() && stmt.as<ir::Alloc>()->buffer->scope == Scope::TensorMemory) ||
-           (jump && jump->kind == ir::Jump::Kind::Return);
+    return stmt.as<ir::Alloc>() && stmt.as<ir::Alloc>()->buffer->scope == Scope::TensorMemory;
   });
-  if (!has_own && !lowering.background.signalled_by_hand) {
+  // All of a block frees its columns at its end, and until then other blocks may be waiting for them.
+  bool may_hold_columns = true;
+  ir::walk(kernel.body, [&](const Stmt& stmt) {
+    const bool returns = stmt.as<ir::Jump>() && stmt.as<ir::Jump>()->kind == ir::Jump::Kind::Return;
+    if (returns && has_own)
+      error("tensor-memory-return", stmt->span,
+            "a thread cannot return from a block that holds tensor memory")
+          .help("put the rest of the kernel under an `if`")
+          .raise();
+    may_hold_columns &= !returns && !(stmt.as<ir::Barrier>() && stmt.as<ir::Barrier>()->whole_grid);
+  });
+  if (!has_own && may_hold_columns && lowering.options.plan_barriers &&
+      !lowering.background.signalled_by_hand) {
     int64_t columns = 0;
     kernel.body = promote_accumulators(kernel.body, lowering, analysis::Divergence(kernel), columns);
   }

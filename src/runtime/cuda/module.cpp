@@ -7,6 +7,7 @@ namespace tl::runtime::cuda {
 namespace {
 
 constexpr int kNoBinaryForGpu = 209;       // CUDA_ERROR_NO_BINARY_FOR_GPU
+constexpr int kAllowLargeClusters = 14;    // CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED
 constexpr int kMaxDynamicSharedBytes = 8;  // CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
 constexpr int kPromoteTo128Bytes = 2;      // CU_TENSOR_MAP_L2_PROMOTION_L2_128B
 constexpr int64_t kLargestGridYOrZ = 65535;
@@ -58,6 +59,8 @@ const Module::Loaded& Module::loaded_on(int ordinal) {
     driver.check(driver.set_function_attribute(function, kMaxDynamicSharedBytes,
                                                static_cast<int>(kernel.shared_bytes)),
                  concat("give `", kernel.entry, "` ", kernel.shared_bytes, " bytes of shared memory"));
+    // For clusters of more than 8 blocks. Where this is refused, so is a launch that needs it.
+    driver.set_function_attribute(function, kAllowLargeClusters, 1);
   }
   return loaded_[ordinal] = std::move(loaded);
 }

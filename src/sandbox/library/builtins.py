@@ -80,7 +80,11 @@ def next(items, default=None):
 
 
 def round(number, digits=None):
-    return int(_rint(number)) if digits is None else _rint(number * 10**digits) / 10**digits
+    if digits is None:
+        return int(_rint(number))
+    if isinstance(number, int):
+        return number if digits >= 0 else int(_rint(number / 10**-digits)) * 10**-digits
+    return _rint(number * 10**digits) / 10**digits
 
 
 def pow(base, exponent):

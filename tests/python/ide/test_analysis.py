@@ -135,7 +135,7 @@ def test_every_name_of_the_language_is_known():
         "sum(x * y for x, y in zip([1, 2, 3], range(4, 7)) if x != 2)",
         "max(len('a,b,c'.split(',')), min([9, 4], key=lambda x: -x))",
         "{**{'a': 1}, 'b': 5}.get('b', 0) + sorted({3: 0, 2: 0})[-1] + [1, 2, 3, 4][::-2][1]",
-        "int(math.ceil(math.log2(100))) + (37).bit_length() + round(2.5) + math.gcd(12, 18)",
+        "int(math.ceil(math.log2(100))) + (37).bit_length() + round(2.5) + round(250, -2) + math.gcd(12, 18)",
         "len(f'{3}x{(1, 2)}'.upper().replace('X', '--')) if 1 < 2 <= 2 and 'a' in 'cab' else 0",
         "functools.reduce(lambda a, b: a * b, list(itertools.product([2, 3], [5]))[1])",
         "T.float16.bits + T.dtype('int8').bytes + tilelang.next_power_of_2(33)",
