@@ -3,6 +3,7 @@
 Usage: against_upstream.py UPSTREAM_PYTHON [ARCH]
 """
 
+import compileall
 import json
 import os
 import statistics
@@ -65,6 +66,8 @@ def compare_code(name: str, folder: str) -> None:
 
 
 def main() -> None:
+    # An installed package, such as upstream, comes with its bytecode.
+    compileall.compile_dir(Path(__file__).parents[1] / "python" / "tilelang", quiet=1)
     print(f"| Median of {RUNS} | Tilewright | Upstream | Times faster |\n|---|---|---|---|")
     compare_times("`import tilelang.language`", "import_time")
     for name in KERNELS[:2]:
