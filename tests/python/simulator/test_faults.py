@@ -1,5 +1,6 @@
 import _thread
 import pickle
+import signal
 import threading
 
 import numpy as np
@@ -147,7 +148,10 @@ def test_long_waits_that_end_are_no_deadlock():
     assert run("if (t >= 40) return; __syncthreads(); x[t] = 1;", block=128).sum() == 40
 
 
-def test_interrupt_stops_a_run():
+def test_interrupt_stops_a_run(request):
+    # A process that a shell starts in the background ignores interrupts.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     ptx = cuda_kernel("int* x", "while (true) atomicAdd(x, 1);")
     x = np.zeros(1, np.int32)
 
