@@ -155,7 +155,8 @@ def test_every_integer_width_wraps_divides_and_compares(on_cpu):
             for row, dtype in enumerate(dtypes):
                 for i in T.Parallel(77):
                     a, b = T.cast(x[0, i], dtype), T.cast(x[1, i], dtype)
-                    y[row, 0, i] = a * b + a
+                    wrapped = a * b + a  # Stored to int64 directly, a short one would widen as in C.
+                    y[row, 0, i] = wrapped
                     y[row, 1, i] = a // T.cast(7, dtype) + a % T.cast(8, dtype)
                     y[row, 2, i] = a // b
                     y[row, 3, i] = T.if_then_else(a < b, T.max(a, ~b), a >> 3)
