@@ -147,7 +147,7 @@ ir::Region to_tile(Builder& b, const Args& args, std::string_view name) {
 }
 
 ir::Region to_computed_tile(Builder& b, const Args& args, std::string_view name, bool is_written) {
-  const ir::Region region = to_tile(b, args, name);
+  ir::Region region = to_tile(b, args, name);
   const ir::DType dtype = region.buffer->dtype;
   if (!dtype.is_sub_byte()) return region;
   if (is_written) args.refuse(name, "of a type with at least 8 bits");

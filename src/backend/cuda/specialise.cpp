@@ -101,7 +101,7 @@ struct Position {
   [[nodiscard]] Expr now() const { return depth > 1 ? ir::load(stage, {}) : ir::index(0); }
   [[nodiscard]] Expr before() const { return ir::select(ir::eq(now(), 0), ir::index(depth - 1), now() - 1); }
   [[nodiscard]] Stmt advance(Span span) const {
-    const Stmt flip(ir::Store{parity, {}, ir::load(parity, {}) ^ 1}, span);
+    Stmt flip(ir::Store{parity, {}, ir::load(parity, {}) ^ 1}, span);
     if (depth == 1) return flip;
     return {ir::If{ir::eq(now(), depth - 1),
                    {{ir::Store{stage, {}, ir::index(0)}, span}, flip},
