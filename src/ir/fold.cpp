@@ -1,8 +1,10 @@
 #include "ir/fold.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "ir/build.h"
+#include "support/diagnostic.h"
 #include "support/integer.h"
 
 namespace tl::ir {
@@ -116,6 +118,71 @@ Expr fold_cast(const Expr& value, DType dtype) {
     }
   }
   return {};
+}
+
+double fold_math(Math function, double x, double y, double z) {
+  using Function = double (*)(double);
+  constexpr std::pair<Math, Function> kOfOne[] = {
+      {Math::Abs, std::fabs},      {Math::Exp, std::exp},
+      {Math::Sqrt, std::sqrt},     {Math::Log, std::log},
+      {Math::Exp2, std::exp2},     {Math::Log2, std::log2},
+      {Math::Tanh, std::tanh},     {Math::Acos, std::acos},
+      {Math::Acosh, std::acosh},   {Math::Asin, std::asin},
+      {Math::Asinh, std::asinh},   {Math::Atan, std::atan},
+      {Math::Atanh, std::atanh},   {Math::Ceil, std::ceil},
+      {Math::Cos, std::cos},       {Math::Cosh, std::cosh},
+      {Math::Erf, std::erf},       {Math::Floor, std::floor},
+      {Math::Log10, std::log10},   {Math::Log1p, std::log1p},
+      {Math::Round, std::round},   {Math::Sin, std::sin},
+      {Math::Sinh, std::sinh},     {Math::Tan, std::tan},
+      {Math::Trunc, std::trunc},   {Math::FastCos, std::cos},
+      {Math::FastExp, std::exp},   {Math::FastLog, std::log},
+      {Math::FastSin, std::sin},   {Math::FastTan, std::tan},
+      {Math::FastLog2, std::log2}, {Math::FastLog10, std::log10},
+      {Math::IeeeSqrt, std::sqrt}, {Math::Nearbyint, std::nearbyint}};
+  const auto* simple = std::ranges::find(kOfOne, function, &std::pair<Math, Function>::first);
+  if (simple != std::end(kOfOne)) return simple->second(x);
+  switch (function) {
+    case Math::Atan2:
+      return std::atan2(x, y);
+    case Math::Copysign:
+      return std::copysign(x, y);
+    case Math::Fmod:
+      return std::fmod(x, y);
+    case Math::Hypot:
+      return std::hypot(x, y);
+    case Math::Ldexp:
+      return std::ldexp(x, static_cast<int>(y));
+    case Math::Pow:
+      return std::pow(x, y);
+    case Math::Exp10:
+    case Math::FastExp10:
+      return std::pow(10.0, x);
+    case Math::Fma:
+    case Math::IeeeFma:
+      return std::fma(x, y, z);
+    case Math::Rsqrt:
+    case Math::IeeeRsqrt:
+      return 1 / std::sqrt(x);
+    case Math::FastRcp:
+      return 1 / x;
+    case Math::IeeeAdd:
+      return x + y;
+    case Math::IeeeSub:
+      return x - y;
+    case Math::IeeeMul:
+      return x * y;
+    case Math::IeeeDiv:
+      return x / y;
+    case Math::IsNan:
+      return std::isnan(x);
+    case Math::IsInf:
+      return std::isinf(x);
+    case Math::IsFinite:
+      return std::isfinite(x);
+    default:
+      internal_error("not a function of floats");
+  }
 }
 
 }  // namespace tl::ir

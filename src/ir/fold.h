@@ -9,6 +9,8 @@ namespace tl::ir {
 [[nodiscard]] std::optional<int64_t> fold_integers(Op op, DType dtype, int64_t a, int64_t b);
 /// The caller rounds the result to the operands' type.
 [[nodiscard]] std::optional<double> fold_floats(Op op, double a, double b);
+/// A function of floats, in double precision and rounded to nearest. A predicate gives 0 or 1.
+[[nodiscard]] double fold_math(Math function, double x, double y, double z);
 [[nodiscard]] Expr fold_cast(const Expr& value, DType dtype);
 
 }  // namespace tl::ir

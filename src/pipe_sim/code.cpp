@@ -335,35 +335,9 @@ Word apply_math(const Step& step, const Word* frame) {
                                        : frame[step.a]);
   const double x = to_real(frame[step.a], step.dtype);
   const double y = to_real(frame[step.b], step.math == Math::Ldexp ? step.result : step.dtype);
-  if (ir::is_predicate(step.math))
-    return step.math == Math::IsNan   ? std::isnan(x)
-           : step.math == Math::IsInf ? std::isinf(x)
-                                      : std::isfinite(x);
-  using Function = double (*)(double);
-  constexpr std::pair<Math, Function> kOfOne[] = {
-      {Math::Abs, std::fabs},      {Math::Exp, std::exp},         {Math::Sqrt, std::sqrt},
-      {Math::Log, std::log},       {Math::Exp2, std::exp2},       {Math::Log2, std::log2},
-      {Math::Tanh, std::tanh},     {Math::Acos, std::acos},       {Math::Acosh, std::acosh},
-      {Math::Asin, std::asin},     {Math::Asinh, std::asinh},     {Math::Atan, std::atan},
-      {Math::Atanh, std::atanh},   {Math::Ceil, std::ceil},       {Math::Cos, std::cos},
-      {Math::Cosh, std::cosh},     {Math::Erf, std::erf},         {Math::Floor, std::floor},
-      {Math::Log10, std::log10},   {Math::Log1p, std::log1p},     {Math::Round, std::round},
-      {Math::Sin, std::sin},       {Math::Sinh, std::sinh},       {Math::Tan, std::tan},
-      {Math::Trunc, std::trunc},   {Math::FastCos, std::cos},     {Math::FastExp, std::exp},
-      {Math::FastLog, std::log},   {Math::FastSin, std::sin},     {Math::FastTan, std::tan},
-      {Math::FastLog2, std::log2}, {Math::FastLog10, std::log10}, {Math::Nearbyint, std::nearbyint}};
-  const auto* simple = std::ranges::find(kOfOne, step.math, &std::pair<Math, Function>::first);
-  const double result = simple != std::end(kOfOne)    ? simple->second(x)
-                        : step.math == Math::Rsqrt    ? 1 / std::sqrt(x)
-                        : step.math == Math::Atan2    ? std::atan2(x, y)
-                        : step.math == Math::Copysign ? std::copysign(x, y)
-                        : step.math == Math::Fma      ? x * y + to_real(frame[step.c], step.dtype)
-                        : step.math == Math::Fmod     ? std::fmod(x, y)
-                        : step.math == Math::Hypot    ? std::hypot(x, y)
-                        : step.math == Math::Ldexp    ? std::ldexp(x, static_cast<int>(y))
-                        : step.math == Math::Pow      ? std::pow(x, y)
-                                                      : std::pow(10.0, x);
-  return from_real(result, step.dtype);
+  const double result =
+      ir::fold_math(step.math, x, y, step.math == Math::Fma ? to_real(frame[step.c], step.dtype) : 0);
+  return ir::is_predicate(step.math) ? result != 0 : from_real(result, step.dtype);
 }
 
 [[noreturn]] void refuse_local_index(const Step& step, Word index) {
