@@ -1,4 +1,5 @@
 #include "sim/ptx/simulator.h"
+#include "signals.h"
 
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/array.h>
@@ -70,11 +71,7 @@ nb::list run(ptx::Module& module, const std::string& kernel, Extents grid, Exten
             const nb::gil_scoped_acquire python;
             print(decoded(text));
           },
-      .poll =
-          [] {
-            const nb::gil_scoped_acquire python;
-            if (PyErr_CheckSignals() != 0) throw nb::python_error();
-          },
+      .poll = tl::bindings::run_signal_handlers,
   };
   const std::vector<ptx::LineCounts> lines = [&] {
     const nb::gil_scoped_release others_may_run;

@@ -6,6 +6,7 @@ FetchContent_Declare(GTest
 FetchContent_MakeAvailable(GTest)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/runtime/kernels.cpp$")
 add_executable(tl_tests ${sources})
 get_property(layers GLOBAL PROPERTY TL_LAYERS)
 target_link_libraries(tl_tests PRIVATE ${layers} GTest::gtest_main)
@@ -13,3 +14,9 @@ target_link_libraries(tl_tests PRIVATE ${layers} GTest::gtest_main)
 target_compile_options(tl_tests PRIVATE -O0)
 target_precompile_headers(tl_tests PRIVATE <gtest/gtest.h> <random>)
 add_test(NAME cpp COMMAND tl_tests)
+set_property(TEST cpp PROPERTY ENVIRONMENT TILELANG_CPU_THREADS=4)
+
+add_library(tl_test_kernels MODULE runtime/kernels.cpp)
+target_include_directories(tl_test_kernels PRIVATE ${PROJECT_SOURCE_DIR}/src/backend/cpu/device)
+add_dependencies(tl_tests tl_test_kernels)
+target_compile_definitions(tl_tests PRIVATE TL_TEST_KERNELS="$<TARGET_FILE:tl_test_kernels>")

@@ -5,6 +5,7 @@
 #include "analysis/knowledge.h"
 #include "backend/cpu/background.h"
 #include "backend/cpu/buffers.h"
+#include "backend/cpu/checkpoints.h"
 #include "backend/cpu/effects.h"
 #include "backend/cpu/gemm.h"
 #include "backend/cpu/guards.h"
@@ -20,6 +21,7 @@
 #include "backend/cpu/tiles.h"
 #include "backend/cpu/vectorize.h"
 #include "ir/tiny_types.h"
+#include "ir/verify.h"
 #include "passes/expand.h"
 #include "passes/roles.h"
 #include "passes/simplify.h"
@@ -52,23 +54,27 @@ LoweredKernel lower(const ir::Function& function, ir::Kernel kernel, target::Cpu
   LoweredKernel lowered;
   const Services& services = lowered.services;
   Block& body = kernel.body;
+  const auto take = [&](Block made, std::source_location pass = std::source_location::current()) {
+    body = std::move(made);
+    ir::verify(function, kernel, body, {services.block, services.warp}, pass);
+  };
 
   // From what only a GPU has to plain threads and tiles.
   if (kernel.cluster_size() > 1 || passes::signals(body)) {
-    body = passes::simplify(body, analysis::known_at_entry(function, kernel));
-    body = passes::split_variables_by_role(kernel);
+    take(passes::simplify(body, analysis::known_at_entry(function, kernel)));
+    take(passes::split_variables_by_role(kernel));
     kernel = merge_clusters(kernel);
-    body = passes::simplify(body, analysis::known_at_entry(function, kernel));
+    take(passes::simplify(body, analysis::known_at_entry(function, kernel)));
   }
-  body = finish_background_work(kernel);
+  take(finish_background_work(kernel));
 
   // From the code of many threads to the code of one.
   SpinWaits waits;
-  body = separate_effects(yield_in_spin_loops(body, services, waits));
+  take(separate_effects(yield_in_spin_loops(body, services, waits)));
   if (is_single_threaded(kernel)) kernel.threads = {1, 1, 1};
   arith::Analyzer known = analysis::known_at_entry(function, kernel);
-  body = passes::separate_overlapping_copies(passes::simplify(body, known), known);
-  body = settle_scopes(kernel);
+  take(passes::separate_overlapping_copies(passes::simplify(body, known), known));
+  take(settle_scopes(kernel));
   const bool branches_wait =
       ir::contains(body, [](const Stmt& stmt) { return stmt.as<ir::Barrier>() || stmt.as<ir::Signal>(); }) &&
       std::ranges::any_of(body, std::bind_front(&Roles::waits_across_branches, Roles(kernel)));
@@ -79,30 +85,31 @@ LoweredKernel lower(const ir::Function& function, ir::Kernel kernel, target::Cpu
   lowered.fibers = one_warp ? static_cast<int>(ceil_div(kernel.thread_count(), 32))
                             : lowered.waits_for_other_blocks || waits.on_warps;
   known.bind(services.warp, std::max(1, lowered.fibers));
-  body = structure_control_flow(kernel);
-  body = relax_block_atomics(run_in_lockstep(kernel, services, one_warp, waits.on_warps));
+  take(structure_control_flow(kernel));
+  take(relax_block_atomics(run_in_lockstep(kernel, services, one_warp, waits.on_warps)));
 
   // From tiles to loops and calls of micro-kernels.
   const bool multiplies = ir::contains(body, [](const Stmt& stmt) { return stmt.as<ir::Gemm>(); });
   const bool may_skip_copies = multiplies && kernel.may_alias.empty() && !lowered.fibers;
-  if (may_skip_copies) body = deepen_products(body, level);
-  body = plan_lookahead(body, services);
-  if (may_skip_copies) body = multiply_in_place(body, known, level);
-  body = expand_tile_operations(body, kernel, known);
-  body = store_tiles_for_gemm(body, level);
+  if (may_skip_copies) take(deepen_products(body, level));
+  take(plan_lookahead(body, services));
+  if (may_skip_copies) take(multiply_in_place(body, known, level));
+  take(expand_tile_operations(body, kernel, known));
+  take(store_tiles_for_gemm(body, level));
   lowered.dot_product_operands = dot_product_operands(body, level);
-  body = expand_tile_operations(lower_gemms(body, level, services, facts), kernel, known);
-  body = rewrite_exprs(passes::simplify(body, known), [](const Expr& e) {
+  take(expand_tile_operations(lower_gemms(body, level, services, facts), kernel, known));
+  take(rewrite_exprs(passes::simplify(body, known), [](const Expr& e) {
     const Expr simpler = e->op == ir::Op::Cast ? ir::spell_out_float8_cast(e) : without_special_math(e);
     return simpler ? simpler : e;
-  });
+  }));
 
   // From loops to vectors.
-  if (kernel.may_alias.empty()) body = fuse_parallel_loops(find_parallel_loops(body));
+  if (kernel.may_alias.empty()) take(fuse_parallel_loops(find_parallel_loops(body)));
   if (!lowered.fibers) lowered.streamed_outputs = streamed_outputs(body);
-  if (!multiplies) body = prefetch_in_loops(kernel);
-  body = guard_accesses(body, kernel, known, options.guard_global_accesses);
-  lowered.body = passes::simplify(vectorize(body, known, options.vectorize ? lanes_at(level) : 1), known);
+  if (!multiplies) take(prefetch_in_loops(kernel));
+  take(guard_accesses(body, kernel, known, options.guard_global_accesses));
+  take(passes::simplify(vectorize(body, known, options.vectorize ? lanes_at(level) : 1), known));
+  lowered.body = add_checkpoints(body, known);
   return lowered;
 }
 

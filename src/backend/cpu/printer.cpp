@@ -2,6 +2,7 @@
 
 #include "analysis/knowledge.h"
 #include "backend/common/arguments.h"
+#include "backend/cpu/checkpoints.h"
 #include "backend/cpu/streaming.h"
 #include "ir/traverse.h"
 #include "support/diagnostic.h"
@@ -37,7 +38,7 @@ Expr without_special_math(const Expr& e) {
 }
 
 Printer::Printer(const ir::Function& function, target::CpuLevel level) : function_(function), level_(level) {
-  names_.reserve("block run");
+  names_.reserve("block run work_done");
   for (const ir::Kernel& kernel : function.kernels) names_.reserve(kernel);
 }
 
@@ -69,6 +70,8 @@ backend::Entry Printer::add(const ir::Kernel& kernel, const LoweredKernel& lower
       out_.line("const int ", names_.declare(kernel.block_index[axis]), " = block.index[", axis, "];");
     }
   }
+  if (ir::contains(lowered.body, [](const ir::Stmt& stmt) { return bool(work_at_checkpoint(stmt)); }))
+    out_.line("long work_done = 0;");
   emit_block(lowered.body);
   out_.close();
   out_.line("extern \"C\" const tl::abi::Kernel ", entry.symbol, "{tl::abi::kVersion, ", body, ", ",
@@ -111,6 +114,8 @@ backend::Code Printer::print_atomic(const Expr& e) {
 }
 
 void Printer::emit(const ir::Stmt& stmt) {
+  if (const Expr work = work_at_checkpoint(stmt))
+    return out_.line("if (tl::must_stop(block, work_done += ", print(work), ")) return;");
   const ir::ExprNode* wanted = as_prefetch(stmt);
   if (!wanted) return backend::Printer::emit(stmt);
   const ir::Exprs first =

@@ -6,6 +6,8 @@
 #include <csignal>
 #include <utility>
 
+#include "runtime/cpu/stack_identity.h"
+
 namespace tl::runtime::cpu {
 namespace {
 
@@ -15,7 +17,7 @@ constexpr int kWarp = 32;
 }  // namespace
 
 struct FiberBlock::Wait {
-  enum class Kind : uint8_t { None, Yield, Barrier, Meeting, Phase, Grid, Ended };
+  enum class Kind : uint8_t { None, Pause, Yield, Barrier, Meeting, Phase, Grid, Ended };
   Kind kind = Kind::None;
   int id = 0;
   unsigned wanted = 0;  ///< A number of threads for a barrier, a mask of warps for a meeting, or a parity.
@@ -24,6 +26,7 @@ struct FiberBlock::Wait {
 
 struct FiberBlock::Fiber {
   ucontext_t context;
+  StackIdentity identity;
   ucontext_t* scheduler;
   const abi::Kernel* kernel;
   abi::Block block;
@@ -50,6 +53,7 @@ void FiberBlock::enter(unsigned high, unsigned low) {
 bool FiberBlock::wait(void* fiber, Wait reason) {
   Fiber& self = *static_cast<Fiber*>(fiber);
   self.wait = reason;
+  self.identity.leave();
   swapcontext(&self.context, self.scheduler);
   return self.leads;
 }
@@ -83,6 +87,12 @@ void FiberBlock::start(const abi::Block& block) {
     fiber.block.scratch = scratch_.data();
     fiber.block.warp = warp;
     fiber.block.fiber = &fiber;
+    // A poll may run any code, which is not for a fiber's small stack. A stopped block is never resumed.
+    fiber.block.must_stop = [](abi::Block& own) {
+      if (static_cast<Watch*>(own.watch)->needs_attention()) wait(own.fiber, {Wait::Kind::Pause});
+      return false;
+    };
+    fiber.identity.renew();
     getcontext(&fiber.context);
     fiber.context.uc_stack = {.ss_sp = stacks_.data() + warp * kStackBytes, .ss_size = kStackBytes};
     fiber.context.uc_link = nullptr;
@@ -140,10 +150,15 @@ void FiberBlock::resume() {
     next->scheduler = &scheduler;
     // A context restores the signal mask that it was saved with, which may be another thread's.
     pthread_sigmask(SIG_SETMASK, nullptr, &next->context.uc_sigmask);
+    next->identity.enter();
     swapcontext(&scheduler, &next->context);
     if (next->block.failure) {
       failure_ = next->block.failure;
       state_ = State::Failed;
+      return;
+    }
+    if (next->wait.kind == Wait::Kind::Pause) {
+      next->wait = {};
       return;
     }
     release_if_complete(next->wait);

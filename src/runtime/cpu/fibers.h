@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "runtime/cpu/watch.h"
 #include "runtime/memory.h"
 #include "tl_abi.h"
 
@@ -13,7 +14,7 @@ namespace tl::runtime::cpu {
 class FiberBlock {
  public:
   enum class State : uint8_t {
-    Running,  ///< It gave way while waiting for a value in memory.
+    Running,  ///< It gave way while waiting for a value in memory, or for the watch.
     AtGridBarrier,
     Finished,
     Failed,
@@ -24,9 +25,9 @@ class FiberBlock {
   FiberBlock& operator=(const FiberBlock&) = delete;
   ~FiberBlock();
 
-  /// Makes it a new block. `block` needs only its routines, arguments and index.
+  /// Makes it a new block. `block` needs only its routines, arguments, index and `Watch`.
   void start(const abi::Block& block);
-  /// Runs its warps until none can go on without another block.
+  /// Runs its warps until none can go on without another block, or the watch needs attention.
   void resume();
   void pass_grid_barrier();
 

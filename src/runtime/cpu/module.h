@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "runtime/call.h"
+#include "runtime/cpu/watch.h"
 #include "runtime/library.h"
 #include "tl_abi.h"
 
@@ -12,10 +13,12 @@ namespace tl::runtime::cpu {
 class Module {
  public:
   Module(const plan::Plan& plan, const std::string& path);
+  /// For kernels that are linked in: the `abi::Kernel` of each launch.
+  Module(const plan::Plan& plan, std::span<const void* const> entries);
 
   /// Runs the launches in order, each on all cores. A failed assertion or a deadlock throws
-  /// `std::runtime_error`. Several threads may call this at once.
-  void run(const std::vector<ReadyLaunch>& launches);
+  /// `std::runtime_error`. Several threads may call this at once. What `poll` throws is passed on.
+  void run(const std::vector<ReadyLaunch>& launches, Watch::Poll poll = nullptr);
 
  private:
   struct Kernel {
@@ -25,10 +28,11 @@ class Module {
     std::atomic<double> seconds_per_block = 1;  ///< As last measured.
   };
 
-  static void run_blocks(Kernel& kernel, const ReadyLaunch& launch);
-  static void run_side_by_side(const Kernel& kernel, const ReadyLaunch& launch);
+  void add(const plan::Launch& launch, const void* entry);
+  static void run_blocks(Kernel& kernel, const ReadyLaunch& launch, Watch& watch);
+  static void run_side_by_side(const Kernel& kernel, const ReadyLaunch& launch, Watch& watch);
 
-  SharedLibrary library_;
+  std::optional<SharedLibrary> library_;
   std::deque<Kernel> kernels_;
 };
 

@@ -41,7 +41,7 @@ int count_workers() {
 
 class Pool {
  public:
-  void run(int helpers, const std::function<void()>& work) {
+  void run(int helpers, const std::function<void()>& work, Watch& watch) {
     if (in_use_.exchange(true)) return work();
     start_threads(helpers);
     work_ = &work;
@@ -50,9 +50,10 @@ class Pool {
     work();
     seats_ = 0;
     const auto all_left = [&] { return working_ == 0; };
-    if (!spin_until(all_left)) {
+    while (!spin_until(all_left)) {
+      watch.must_stop();
       std::unique_lock lock(mutex_);
-      helper_left_.wait(lock, all_left);
+      helper_left_.wait_for(lock, Watch::kInterval, all_left);
     }
     in_use_ = false;
   }
@@ -120,9 +121,9 @@ int worker_count() {
   return kCount;
 }
 
-void work_together(int helpers, const std::function<void()>& work) {
+void work_together(int helpers, const std::function<void()>& work, Watch& watch) {
   if (helpers <= 0) return work();
-  pool().run(helpers, work);
+  pool().run(helpers, work, watch);
 }
 
 }  // namespace tl::runtime::cpu

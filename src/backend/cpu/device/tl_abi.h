@@ -4,7 +4,7 @@
 
 namespace tl::abi {
 
-constexpr int kVersion = 2;
+constexpr int kVersion = 3;
 
 /// Tiles of global memory that a loop's next iteration will read. Matrix products fetch them bit by bit.
 struct Lookahead {
@@ -100,7 +100,13 @@ struct Block {
   void* fiber;
   const char* failure;  ///< Set by an assertion that does not hold.
   Lookahead ahead;
+  /// Asked by long loops after each `kWorkBetweenChecks`; on yes, the block returns. May be null.
+  bool (*must_stop)(Block&);
+  void* watch;  ///< For `must_stop`.
 };
+
+/// Counted in statements: about a millisecond.
+constexpr long kWorkBetweenChecks = 1 << 20;
 
 /// What a library exports for each kernel.
 struct Kernel {

@@ -47,6 +47,11 @@ TL_INLINE void look_ahead(Block& block, const void* first, long pitch_bytes, int
 TL_INLINE void prefetch(const void* at) { __builtin_prefetch(at, 0, 2); }
 
 TL_INLINE void fail(Block& block, const char* message) { block.failure = message; }
+TL_INLINE bool must_stop(Block& block, long& work) {
+  if (__builtin_expect_with_probability(work < abi::kWorkBetweenChecks, 1, 0.99999)) return false;
+  work = 0;
+  return block.must_stop && block.must_stop(block);
+}
 TL_INLINE void barrier(Block& block, int id, int threads) { block.waits->barrier(block.fiber, id, threads); }
 TL_INLINE bool meet(Block& block, int place, unsigned warps) {
   return block.waits->meet(block.fiber, place, warps);

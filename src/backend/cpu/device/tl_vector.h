@@ -198,7 +198,11 @@ TL_INLINE vec<T> gather(const T* base, Offsets offsets, mask m) {
   if constexpr (sizeof(T) == 4 && sizeof(Offsets) == sizeof(mask)) {
     vec<T> values{};
     unsigned short bits = bits_of(m);
-    asm("vpgatherdd (%2,%3,4), %0%{%1%}" : "+&v"(values), "+Yk"(bits) : "r"(base), "v"(offsets) : "memory");
+    // Unless it is volatile, GCC hoists it out of a loop that changes the memory.
+    asm volatile("vpgatherdd (%2,%3,4), %0%{%1%}"
+                 : "+&v"(values), "+Yk"(bits)
+                 : "r"(base), "v"(offsets)
+                 : "memory");
     return values;
   }
 #endif

@@ -1,0 +1,84 @@
+#include "backend/cpu/checkpoints.h"
+
+#include "analysis/knowledge.h"
+#include "backend/cpu/device/tl_abi.h"
+#include "ir/build.h"
+#include "ir/traverse.h"
+
+namespace tl::backend::cpu {
+namespace {
+
+using ir::Block;
+using ir::Expr;
+using ir::Stmt;
+
+constexpr std::string_view kCheckpoint = "tl::must_stop";
+constexpr double kLongWork = abi::kWorkBetweenChecks;
+constexpr double kWorkOfTightLoop = 16;
+constexpr double kProductsInUnitOfWork = 64;
+
+Stmt checkpoint(const Expr& work, Span span) {
+  return {ir::Evaluate{ir::call_extern(std::string(kCheckpoint), {work})}, span};
+}
+
+/// Without that of its blocks.
+double own_work(const Stmt& stmt) {
+  const auto* call = stmt.as<ir::Evaluate>();
+  if (!call || !call->value->name.starts_with("tl::gemm")) return 1;
+  double products = 1;
+  for (const Expr& extent : std::span(call->value->args).subspan(1, 3))
+    products *= static_cast<double>(ir::as_int(extent).value_or(1));
+  return std::max(1.0, products / kProductsInUnitOfWork);
+}
+
+double most_rounds(const Stmt& stmt, const arith::Analyzer& known) {
+  if (stmt.as<ir::While>()) return INFINITY;
+  const auto* loop = stmt.as<ir::For>();
+  if (!loop || loop->kind == ir::For::Kind::Vectorized) return 1;
+  return loop->extent->dtype.is_index() ? std::max(0.0, static_cast<double>(known.bounds(loop->extent).max))
+                                        : INFINITY;
+}
+
+/// Adds to `uncounted` the most work that the block can do beyond what its checkpoints count.
+Block add_checkpoints(const Block& block, arith::Analyzer known, double& uncounted) {
+  Block out;
+  for (const Stmt& stmt : block) {
+    double each_round = own_work(stmt);
+    Stmt rewritten = analysis::map_blocks_knowing(stmt, known, [&](const Block& inner, const auto& there) {
+      return add_checkpoints(inner, there, each_round);
+    });
+    const double rounds = most_rounds(stmt, known);
+    const auto work = [&] {
+      return ir::int_const(std::llround(std::min(each_round, kLongWork)), ir::kInt64);
+    };
+    const auto* loop = stmt.as<ir::For>();
+    if (rounds <= 1 || rounds * each_round < kLongWork) {
+      uncounted += rounds * each_round;
+    } else if (loop && rounds <= INT32_MAX && each_round <= kWorkOfTightLoop && !ir::as_int(loop->extent) &&
+               !ir::contains(loop->body, [](const Stmt& s) { return s.as<ir::Jump>() != nullptr; })) {
+      out.push_back(checkpoint(ir::cast(ir::max(loop->extent, 0), ir::kInt64) * work(), stmt->span));
+    } else {
+      rewritten = ir::map_blocks(rewritten, [&](Block body) {
+        body.insert(body.begin(), checkpoint(work(), stmt->span));
+        return body;
+      });
+    }
+    out.push_back(std::move(rewritten));
+    analysis::learn_from(stmt, known);
+  }
+  return out;
+}
+
+}  // namespace
+
+Block add_checkpoints(const Block& body, const arith::Analyzer& known) {
+  double uncounted = 0;
+  return add_checkpoints(body, known, uncounted);
+}
+
+Expr work_at_checkpoint(const Stmt& stmt) {
+  const auto* call = stmt.as<ir::Evaluate>();
+  return call && call->value->name == kCheckpoint ? call->value->args[0] : Expr();
+}
+
+}  // namespace tl::backend::cpu
