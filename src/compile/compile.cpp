@@ -5,6 +5,7 @@
 #include "backend/cuda/generate.h"
 #include "compile/launch_plan.h"
 #include "ir/traverse.h"
+#include "ir/verify.h"
 #include "passes/emulate.h"
 #include "passes/narrow_operands.h"
 #include "passes/stored_types.h"
@@ -70,10 +71,12 @@ Compiled compile(const ir::Function& function, const std::vector<int>& outputs, 
         .raise();
   }
   const bool is_gpu = target.kind == target::Target::Kind::Cuda;
-  const ir::Function declared =
-      passes::unfold_vectors(passes::emulate_instructions(function, is_gpu ? target.sm : 0));
+  const ir::Function emulated =
+      ir::verified(passes::emulate_instructions(ir::verified(function), is_gpu ? target.sm : 0));
+  const ir::Function declared = ir::verified(passes::unfold_vectors(emulated));
   check_dtypes(declared);
-  const ir::Function stored = passes::store_in_bytes(passes::widen_narrow_operands(declared, is_gpu));
+  const ir::Function widened = ir::verified(passes::widen_narrow_operands(declared, is_gpu));
+  const ir::Function stored = ir::verified(passes::store_in_bytes(widened));
   backend::Artifact artifact = generate(stored, target, options);
   plan::Plan plan = plan_launches(stored, declared, outputs, artifact);
   return {std::move(artifact), std::move(plan)};

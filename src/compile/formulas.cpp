@@ -1,7 +1,6 @@
 #include "compile/formulas.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "ir/build.h"
 #include "support/diagnostic.h"
@@ -24,19 +23,6 @@ constexpr std::pair<Op, Formula::Op> kOperations[] = {
     {Op::Shl, Formula::Op::Shl},      {Op::Shr, Formula::Op::Shr},
     {Op::Eq, Formula::Op::Eq},        {Op::Lt, Formula::Op::Lt},
     {Op::Le, Formula::Op::Le},        {Op::Select, Formula::Op::Select},
-};
-
-using HostFunction = double (*)(double, double);
-constexpr std::pair<Math, HostFunction> kFunctions[] = {
-    {Math::Ceil, [](double x, double) { return std::ceil(x); }},
-    {Math::Floor, [](double x, double) { return std::floor(x); }},
-    {Math::Trunc, [](double x, double) { return std::trunc(x); }},
-    {Math::Round, [](double x, double) { return std::round(x); }},
-    {Math::Nearbyint, [](double x, double) { return std::nearbyint(x); }},
-    {Math::Sqrt, [](double x, double) { return std::sqrt(x); }},
-    {Math::Log2, [](double x, double) { return std::log2(x); }},
-    {Math::Exp2, [](double x, double) { return std::exp2(x); }},
-    {Math::Pow, [](double x, double y) { return std::pow(x, y); }},
 };
 
 /// The same value in terms of operations that formulas have; null if `e` needs no such help.
@@ -90,12 +76,11 @@ Formula to_formula(const ir::Expr& e, const ir::Exprs& symbols, Span span) {
   }
 
   const auto* operation = std::ranges::find(kOperations, e->op, &std::pair<Op, Formula::Op>::first);
-  const auto* function = std::ranges::find(kFunctions, e->math(), &std::pair<Math, HostFunction>::first);
   if (operation != std::end(kOperations)) {
     formula.op = operation->second;
-  } else if (e->op == Op::Math && function != std::end(kFunctions)) {
+  } else if (e->op == Op::Math && plan::function_named(name_of(e->math()))) {
     formula.op = Formula::Op::Function;
-    formula.function = function->second;
+    formula.function = plan::function_named(name_of(e->math()));
   } else {
     error("host-expression", span, "this value must be known before the launch, but it uses ",
           e->op == Op::Math ? concat("`", name_of(e->math()), "`") : "an operation",

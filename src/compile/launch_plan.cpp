@@ -150,7 +150,8 @@ class Planner {
                         .condition = need(formula(condition, kernel.span)),
                         .threads = kernel.threads,
                         .shared_bytes = entry.shared_bytes,
-                        .cooperative = entry.cooperative};
+                        .cooperative = entry.cooperative,
+                        .may_start_early = entry.may_start_early};
     for (int axis = 0; axis < 3; ++axis) launch.grid[axis] = need(formula(kernel.grid[axis], kernel.span));
     if (entry.added_threads > 0) launch.threads = {kernel.thread_count() + entry.added_threads, 1, 1};
     for (const backend::TensorMap& map : entry.maps) launch.maps.push_back(describe(map, kernel.span));

@@ -12,6 +12,19 @@ namespace {
 
 using Op = Formula::Op;
 
+using NamedFunction = std::pair<std::string_view, HostFunction>;
+constexpr NamedFunction kFunctions[] = {
+    {"ceil", [](double x, double) { return std::ceil(x); }},
+    {"floor", [](double x, double) { return std::floor(x); }},
+    {"trunc", [](double x, double) { return std::trunc(x); }},
+    {"round", [](double x, double) { return std::round(x); }},
+    {"nearbyint", [](double x, double) { return std::nearbyint(x); }},
+    {"sqrt", [](double x, double) { return std::sqrt(x); }},
+    {"log2", [](double x, double) { return std::log2(x); }},
+    {"exp2", [](double x, double) { return std::exp2(x); }},
+    {"pow", [](double x, double y) { return std::pow(x, y); }},
+};
+
 Value convert(Value value, Type from, Type to) {
   if (to.is_float()) {
     const double real = from.is_float() ? value.real : static_cast<double>(value.integer);
@@ -87,6 +100,16 @@ int64_t on_integers(Op op, int64_t a, int64_t b) {
 }
 
 }  // namespace
+
+HostFunction function_named(std::string_view name) {
+  const auto* found = std::ranges::find(kFunctions, name, &NamedFunction::first);
+  return found == std::end(kFunctions) ? nullptr : found->second;
+}
+
+std::string_view name_of(HostFunction function) {
+  const auto* found = std::ranges::find(kFunctions, function, &NamedFunction::second);
+  return found == std::end(kFunctions) ? "" : found->first;
+}
 
 std::string to_string(Type type) {
   if (type.kind == Type::Kind::Named) return std::string(type.name);

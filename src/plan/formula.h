@@ -27,6 +27,11 @@ struct Value {
   double real = 0;
 };
 
+using HostFunction = double (*)(double, double);
+/// The functions of floats that formulas have, by their names in C. Any other name goes with null.
+[[nodiscard]] HostFunction function_named(std::string_view name);
+[[nodiscard]] std::string_view name_of(HostFunction function);
+
 /// An expression over a function's symbols that the host evaluates at each call. Integers are computed
 /// in 64 bits and floats in double precision; only `Convert` narrows.
 struct Formula {
@@ -58,7 +63,7 @@ struct Formula {
   Op op = Op::Constant;
   Type type{Type::Kind::Int, 64};
   Value constant;
-  double (*function)(double, double) = nullptr;
+  HostFunction function = nullptr;
   std::vector<Formula> args;
 
   /// Throws `std::domain_error` on an integer division by zero.

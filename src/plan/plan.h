@@ -70,6 +70,7 @@ struct Launch {
   std::array<int, 3> threads{};
   int64_t shared_bytes = 0;
   bool cooperative = false;
+  bool may_start_early = false;  ///< The kernel itself waits for the one before it in the stream.
   std::vector<Slot> arguments;
   std::vector<TensorMap> maps;  ///< Passed after the arguments.
 };

@@ -128,6 +128,8 @@ void Call::give_tensor(int index, const TensorView& tensor) {
   if (wanted.written && tensor.read_only) {
     refuse(wanted.name, "be writable, since the kernel stores to it, but it is read-only");
   }
+  if (!tensor.data && !is_empty(tensor))
+    refuse(wanted.name, "have memory of its own, but it has only a shape");
   const auto excess = reinterpret_cast<uintptr_t>(tensor.data) % wanted.alignment;
   if (excess != 0 && !is_empty(tensor)) {
     refuse(wanted.name, concat("start at a multiple of ", wanted.alignment, " bytes, but it starts ", excess,

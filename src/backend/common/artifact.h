@@ -76,9 +76,10 @@ struct Entry {
   std::vector<Argument> arguments;
   int64_t shared_bytes = 0;  ///< CUDA: dynamic shared memory. CPU: one worker's scratch memory.
   std::vector<SharedPlacement> shared;
-  bool cooperative = false;     ///< All blocks must be resident at once.
-  std::vector<TensorMap> maps;  ///< Passed after the arguments.
-  int added_threads = 0;        ///< If there are any, the block is launched with one dimension.
+  bool cooperative = false;      ///< All blocks must be resident at once.
+  bool may_start_early = false;  ///< It waits by itself for the kernel before it.
+  std::vector<TensorMap> maps;   ///< Passed after the arguments.
+  int added_threads = 0;         ///< If there are any, the block is launched with one dimension.
   /// If not null, this function is for the calls in which it holds, and the next entry is for the others.
   ir::Expr condition;
   std::shared_ptr<const ascend::Compiled> ascend;

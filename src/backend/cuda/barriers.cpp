@@ -270,12 +270,24 @@ class Planner {
       return std::nullopt;
     }
     // The id is chosen when one is used, by `name_barrier`.
-    return Stmt(ir::Barrier{ir::index(-1 - range->first), ir::index(range->count)}, span);
+    const Stmt barrier(ir::Barrier{ir::index(-1 - range->first), ir::index(range->count)}, span);
+    if (const analysis::Reach& left = survivors_.reach(stmt);
+        !left.together && divergence_.reach(stmt).together)
+      after_returns_.emplace(barrier.get(), std::pair(barrier, left.parted_at));
+    return barrier;
   }
 
   Stmt name_barrier(const Stmt& stmt) {
     const auto* barrier = stmt.as<ir::Barrier>();
     if (!barrier || !barrier->id) return stmt;
+    if (const auto found = after_returns_.find(stmt.get()); found != after_returns_.end()) {
+      error("barrier-after-return", stmt->span,
+            "some of the block's warps must wait for each other here, and would wait for ever for one that "
+            "has returned")
+          .note(found->second.second, "which threads return is known only at run time")
+          .help("replace `T.thread_return` with an `if` around the work that those threads skip")
+          .raise();
+    }
     int64_t& id = ids_[{barrier->id->integer, barrier->threads->integer}];
     for (int64_t free = target::cuda_limits(lowering_.target.sm).named_barriers - 1; id == 0 && free > 0;
          --free) {
@@ -485,6 +497,8 @@ class Planner {
   analysis::Divergence divergence_;
   analysis::Divergence survivors_;  ///< The same, without the threads that have returned.
   bool withheld_ = false;  ///< A barrier was not offered, in the hope that splitting gives a safer one.
+  /// The barriers on offer that a returned warp would hang, each kept alive, with where the threads part.
+  std::map<const ir::StmtNode*, std::pair<Stmt, Span>> after_returns_;
   std::set<Buffer> written_;
   std::set<Expr> computed_;  ///< The variables that are not loop counters.
   std::map<Buffer, const SharedPlacement*> placements_;

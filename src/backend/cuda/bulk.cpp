@@ -185,8 +185,13 @@ class BulkLowerer {
  public:
   explicit BulkLowerer(Lowering& lowering) : lowering_(lowering), divergence_(lowering.kernel) {
     ir::walk(lowering.kernel.body, [&](const Stmt& stmt) {
-      ir::for_each_access(stmt, [&](const Buffer& buffer, ir::Access) { ++uses_[buffer.storage()]; });
       const auto* copy = stmt.as<ir::Copy>();
+      ir::for_each_access(stmt, [&](const Buffer& buffer, ir::Access access) {
+        ++uses_[buffer.storage()];
+        if (buffer->scope == ir::Scope::Global && writes(access) &&
+            !(copy && copy->transfer.mode == Mode::Started))
+          written_by_threads_.insert(buffer.storage());
+      });
       if (copy && copy->transfer.mode == Mode::Started && !is_load(*copy))
         stored_.insert(copy->source.buffer);
       if (const auto* loop = stmt.as<ir::For>()) note_loop(stmt, loop->var);
@@ -233,6 +238,18 @@ class BulkLowerer {
   }
 
  private:
+  /// How the thread that starts a copy begins. The accelerator is ordered with threads' stores only by a
+  /// fence.
+  [[nodiscard]] Block fence_tensor(const ir::Copy& copy, Span span) const {
+    const ir::Region& region = global_side(copy);
+    const bool is_written = lowering_.kernel.may_alias.empty()
+                                ? written_by_threads_.contains(region.buffer.storage())
+                                : !written_by_threads_.empty();
+    // The compiler itself chooses the accelerator only for tensors that nothing else writes.
+    if (!is_written || copy.transfer.mode != Mode::Started) return {};
+    return {call("tl::fence_global_proxy", {start_of(region.buffer, ir::Access::Read)}, span)};
+  }
+
   void leave_running(const ir::Copy& copy) {
     const Buffer tile = shared_side(copy).buffer.storage();
     lowering_.background.left_running.insert(tile);
@@ -296,6 +313,7 @@ class BulkLowerer {
         {ir::Assert{ir::both(ir::within(run.origin, run.buffer->shape), ir::within(last, run.buffer->shape)),
                     concat("this copy reaches outside `", run.buffer->name, '`')},
          span}};
+    ir::append(steps, fence_tensor(copy, span));
     steps.push_back(is_load(copy) ? call("tl::bulk_load_run", {to, from, bytes, copy.transfer.barrier}, span)
                                   : call("tl::bulk_store_run", {to, from, bytes}, span));
     if (copy.transfer.arrives) steps.push_back(signal(Kind::Arrive, {copy.transfer.barrier}, span));
@@ -318,7 +336,7 @@ class BulkLowerer {
     const bool in_first_block =
         lowering_.background.paired && lowering_.kernel.barriers.at(barrier->buffer).cluster_wide;
 
-    Block steps;
+    Block steps = fence_tensor(copy, span);
     Exprs expected{barrier, ir::index(bytes_of(copy))};
     if (in_first_block) expected.push_back(ir::index(0));
     if (transfer.rows.empty())
@@ -349,7 +367,8 @@ class BulkLowerer {
 
   Block store(const Stmt& stmt, const ir::Copy& copy, const Boxes& boxes, const Analyzer& known) {
     const Span span = stmt->span;
-    Block steps = boxes.start({}, 0, false, span);
+    Block steps = fence_tensor(copy, span);
+    ir::append(steps, boxes.start({}, 0, false, span));
     if (copy.transfer.rows.empty()) steps.push_back(signal(Kind::CommitStores, {}, span));
     if (copy.transfer.mode == Mode::Awaited)
       steps.push_back(signal(Kind::WaitForStores,
@@ -412,6 +431,7 @@ class BulkLowerer {
   Lowering& lowering_;
   analysis::Divergence divergence_;
   std::map<Buffer, int> uses_;
+  std::set<Buffer> written_by_threads_;
   std::set<Buffer> stored_;                            ///< By stores that the program awaits itself.
   std::map<const ir::StmtNode*, Exprs> loops_around_;  ///< Their counters; null for a `While`.
 };

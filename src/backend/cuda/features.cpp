@@ -58,6 +58,8 @@ void check_instructions(Lowering& lowering) {
     return {stmt};
   });
   lowering.background.signalled_by_hand = passes::signals(kernel.body);
+  lowering.background.starts_early = ir::contains(
+      kernel.body, [](const ir::Stmt& stmt) { return ir::is_signal(stmt, Kind::WaitForPrerequisites); });
   lowering.background.paired = passes::works_in_pairs(kernel);
 }
 

@@ -9,10 +9,12 @@
 #include "backend/cuda/whole_tiles.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
+#include "ir/verify.h"
 #include "passes/guard.h"
 #include "passes/roles.h"
 #include "passes/simplify.h"
 #include "passes/unroll.h"
+#include "support/diagnostic.h"
 
 namespace tl::backend::cuda {
 namespace {
@@ -20,6 +22,12 @@ namespace {
 ir::Kernel with_linear_threads(const ir::Kernel& original) {
   ir::Kernel kernel = original;
   const auto& [x, y, z] = original.threads;
+  if (constexpr int kDeepestBlock = 64; z > kDeepestBlock) {
+    error("thread-count", original.span, "CUDA allows at most ", kDeepestBlock,
+          " threads along the third axis, not ", z)
+        .help("put the long axis first")
+        .raise();
+  }
   kernel.threads = {original.thread_count(), 1, 1};
   const ir::Expr thread = kernel.thread_index[0] = ir::var("thread");
   const auto& index = original.thread_index;
@@ -46,32 +54,60 @@ void guard_accesses(Lowering& lowering) {
 /// Fast paths that cost shared memory. They are given up one by one until the kernel fits.
 enum Ambition : uint8_t { kPlain, kProducer, kStagedResults };
 
-bool lower(Lowering& lowering, int ambition) {
+void verify(const ir::Function& function, const Lowering& lowering, std::source_location pass) {
+  if (!ir::verifies_passes()) return;
+  // What the printer declares for itself.
+  const Background& background = lowering.background;
+  ir::Exprs given{lowering.warp, background.tensor_base};
+  for (const auto& [pointer, map] : background.maps) given.push_back(pointer);
+  for (const auto& [hidden, vote] : background.votes) given.push_back(hidden);
+  ir::Block declared = background.variables;
+  if (background.tensor_slot) declared.emplace_back(ir::Alloc{background.tensor_slot}, Span());
+  for (const ir::Buffer& tile : background.loaded_early) declared.emplace_back(ir::Alloc{tile}, Span());
+  const auto check = [&](const ir::Block& part) {
+    ir::Block body = declared;
+    ir::append(body, part);
+    ir::verify(function, lowering.kernel, body, given, pass);
+  };
+  check(lowering.kernel.body);
+  if (background.producer) check(background.producer->body);
+}
+
+bool lower(const ir::Function& function, Lowering& lowering, int ambition) {
+  using Place = std::source_location;
+  const auto run = [&](const std::function<void(Lowering&)>& pass, Place place = Place::current()) {
+    pass(lowering);
+    verify(function, lowering, place);
+  };
+  const auto take = [&](ir::Block body, Place place = Place::current()) {
+    lowering.kernel.body = std::move(body);
+    verify(function, lowering, place);
+  };
   ir::walk(lowering.kernel.body, [&](const ir::Stmt& stmt) {
     if (const auto* alloc = stmt.as<ir::Alloc>(); alloc && alloc->buffer->scope == ir::Scope::Shared)
       lowering.declared_tiles.push_back(alloc->buffer->span);
   });
-  simplify(lowering);
-  lowering.kernel.body = passes::unroll_fragment_slices(lowering.kernel.body);
-  check_instructions(lowering);
-  lowering.kernel.body = passes::split_variables_by_role(lowering.kernel);
-  choose_fast_paths(lowering, ambition >= kStagedResults);
-  if (ambition >= kProducer) specialise_warps(lowering);
-  reduce_to_core_operations(lowering);
-  pipeline_loops(lowering);
-  lowering.kernel.body = sink_shared_allocations(lowering.kernel.body);
-  choose_storage_layouts(lowering);
-  lower_bulk_copies(lowering);
-  lower_tensor_products(lowering);
-  distribute_over_threads(lowering);
-  simplify(lowering);
+  run(simplify);
+  take(passes::unroll_fragment_slices(lowering.kernel.body));
+  run(check_instructions);
+  take(passes::split_variables_by_role(lowering.kernel));
+  run([&](Lowering& each) { choose_fast_paths(each, ambition >= kStagedResults); });
+  if (ambition >= kProducer) run(specialise_warps);
+  run(reduce_to_core_operations);
+  run(pipeline_loops);
+  take(sink_shared_allocations(lowering.kernel.body));
+  run(choose_storage_layouts);
+  run(lower_bulk_copies);
+  run(lower_tensor_products);
+  run(distribute_over_threads);
+  run(simplify);
   if (!pack_shared_memory(lowering, ambition == kPlain)) return false;
-  plan_barriers(lowering);
-  vectorize_accesses(lowering);
-  fence_proxies(lowering);
-  balance_roles(lowering);
+  run(plan_barriers);
+  run(vectorize_accesses);
+  run(fence_proxies);
+  run(balance_roles);
   if (lowering.options.explanations) explain_accesses(lowering);
-  guard_accesses(lowering);
+  run(guard_accesses);
   return true;
 }
 
@@ -88,7 +124,7 @@ Lowering lower(const ir::Function& function, const ir::Kernel& kernel, const tar
       lowering.facts.push_back(
           {Fact::Kind::Pipeline, kernel.span, "", "no producer: its tiles would not fit"});
     try {
-      if (lower(lowering, ambition)) return lowering;
+      if (lower(function, lowering, ambition)) return lowering;
     } catch (...) {
       if (std::vector<Fact>* facts = options.explanations) {
         *facts = earlier_facts;

@@ -21,6 +21,7 @@ struct Producer {
 struct Background {
   bool signalled_by_hand = false;
   bool paired = false;
+  bool starts_early = false;  ///< The kernel before it may run, and write its tensors, until `T.pdl_sync`.
   std::vector<std::pair<ir::Expr, TensorMap>> maps;  ///< Each with the variable that points to it.
   ir::Expr strides_suit = ir::bool_const(true);      ///< What maps need of sizes known only at run time.
   std::set<ir::Buffer> by_proxy;                     ///< Tiles that this hardware reads or writes.

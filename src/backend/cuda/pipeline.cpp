@@ -148,7 +148,8 @@ bool prevents_pipelining(const Stmt& stmt) {
   });
   const auto* barrier = stmt.as<ir::Barrier>();
   const auto* loop = stmt.as<ir::For>();
-  return synchronises || stmt.as<ir::Jump>() || (barrier && (barrier->id || barrier->whole_grid)) ||
+  return synchronises || stmt.as<ir::Jump>() || ir::is_signal(stmt, ir::Signal::Kind::WaitForPrerequisites) ||
+         (barrier && (barrier->id || barrier->whole_grid)) ||
          (loop && loop->kind == ir::For::Kind::Pipelined && loop->factor > 1);
 }
 

@@ -9,6 +9,7 @@
 #include "ir/build.h"
 #include "ir/instructions.h"
 #include "ir/traverse.h"
+#include "passes/narrow_operands.h"
 
 namespace tl::backend::cuda {
 namespace {
@@ -38,6 +39,30 @@ constexpr std::string_view kHalvesOfC = "#include \"tl_c_halves.cuh\"\n";
 
 /// What C code that was written for nvcc takes for granted. CUDA's headers are slow to read, so only if
 /// named.
+/// NVRTC declares C's mathematical functions and its own, some also with an `f`. No kernel can have such a
+/// name.
+std::string symbol_for(const ir::Function& function, const ir::Kernel& kernel) {
+  constexpr std::string_view kFunctions =
+      " abs acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh cospi cyl_bessel_i0 "
+      "cyl_bessel_i1 erf erfc "
+      "erfcinv erfcx erfinv exp exp10 exp2 expm1 fabs fdim fdivide floor fma fmax fmin fmod free frexp hypot "
+      "ilogb j0 j1 jn labs "
+      "ldexp lgamma llabs llmax llmin llrint llround log log10 log1p log2 logb lrint lround malloc max min "
+      "mod modf nan nearbyint "
+      "nextafter norm norm3d norm4d normcdf normcdfinv pow rcbrt remainder remquo rhypot rint rnorm rnorm3d "
+      "rnorm4d round "
+      "rsqrt scalbln scalbn sin sincos sincospi sinh sinpi sqrt tan tanh tgamma trunc ullmax ullmin umax "
+      "umin y0 y1 yn ";
+  const auto is_listed = [&](std::string_view name) {
+    return kFunctions.find(concat(' ', name, ' ')) != std::string_view::npos;
+  };
+  const std::string& name = kernel.name;
+  if (name.empty()) return function.name + "_kernel";
+  return is_listed(name) || (name.ends_with('f') && is_listed(name.substr(0, name.size() - 1)))
+             ? name + "_kernel"
+             : name;
+}
+
 std::string headers_for(std::string_view prelude) {
   const auto names = [&](std::string_view word) { return prelude.find(word) != std::string_view::npos; };
   return concat("#include \"tl_c_types.cuh\"\n", names("half") || names("bfloat16") ? kHalvesOfC : "");
@@ -48,7 +73,9 @@ std::string headers_for(std::string_view prelude) {
 std::string CudaPrinter::parameter(const Entry::Argument& argument, const ir::Effects& effects) {
   if (argument.var) return concat(type_name(argument.var->dtype), " ", names_.declare(argument.var));
   const bool written = effects.written.contains(argument.buffer);
-  const bool may_alias = !lowering_->kernel.may_alias.empty();
+  // The assembler moves loads from read-only tensors freely, even above the wait for the kernel that writes
+  // them.
+  const bool may_alias = !lowering_->kernel.may_alias.empty() || lowering_->background.starts_early;
   // What threads both write and read may pass between them at a barrier, which `restrict` would hide.
   const bool exclusive = !may_alias && !(written && effects.read.contains(argument.buffer));
   return concat(written ? "" : "const ", storage_type_name(argument.buffer->dtype),
@@ -94,12 +121,13 @@ Entry CudaPrinter::add_kernel(const ir::Function& function, const ir::Kernel& or
   if (!original.prelude.empty() && preludes_.insert(original.prelude).second)
     out_.verbatim(headers_for(original.prelude) + original.prelude);
 
-  Entry entry{.symbol = names_.fresh(original.name.empty() ? function.name + "_kernel" : original.name),
+  Entry entry{.symbol = names_.fresh(symbol_for(function, original)),
               .arguments = arguments_of(function, original),
               .shared = lowering.shared};
   require_alignments(kernel.body, entry.arguments);
   entry.cooperative = ir::contains(
       kernel.body, [](const ir::Stmt& s) { return s.as<ir::Barrier>() && s.as<ir::Barrier>()->whole_grid; });
+  entry.may_start_early = lowering.background.starts_early;
 
   const Scope scope(*this);
   known_ = lowering.known;
@@ -113,7 +141,7 @@ Entry CudaPrinter::add_kernel(const ir::Function& function, const ir::Kernel& or
     entry.maps.push_back(map);
     int& alignment =
         std::ranges::find(entry.arguments, map.tensor.storage(), &Entry::Argument::buffer)->alignment;
-    alignment = std::max(alignment, 16);
+    alignment = std::max(alignment, passes::is_spread(map.tensor) ? 32 : 16);  // As the driver demands.
   }
   if (lowering.background.producer) entry.added_threads = Producer::kThreads;
   out_.line();

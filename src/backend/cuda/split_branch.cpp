@@ -49,8 +49,23 @@ class Splitter {
       split(loop->body, taken, outside.body);
       out.emplace_back(outside, span);
     } else if (!stmt.as<ir::Assume>()) {
-      guarded(ir::substitute(Block{stmt}, values_)[0]);
+      out.emplace_back(ir::If{taken, with_values(stmt)}, span);
     }
+  }
+
+  /// Names the kept values that `stmt` uses, since an extent or an origin may not read memory.
+  [[nodiscard]] Block with_values(const Stmt& stmt) const {
+    Block out;
+    ir::Substitution names;
+    const auto name = [&](const Expr& e) {
+      if (e->op != ir::Op::Var || !values_.contains(e) || names.contains(e)) return;
+      out.emplace_back(ir::Let{names[e] = ir::var(e->name, e->dtype), values_.at(e)}, stmt->span);
+    };
+    ir::walk({stmt}, [&](const Stmt& each) {
+      ir::for_each_expr(each, [&](const Expr& root) { ir::walk(root, name); });
+    });
+    ir::append(out, ir::substitute(Block{stmt}, names));
+    return out;
   }
 
   const analysis::Divergence& divergence_;

@@ -1,6 +1,8 @@
 #include "runtime/cuda/driver.h"
 
+#include <map>
 #include <memory>
+#include <mutex>
 #include <stdexcept>
 
 #include "support/text.h"
@@ -41,6 +43,19 @@ void Driver::check(int result, const std::string& action) const {
   throw std::runtime_error(concat("the CUDA driver could not ", action, ": ",
                                   description ? description : "unknown error", " (",
                                   name ? name : concat(result), ")"));
+}
+
+void* primary_context(int ordinal) {
+  static std::mutex mutex;
+  static auto& contexts = *new std::map<int, void*>;
+  const std::lock_guard lock(mutex);
+  void*& context = contexts[ordinal];
+  if (context) return context;
+  const Driver& driver = Driver::get();
+  int device = 0;
+  driver.check(driver.device(&device, ordinal), concat("open cuda:", ordinal));
+  driver.check(driver.retain_primary_context(&context, device), concat("open cuda:", ordinal));
+  return context;
 }
 
 std::vector<Gpu> list_gpus() {

@@ -11,6 +11,21 @@ namespace tl::runtime::cuda {
 struct Driver {
   using Handle = void*;
 
+  /// `CUlaunchAttribute`, for those whose value is an `int`.
+  struct LaunchAttribute {
+    int id;
+    alignas(8) int value[16];
+  };
+  /// `CUlaunchConfig`.
+  struct LaunchConfig {
+    unsigned grid[3];
+    unsigned block[3];
+    unsigned shared_bytes;
+    Handle stream;
+    const LaunchAttribute* attributes;
+    unsigned attribute_count;
+  };
+
   /// Loads and starts the driver on first use. Throws `std::runtime_error`, saying how to get one.
   [[nodiscard]] static const Driver& get();
   /// Throws `std::runtime_error` with the driver's own description unless `result` is success.
@@ -31,19 +46,37 @@ struct Driver {
   TL_DRIVER_FUNCTION(retain_primary_context, cuDevicePrimaryCtxRetain, Handle*, int device);
   TL_DRIVER_FUNCTION(push_context, cuCtxPushCurrent_v2, Handle);
   TL_DRIVER_FUNCTION(pop_context, cuCtxPopCurrent_v2, Handle*);
+  TL_DRIVER_FUNCTION(allocate, cuMemAllocAsync, void** address, size_t bytes, Handle stream);
+  TL_DRIVER_FUNCTION(free, cuMemFreeAsync, void* address, Handle stream);
   TL_DRIVER_FUNCTION(load_module, cuModuleLoadData, Handle*, const void* image);
   TL_DRIVER_FUNCTION(module_function, cuModuleGetFunction, Handle*, Handle module, const char* name);
   TL_DRIVER_FUNCTION(set_function_attribute, cuFuncSetAttribute, Handle, int attribute, int value);
-  TL_DRIVER_FUNCTION(launch, cuLaunchKernel, Handle function, unsigned grid_x, unsigned grid_y,
-                     unsigned grid_z, unsigned block_x, unsigned block_y, unsigned block_z,
-                     unsigned shared_bytes, Handle stream, void** arguments, void** extra);
-  TL_DRIVER_FUNCTION(launch_cooperative, cuLaunchCooperativeKernel, Handle function, unsigned grid_x,
-                     unsigned grid_y, unsigned grid_z, unsigned block_x, unsigned block_y, unsigned block_z,
-                     unsigned shared_bytes, Handle stream, void** arguments);
+  TL_DRIVER_FUNCTION(launch, cuLaunchKernelEx, const LaunchConfig*, Handle function, void** arguments,
+                     void** extra);
   TL_DRIVER_FUNCTION(encode_tensor_map, cuTensorMapEncodeTiled, void* map, int type, uint32_t rank,
                      void* address, const uint64_t* sizes, const uint64_t* strides, const uint32_t* box,
                      const uint32_t* steps, int interleave, int swizzle, int l2_promotion, int fill);
 #undef TL_DRIVER_FUNCTION
+};
+
+/// The context that PyTorch and the CUDA runtime use on that device. It is never released.
+[[nodiscard]] void* primary_context(int ordinal);
+
+/// Makes a context current, and leaves the thread as it found it.
+class CurrentContext {
+ public:
+  CurrentContext(const Driver& driver, void* context) : driver_(driver) {
+    if (const int result = driver.push_context(context)) driver.check(result, "enter the device's context");
+  }
+  CurrentContext(const CurrentContext&) = delete;
+  CurrentContext& operator=(const CurrentContext&) = delete;
+  ~CurrentContext() {
+    void* context = nullptr;
+    driver_.pop_context(&context);
+  }
+
+ private:
+  const Driver& driver_;
 };
 
 struct Gpu {

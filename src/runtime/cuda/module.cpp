@@ -1,5 +1,7 @@
 #include "runtime/cuda/module.h"
 
+#include <algorithm>
+
 #include "runtime/cuda/driver.h"
 #include "support/text.h"
 
@@ -10,27 +12,12 @@ constexpr int kNoBinaryForGpu = 209;       // CUDA_ERROR_NO_BINARY_FOR_GPU
 constexpr int kAllowLargeClusters = 14;    // CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED
 constexpr int kMaxDynamicSharedBytes = 8;  // CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
 constexpr int kPromoteTo128Bytes = 2;      // CU_TENSOR_MAP_L2_PROMOTION_L2_128B
+constexpr int kCooperative = 2;            // CU_LAUNCH_ATTRIBUTE_COOPERATIVE
+constexpr int kMayStartEarly = 6;          // CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
 constexpr int64_t kLargestGridYOrZ = 65535;
 
 struct alignas(64) EncodedMap {
   std::array<std::byte, 128> opaque;
-};
-
-/// Makes a context current, and leaves the thread as it found it.
-class CurrentContext {
- public:
-  CurrentContext(const Driver& driver, void* context) : driver_(driver) {
-    if (const int result = driver.push_context(context)) driver.check(result, "enter the device's context");
-  }
-  CurrentContext(const CurrentContext&) = delete;
-  CurrentContext& operator=(const CurrentContext&) = delete;
-  ~CurrentContext() {
-    void* context = nullptr;
-    driver_.pop_context(&context);
-  }
-
- private:
-  const Driver& driver_;
 };
 
 }  // namespace
@@ -43,10 +30,7 @@ const Module::Loaded& Module::loaded_on(int ordinal) {
   if (const auto found = loaded_.find(ordinal); found != loaded_.end()) return found->second;
 
   const Driver& driver = Driver::get();
-  Loaded loaded;
-  int device = 0;
-  driver.check(driver.device(&device, ordinal), concat("open cuda:", ordinal));
-  driver.check(driver.retain_primary_context(&loaded.context, device), concat("open cuda:", ordinal));
+  Loaded loaded{primary_context(ordinal)};
   const CurrentContext current(driver, loaded.context);
   void* module = nullptr;
   int result = driver.load_module(&module, cubin_.data());
@@ -92,12 +76,14 @@ void Module::run(std::vector<ReadyLaunch>& launches, int device, void* stream) {
       if (result != 0) driver.check(result, concat("describe a tensor to `", kernel.entry, "`"));
       arguments.push_back(&maps[i]);
     }
-    const auto start = [&](auto launcher, auto... extra) {
-      return launcher(loaded.functions[launch.number], launch.grid[0], launch.grid[1], launch.grid[2],
-                      kernel.threads[0], kernel.threads[1], kernel.threads[2], kernel.shared_bytes, stream,
-                      arguments.data(), extra...);
-    };
-    const int result = kernel.cooperative ? start(driver.launch_cooperative) : start(driver.launch, nullptr);
+    const Driver::LaunchAttribute attribute{kernel.cooperative ? kCooperative : kMayStartEarly, {1}};
+    Driver::LaunchConfig config{.shared_bytes = static_cast<unsigned>(kernel.shared_bytes),
+                                .stream = stream,
+                                .attributes = &attribute,
+                                .attribute_count = kernel.cooperative || kernel.may_start_early};
+    std::ranges::copy(launch.grid, config.grid);
+    std::ranges::copy(kernel.threads, config.block);
+    const int result = driver.launch(&config, loaded.functions[launch.number], arguments.data(), nullptr);
     if (result != 0) driver.check(result, concat("launch `", kernel.entry, "`"));
   }
 }

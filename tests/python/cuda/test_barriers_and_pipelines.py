@@ -315,3 +315,25 @@ def test_a_role_after_one_that_only_some_blocks_have(first_role):
     else:
         with pytest.raises(tilelang.CompileError, match="which of them get here"):
             tilelang.lower(main, "cuda")
+
+
+@pytest.mark.parametrize("written", [False, True])
+def test_a_barrier_that_a_returned_warp_would_hang_is_refused(written):
+    @T.prim_func
+    def main(given: T.Tensor((2,), "int32"), out: T.Tensor((128,), "int32")):
+        with T.Kernel(1, threads=128):
+            board = T.alloc_shared((128,), "int32")
+            me = T.get_thread_binding()
+            if me >= given[0]:
+                T.thread_return()
+            if me >= 32:
+                for step in T.serial(8):
+                    if step == given[1]:
+                        break
+                    board[me] = me + step
+                    if written:
+                        T.sync_threads()
+                    out[me] = board[me ^ 1]
+
+    with pytest.raises(tilelang.CompileError, match=r"(?s)wait for ever.*if me >= given\[0\]"):
+        tilelang.lower(main, target=SM_80)

@@ -462,3 +462,41 @@ def test_the_result_takes_the_place_of_tiles_that_are_done_with(hopper):
 
     (x,) = small_numbers(np.float32, (160, 256))
     np.testing.assert_array_equal(hopper(main, x), x)
+
+
+@pytest.mark.parametrize("rewrites", [False, True])
+def test_the_accelerator_reads_what_threads_stored_to_global_memory(rewrites, monkeypatch):
+    @T.prim_func
+    def main(X: T.Tensor((32, 64), "float32"), Y: T.Tensor((32, 64), "float32")):
+        with T.Kernel(1, threads=128):
+            tile = T.alloc_shared((32, 64), "float32")
+            loaded = T.alloc_barrier(128)
+            if rewrites:
+                for i, j in T.Parallel(32, 64):
+                    X[i, j] = i - j
+            T.tma_copy(X, tile, barrier=loaded)
+            T.mbarrier_arrive(loaded)
+            T.mbarrier_wait_parity(loaded, 0)
+            T.copy(tile, Y)
+
+    monkeypatch.setenv("TILELANG_SIMULATE", "1")
+    kernel = tilelang.compile(main, out_idx=1, target=SM_90)
+    x = np.ones((32, 64), np.float32)
+    np.testing.assert_array_equal(kernel(x), np.subtract.outer(range(32), range(64)) if rewrites else 1)
+    before_load = kernel._ptx().partition(b"cp.async.bulk.tensor.2d.shared")[0]
+    assert (b"fence.proxy.async.global" in before_load.rpartition(b"bar.sync")[2]) == rewrites
+
+
+def test_no_load_can_move_above_the_wait_for_the_kernel_before():
+    @T.prim_func
+    def main(X: T.Tensor((64, 64), "float32"), Y: T.Tensor((64, 64), "float32")):
+        with T.Kernel(1, threads=128):
+            tile = T.alloc_shared((16, 64), "float32")
+            for step in T.Pipelined(4, num_stages=3):
+                T.pdl_sync()
+                T.copy(X[step * 16, 0], tile)
+                for i, j in T.Parallel(16, 64):
+                    Y[step * 16 + i, j] = tile[i, j] + X[0, 0]
+
+    before, wait, after = tilelang.compile(main, target=SM_90)._ptx().partition(b"griddepcontrol.wait")
+    assert wait and b"ld.global" not in before and b"cp.async" not in before and b"ld.global.nc" not in after

@@ -1,5 +1,6 @@
 """Run by test_driver.py, in a process whose libcuda is the mock. Evaluates each of its arguments."""
 
+import contextlib
 import ctypes
 import sys
 from types import SimpleNamespace
@@ -9,6 +10,8 @@ import numpy as np
 import tilelang
 import tilelang.language as T
 
+streams = []
+
 
 class OnGpu:
     """A NumPy array whose DLPack export says that it is at `address` on a GPU."""
@@ -16,7 +19,11 @@ class OnGpu:
     def __init__(self, shape, gpu=0, address=4096, dtype=np.float32):
         self.array, self.gpu, self.address = np.zeros(shape, dtype), gpu, address
 
-    def __dlpack__(self):
+    def __dlpack_device__(self):
+        return 2, self.gpu
+
+    def __dlpack__(self, stream=None):
+        streams.append(stream)
         capsule = self.array.__dlpack__()
         pointer = ctypes.pythonapi.PyCapsule_GetPointer
         pointer.restype, pointer.argtypes = ctypes.c_void_p, [ctypes.py_object, ctypes.c_char_p]
@@ -28,11 +35,27 @@ class OnGpu:
 def use_torch_stream(handle):
     cuda = SimpleNamespace(is_initialized=lambda: True, current_device=lambda: 0)
     sys.modules["torch"] = SimpleNamespace(
-        cuda=cuda, _C=SimpleNamespace(_cuda_getCurrentRawStream=lambda gpu: handle + gpu)
+        cuda=cuda,
+        compiler=SimpleNamespace(is_dynamo_compiling=lambda: False),
+        _C=SimpleNamespace(
+            _cuda_getCurrentRawStream=lambda gpu: handle + gpu, _len_torch_dispatch_stack=lambda: 0
+        ),
     )
 
 
-def compiled(sync=False, target="cuda"):
+@contextlib.contextmanager
+def capturing(stream):
+    """As `torch.cuda.graph` does, with a replay at the end."""
+    driver, graph = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
+    use_torch_stream(stream)
+    assert driver.cuStreamBeginCapture_v2(ctypes.c_void_p(stream), 0) == 0
+    yield
+    assert driver.cuStreamEndCapture(ctypes.c_void_p(stream), ctypes.byref(graph)) == 0
+    print("replay", flush=True)
+    assert driver.cuGraphLaunch(graph, ctypes.c_void_p(stream)) == 0
+
+
+def compiled(sync=False, target="cuda", dependent=False):
     n = T.dynamic("n")
 
     @T.prim_func
@@ -40,6 +63,8 @@ def compiled(sync=False, target="cuda"):
         with T.Kernel(3, T.ceildiv(n, 16), threads=(32, 2)) as (_, block):
             tile = T.alloc_shared((16384,), "float32")
             T.fill(tile, value)
+            if dependent:
+                T.pdl_sync()
             if sync:
                 T.sync_grid()
             T.copy(tile[0:16], y[block * 16])
@@ -60,6 +85,20 @@ def with_tensor_map():
             T.tma_store_wait()
 
     return tilelang.compile(store, target="cuda -arch=sm_90a")
+
+
+def exported(path, *chips):
+    n = T.dynamic("n")
+
+    @T.prim_func
+    def fill(y: T.Tensor((n,)), value: T.float32):
+        spare = T.alloc_global((n, 2), "float32")
+        with T.Kernel(n, threads=32) as block:
+            y[block] = spare[block, 0] = value
+
+    targets = [chip if chip == "c" else f"cuda -arch={chip}" for chip in chips]
+    tilelang.export_library({"fill": fill}, path, targets)
+    return tilelang.load_library(path).fill
 
 
 kernel = compiled()

@@ -26,6 +26,8 @@ namespace {
 CUctx_st contexts[] = {{0}, {1}};
 std::vector<CUcontext> current;
 bool started = false;
+CUstream capturing = nullptr;
+std::string captured;  ///< What a replay prints.
 
 bool fails(const char* step) {
   const char* chosen = std::getenv("MOCK_DRIVER_FAILS");
@@ -38,10 +40,16 @@ CUresult launch(const char* kind, CUfunction f, const std::vector<unsigned>& siz
   if (current.size() != 1 || current.back() != f->context) return CUDA_ERROR_INVALID_CONTEXT;
   if (sizes[0] * sizes[1] * sizes[2] == 0 || sizes[6] > f->shared_limit) return CUDA_ERROR_INVALID_VALUE;
   if (fails("launch")) return CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES;
-  std::printf("%s %s on %d: grid %u %u %u, block %u %u %u, %u KiB, stream %zu, arguments %zu %g %d\n", kind,
-              f->name.c_str(), f->context->device, sizes[0], sizes[1], sizes[2], sizes[3], sizes[4], sizes[5],
-              sizes[6] >> 10, reinterpret_cast<uintptr_t>(stream), *static_cast<uintptr_t*>(arguments[0]),
-              *static_cast<float*>(arguments[2]), *static_cast<int*>(arguments[1]));
+  if (capturing && !stream) return CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
+  char line[256];
+  std::snprintf(line, sizeof line,
+                "%s %s on %d: grid %u %u %u, block %u %u %u, %u KiB, stream %zu, arguments %zu %g %d\n", kind,
+                f->name.c_str(), f->context->device, sizes[0], sizes[1], sizes[2], sizes[3], sizes[4],
+                sizes[5], sizes[6] >> 10, reinterpret_cast<uintptr_t>(stream),
+                *static_cast<uintptr_t*>(arguments[0]), *static_cast<float*>(arguments[2]),
+                *static_cast<int*>(arguments[1]));
+  if (capturing && stream == capturing) return captured += line, CUDA_SUCCESS;
+  std::fputs(line, stdout);
   std::fflush(stdout);
   return CUDA_SUCCESS;
 }
@@ -79,6 +87,18 @@ CUresult cuCtxPopCurrent(CUcontext* context) {
   return *context = current.back(), current.pop_back(), CUDA_SUCCESS;
 }
 
+CUresult cuMemAllocAsync(CUdeviceptr* address, size_t bytes, CUstream stream) {
+  if (current.empty()) return CUDA_ERROR_INVALID_CONTEXT;
+  std::printf("allocate %zu on stream %zu\n", bytes, reinterpret_cast<uintptr_t>(stream));
+  return *address = 1 << 20, CUDA_SUCCESS;
+}
+CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
+  if (current.empty()) return CUDA_ERROR_INVALID_CONTEXT;
+  std::printf("free %llu on stream %zu\n", address, reinterpret_cast<uintptr_t>(stream));
+  std::fflush(stdout);
+  return CUDA_SUCCESS;
+}
+
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
   const bool cubin = std::memcmp(image, "\177ELF", 4) == 0;
   if (current.empty()) return CUDA_ERROR_INVALID_CONTEXT;
@@ -106,13 +126,24 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuui
               swizzle == CU_TENSOR_MAP_SWIZZLE_128B ? "swizzled" : "otherwise");
   return CUDA_SUCCESS;
 }
-CUresult cuLaunchKernel(CUfunction f, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by,
-                        unsigned bz, unsigned shared, CUstream stream, void** arguments, void** extra) {
-  return extra ? CUDA_ERROR_INVALID_VALUE
-               : launch("launch", f, {gx, gy, gz, bx, by, bz, shared}, stream, arguments);
+CUresult cuLaunchKernelEx(const CUlaunchConfig* c, CUfunction f, void** arguments, void** extra) {
+  if (extra || c->numAttrs > 1) return CUDA_ERROR_INVALID_VALUE;
+  const char* kind = c->numAttrs == 0 ? "launch" : nullptr;
+  if (!kind && c->attrs->id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE && c->attrs->value.cooperative == 1)
+    kind = "cooperative";
+  if (!kind && c->attrs->id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION &&
+      c->attrs->value.programmaticStreamSerializationAllowed == 1)
+    kind = "early";
+  if (!kind) return CUDA_ERROR_INVALID_VALUE;
+  return launch(
+      kind, f,
+      {c->gridDimX, c->gridDimY, c->gridDimZ, c->blockDimX, c->blockDimY, c->blockDimZ, c->sharedMemBytes},
+      c->hStream, arguments);
 }
-CUresult cuLaunchCooperativeKernel(CUfunction f, unsigned gx, unsigned gy, unsigned gz, unsigned bx,
-                                   unsigned by, unsigned bz, unsigned shared, CUstream stream,
-                                   void** arguments) {
-  return launch("cooperative", f, {gx, gy, gz, bx, by, bz, shared}, stream, arguments);
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode) {
+  return capturing = stream, CUDA_SUCCESS;
+}
+CUresult cuStreamEndCapture(CUstream, CUgraph*) { return capturing = nullptr, CUDA_SUCCESS; }
+CUresult cuGraphLaunch(CUgraphExec, CUstream) {
+  return std::fputs(captured.c_str(), stdout), std::fflush(stdout), CUDA_SUCCESS;
 }

@@ -57,6 +57,17 @@ def test_launches_go_to_the_tensors_device_and_torchs_stream(on_mock):
     ]
 
 
+def test_a_call_under_graph_capture_only_adds_its_launch_to_the_graph(on_mock):
+    assert on_mock(
+        "kernel(OnGpu(16), 1, None)",
+        "with capturing(70): kernel(OnGpu(16), 2, None); kernel(OnGpu(32, address=8192), 3, None)",
+    )[2:] == [
+        "replay",
+        "launch fill_kernel on 0: grid 3 1 1, block 32 2 1, 64 KiB, stream 70, arguments 4096 2 16",
+        "launch fill_kernel on 0: grid 3 2 1, block 32 2 1, 64 KiB, stream 70, arguments 8192 3 32",
+    ]
+
+
 def test_tensor_maps_describe_the_tensor_of_each_call(on_mock):
     calls = [f"store(OnGpu(({rows}, 192), dtype='float16'), 1)" for rows in (40, 70)]
     lines = on_mock("store = with_tensor_map()", *calls)
@@ -64,6 +75,24 @@ def test_tensor_maps_describe_the_tensor_of_each_call(on_mock):
         f"map {rows} x 192, pitch 384, box 32 x 64, swizzled" for rows in (40, 70)
     ]
     assert sum(line.startswith("launch store_kernel") for line in lines) == 2
+
+
+def test_an_exported_library_runs_where_its_tensors_are(on_mock, tmp_path):
+    lines = on_mock(
+        f"fill = exported('{tmp_path}/liball.so', 'sm_90a', 'sm_80', 'c', 'sm_89')",
+        "y = np.zeros(2, np.float32); fill(y, 1.5); print(y)",
+        "use_torch_stream(70)",
+        "fill(OnGpu(5, gpu=1), 2)",
+        f"exported('{tmp_path}/libnewer.so', 'sm_90a', 'sm_89')(OnGpu(5), 2)",
+    )
+    assert lines[:3] == ["[1.5 1.5]", "allocate 40 on stream 71", "load cubin on 1"]
+    assert lines[3].startswith(
+        "launch fill_kernel on 1: grid 5 1 1, block 32 1 1, 0 KiB, stream 71, arguments 4096"
+    )
+    assert lines[4:] == [
+        "free 1048576 on stream 71",
+        "ArgumentError: `fill` has no code for cuda:0, an sm_86; it was exported for sm_90a, sm_89",
+    ]
 
 
 def test_wrong_devices_and_grids_are_refused_before_any_launch(on_mock):
@@ -103,3 +132,19 @@ def test_without_a_gpu_the_default_is_the_cpu_and_a_cuda_call_says_what_to_do(on
     )
     assert default == "c"
     assert "needs an NVIDIA GPU and its driver" in failure and "TILELANG_SIMULATE=1" in failure
+
+
+def test_only_a_kernel_that_waits_for_the_one_before_it_may_start_early(on_mock):
+    calls = [("90a", True), ("90a", False), ("80", True)]
+    lines = on_mock(
+        *(
+            f"compiled(target='cuda -arch=sm_{sm}', dependent={waits})(OnGpu(4), 1, None)"
+            for sm, waits in calls
+        )
+    )
+    assert [line.split()[0] for line in lines if "fill_kernel" in line] == ["early", "launch", "launch"]
+
+
+def test_a_producer_of_dlpack_is_told_the_stream_of_the_launch(on_mock):
+    call = "kernel(OnGpu(4, gpu=1), 1, None)"
+    assert on_mock(call, "use_torch_stream(70)", call, "print(streams)")[-1] == "[1, 71]"

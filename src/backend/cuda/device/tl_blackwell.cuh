@@ -76,6 +76,7 @@ TL_INLINE int cancelled_launch(const void* answer) {
       : "+r"(fields[0]), "+r"(fields[1]), "+r"(fields[2]), "=r"(fields[3])
       : "r"(shared(answer))
       : "memory");
+  fence_proxy();  // The next request overwrites the answer in the background.
   return fields[kField];
 }
 
