@@ -108,7 +108,8 @@ DType computed_in(DType tiny) { return tiny.is_float() ? kFloat32 : DType{tiny.k
 
 Expr decode(const Expr& code, DType dtype) {
   if (dtype.is_unsigned()) return code;
-  if (dtype.is_signed()) return cast((cast(code, kInt32) ^ 8) - 8, kInt8);
+  // NVRTC 12.8 can take `(code ^ 8) - 8` from 16 bits whose upper byte is the next code.
+  if (dtype.is_signed()) return cast(shifted(shifted(cast(code, kInt32), 28), -28), kInt8);
   return dtype.kind == Kind::Float8E8M0FNU ? decode_scale(code) : decode_float(code, format_of(dtype));
 }
 

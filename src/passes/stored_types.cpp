@@ -352,8 +352,11 @@ class Packer {
                 ir::effects_of(loop.body)};
     ir::walk(loop.body, [&](const Stmt& stmt) {
       if (const auto* let = stmt.as<ir::Let>()) split.inner_values.insert(let->var);
-      ir::for_each_access(stmt,
-                          [&](const Buffer& buffer, ir::Access) { ++split.accesses[buffer.storage()]; });
+      // A parallel loop's store can wait for the second loop whatever was read before it.
+      ir::for_each_access(stmt, [&](const Buffer& buffer, ir::Access access) {
+        const bool reads_first = access == ir::Access::Read && split.accesses[buffer.storage()] == 0;
+        split.accesses[buffer.storage()] += !(kParallel && reads_first);
+      });
     });
     Loop first = loop, second = loop;
     second.body.clear();
@@ -472,6 +475,25 @@ class Packer {
     return out;
   }
 
+  /// One iteration may read its half of a byte while another updates the other half.
+  Block with_atomic_reads(const Stmt& loop) {
+    std::set<Buffer> contended;
+    ir::walk({loop}, [&](const Stmt& stmt) {
+      const auto* effect = stmt.as<ir::Evaluate>();
+      if (effect && effect->value->op == Op::Atomic && updated_.contains(effect->value->buffer.storage()))
+        contended.insert(effect->value->buffer.storage());
+    });
+    // Only a load gives the safe value outside a tensor.
+    for (const auto& [buffer, value] : kernel_->safe_values) contended.erase(bytes_(buffer).storage());
+    const auto atomic = [&](const Expr& e) {
+      if (e->op != Op::Load || !contended.contains(e->buffer.storage())) return e;
+      return ir::atomic(ir::AtomicOp::BitOr, e->buffer, e->args, ir::number(0, e->dtype));
+    };
+    return ir::rewrite({loop}, [&](const Stmt& stmt) -> Block {
+      return {ir::map_exprs(stmt, [&](const Expr& e) { return ir::rewrite(e, atomic); })};
+    });
+  }
+
   void lower(ir::Kernel& kernel) {
     kernel_ = &kernel;
     const Analyzer known = analysis::known_at_entry(function_, kernel);
@@ -492,6 +514,7 @@ class Packer {
     });
     // An update reads its byte, which should not be a read of nothing.
     body = ir::rewrite(body, [&](const Stmt& stmt) -> Block {
+      if (stmt.as<ir::Parallel>()) return with_atomic_reads(stmt);
       const auto* alloc = stmt.as<ir::Alloc>();
       if (!alloc || !updated_.contains(alloc->buffer)) return {stmt};
       return {stmt,

@@ -13,6 +13,8 @@ using ir::Expr;
 using ir::Stmt;
 
 constexpr int64_t kMostSlices = 16;
+/// For one loop. Nested ones would otherwise multiply.
+constexpr int64_t kMostStatements = 4096;
 
 bool slices_a_fragment(const ir::For& loop) {
   const auto moves = [&](const ir::Region& region) {
@@ -26,10 +28,13 @@ bool slices_a_fragment(const ir::For& loop) {
 }
 
 bool can_be_written_out(const ir::For& loop) {
-  return loop.kind != ir::For::Kind::Pipelined &&
-         ir::as_int(loop.extent).value_or(INT64_MAX) <= kMostSlices &&
-         !ir::contains(loop.body,
-                       [](const Stmt& stmt) { return stmt.as<ir::Alloc>() || stmt.as<ir::Jump>(); });
+  int64_t statements = 0;
+  ir::walk(loop.body, [&](const Stmt&) { ++statements; });
+  const int64_t trips = ir::as_int(loop.extent).value_or(INT64_MAX);
+  return loop.kind != ir::For::Kind::Pipelined && trips <= kMostSlices &&
+         trips * statements <= kMostStatements && !ir::contains(loop.body, [](const Stmt& stmt) {
+           return stmt.as<ir::Alloc>() || stmt.as<ir::Jump>();
+         });
 }
 
 }  // namespace
