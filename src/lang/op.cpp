@@ -51,7 +51,11 @@ struct Registry {
   std::unordered_map<std::string_view, const Op*> by_name;
 
   Registry() {
-    for (const auto add : ops::kFamilies) add(ops);
+    for (const auto& [title, add] : ops::kFamilies) {
+      const size_t first = ops.size();
+      add(ops);
+      for (Op& op : std::span(ops).subspan(first)) op.family = title;
+    }
     for (const Op& op : ops) {
       signatures.push_back(parse_signature(op.parameters));
       ensure(by_name.emplace(op.name, &op).second, "two operations share a name");
@@ -88,6 +92,76 @@ void check_place(const Builder& b, const Op& op) {
             " involves all threads together, so it cannot be inside `T.Parallel`")
         .help("move it out of the loop, or loop with `T.serial`")
         .raise();
+  }
+}
+
+/// The keys of `annotations=` that change a result in TileLang. Any other is a hint, or the program's own
+/// note.
+constexpr std::string_view kBindingKeys[] = {"barrier",
+                                             "cluster_mask",
+                                             "data_select",
+                                             "double",
+                                             "dst_block",
+                                             "dual_dst_ctl",
+                                             "emit_arrive",
+                                             "l0_pitch",
+                                             "leader_scope_threads",
+                                             "memory_order",
+                                             "nan_propagate",
+                                             "pad_value",
+                                             "rbits",
+                                             "round",
+                                             "sat",
+                                             "sf_a_granularity_k",
+                                             "sf_b_granularity_k",
+                                             "sf_layout",
+                                             "sub_blockid",
+                                             "tl.local_var_init",
+                                             "transpose",
+                                             "use_2cta"};
+
+/// Whether one letter is wrong, missing or added, or two are exchanged.
+bool is_slip_for(std::string_view typed, std::string_view key) {
+  constexpr size_t kShortestToTell = 8;
+  if (typed == key || key.size() < kShortestToTell) return false;
+  const size_t alike = std::ranges::mismatch(typed, key).in1 - typed.begin();
+  typed.remove_prefix(alike);
+  key.remove_prefix(alike);
+  while (!typed.empty() && key.ends_with(typed.back())) {
+    typed.remove_suffix(1);
+    key.remove_suffix(1);
+  }
+  return std::max(typed.size(), key.size()) == 1 || (key.size() == 2 && typed == concat(key[1], key[0]));
+}
+
+/// Lets each binding key stand for the parameter of its name, so that none is ignored.
+void apply_annotations(const Op& op, const Signature& signature, List& values) {
+  const auto slot_of = [&](std::string_view name) {
+    const size_t slot = std::ranges::find(signature.names, name) - signature.names.begin();
+    return slot < values.size() ? &values[slot] : nullptr;
+  };
+  const Dict* annotations = slot_of("annotations") ? slot_of("annotations")->as<Dict>() : nullptr;
+  for (size_t entry = 0; annotations && entry < annotations->keys.size(); ++entry) {
+    const auto* key = annotations->keys[entry].as<std::string>();
+    if (!key) continue;
+    for (const std::string_view known : kBindingKeys) {
+      if (is_slip_for(*key, known))
+        mistake("bad-argument", callee_of(op), " has no annotation `", *key, '`')
+            .help(concat("write `", known, '`'))
+            .raise();
+    }
+    // Their operations look for these two themselves.
+    if (std::ranges::count(kBindingKeys, *key) == 0 || *key == "emit_arrive" || *key == "nan_propagate")
+      continue;
+    Value* parameter = slot_of(*key);
+    if (!parameter && *key == "barrier") parameter = slot_of("remote_barrier");
+    if (!parameter) {
+      mistake("unsupported", "the annotation `", *key, "` would change the result, and ", callee_of(op),
+              " does not take it")
+          .help("use an operation that has it as a parameter")
+          .raise();
+    }
+    *parameter = annotations->values[entry];
   }
 }
 
@@ -128,6 +202,7 @@ Value call(Builder& b, const Op& op, const List& positional, const Keywords& key
     if (!value) refuse_call(op, concat("needs the argument `", signature.names[slot], '`'));
     values.push_back(*value);
   }
+  apply_annotations(op, signature, values);
   check_place(b, op);
   return op.build(b, Args(op, signature.names, std::move(values)));
 }

@@ -22,6 +22,7 @@ struct Op {
   Place place = Place::Anywhere;
   std::string_view doc;
   std::function<Value(Builder&, const Args&)> build;
+  std::string_view family;  ///< Filled in from `ops::kFamilies`.
 };
 
 [[nodiscard]] std::span<const Op> all_ops();

@@ -28,10 +28,29 @@ void add_scalars(Table& table);
 void add_tvm_forms(Table& table);
 void add_warp(Table& table);
 
-inline constexpr void (*kFamilies[])(Table&) = {
-    add_buffers, add_kernel,       add_loops,  add_copies,     add_gemm,        add_reductions, add_atomics,
-    add_scalars, add_math,         add_warp,   add_foreign,    add_annotations, add_tvm_forms,  add_lanes,
-    add_print,   add_instructions, add_random, add_background, add_ascend,      add_ascend_simd};
+/// Each with its heading in the reference.
+inline constexpr std::pair<std::string_view, void (*)(Table&)> kFamilies[] = {
+    {"Tensors and tiles", add_buffers},
+    {"Launches and threads", add_kernel},
+    {"Loops", add_loops},
+    {"Copies and fills", add_copies},
+    {"Matrix products", add_gemm},
+    {"Reductions and scans", add_reductions},
+    {"Atomics", add_atomics},
+    {"Scalars", add_scalars},
+    {"Mathematical functions", add_math},
+    {"Warps", add_warp},
+    {"C code and addresses", add_foreign},
+    {"Annotations", add_annotations},
+    {"TVM's spellings", add_tvm_forms},
+    {"Vectors", add_lanes},
+    {"Printing", add_print},
+    {"Instructions", add_instructions},
+    {"Random numbers", add_random},
+    {"Barriers, clusters and background work", add_background},
+    {"Ascend", add_ascend},
+    {"Ascend's vector registers", add_ascend_simd},
+};
 
 /// Adds another name for an operation that is already in the table.
 inline void add_alias(Table& table, std::string_view alias, std::string_view original) {

@@ -49,6 +49,10 @@ Value launch(Builder&, const Args& args) {
   const ir::Exprs grid = args.shape("blocks");
   if (args.has("cpu_num_threads")) (void)args.integer("cpu_num_threads", 1);
   if (grid.size() > 3) args.refuse("blocks", "at most three extents");
+  for (const ir::Expr& extent : grid) {
+    if (ir::as_int(extent).value_or(0) > INT32_MAX)
+      mistake("grid-limit", "a grid has at most ", INT32_MAX, " blocks along an axis, not ", extent).raise();
+  }
   const auto open = [grid, cluster = cluster_shape(args, grid), threads = thread_counts(args),
                      threads_declared = args.has("threads"), name = args.has("name") ? args.text("name") : "",
                      prelude = args.has("prelude") ? args.text("prelude") : ""](Builder& b) {

@@ -26,6 +26,7 @@ std::string escaped(std::string_view text) {
   for (const unsigned char c : text) {
     const bool plain = c >= ' ' && c <= '~' && c != '"' && c != '\\' && c != '?';
     result += c == '%' ? "%%"
+              : c == 0 ? "\\\\0"
               : plain  ? std::string(1, static_cast<char>(c))
                        : concat('\\', c / 64, c / 8 % 8, c % 8);
   }

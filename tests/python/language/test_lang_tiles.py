@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import tilelang
 import tilelang.language as T
 
 
@@ -352,3 +353,29 @@ def test_refusals(refused, statement, code, words):
                 s = T.alloc_shared((16, 32), T.float32)
                 f = T.alloc_fragment((16, 16), T.float32)
                 statement(g, s, f)
+
+
+def test_an_annotation_that_changes_the_result_is_never_ignored(refused):
+    def copying(key):
+        @T.prim_func
+        def main(x: T.Tensor((64,))):
+            with T.Kernel(1):
+                T.copy(x, T.alloc_shared((64,), "float32"), annotations={key: 1})  # here
+
+        return main.script()
+
+    def adding(**options):
+        @T.prim_func
+        def main(x: T.Tensor((64,))):
+            with T.Kernel(1):
+                T.atomic_add(x[0], 1, **options)
+
+        return tilelang.lower(main, "cuda -arch=sm_80").kernel_source
+
+    assert adding(annotations={"memory_order": "release"}) == adding(memory_order="release") != adding()
+    assert copying("my.note") == copying("block")
+    with refused("unsupported", "`dst_block` would change the result"):
+        copying("dst_block")
+    for slip in ("nan_propogate", "nan_propagat", "nan_propagates", "nan_porpagate"):
+        with refused("bad-argument", f"has no annotation `{slip}`", "write `nan_propagate`"):
+            copying(slip)
