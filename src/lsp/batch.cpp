@@ -17,7 +17,7 @@ using Severity = ide::Problem::Severity;
 
 constexpr int kSchemaVersion = 2;
 
-std::optional<std::string> read_source(const std::string& path) { return read_file(path); }
+std::optional<std::string> read_import(const std::string& path) { return read_source(path); }
 
 struct Analysed {
   Document document;  ///< With columns in characters.
@@ -41,15 +41,15 @@ int first_undecodable_line(std::string_view text) {
 
 Analysed analyze_file(const std::string& given, const ide::Settings& settings) {
   const std::string path = fs::absolute(given.empty() ? "." : given).lexically_normal();
-  const auto text = read_file(path, 16 * kLargestFile);
+  const auto text = read_source(path, 16 * kLargestFile);
   if (const int line = text ? first_undecodable_line(*text) : 0) {
-    const ide::Problem problem{.diagnostic =
-                                   error("not-utf8", {intern(path), 1, 0, 1, 0}, "cannot read file: line ",
-                                         line, " of ", given, " is not UTF-8")
-                                       .help("save the file as UTF-8")};
+    const ide::Problem problem{
+        .diagnostic = error("not-utf8", {intern(path), 1, 0, 1, 0}, "cannot read file: line ", line, " of ",
+                            given, " is not UTF-8")
+                          .help("save the file as UTF-8, or name its encoding in a `# coding:` line")};
     return {{"", Encoding::Utf32}, {.problems = {problem}}, path};
   }
-  if (text) return {{*text, Encoding::Utf32}, analyze_guarded(*text, path, settings, read_source), path};
+  if (text) return {{*text, Encoding::Utf32}, analyze_guarded(*text, path, settings, read_import), path};
   const ide::Problem problem{
       .diagnostic = error("unreadable", {intern(path), 1, 0, 1, 0}, "cannot read file: ", given)};
   return {{"", Encoding::Utf32}, {.problems = {problem}}, path};
@@ -244,7 +244,7 @@ int check(const std::vector<std::string>& paths, const ide::Settings& settings, 
 
 int print_source(const std::string& path, const ide::Settings& settings) {
   const Analysed file = analyze_file(path, settings);
-  const auto kernels = ide::generated_source(file.document.text(), file.path, settings, read_source);
+  const auto kernels = ide::generated_source(file.document.text(), file.path, settings, read_import);
   for (const ide::Generated& kernel : kernels)
     std::cout << "// " << kernel.kernel << ", for " << kernel.target << '\n' << kernel.source;
   bool failed = kernels.empty();

@@ -1,5 +1,7 @@
 #include "lsp/features.h"
 
+#include <algorithm>
+
 #include "lsp/host.h"
 
 namespace tl::lsp {
@@ -27,8 +29,8 @@ ide::Position position(const Question& q) {
 }
 Json markdown(const std::string& text) { return {{"kind", "markdown"}, {"value", text}}; }
 
-Json documentation(const Question& q, const std::string& text) {
-  return q.client.documents_in_markdown ? markdown(text) : Json(text);
+Json documentation(bool in_markdown, const std::string& text) {
+  return in_markdown ? markdown(text) : Json(text);
 }
 
 bool touches_requested_lines(const Question& q, int first, int last) {
@@ -72,7 +74,8 @@ Json hover(const Question& q) {
   std::string text = ide::autotune_hover(q.file.document.text(), q.file.path, position(q),
                                          q.workspace.settings(q.cancelled), q.workspace.reader());
   if (text.empty()) text = ide::hover(analysis(q), q.file.document.text(), position(q));
-  return text.empty() ? Json() : Json{{"contents", markdown(text)}};
+  if (text.empty()) return nullptr;
+  return {{"contents", {{"kind", q.client.hovers_in_markdown ? "markdown" : "plaintext"}, {"value", text}}}};
 }
 
 Json symbols(const Question& q) {
@@ -90,7 +93,7 @@ Json completion(const Question& q) {
     items.push_back({{"label", item.label},
                      {"kind", kKinds[static_cast<int>(item.kind)]},
                      {"detail", item.detail},
-                     {"documentation", documentation(q, item.documentation)}});
+                     {"documentation", documentation(q.client.completions_in_markdown, item.documentation)}});
   }
   return items;
 }
@@ -99,7 +102,7 @@ Json signature_help(const Question& q) {
   const auto found = ide::signature(q.file.document.text(), position(q));
   if (!found) return nullptr;
   Json signature = {{"label", found->label},
-                    {"documentation", documentation(q, found->documentation)},
+                    {"documentation", documentation(q.client.signatures_in_markdown, found->documentation)},
                     {"parameters", Json::array()}};
   for (const std::string& parameter : found->parameters)
     signature["parameters"].push_back({{"label", parameter}});
@@ -114,8 +117,17 @@ Json definition(const Question& q) {
   return span ? location(q, *span) : Json();
 }
 
+bool wants_quick_fixes(const Json& params) {
+  const Json::json_pointer only("/context/only");
+  if (!params.contains(only) || !params[only].is_array()) return true;
+  const Json& kinds = params[only];
+  return std::any_of(kinds.begin(), kinds.end(),
+                     [](const Json& kind) { return kind == "quickfix" || kind == ""; });
+}
+
 Json code_actions(const Question& q) {
   Json actions = Json::array();
+  if (!q.client.takes_edits_as_actions || !wants_quick_fixes(q.params)) return actions;
   for (const ide::Problem& problem : analysis(q).problems) {
     const Span& span = problem.diagnostic.span;
     if (!touches_requested_lines(q, span.line, std::max(span.line, span.end_line))) continue;

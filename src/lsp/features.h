@@ -10,7 +10,10 @@ struct Client {
   Encoding encoding = Encoding::Utf16;
   bool refreshes_hints = false;
   bool shows_related_places = false;
-  bool documents_in_markdown = false;
+  bool completions_in_markdown = false;
+  bool signatures_in_markdown = false;
+  bool hovers_in_markdown = true;
+  bool takes_edits_as_actions = true;
 };
 
 struct Question {

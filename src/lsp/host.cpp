@@ -1,8 +1,11 @@
 #include "lsp/host.h"
 
+#include <iconv.h>
+
 #include <algorithm>
 #include <filesystem>
 #include <fstream>
+#include <regex>
 #include <sstream>
 
 namespace tl::lsp {
@@ -18,6 +21,18 @@ ide::Analysis only(ide::Problem::Severity severity, std::string_view code, const
                    const std::string& message) {
   return {
       .problems = {{.severity = severity, .diagnostic = error(code, {intern(path), 1, 0, 1, 0}, message)}}};
+}
+
+/// As PEP 263 has it, and spelt for iconv. Empty if there is none.
+std::string declared_encoding(const std::string& text) {
+  static const std::regex kDeclaration(R"((?:[ \t\f]*(?:#.*)?\r?\n)??[ \t\f]*#.*?coding[:=][ \t]*([-\w.]+))");
+  constexpr size_t kLongestHeading = 512;
+  const std::string heading = text.substr(0, kLongestHeading);
+  std::smatch found;
+  if (!std::regex_search(heading, found, kDeclaration, std::regex_constants::match_continuous)) return "";
+  std::string name = found[1];
+  std::ranges::replace(name, '_', '-');
+  return name.starts_with("latin-") ? name.erase(name.find('-'), 1) : name;
 }
 
 }  // namespace
@@ -46,6 +61,21 @@ std::optional<std::string> read_file(const std::string& path, size_t limit) {
   if (!std::ifstream(path, std::ios::binary).read(text.data(), static_cast<std::streamsize>(size)))
     return std::nullopt;
   return text;
+}
+
+std::optional<std::string> read_source(const std::string& path, size_t limit) {
+  std::optional<std::string> text = read_file(path, limit);
+  const std::string encoding = text ? declared_encoding(*text) : "";
+  if (encoding.empty()) return text;
+  iconv_t converter = iconv_open("UTF-8", encoding.c_str());
+  if (reinterpret_cast<intptr_t>(converter) == -1) return text;
+  std::string decoded(4 * text->size(), '\0');
+  char *from = text->data(), *to = decoded.data();
+  size_t unread = text->size(), room = decoded.size();
+  iconv(converter, &from, &unread, &to, &room);
+  iconv_close(converter);
+  // What does not decode is left as it is, to be reported at its line.
+  return decoded.substr(0, decoded.size() - room).append(from, unread);
 }
 
 ide::Analysis analyze_guarded(std::string_view text, const std::string& path, const ide::Settings& settings,

@@ -18,6 +18,8 @@ inline constexpr size_t kLargestFile = size_t{4} << 20;
 
 /// Nothing for anything but a readable regular file within `limit`; opening a pipe would wait for ever.
 [[nodiscard]] std::optional<std::string> read_file(const std::string& path, size_t limit = kLargestFile);
+/// The same for Python source, which is turned into UTF-8 if a `# coding:` line names another encoding.
+[[nodiscard]] std::optional<std::string> read_source(const std::string& path, size_t limit = kLargestFile);
 
 /// `ide::analyze`, except that a file past the limit, or a bug of ours, gives a problem that says so.
 [[nodiscard]] ide::Analysis analyze_guarded(std::string_view text, const std::string& path,

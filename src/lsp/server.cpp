@@ -108,12 +108,23 @@ Client client_from(const Json& capabilities) {
   Client client;
   client.refreshes_hints =
       member(member(member(capabilities, "workspace"), "inlayHint"), "refreshSupport") == true;
-  client.shows_related_places = member(member(member(capabilities, "textDocument"), "publishDiagnostics"),
-                                       "relatedInformation") == true;
-  const Json& completion =
-      member(member(member(capabilities, "textDocument"), "completion"), "completionItem");
-  for (const Json& format : member(completion, "documentationFormat"))
-    client.documents_in_markdown |= format == "markdown";
+  const auto about = [&](const char* feature) -> const Json& {
+    return member(member(capabilities, "textDocument"), feature);
+  };
+  const auto has_markdown = [](const Json& formats) {
+    return std::any_of(formats.begin(), formats.end(),
+                       [](const Json& format) { return format == "markdown"; });
+  };
+  client.shows_related_places = member(about("publishDiagnostics"), "relatedInformation") == true;
+  client.completions_in_markdown =
+      has_markdown(member(member(about("completion"), "completionItem"), "documentationFormat"));
+  client.signatures_in_markdown =
+      has_markdown(member(member(about("signatureHelp"), "signatureInformation"), "documentationFormat"));
+  // A client that says nothing of these two features gets their usual forms.
+  if (const Json& formats = member(about("hover"), "contentFormat"); formats.is_array())
+    client.hovers_in_markdown = has_markdown(formats);
+  if (about("codeAction").is_object())
+    client.takes_edits_as_actions = member(about("codeAction"), "codeActionLiteralSupport").is_object();
   for (const Json& offered : member(member(capabilities, "general"), "positionEncodings")) {
     if (offered != "utf-8" && offered != "utf-16" && offered != "utf-32") continue;
     client.encoding = offered == "utf-8"    ? Encoding::Utf8
@@ -255,7 +266,7 @@ class Server {
     ide::Analysis sandboxed = workspace_.analysis_of(file, {});
     const auto is_unfollowed = [](const ide::Symbol& kernel) { return kernel.mode >= ide::Mode::Tracer; };
     if (!settings.ir_spans || std::ranges::none_of(sandboxed.symbols, is_unfollowed)) return;
-    std::string saved = read_file(file.path).value_or("");
+    std::string saved = read_source(file.path).value_or("");
     if (saved.starts_with(kByteOrderMark) && !file.document.text().starts_with(kByteOrderMark))
       saved.erase(0, kByteOrderMark.size());
     if (saved != file.document.text()) return log(uri + " is not run, since the disk has another text");

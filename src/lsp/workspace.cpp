@@ -70,7 +70,7 @@ ide::ReadFile Workspace::reader() const {
   return [this](const std::string& path) {
     const auto open =
         std::ranges::find_if(files_, [&](const auto& entry) { return entry.second.path == path; });
-    return open != files_.end() ? open->second.document.text() : read_file(path);
+    return open != files_.end() ? open->second.document.text() : read_source(path);
   };
 }
 

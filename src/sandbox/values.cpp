@@ -120,8 +120,9 @@ std::optional<List> Interpreter::iterate(const Value& value) {
     charge(text->size());
     List letters;
     for (const char letter : *text) {
-      if (static_cast<unsigned char>(letter) > 127) return std::nullopt;
-      letters.emplace_back(std::string(1, letter));
+      const bool continues = (letter & 0xc0) == 0x80 && !letters.empty();  // In UTF-8.
+      if (continues) letters.back() = *letters.back().as<std::string>() + letter;
+      if (!continues) letters.emplace_back(std::string(1, letter));
     }
     return letters;
   }

@@ -5,7 +5,9 @@ import sys
 from pathlib import Path
 
 SERVER = [sys.executable, "-m", "tlsp"]
-ENVIRONMENT = {**os.environ, "PYTHONPATH": str(Path(__file__).parents[3] / "python")}
+# `make sanitize` names a folder with another build of the package `tlsp`.
+_PACKAGES = [os.environ.get("TILEWRIGHT_TEST_SERVER"), str(Path(__file__).parents[3] / "python")]
+ENVIRONMENT = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, _PACKAGES))}
 
 GEMM = """\
 import tilelang

@@ -194,3 +194,40 @@ def test_debug_builds_with_debug_information_and_saves_the_source(source, tmp_pa
     (saved,) = (tmp_path / "debug/generated").glob("*.cu")
     assert "#line" in saved.read_text()
     assert command("tlsp.debug", "--", tmp_path / "none.py").returncode == 1
+
+
+def test_answers_take_the_forms_that_the_client_can_show(converse):
+    unbound = GEMM.replace("(M=256", "(M")
+    place = {"textDocument": DOCUMENT, "position": {"line": GEMM_LINE, "character": 23}}
+
+    def forms(features, only=None):
+        start = {**initialize(), "params": {"capabilities": {"textDocument": features}}}
+        actions = {
+            "textDocument": DOCUMENT,
+            "range": EVERYTHING,
+            "context": {"diagnostics": [], "only": only},
+        }
+        requests = [("hover", {**place, "position": {"line": GEMM_LINE, "character": 19}})]
+        requests += [("signatureHelp", place), ("codeAction", actions)]
+        messages = [
+            {"id": name, "method": f"textDocument/{name}", "params": given} for name, given in requests
+        ]
+        _, hover, signature, fixes = (r["result"] for r in converse(start, opening(unbound), *messages)[1])
+        return hover["contents"]["kind"], type(signature["signatures"][0]["documentation"]), len(fixes)
+
+    rich = {
+        "hover": {"contentFormat": ["markdown"]},
+        "signatureHelp": {"signatureInformation": {"documentationFormat": ["markdown"]}},
+        "codeAction": {"codeActionLiteralSupport": {"codeActionKind": {"valueSet": ["quickfix"]}}},
+    }
+    assert forms(rich) == forms(rich, only=["quickfix"]) == ("markdown", dict, 1)
+    assert forms(rich, only=["source.organizeImports"]) == ("markdown", dict, 0)
+    assert forms({"hover": {"contentFormat": ["plaintext"]}, "codeAction": {}}) == ("plaintext", str, 0)
+
+
+def test_a_message_or_a_file_past_its_limit_is_refused_and_the_server_goes_on(converse, source):
+    too_long = b'"' + b"x" * (64 << 20) + b'"'
+    _, (_, refusal, hints) = converse(initialize(), too_long, opening(GEMM), HINTS)
+    assert "limited to 64 MiB" in refusal["error"]["message"] and hints["result"]
+    source.write_text(GEMM + "#" * (4 << 20))
+    assert "more than 4 MiB are not analysed" in command("tilelang._cli", "check", source).stdout
