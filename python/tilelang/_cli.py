@@ -12,6 +12,7 @@ from typing import Any
 
 import tilelang
 from tilelang import _core, _pose, env
+from tilelang._errors import ExportError
 from tilelang._pose.chips import CHIPS
 from tilelang._runtime import cxx, nvrtc, targets
 from tlsp import _native as tlsp
@@ -112,6 +113,31 @@ def _add_source_commands(commands: Any) -> None:
         command.add_argument("--target", default="cuda", help="for kernels that name none: cuda, c or ascend")
 
 
+def _add_export(commands: Any) -> None:
+    summary = "write a file's kernels as a shared library with a C header"
+    parser = commands.add_parser("export", help=summary, description=summary)
+    parser.add_argument("path", help="a Python file, which is run as a module")
+    parser.add_argument("-o", "--output", help="the library (libFILE.so)")
+    kernels = "a kernel of the file, or one made as in small=gemm(64); by default all that need no argument"
+    parser.add_argument("--kernel", action="append", default=[], metavar="NAME[=EXPRESSION]", help=kernels)
+    parser.add_argument(
+        "--target", action="append", default=[], help="c, or a chip such as sm_80; may be repeated"
+    )
+
+    def run(options: argparse.Namespace) -> int:
+        from tilelang._export.command import export_file
+
+        if not os.path.isfile(options.path):
+            parser.error(f"there is no file {options.path!r}")
+        try:
+            export_file(options.path, options.output, options.kernel, options.target)
+        except (tilelang.CompileError, tilelang.ToolchainError, ExportError, OSError) as error:
+            parser.exit(1, f"{error}\n")
+        return 0
+
+    parser.set_defaults(run=run)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="tilewright", description="A compiler for TileLang kernels.")
     commands = parser.add_subparsers(required=True, metavar="command")
@@ -119,6 +145,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     commands.add_parser("doctor", help=summary, description=summary).set_defaults(run=lambda _: doctor())
     _add_source_commands(commands)
     _add_run(commands)
+    _add_export(commands)
     options = parser.parse_args(argv)
     return int(options.run(options))
 

@@ -94,3 +94,7 @@ class ToolchainError(RuntimeError):
     """The C++ compiler or NVRTC is missing, or did not build the generated code."""
 
     __module__ = "tilelang"
+
+
+class ExportError(ValueError):
+    """What was asked for cannot be exported."""

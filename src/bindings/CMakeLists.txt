@@ -8,9 +8,16 @@ nanobind_add_module(_core NB_STATIC NB_SUPPRESS_WARNINGS ${sources})
 get_property(layers GLOBAL PROPERTY TL_LAYERS)
 target_link_libraries(_core PRIVATE ${layers})
 
+# What `export_library` links into each library.
+add_library(tilewright_runtime STATIC $<TARGET_OBJECTS:tl_exported> $<TARGET_OBJECTS:tl_runtime>
+  $<TARGET_OBJECTS:tl_plan> $<TARGET_OBJECTS:tl_support>)
+add_dependencies(_core tilewright_runtime)
+
 if(SKBUILD)
-  install(TARGETS _core LIBRARY DESTINATION tilelang)
+  install(TARGETS _core tilewright_runtime LIBRARY DESTINATION tilelang ARCHIVE DESTINATION tilelang)
 else()
   # In a checkout the package runs from python/, so the module is built into it.
-  set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/tilelang)
+  set(package ${PROJECT_SOURCE_DIR}/python/tilelang)
+  set_target_properties(_core tilewright_runtime PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${package} ARCHIVE_OUTPUT_DIRECTORY ${package})
 endif()

@@ -51,17 +51,6 @@ nb::list fragments(const Compiled& compiled) {
   return result;
 }
 
-/// The same plan for only the first blocks of each grid, which is how a large launch can be simulated.
-plan::Plan within(plan::Plan plan, const std::vector<int64_t>& grid) {
-  for (plan::Launch& launch : plan.launches) {
-    for (size_t axis = 0; axis < launch.grid.size(); ++axis) {
-      const plan::Formula most{.constant = {grid.at(axis)}};
-      launch.grid[axis] = {.op = plan::Formula::Op::Min, .args = {launch.grid[axis], most}};
-    }
-  }
-  return plan;
-}
-
 }  // namespace
 
 void bind_compile(nb::module_& module) {
@@ -70,7 +59,6 @@ void bind_compile(nb::module_& module) {
       .def_rw("fast_math", &Options::fast_math)
       .def("apply", &Options::apply);
 
-  nb::class_<plan::Plan>(module, "Plan").def("within", within);
   nb::class_<Compiled>(module, "Compiled")
       .def_ro("plan", &Compiled::plan)
       .def_prop_ro("source", [](const Compiled& self) { return as_bytes(self.artifact.source); })

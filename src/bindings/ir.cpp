@@ -179,6 +179,20 @@ ir::Function without_unused_tensors(ir::Function function) {
   return function;
 }
 
+/// Whether it takes a number for an address, as it does with a table of pointers.
+bool makes_addresses(const ir::Function& function) {
+  bool found = false;
+  const auto look = [&](const ir::Expr& e) {
+    found |= e->op == ir::Op::Reinterpret && e->dtype == ir::kPointer;
+  };
+  for (const ir::Kernel& kernel : function.kernels) {
+    ir::walk(kernel.body, [&](const ir::Stmt& stmt) {
+      ir::for_each_expr(stmt, [&](const ir::Expr& root) { ir::walk(root, look); });
+    });
+  }
+  return found;
+}
+
 }  // namespace
 
 void bind_ir(nb::module_& module) {
@@ -195,6 +209,7 @@ void bind_ir(nb::module_& module) {
                        params.push_back(param.buffer ? Value(param.buffer) : Value(param.var));
                      return to_python(params);
                    })
+      .def_prop_ro("makes_addresses", makes_addresses)
       .def("without_unused_tensors", without_unused_tensors)
       .def("__str__", [](const ir::Function& function) { return to_string(function); });
 
@@ -210,6 +225,7 @@ void bind_ir(nb::module_& module) {
            })
       .def_prop_ro("parameters", [](const PythonOp& self) { return self.op->parameters; })
       .def_prop_ro("doc", [](const PythonOp& self) { return self.op->doc; })
+      .def_prop_ro("_family", [](const PythonOp& self) { return self.op->family; })
       .def("__repr__", [](const PythonOp& self) {
         return concat("T.", self.op->name, '(', self.op->parameters, "): ", self.op->doc);
       });

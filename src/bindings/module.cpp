@@ -4,7 +4,10 @@ void bind_simulator(nanobind::module_& module);
 
 namespace tl::bindings {
 void bind_ascend(nanobind::module_& module);
-}
+void bind_exported(nanobind::module_& module);
+void bind_interpreter(nanobind::module_& module);
+void bind_plan(nanobind::module_& module);
+}  // namespace tl::bindings
 
 NB_MODULE(_core, module) {
   using namespace tl::bindings;
@@ -18,8 +21,11 @@ NB_MODULE(_core, module) {
   bind_syntax(module);
   bind_ide(module);
   bind_tracing(module);
+  bind_plan(module);
   bind_compile(module);
   bind_ascend(module);
+  bind_interpreter(module);
   bind_runtime(module);
+  bind_exported(module);
   bind_simulator(module);
 }

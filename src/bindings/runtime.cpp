@@ -13,6 +13,7 @@
 #include "runtime/cuda/driver.h"
 #include "runtime/cuda/module.h"
 #include "runtime/memory.h"
+#include "signals.h"
 #include "sim/ptx/tensor_map.h"
 #include "support/text.h"
 #include "tensors.h"
@@ -36,7 +37,7 @@ std::string a_type(nb::handle object) {
 class Arguments {
  public:
   Arguments(const plan::Plan& plan, Device::Kind device, const nb::args& given, nb::handle host)
-      : call(plan, device, given.size()), plan_(plan) {
+      : call(plan, device, given.size()), plan_(plan), host_(host) {
     borrowed_.reserve(given.size() + plan.tensors.size());
     std::vector<size_t> mapped, addressed;
     for (size_t position = 0; position < given.size(); ++position) {
@@ -52,7 +53,7 @@ class Arguments {
         call.give_scalar(slot.index, scalar(slot.index, given[position]));
       }
     }
-    for (const size_t position : mapped) give_mapped(plan.inputs[position].index, given[position], host);
+    for (const size_t position : mapped) give_mapped(plan.inputs[position].index, given[position]);
     call.resolve();
     for (const size_t position : addressed) {
       const int number = device == Device::Kind::Cuda ? nb::cast<int>(host.attr("current_gpu")()) : 0;
@@ -71,14 +72,14 @@ class Arguments {
   }
 
   /// With unified addressing, pinned memory has the same address on the GPU that the other tensors chose.
-  void give_mapped(int index, nb::handle object, nb::handle host) {
+  void give_mapped(int index, nb::handle object) {
     if (object.is_none()) return call.give_nothing(index);
     const std::string& name = plan_.tensors[index].name;
     const runtime::TensorView* view = borrow(name, object);
     if (!view || !nb::hasattr(object, "is_pinned") || !nb::cast<bool>(object.attr("is_pinned")()))
       call.refuse(name, "be a tensor in pinned host memory, since it is host-mapped");
     borrowed_.back().view.device =
-        call.device().value_or(Device{Device::Kind::Cuda, nb::cast<int>(host.attr("current_gpu")())});
+        call.device().value_or(Device{Device::Kind::Cuda, nb::cast<int>(host_.attr("current_gpu")())});
     call.give_tensor(index, *view);
   }
 
@@ -119,7 +120,7 @@ class Arguments {
  private:
   const runtime::TensorView* borrow(const std::string& name, nb::handle object) {
     try {
-      auto tensor = borrow_tensor(object);
+      auto tensor = borrow_tensor(object, host_);
       return tensor ? &borrowed_.emplace_back(*std::move(tensor)).view : nullptr;
     } catch (const nb::python_error& error) {
       if (!error.matches(PyExc_Exception)) throw;
@@ -159,6 +160,7 @@ class Arguments {
   }
 
   const plan::Plan& plan_;
+  nb::handle host_;
   std::vector<BorrowedTensor> borrowed_;  ///< Never grows past its first reservation, so views stay put.
   std::map<int, const runtime::TensorView*> pointees_;
   std::list<std::vector<int64_t>> sizes_;
@@ -211,7 +213,7 @@ class Executable {
     std::vector<ReadyLaunch> launches = arguments.call.launches();
     if (auto* cpu = std::get_if<runtime::cpu::Module>(&runner_)) {
       const nb::gil_scoped_release others_may_run;
-      return cpu->run(launches);
+      return cpu->run(launches, run_signal_handlers);
     }
     if (auto* cuda = std::get_if<runtime::cuda::Module>(&runner_)) {
       const auto stream = nb::cast<uintptr_t>(host_.attr("current_stream")(gpu));

@@ -2,6 +2,9 @@
 
 #include <nanobind/ndarray.h>
 
+#include <bit>
+
+#include "exported/tensors.h"
 #include "support/span.h"
 
 namespace tl::bindings {
@@ -29,6 +32,7 @@ static_assert(sizeof(Py_intptr_t) == sizeof(int64_t));
 /// DLPack's `DLManagedTensorVersioned`. Its older `DLManagedTensor` starts with the tensor itself.
 struct VersionedTensor {
   static constexpr uint64_t kReadOnly = 1;
+  static constexpr uint64_t kIsCopy = 2;  ///< So what is stored to it would be lost.
 
   uint32_t major;
   uint32_t minor;
@@ -90,28 +94,6 @@ BorrowedTensor from_numpy(nb::handle array) {
           std::move(capsule)};
 }
 
-plan::Type type_of(nb::dlpack::dtype dtype) {
-  using Code = nb::dlpack::dtype_code;
-  constexpr std::pair<Code, Kind> kKinds[] = {{Code::Float, Kind::Float},
-                                              {Code::Bfloat, Kind::BFloat},
-                                              {Code::Int, Kind::Int},
-                                              {Code::UInt, Kind::UInt},
-                                              {Code::Bool, Kind::Bool}};
-  constexpr std::pair<Code, std::string_view> kNames[] = {
-      {Code::Float8_E3M4, "float8_e3m4"},       {Code::Float8_E4M3B11FNUZ, "float8_e4m3b11fnuz"},
-      {Code::Float8_E4M3FN, "float8_e4m3fn"},   {Code::Float8_E4M3FNUZ, "float8_e4m3fnuz"},
-      {Code::Float8_E5M2, "float8_e5m2"},       {Code::Float8_E5M2FNUZ, "float8_e5m2fnuz"},
-      {Code::Float8_E8M0FNU, "float8_e8m0fnu"}, {Code::Float4_E2M1FN, "float4_e2m1fn"}};
-  for (const auto& [code, kind] : kKinds) {
-    if (dtype.code == static_cast<uint8_t>(code) && dtype.lanes == 1) return {kind, dtype.bits};
-  }
-  for (const auto& [code, name] : kNames) {
-    if (dtype.code == static_cast<uint8_t>(code) && dtype.bits * dtype.lanes == 8)
-      return {Kind::Named, dtype.bits, name};
-  }
-  return {Kind::Other, dtype.bits};
-}
-
 /// The capsule is not marked as used, so it frees the tensor when it goes.
 BorrowedTensor from_dlpack(nb::object capsule, bool is_torch) {
   const nb::dlpack::dltensor* tensor = nullptr;
@@ -121,49 +103,64 @@ BorrowedTensor from_dlpack(nb::object capsule, bool is_torch) {
         static_cast<VersionedTensor*>(PyCapsule_GetPointer(capsule.ptr(), "dltensor_versioned"));
     if (managed->major != 1) throw nb::buffer_error("only version 1 of DLPack is supported");
     tensor = &managed->tensor;
-    read_only = managed->flags & VersionedTensor::kReadOnly;
+    read_only = managed->flags & (VersionedTensor::kReadOnly | VersionedTensor::kIsCopy);
   } else {
     tensor = static_cast<nb::dlpack::dltensor*>(PyCapsule_GetPointer(capsule.ptr(), "dltensor"));
     if (!tensor) throw nb::python_error();
   }
-  runtime::Device device{static_cast<runtime::Device::Kind>(tensor->device.device_type),
-                         tensor->device.device_id};
-  if (tensor->device.device_type == nb::device::cuda_host::value) device.kind = runtime::Device::Kind::Cpu;
-  if (tensor->device.device_type == nb::device::cuda_managed::value)
-    device.kind = runtime::Device::Kind::Cuda;
-  if (device.kind == runtime::Device::Kind::Cpu) device.number = 0;
-  const auto rank = static_cast<size_t>(tensor->ndim);
-  return {{.data = static_cast<char*>(tensor->data) + tensor->byte_offset,
-           .device = device,
-           .type = type_of(tensor->dtype),
-           .shape = {tensor->shape, rank},
-           .strides = {tensor->strides, tensor->strides ? rank : 0},
-           .read_only = read_only},
-          std::move(capsule),
-          is_torch};
+  runtime::TensorView view = exported::view_of(std::bit_cast<tw_tensor>(*tensor));
+  view.read_only = read_only;
+  return {view, std::move(capsule), is_torch};
 }
 
-nb::object export_dlpack(nb::handle object) {
+/// A producer on a GPU makes the stream that it is told of wait for its own work.
+nb::dict export_options(nb::handle object, nb::handle host) {
+  nb::dict options;
+  if (!nb::hasattr(object, "__dlpack_device__")) return options;
+  const nb::object device = object.attr("__dlpack_device__")();
+  const int kind = nb::cast<int>(nb::int_(nb::object(device[0])));
+  if (kind != nb::device::cuda::value && kind != nb::device::cuda_managed::value) return options;
+  constexpr uintptr_t kDefaultStream = 1;  // The protocol forbids 0.
+  options["stream"] = std::max(kDefaultStream, nb::cast<uintptr_t>(host.attr("current_stream")(device[1])));
+  return options;
+}
+
+nb::object export_dlpack(nb::handle object, nb::handle host) {
+  const nb::dict options = export_options(object, host);
   try {
-    return object.attr("__dlpack__")(nb::arg("max_version") = nb::make_tuple(1, 0));
+    return object.attr("__dlpack__")(nb::arg("max_version") = nb::make_tuple(1, 1), **options);
   } catch (const nb::python_error& error) {
     // The protocol's own way to find that a producer is older than version 1.
     if (!error.matches(PyExc_TypeError)) throw;
   }
-  return object.attr("__dlpack__")();
+  return object.attr("__dlpack__")(**options);
+}
+
+BorrowedTensor from_torch(nb::handle tensor, nb::handle to_dlpack) {
+  BorrowedTensor borrowed = from_dlpack(to_dlpack(tensor), true);
+  // DLPack cannot say that elements stand for their negations. Only the imaginary part of a conjugate does,
+  // and it has gaps, so most calls are spared the question.
+  const runtime::TensorView& view = borrowed.view;
+  const bool is_dense =
+      !view.shape.empty() && view.shape.back() > 1 && view.stride(view.shape.size() - 1) == 1;
+  if (!is_dense && nb::cast<bool>(tensor.attr("is_neg")())) {
+    PyErr_SetString(PyExc_BufferError, "its negation is pending; call `resolve_neg()`");
+    throw nb::python_error();
+  }
+  return borrowed;
 }
 
 }  // namespace
 
-std::optional<BorrowedTensor> borrow_tensor(nb::handle object) {
+std::optional<BorrowedTensor> borrow_tensor(nb::handle object, nb::handle host) {
   static Imported ndarray("numpy", "ndarray");
   static Imported torch_tensor("torch", "Tensor");
   // Many times quicker than `Tensor.__dlpack__`, and it takes tensors that require gradients.
   static Imported torch_to_dlpack("torch.utils.dlpack", "to_dlpack");
   if (ndarray.is_type_of(object)) return from_numpy(object);
   if (torch_tensor.is_type_of(object) && torch_to_dlpack.get())
-    return from_dlpack(torch_to_dlpack.get()(object), true);
-  if (nb::hasattr(object, "__dlpack__")) return from_dlpack(export_dlpack(object), false);
+    return from_torch(object, torch_to_dlpack.get());
+  if (nb::hasattr(object, "__dlpack__")) return from_dlpack(export_dlpack(object, host), false);
   return std::nullopt;
 }
 

@@ -13,6 +13,7 @@ struct BorrowedTensor {
 };
 
 /// For a NumPy array, a PyTorch tensor, or anything else that speaks DLPack; otherwise nothing.
-[[nodiscard]] std::optional<BorrowedTensor> borrow_tensor(nanobind::handle object);
+/// `host` knows the stream that the kernel will run on.
+[[nodiscard]] std::optional<BorrowedTensor> borrow_tensor(nanobind::handle object, nanobind::handle host);
 
 }  // namespace tl::bindings

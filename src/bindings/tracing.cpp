@@ -42,11 +42,22 @@ Builder::Thunk thunk(nb::handle function) {
   return [function] { return to_shallow_value(function()); };
 }
 
+/// A constant whose value is None stays a symbol, as if it were a `T.dynamic`.
 nb::object trace(std::string name, const nb::str& file, int line,
-                 std::optional<std::map<std::string, int64_t>> constants, const nb::callable& body) {
+                 const std::optional<std::map<std::string, std::optional<int64_t>>>& given,
+                 const nb::callable& body) {
   Builder builder(current_span);
   const Tracing scope(builder);
-  const bool finds_constants = !constants;
+  const bool finds_constants = !given;
+  std::optional<std::map<std::string, int64_t>> constants;
+  if (given) {
+    constants.emplace();
+    for (const auto& [constant, value] : *given) {
+      if (value) constants->emplace(constant, *value);
+    }
+    if (constants->size() < given->size())
+      builder.on_unbound_constant([](const std::string&) { return std::optional<int64_t>(); });
+  }
   builder.begin_function(std::move(name), line_span(file, line), std::move(constants));
   const nb::object returned = body();
   if (finds_constants) {

@@ -13,6 +13,7 @@ struct File {
 std::span<const File> backend_ascend();
 std::span<const File> backend_cpu();
 std::span<const File> backend_cuda();
+std::span<const File> exported();
 std::span<const File> sandbox_library();
 
 }  // namespace tl::embedded

@@ -6,6 +6,8 @@ import torch
 
 import tilelang
 
+os.environ["TILELANG_VERIFY_IR"] = "1"
+
 TARGETS = {"cpu": "c", **{arch: {"kind": "cuda", "arch": arch} for arch in ("sm_80", "sm_90a", "sm_100a")}}
 if torch.cuda.is_available() and torch.cuda.get_device_capability() >= (8, 0):
     TARGETS["gpu"] = "cuda"

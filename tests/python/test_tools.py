@@ -101,8 +101,6 @@ def test_a_kernel_shows_what_was_made_of_it(tmp_path, capsys):
     (usage,) = kernel.resource_usage.values()
     assert (usage.n_regs, usage.n_max_threads) == (kernel.n_regs, 128)
     assert kernel.adapter.result_idx == [2] and kernel.params[0].shape == [256, 128]
-    with pytest.raises(NotImplementedError, match="not built"):
-        kernel.export_library(tmp_path / "main.so")
 
 
 def test_earlier_import_paths_lead_to_the_same_names():

@@ -15,7 +15,7 @@ from tilelang._errors import ToolchainError
 from tilelang._runtime import cache
 
 _FLAGS = [
-    *("-std=c++17", "-O2", "-fPIC", "-shared", "-pipe", "-w", "-fno-exceptions", "-fno-stack-protector"),
+    *("-std=c++17", "-O2", "-fPIC", "-pipe", "-w", "-fno-exceptions", "-fno-stack-protector"),
     # The language's own rules: integers wrap, views alias, and a product may fuse with a sum.
     *("-fwrapv", "-fno-strict-aliasing", "-ffp-contract=fast", "-fno-math-errno"),
     *("-fno-tree-vectorize", "-fno-asynchronous-unwind-tables"),
@@ -61,40 +61,59 @@ def scratch_folder() -> Iterator[Path]:
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def _compile(command: list[str], files: Mapping[str, bytes]) -> bytes:
+def run(command: Sequence[str], output: Path) -> None:
+    """Runs a tool that writes `output` in a scratch folder."""
     import subprocess
 
+    try:
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    except OSError as error:
+        raise ToolchainError(f"{command[0]} cannot be run ({error.strerror}); {HOW_TO_INSTALL}") from None
+    if done.returncode != 0 or not output.is_file():
+        log = done.stderr.decode(errors="replace").replace(f"{output.parent}{os.sep}", "")
+        raise ToolchainError(f"{command[0]} did not build the kernel:\n{log[:8000]}")
+
+
+def _compile(command: list[str], files: Mapping[str, bytes]) -> bytes:
     with scratch_folder() as folder:
         for name, text in files.items():
             (folder / name).write_bytes(text)
-        library = folder / "kernel.so"
-        program, *arguments = (str(folder / word) if word == "kernel.cpp" else word for word in command)
-        try:
-            done = subprocess.run(
-                [program, *arguments, "-o", library],
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                check=False,
-            )
-        except OSError as error:
-            raise ToolchainError(f"{program} cannot be run ({error.strerror}); {HOW_TO_INSTALL}") from None
-        if done.returncode != 0 or not library.is_file():
-            log = done.stderr.decode(errors="replace").replace(f"{folder}{os.sep}", "")
-            raise ToolchainError(f"{program} did not build the kernel:\n{log[:8000]}")
-        return library.read_bytes()
+        output = folder / "kernel.so"
+        run(
+            [*(str(folder / word) if word == "kernel.cpp" else word for word in command), "-o", str(output)],
+            output,
+        )
+        return output.read_bytes()
 
 
-def build(source: bytes, headers: Mapping[str, bytes], level: str, flags: Sequence[str]) -> cache.Parts:
+def _build(
+    source: bytes, headers: Mapping[str, bytes], level: str, flags: Sequence[str], link: list[str]
+) -> cache.Parts:
     compiler = find_compiler()
-    command = [*compiler, *_FLAGS, *_LEVEL_FLAGS[level], "kernel.cpp", *filter(_applies_here, flags)]
-    if not cache.foreign_includes(source, headers):
-        command += _BARE_LINK
+    command = [*compiler, *_FLAGS, *_LEVEL_FLAGS[level], "kernel.cpp", *filter(_applies_here, flags), *link]
     files = {**headers, "kernel.cpp": source}
 
-    def run() -> cache.Parts:
+    def compiled() -> cache.Parts:
         return {"library": _compile(command, files)}
 
     if cache.may_read_user_files(source, headers, flags):
-        return run()
+        return compiled()
     tools = [cache.identity(path) for word in compiler if (path := shutil.which(word))]
-    return cache.cached([*tools, *command, *files.values()], run)
+    return cache.cached([*tools, *command, *files.values()], compiled)
+
+
+def build(source: bytes, headers: Mapping[str, bytes], level: str, flags: Sequence[str]) -> cache.Parts:
+    bare = [] if cache.foreign_includes(source, headers) else _BARE_LINK
+    return _build(source, headers, level, flags, ["-shared", *bare])
+
+
+def is_for_linker(flag: str) -> bool:
+    return _applies_here(flag) and flag.startswith(("-L", "-l", "-Wl,"))
+
+
+def build_object(source: bytes, headers: Mapping[str, bytes], level: str, flags: Sequence[str]) -> bytes:
+    """An object file whose inline functions are plain ones, which the linker merges with no others."""
+    link = ["-r", "-nostdlib", "-Wl,--force-group-allocation"]
+    return _build(source, headers, level, [flag for flag in flags if not is_for_linker(flag)], link)[
+        "library"
+    ]

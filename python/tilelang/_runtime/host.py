@@ -46,6 +46,10 @@ def _numpy_empty(shape: list[int], strides: list[int], name: str) -> Any:
     return numpy.ndarray(shape, dtype, memory, -memory.ctypes.data % _CACHE_LINE, byte_strides)
 
 
+def torch_dtype(name: str) -> Any:
+    return getattr(sys.modules["torch"], _IN_TORCH.get(name, name))
+
+
 def allocate(
     shape: list[int], strides: list[int], dtype: str, like_torch: bool | None, gpu: int | None
 ) -> Any:
@@ -56,7 +60,7 @@ def allocate(
     if torch is None:
         raise RuntimeError("allocating a kernel's tensors on a GPU needs PyTorch; import it before the call")
     device = "cpu" if gpu is None else torch.device("cuda", gpu)
-    stored = getattr(torch, _IN_TORCH.get(dtype, dtype))
+    stored = torch_dtype(dtype)
     if strides:
         return torch.empty_strided(shape, strides, dtype=stored, device=device)
     return torch.empty(shape, dtype=stored, device=device)

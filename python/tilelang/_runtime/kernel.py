@@ -8,8 +8,8 @@ import os
 import re
 import sys
 import time
-from collections.abc import Callable, Mapping
-from types import ModuleType, SimpleNamespace
+from collections.abc import Callable, Mapping, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 from tilelang import _core, env
@@ -19,6 +19,7 @@ from tilelang._runtime.adapter import BaseKernelAdapter
 from tilelang._runtime.lowering import CompiledArtifact, Flags, OutIdx, configs_of, outputs_of, postprocessors
 from tilelang._runtime.params import KernelParam
 from tilelang._runtime.targets import TargetLike
+from tilelang._traceable import call_traced, is_being_traced, new_handle
 from tilelang.language import PrimFunc
 
 _Path = str | os.PathLike[str]
@@ -41,6 +42,7 @@ class JITKernel:
     latency: float | None = None
     config: dict[str, Any] | None = None
     ref_latency: float | None = None
+    trials: Any = None
 
     def __init__(
         self,
@@ -56,6 +58,7 @@ class JITKernel:
         if execution_backend not in (None, *_EXECUTION_BACKENDS):
             raise ValueError(f"the execution backend {execution_backend!r} is not supported; leave it out")
         started = time.perf_counter()
+        self._handle = new_handle(self)
         self.prim_func = func
         self.execution_backend = execution_backend or "auto"
         self.pass_configs = dict(pass_configs or {})
@@ -73,7 +76,7 @@ class JITKernel:
         if self.target.kind.name == "ascend":
             self._call = self._load_for_ascend()
         elif self.target.kind.name != "cuda":
-            self._call = self._load_library(self.artifact, host)
+            self._call = self.artifact._load(self.artifact._build())
         elif targets.posed_sm:
             self._call = posed.capturable(self._stand_in())
         else:
@@ -98,16 +101,9 @@ class JITKernel:
         if not targets.simulating() and "cuda" not in postprocessors:
             # The host's compiler fails on a kernel's own CUDA C, which the simulator can run.
             with contextlib.suppress(ToolchainError):
-                return self._load_library(self._lower("c"), posed)
-        return self._load_simulated(posed)
-
-    def _load_simulated(self, host: ModuleType) -> Any:
-        from tilelang._runtime import simulated
-
-        native = self.artifact._native
-        return _core.Executable.in_simulator(
-            native.plan, host, simulated.launcher(self._ptx(), native.kernels)
-        ).call
+                on_cpu = self._lower("c")
+                return on_cpu._load(on_cpu._build(), posed)
+        return self.artifact._load_simulated(self._built, posed)
 
     def _load_for_ascend(self) -> Callable[..., Any]:
         from tilelang._runtime import ascend
@@ -125,30 +121,13 @@ class JITKernel:
 
         return call
 
-    def _load_library(self, artifact: CompiledArtifact, host: ModuleType) -> Any:
-        from tilelang._runtime import cxx
-
-        # A private copy, so that nothing that happens to the cache can touch running code.
-        with cxx.scratch_folder() as folder:
-            (path := folder / "kernel.so").write_bytes(artifact._build()["library"])
-            try:
-                return _core.Executable.on_cpu(artifact._native.plan, host, os.fsencode(path)).call
-            except RuntimeError as error:
-                reason = str(error).removeprefix(f"{path}: ")
-                raise ToolchainError(f"`{self.prim_func.__name__}` cannot be loaded: {reason}") from None
-
     def _load_and_call(self, *args: Any) -> Any:
         """A CUDA kernel needs the driver or the simulator only once it is called."""
-        if targets.simulating():
-            self._call = self._load_simulated(host)
-        else:
-            _core.cuda_driver_version()  # Raises, saying what to do, if there is no driver.
-            plan = self.artifact._native.plan
-            self._call = _core.Executable.on_gpu(plan, host, self._built["cubin"], self._ptx()).call
+        self._call = self.artifact._load(self._built)
         return self._call(*args)
 
     def __call__(self, *args: Any) -> Any:
-        return self._call(*args)
+        return call_traced(self, args, {}) if is_being_traced() else self._call(*args)
 
     def __class_getitem__(cls, item: object) -> type[JITKernel]:
         return cls
@@ -208,8 +187,12 @@ class JITKernel:
         """The earlier spelling of `show_source`, or with `file` of `export_sources`."""
         self.show_source(which) if file is None else self.export_sources(file)
 
-    def export_library(self, kernel_file: _Path) -> None:
-        raise NotImplementedError("exporting a library is not built yet; `export_sources` saves the source")
+    def export_library(self, kernel_file: _Path, targets: Sequence[TargetLike] | None = None) -> None:
+        """Writes a shared library with its C header; see `tilelang.export_library`."""
+        from tilelang._export import export_library, header
+
+        name = header.identifier(self.prim_func.__name__)
+        export_library({name + "_kernel" * (name in header.OWN_NAMES): self}, kernel_file, targets)
 
     def export_sources(self, kernel_path: _Path | None = None, host_path: _Path | None = None) -> None:
         if kernel_path is None and host_path is None:

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import functools
 import operator
+import os
 import shlex
 from collections.abc import Callable, Mapping, Sequence
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from tilelang import _core
-from tilelang._runtime import targets
+from tilelang._errors import ToolchainError
+from tilelang._runtime import host, targets
 from tilelang._runtime.params import KernelParam
 from tilelang._runtime.targets import TargetLike
 from tilelang.language import PrimFunc
@@ -77,7 +80,9 @@ class CompiledArtifact:
         pass_configs: Mapping[str, Any] | None = None,
         compile_flags: Flags = None,
     ) -> None:
+        self._func = func
         self._outputs = outputs_of(func, out_idx)
+        self._name = func.__name__
         self.target = targets.resolve(target, func._ir)
         self.params = [KernelParam._of(param) for param in func.params]
         configs = configs_of(func, pass_configs)
@@ -124,6 +129,43 @@ class CompiledArtifact:
         from tilelang._runtime import cxx
 
         return cxx.build(source, headers, self.target.attrs["level"], self._flags)
+
+    @property
+    def _runs_on_gpu(self) -> bool:
+        return self.target.kind.name == "cuda" and not targets.simulating()
+
+    def _load(self, built: Mapping[str, bytes], host: ModuleType = host) -> Any:
+        """What calls the result of `_build`: on the CPU, on a GPU or in its simulator."""
+        if self._runs_on_gpu:
+            _core.cuda_driver_version()  # Raises, saying what to do, if there is no driver.
+            return _core.Executable.on_gpu(self._native.plan, host, built["cubin"], built["ptx"]).call
+        if self.target.kind.name == "cuda":
+            return self._load_simulated(built, host)
+        from tilelang._runtime import cxx
+
+        # A private copy, so that nothing that happens to the cache can touch running code.
+        with cxx.scratch_folder() as folder:
+            (path := folder / "kernel.so").write_bytes(built["library"])
+            try:
+                return _core.Executable.on_cpu(self._native.plan, host, os.fsencode(path)).call
+            except RuntimeError as error:
+                reason = str(error).removeprefix(f"{path}: ")
+                raise ToolchainError(f"`{self._name}` cannot be loaded: {reason}") from None
+
+    def _load_simulated(self, built: Mapping[str, bytes], host: ModuleType) -> Any:
+        from tilelang._runtime import simulated
+
+        launch = simulated.launcher(built["ptx"], self._native.kernels)
+        return _core.Executable.in_simulator(self._native.plan, host, launch).call
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Enough to build and load it in another process, which needs none of the user's code."""
+        native = SimpleNamespace(
+            **{part: getattr(self._native, part) for part in ("plan", "headers", "kernels")}
+        )
+        options = SimpleNamespace(fast_math=self._options.fast_math)
+        kept = {name: vars(self)[name] for name in ("target", "_name", "_source", "_flags")}
+        return {**kept, "_native": native, "_options": options}
 
 
 def lower(

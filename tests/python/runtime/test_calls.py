@@ -1,5 +1,6 @@
 """What a compiled kernel takes, returns and refuses."""
 
+import ctypes
 import os
 import subprocess
 import sys
@@ -283,3 +284,43 @@ def test_compiling_imports_neither_numpy_nor_torch(tmp_path):
         subprocess.check_output([sys.executable, script], env=environment, text=True)
         == "[] [3.0, 3.0, 3.0, 3.0] False\n"
     )
+
+
+class Altered:
+    """Exports an array by DLPack, with bytes of its `DLManagedTensorVersioned` replaced."""
+
+    FLAGS, DATA = 24, 32
+
+    def __init__(self, array, offset, data):
+        self.array, self.offset, self.data = array, offset, data
+
+    def __dlpack__(self, **options):
+        capsule = self.array.__dlpack__(**options)
+        pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+        start = pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor_versioned")
+        ctypes.memmove(start + self.offset, self.data, len(self.data))
+        return capsule
+
+
+def test_what_dlpack_says_of_a_tensor_is_heeded():
+    kernel = tilelang.compile(scaled(), target="c")
+    x, y = ones(3, 8), ones(3, 8)
+    kernel(Altered(x, Altered.FLAGS, b"\2"), 2, y)  # A copy is good enough to read.
+    assert (y == 2).all()
+    with pytest.raises(tilelang.ArgumentError, match="`y` of `scale` must be writable"):
+        kernel(x, 2, Altered(y, Altered.FLAGS, b"\2"))
+    with pytest.raises(tilelang.ArgumentError, match="`x` of `scale` must have memory of its own"):
+        kernel(Altered(x, Altered.DATA, bytes(8)), 2, y)
+
+
+def test_a_tensor_whose_negation_is_pending_is_refused():
+    @T.prim_func
+    def main(x: T.StridedTensor((4,), (2,), "float32"), y: T.Tensor((4,))):
+        with T.Kernel(1):
+            T.copy(x, y)
+
+    kernel = tilelang.compile(main, out_idx=1, target="c")
+    z = torch.full((4,), 1j)
+    assert kernel(z.imag).tolist() == [1] * 4
+    with pytest.raises(tilelang.ArgumentError, match="resolve_neg"):
+        kernel(z.conj().imag)

@@ -1,0 +1,58 @@
+"""`tilewright export`: the kernels of a Python file, as a library."""
+
+from __future__ import annotations
+
+import os
+import runpy
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tilelang._errors import ExportError
+from tilelang._export.library import export_library
+from tilelang._runtime import JITKernel
+from tilelang.jit import JITImpl
+from tilelang.language import PrimFunc
+
+
+def _chosen(names: dict[str, Any], choice: str) -> tuple[str, Any]:
+    """From `NAME` or `NAME=EXPRESSION`."""
+    name, _, expression = (part.strip() for part in choice.partition("="))
+    if not name.isidentifier():
+        raise ExportError(f"--kernel takes NAME or NAME=EXPRESSION, such as small=gemm(64), not {choice!r}")
+    try:
+        kernel = eval(expression or name, names)
+        return name, kernel.compile() if isinstance(kernel, JITImpl) else kernel
+    except (NameError, SyntaxError, TypeError) as error:
+        raise ExportError(f"--kernel {choice!r} gives no kernel: {error}") from None
+
+
+def _ready(names: Mapping[str, Any]) -> dict[str, Any]:
+    """The public kernels that need no compile-time argument. Says which ones do."""
+    kernels = {}
+    for name, value in names.items():
+        if name.startswith("_") or not isinstance(value, JITImpl | JITKernel | PrimFunc):
+            continue
+        try:
+            kernels[name] = value.compile() if isinstance(value, JITImpl) else value
+        except TypeError as error:
+            print(
+                f"left out `{name}`, which needs --kernel '{name}={name}.compile(...)': {error}",
+                file=sys.stderr,
+            )
+    return kernels
+
+
+def export_file(path: str, output: str | None, choices: Sequence[str], targets: Sequence[str]) -> None:
+    sys.path.insert(0, os.path.dirname(os.path.abspath(path)))
+    stem = os.path.splitext(os.path.basename(path))[0]
+    names = runpy.run_path(path)
+    kernels = dict(_chosen(names, choice) for choice in choices) or _ready(names)
+    if not kernels:
+        raise ExportError(
+            f"{path} has no kernel that is ready to export; make one with --kernel NAME=EXPRESSION"
+        )
+    output = output or f"lib{stem}.so"
+    chips = [{"kind": "cuda", "arch": each} if each.startswith("sm_") else each for each in targets]
+    export_library(kernels, output, chips)
+    print(f"{output}: {', '.join(kernels)}")

@@ -1,0 +1,133 @@
+"""`tilelang.export_library` and `tilelang.load_library`."""
+
+from __future__ import annotations
+
+import functools
+import os
+import platform
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from tilelang import _core
+from tilelang._errors import ExportError, ToolchainError
+from tilelang._export import header, link
+from tilelang._runtime import JITKernel, cxx, host
+from tilelang._runtime import targets as known
+from tilelang._runtime.lowering import CompiledArtifact
+from tilelang._runtime.targets import TargetLike
+from tilelang.language import PrimFunc
+from tilelang.tvm.target import Target
+
+_Path = str | os.PathLike[str]
+Targets = TargetLike | Sequence[TargetLike] | None
+
+
+def _spelt_out(target: TargetLike | None) -> list[Target]:
+    """The CPU with no level stands for all of its levels."""
+    try:
+        resolved = known.resolve(target)
+    except ValueError as error:
+        raise ExportError(str(error)) from None
+    if resolved.kind.name == "ascend":
+        raise ExportError("a library can be exported for the CPU and for CUDA, but not for Ascend")
+    if resolved.kind.name == "cuda" or (target and "level" in Target(target).attrs):
+        return [resolved]
+    levels = known.CPU_LEVELS if platform.machine() == "x86_64" else known.CPU_LEVELS[:1]
+    return [Target({"kind": "c", "level": level}) for level in levels]
+
+
+def _lowered(name: str, kernel: JITKernel | PrimFunc, targets: Targets) -> list[CompiledArtifact]:
+    if not isinstance(kernel, JITKernel | PrimFunc):
+        raise ExportError(f"`{name}` must be a compiled kernel or a `@T.prim_func`, not {kernel!r}")
+    if not name or header.identifier(name) != name or name in header.OWN_NAMES:
+        raise ExportError(
+            f"{name!r} cannot name a kernel in C; use other ASCII letters, digits and single `_`"
+        )
+    if not targets and isinstance(kernel, JITKernel):
+        targets = "c" if kernel.target.kind.name == "c" else kernel.target
+    listed: Any = targets if isinstance(targets, list | tuple) and targets else [targets or None]
+    chosen = {str(each): each for target in listed for each in _spelt_out(target)}
+    lower = kernel._lower if isinstance(kernel, JITKernel) else functools.partial(CompiledArtifact, kernel)
+    artifacts = [lower(target) for target in chosen.values()]
+    if any(
+        each.target.kind.name == "cuda" and _core.maps_host_memory(each._native.plan) for each in artifacts
+    ):
+        raise ExportError(f"`{name}` has a host-mapped tensor, which an exported library cannot take")
+    return artifacts
+
+
+def _replace(path: Path, data: bytes) -> None:
+    """A program that is running the old file keeps it."""
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        Path(folder, "new").write_bytes(data)
+        os.replace(Path(folder, "new"), path)
+
+
+def export_library(kernels: Mapping[str, JITKernel | PrimFunc], path: _Path, targets: Targets = None) -> None:
+    """Writes the kernels as a shared library at `path`, and its C header beside it.
+
+    `libfoo.so` comes with `foo.h`, in which the kernel named `gemm` is the function `foo_gemm`. Each kernel
+    is built for all of `targets`, or else for its own target.
+    """
+    if not kernels:
+        raise ExportError("there is no kernel to export")
+    path = Path(path)
+    if path.suffix == ".h" or path.is_dir():
+        raise ExportError(f"{str(path)!r} is not a name for a library; give one such as `libkernels.so`")
+    stem = path.name.partition(".")[0].removeprefix("lib") or "kernels"
+    prefix = header.identifier(stem)
+    prefix += "_kernels" * (prefix in ("tilewright", "tw", "TW"))
+    lowered = {name: _lowered(name, kernel, targets) for name, kernel in kernels.items()}
+    library = link.link(
+        [(name, each) for name, builds in lowered.items() for each in builds], prefix, path.name
+    )
+    text = header.header(path.name, prefix, {name: builds[0] for name, builds in lowered.items()})
+    path.parent.mkdir(parents=True, exist_ok=True)
+    _replace(path, library)
+    _replace(path.with_name(f"{stem}.h"), text.encode(errors="replace"))
+
+
+class Library:
+    """An exported library. `library.gemm` and `library["gemm"]` are called as the compiled kernel was."""
+
+    __module__ = "tilelang"
+
+    def __init__(self, path: _Path) -> None:
+        # A private copy: the system would give a path that was loaded before its earlier contents.
+        with cxx.scratch_folder() as folder:
+            (copy := folder / "library.so").write_bytes(Path(path).read_bytes())
+            try:
+                native = _core.ExportedLibrary(os.fsencode(copy), host)
+            except RuntimeError as error:
+                reason = str(error).removeprefix(f"{copy}: ")
+                raise ToolchainError(
+                    f"{os.fspath(path)} cannot be loaded as exported kernels: {reason}"
+                ) from None
+        self._kernels = {name: functools.partial(native.call, name) for name in native.names()}
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._kernels)
+
+    def __getitem__(self, name: str) -> Callable[..., Any]:
+        return self._kernels[name]
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        if name.startswith("_") or name not in self._kernels:
+            raise AttributeError(f"the library has no kernel `{name}`")
+        return self._kernels[name]
+
+    def __call__(self, *args: Any) -> Any:
+        """Calls the kernel of a library that has only one."""
+        if len(self._kernels) > 1:
+            raise TypeError(f"the library has several kernels; call one of {', '.join(self)}")
+        return next(iter(self._kernels.values()))(*args)
+
+    def __repr__(self) -> str:
+        return f"<Library of {', '.join(self)}>"
+
+
+def load_library(path: _Path) -> Library:
+    """Loads what `export_library` wrote. It needs no compiler."""
+    return Library(path)
