@@ -1,7 +1,8 @@
 """Keeps what compilers have built, in memory and on disk.
 
 An entry is one file: a line with the format and a checksum of the rest, a line of JSON with the size of
-each part, and the parts. One that does not check out is built again.
+each part, and the parts. One that does not check out is built again. Its time of change is that of its last
+use, and the least recently used entries go when the folder outgrows `TILELANG_CACHE_MEGABYTES`.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ import re
 import shutil
 import tempfile
 import threading
+import time
 import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Collection, Iterable
@@ -25,9 +27,15 @@ Parts = dict[str, bytes]
 _FORMAT = b"tilewright-cache 1"
 _FOLDER = "tilewright"
 _MOST_IN_MEMORY = 512
+_ENTRY = re.compile("[0-9a-f]{64}")
+_DRAFT = ".tmp"
+_SECONDS_TO_WRITE = 3600  # An older draft was left by a process that was killed.
+_SWEEPS_PER_FILLING = 20
 
 _lock = threading.Lock()
 _recent: OrderedDict[str, Parts] = OrderedDict()  # Guarded by `_lock`.
+
+os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 def _heading(path: str, body: bytes) -> bytes:
@@ -35,14 +43,20 @@ def _heading(path: str, body: bytes) -> bytes:
     return _FORMAT + b" " + hashlib.sha256(name + body).hexdigest().encode()
 
 
-def _read(path: str) -> Parts | None:
+def _read(path: str, only_own: bool) -> Parts | None:
     try:
         with open(path, "rb") as file:
+            # An entry is code that this process will run.
+            if only_own and os.fstat(file.fileno()).st_uid not in (0, os.geteuid()):
+                return None
             heading, _, body = file.read().partition(b"\n")
     except OSError:
         return None
     if heading != _heading(path, body):
         return None
+    if only_own:
+        with contextlib.suppress(OSError):
+            os.utime(path)
     sizes, _, rest = body.partition(b"\n")
     parts = {}
     for name, size in json.loads(sizes).items():
@@ -50,12 +64,37 @@ def _read(path: str) -> Parts | None:
     return parts
 
 
+def _most_bytes() -> float:
+    text = str(env.TILELANG_CACHE_MEGABYTES)
+    if not re.fullmatch(r"\d+(\.\d*)?", text.strip()):
+        raise ValueError(f"TILELANG_CACHE_MEGABYTES must be a number, but it is {text!r}")
+    return float(text) * 2**20
+
+
+def _sweep(folder: str, most_bytes: float) -> None:
+    files = []
+    for file in os.scandir(folder):
+        with contextlib.suppress(FileNotFoundError):  # Other processes sweep too.
+            status = file.stat()
+            if _ENTRY.fullmatch(file.name):
+                files.append((status.st_mtime_ns, status.st_size, file.path))
+            elif file.name.endswith(_DRAFT) and status.st_mtime < time.time() - _SECONDS_TO_WRITE:
+                os.unlink(file.path)
+    for _, size, path in sorted(files, reverse=True):
+        most_bytes -= size
+        if most_bytes < 0:
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(path)
+
+
 def _write(path: str, parts: Parts) -> None:
+    most_bytes = _most_bytes()
     sizes = json.dumps({name: len(data) for name, data in parts.items()})
     body = b"".join([sizes.encode(), b"\n", *parts.values()])
-    folder = os.path.dirname(path)
-    os.makedirs(folder, exist_ok=True)
-    handle, draft = tempfile.mkstemp(dir=folder, suffix=".tmp")
+    folder, name = os.path.split(path)
+    for each in (os.path.dirname(folder), folder):
+        os.makedirs(each, mode=0o700, exist_ok=True)
+    handle, draft = tempfile.mkstemp(dir=folder, suffix=_DRAFT)
     try:
         with open(handle, "wb") as file:
             file.write(_heading(path, body) + b"\n" + body)
@@ -63,6 +102,9 @@ def _write(path: str, parts: Parts) -> None:
     finally:
         with contextlib.suppress(FileNotFoundError):
             os.unlink(draft)
+    # Listing a full folder takes longer than a build, so a write does it by chance, with its name as dice.
+    if int(name, 16) / 16 ** len(name) * most_bytes <= _SWEEPS_PER_FILLING * len(body):
+        _sweep(folder, most_bytes)
 
 
 def _paths(inputs: Iterable[str | bytes]) -> list[str]:
@@ -86,7 +128,8 @@ def load(inputs: Iterable[str | bytes]) -> Parts | None:
     paths = _paths(inputs)
     with _lock:
         parts = _recent.pop(paths[0], None)
-    if parts := parts or next(filter(None, map(_read, paths)), None):
+    on_disk = (_read(path, only_own=path is paths[0]) for path in paths)
+    if parts := parts or next(filter(None, on_disk), None):
         _remember(paths[0], parts)
     return parts
 

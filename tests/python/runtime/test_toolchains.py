@@ -27,13 +27,6 @@ def value_of(func, **options):
 
 
 @pytest.fixture
-def folder(tmp_path, monkeypatch):
-    monkeypatch.setenv("TILELANG_CACHE_DIR", str(tmp_path / "my cache"))
-    monkeypatch.delenv("TILELANG_DISABLE_CACHE", raising=False)
-    return tmp_path / "my cache" / "tilewright"
-
-
-@pytest.fixture
 def builds(tmp_path, monkeypatch):
     """Counts the runs of the compiler."""
     log, wrapper = tmp_path / "log", tmp_path / "my compiler"
