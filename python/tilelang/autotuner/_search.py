@@ -1,224 +1,57 @@
-"""The search: trace every configuration, drop those that cannot fit, compile the rest together, time each."""
+"""The search. It goes in rounds: some configurations are built on all workers, then timed on all devices.
+
+So no compiler disturbs a timing, and only one round's kernels are ever in memory.
+"""
 
 from __future__ import annotations
 
-import copy
+import contextlib
 import dataclasses
-import json
+import functools
+import itertools
 import logging
-import os
-import platform
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, as_completed
+from typing import Any, TypeVar
 
-from tqdm.auto import tqdm
-
-from tilelang import _core, env
+from tilelang import env
 from tilelang._errors import CompileError
-from tilelang._runtime import JITKernel, cache, host, targets
-from tilelang._runtime.lowering import CompiledArtifact
-from tilelang.autotuner._trial import NoInputs, Trial
+from tilelang._runtime import JITKernel, targets
+from tilelang.autotuner._candidate import Candidate
+from tilelang.autotuner._crew import NoWorkers, Worker, WorkerDied
+from tilelang.autotuner._executors import Executor, InProcess
+from tilelang.autotuner._journal import Journal, digest
+from tilelang.autotuner._judge import Judge, Signature
+from tilelang.autotuner._ledger import Config, Ledger, Observer
+from tilelang.autotuner._station import Program
+from tilelang.autotuner._trials import Status, Trials
+from tilelang.autotuner._values import without_contents
+from tilelang.autotuner._workshop import Workshop
 from tilelang.autotuner.capture import get_autotune_inputs
-from tilelang.autotuner.param import AutotuneResult, CompileArgs, ProfileArgs
-from tilelang.language import PrimFunc
+from tilelang.autotuner.param import AutotuneResult, ProfileArgs
 
-Config = Mapping[str, Any]
-Observer = Callable[[dict[str, Any]], Any]
+_Result = TypeVar("_Result")
 
-_FORMAT = "tilewright-tuning 1"
+_JOBS_PER_WORKER = 8  # In a round. Workers idle at its end, for about one job.
 _log = logging.getLogger("tilelang.autotuner")
 
 
 @dataclasses.dataclass
-class Candidate:
-    """A configuration, traced."""
+class _Entry:
+    """A configuration in the round that is under way."""
 
-    function: PrimFunc
-    options: CompileArgs
-    compile: Callable[[], Any]
-
-
-def without_contents(value: Any) -> Any:
-    return (tuple(value.shape), str(value.dtype)) if hasattr(value, "shape") else value
+    index: int
+    signature: Signature
+    program: Program
+    seconds: float
+    built: Any = None
 
 
-def _workers() -> int:
-    count, most = int(env.TILELANG_AUTO_TUNING_CPU_COUNTS), int(env.TILELANG_AUTO_TUNING_MAX_CPU_COUNT)
-    if count <= 0:
-        count = round(len(os.sched_getaffinity(0)) * float(env.TILELANG_AUTO_TUNING_CPU_UTILITIES))
-    return max(min(count, most) if most > 0 else count, 1)
-
-
-def _refuse_if_too_large(candidate: Candidate) -> None:
-    """Lowering takes milliseconds. Any other mistake is left for the compilation to report."""
-    o = candidate.options
-    if targets.resolve(o.target).kind.name == "cuda":
-        try:
-            CompiledArtifact(candidate.function, o.target, o.out_idx, o.pass_configs, o.compile_flags)
-        except CompileError as error:
-            if error.code.endswith("-limit"):
-                raise
-
-
-class Search:
-    def __init__(
-        self,
-        configs: Sequence[Config],
-        trace: Callable[[Config], Candidate],
-        options: ProfileArgs,
-        early_stop_factor: float | None = None,
-        observer: Observer | None = None,
-    ) -> None:
-        if not configs:
-            raise ValueError("there are no configurations to tune")
-        for config in configs:
-            if not isinstance(config, Mapping):
-                raise TypeError(f"each configuration must be a dict, but one is {config!r}")
-        self._configs = configs
-        self._trace = trace
-        self._options = options
-        self._trial = Trial(options)
-        self._early_stop_factor = early_stop_factor
-        self._observer = observer
-        self._failure: Exception | None = None
-
-    def _report(
-        self, status: str, index: int | None = None, latency: float | None = None, error: object = None
-    ) -> None:
-        if self._observer is None:
-            return
-        checked = "passed" if status == "ok" and self._trial.checks else "not_run"
-        try:
-            self._observer(
-                {
-                    "status": status,
-                    "index": index,
-                    "config": None if index is None else json.loads(json.dumps(self._configs[index])),
-                    "latency_ms": latency,
-                    "validation": "unknown" if status in ("timeout", "benchmark_error") else checked,
-                    "error": None if error is None else str(error)[:2048],
-                }
-            )
-        except Exception:
-            self._observer = None
-            _log.warning("`on_trial` failed, and is not called again in this search", exc_info=True)
-
-    def _skip(self, index: int, status: str, error: Exception) -> None:
-        _log.warning("skipping %s: %s", self._configs[index], error)
-        self._report(status, index, error=error)
-        self._failure = error
-
-    def _traced(self) -> dict[int, Candidate]:
-        candidates = {}
-        for index, config in enumerate(self._configs):
-            try:
-                candidates[index] = self._trace(config)
-            except Exception as error:
-                self._skip(index, "compile_error", error)
-        return candidates
-
-    def _fitting(self, candidates: dict[int, Candidate]) -> dict[int, Candidate]:
-        fitting, reasons = {}, []
-        for index, candidate in candidates.items():
-            try:
-                _refuse_if_too_large(candidate)
-                fitting[index] = candidate
-            except CompileError as error:
-                reasons.append(f"{self._configs[index]}: {error.message}")
-                self._report("compile_error", index, error=error)
-                self._failure = error
-            except Exception as error:
-                self._skip(index, "compile_error", error)
-        if reasons:
-            _log.warning("dropping %d configurations that cannot fit, such as %s", len(reasons), reasons[0])
-        return fitting
-
-    def _cache_key(self, candidates: dict[int, Candidate]) -> list[str] | None:
-        """Holds the traced programs, so a change to anything that they were made from is a miss."""
-        measures_hardware = not targets.posed_sm and not targets.simulating()
-        if not candidates or not measures_hardware or env._is_on("TILELANG_AUTO_TUNING_DISABLE_CACHE"):
-            return None
-        o = self._options
-        gpu = targets.gpus()[host.current_gpu()] if targets.gpus() else None
-        inputs = [without_contents(each) for each in get_autotune_inputs() or ()]
-        callbacks = [getattr(f, "__qualname__", f is None) for f in (o.ref_prog, o.supply_prog)]
-        setting = [gpu, platform.node(), _core.cpu_threads(), o.warmup, o.rep, o.supply_type, o.backend]
-        key = [
-            _FORMAT,
-            cache.identity(_core.__file__),
-            repr([setting, inputs, callbacks, self._trial.checks]),
-        ]
-        for index, each in candidates.items():
-            target = targets.resolve(each.options.target)
-            key += [repr((index, target, each.options, each.function.attrs)), each.function.script()]
-        return key
-
-    def _result(self, index: int, kernel: Any, latency: float, reference: float | None) -> AutotuneResult:
-        config = dict(self._configs[index])
-        kernel.update_tuner_result(latency, config, reference)
-        return AutotuneResult(latency, config, reference, _source_of(kernel), kernel.prim_func, kernel)
-
-    def _remembered(self, key: list[str], candidates: dict[int, Candidate]) -> AutotuneResult | None:
-        if not (entry := cache.load(key)):
-            return None
-        index, latency, reference = json.loads(entry["best"])
-        try:
-            kernel = candidates[index].compile()
-            self._trial.check(kernel)  # The key cannot tell whether the reference has changed.
-        except Exception as error:
-            _log.info("searching again, since %s no longer works: %s", self._configs[index], error)
-            return None
-        self._report("cache_hit")
-        return self._result(index, kernel, latency, reference)
-
-    def _compiled(self, candidates: dict[int, Candidate]) -> dict[int, Any]:
-        """All are compiled before any is timed, since a compiler at work would disturb the timings."""
-        kernels = {}
-        pool = ThreadPoolExecutor(_workers())
-        try:
-            jobs = {index: pool.submit(each.compile) for index, each in candidates.items()}
-            for index, job in tqdm(jobs.items(), "compiling", disable=None, leave=False):
-                try:
-                    kernels[index] = job.result()
-                except Exception as error:
-                    self._skip(index, "compile_error", error)
-        finally:
-            pool.shutdown(cancel_futures=True)
-        return kernels
-
-    def _timed(self, kernels: dict[int, Any]) -> dict[int, float]:
-        latencies: dict[int, float] = {}
-        progress = tqdm(kernels.items(), "timing", disable=None, leave=False)
-        for index, kernel in progress:
-            stops = self._early_stop_factor if latencies else None
-            try:
-                latencies[index] = self._trial.measure(kernel, stops and stops * min(latencies.values()))
-            except NoInputs:
-                raise
-            except Exception as error:
-                self._skip(index, "timeout" if isinstance(error, TimeoutError) else "benchmark_error", error)
-                continue
-            self._report("ok", index, latencies[index])
-            progress.set_postfix_str(f"best {min(latencies.values()):.4g} ms", refresh=False)
-        return latencies
-
-    def run(self) -> AutotuneResult:
-        candidates = self._traced()
-        key = self._cache_key(candidates)
-        if key and (result := self._remembered(key, candidates)):
-            return result
-        kernels = self._compiled(self._fitting(candidates))
-        latencies = self._timed(kernels)
-        if not latencies:
-            raise RuntimeError(
-                f"none of the {len(self._configs)} configurations works; the last: {self._failure}"
-            ) from self._failure
-        best = min(latencies, key=latencies.__getitem__)
-        reference = self._trial.measure_reference(kernels[best])
-        if key:
-            cache.store(key, {"best": json.dumps([best, latencies[best], reference]).encode()})
-        return self._result(best, kernels[best], latencies[best], reference)
+def _error_of(job: Future[Any]) -> BaseException | None:
+    if isinstance(error := job.exception(), NoWorkers):
+        raise error
+    return error
 
 
 def _source_of(kernel: JITKernel) -> str | None:
@@ -229,5 +62,215 @@ def _source_of(kernel: JITKernel) -> str | None:
         return None
 
 
-def copies_of(values: Sequence[Any]) -> list[Any]:
-    return [each.detach().clone() if hasattr(each, "clone") else copy.copy(each) for each in values]
+class Search:
+    def __init__(
+        self,
+        configs: Sequence[Config],
+        trace: Callable[[Config], Candidate],
+        options: ProfileArgs,
+        executor: Executor | None,
+        early_stop_factor: float | None,
+        observer: Observer | None = None,
+    ) -> None:
+        if not configs:
+            raise ValueError("there are no configurations to tune")
+        for config in configs:
+            if not isinstance(config, Mapping):
+                raise TypeError(f"each configuration must be a dict, but one is {config!r}")
+        if not isinstance(executor, Executor | None):
+            raise TypeError(f"`executor` must be `Processes()`, `Ray()` or `InProcess()`, not {executor!r}")
+        if early_stop_factor is not None and not early_stop_factor >= 1:
+            raise ValueError(f"`early_stop_factor` must be at least 1, not {early_stop_factor}")
+        self._configs = configs
+        self._trace = trace
+        self._options = options
+        self._executor = executor
+        self._early_stop_factor = early_stop_factor
+        self._observer = observer
+        self._has_reference = options.ref_prog is not None and not options.skip_check
+        self._judge: Judge | None = None
+        self._cleanup = contextlib.ExitStack()
+
+    def run(self) -> AutotuneResult:
+        o, count = self._options, len(self._configs)
+        self._ledger = ledger = Ledger(
+            self._configs, o.timeout, bool(self._early_stop_factor), self._observer
+        )
+        with self._cleanup, ledger.progress:
+            self._try(range(count))
+            if ledger.recalled and not self._is_journal_believable():
+                self._try(ledger.forget_recalled())
+            if not ledger.ranked():
+                failure = ledger.last_failure
+                raise RuntimeError(
+                    f"none of the {count} configurations works; the last: {failure}"
+                ) from failure
+            if len(ledger.recalled) == len(ledger.keys):
+                ledger.tell_observer("cache_hit")
+            while o.ref_prog is None and not o.skip_check and self._is_winner_outvoted():
+                pass
+        return self._result(ledger.ranked()[0])
+
+    def _judge_of(self, signature: Signature) -> Judge:
+        if self._judge is None or self._judge.signature != signature:
+            self._judge = None  # Frees the old inputs first.
+            self._judge = Judge(self._options, signature)
+        return self._judge
+
+    def _workshop_for(self, executor: Executor | None, sample: Candidate, most: int) -> Workshop:
+        return Workshop(
+            executor, sample, lambda: self._judge_of(sample.signature).inputs, most, self._options.timeout
+        )
+
+    def _begin(self, first: Candidate) -> None:
+        self._workshop = self._cleanup.enter_context(
+            self._workshop_for(self._executor, first, len(self._configs))
+        )
+        if targets.posed_sm or targets.simulating() or env._is_on("TILELANG_AUTO_TUNING_DISABLE_CACHE"):
+            return
+        o = self._options
+        inputs = [without_contents(each) for each in get_autotune_inputs() or ()]
+        functions = [
+            getattr(f, "__qualname__", f is None) for f in (o.ref_prog, o.supply_prog, o.manual_check_prog)
+        ]
+        check = [o.skip_check, o.rtol, o.atol, o.max_mismatched_ratio, o.supply_type]
+        timing = [self._workshop.local_device or self._workshop.timers.device, o.warmup, o.rep, o.backend]
+        self._ledger.journal = Journal(
+            [first.function.__name__, first.signature.text, inputs, functions, check, timing]
+        )
+
+    # ---- The rounds ----------------------------------------------------------------------------------------
+
+    def _try(self, indices: Iterable[int]) -> None:
+        entries = self._entries(indices)
+        for first in entries:
+            size = _JOBS_PER_WORKER * max(self._workshop.timers.size, self._workshop.builders.size)
+            self._run_round(itertools.chain([first], itertools.islice(entries, size - 1)))
+
+    def _entries(self, indices: Iterable[int]) -> Iterator[_Entry]:
+        """Those that are still to be tried, lowered."""
+        for index in indices:
+            started = time.thread_time()
+            try:
+                candidate = self._trace(self._configs[index])
+            except Exception as error:
+                self._ledger.fail(index, "not built", error)
+                continue
+            seconds = time.thread_time() - started
+            if not self._ledger.keys:
+                self._begin(candidate)
+            if not self._ledger.recall(index, candidate.key):
+                yield _Entry(index, candidate.signature, self._workshop.program_of(candidate), seconds)
+
+    def _run_round(self, entries: Iterable[_Entry]) -> None:
+        built: dict[Signature, list[_Entry]] = {}
+        for job, entry in [(self._workshop.build(entry.program), entry) for entry in entries]:
+            if error := _error_of(job):
+                self._ledger.fail(entry.index, "not built", error, entry.seconds)
+                continue
+            entry.built, seconds = job.result()
+            entry.seconds += seconds
+            built.setdefault(entry.signature, []).append(entry)
+        for signature, alike in built.items():
+            self._time(self._judge_of(signature), alike)
+
+    def _time(self, judge: Judge, entries: list[_Entry]) -> None:
+        ledger, timers = self._ledger, self._workshop.timers
+
+        def measure(entry: _Entry, worker: Worker) -> str | tuple[float, bool]:
+            if fault := judge.fault(worker, entry.program, entry.built):
+                return fault
+            factor = self._early_stop_factor
+            latency, is_estimate = judge.time(
+                worker, factor * ledger.best if factor and ledger.best else None
+            )
+            ledger.improve(latency)  # The next job may start before this one is noted.
+            return latency, is_estimate
+
+        jobs = {timers.submit(functools.partial(measure, entry)): entry for entry in entries}
+        for job in jobs if timers.size == 1 else as_completed(jobs):
+            index, seconds = jobs[job].index, jobs[job].seconds
+            if error := _error_of(job):
+                died, late = isinstance(error, WorkerDied), isinstance(error, TimeoutError)
+                ledger.fail(index, "crashed" if died else "timeout" if late else "failed", error, seconds)
+            elif isinstance(outcome := job.result(), str):
+                ledger.fail(index, "wrong", AssertionError(outcome), seconds)
+            else:
+                status: Status = "slow" if outcome[1] else "ok"
+                checked = self._has_reference
+                ledger.finish(index, status, latency=outcome[0], checked=checked, compile_seconds=seconds)
+
+    # ---- The winner ----------------------------------------------------------------------------------------
+
+    def _run_again(self, candidate: Candidate, use: Callable[[Worker, Program, Any], _Result]) -> _Result:
+        """A kernel that ran well before is no danger, so no process is started for it alone."""
+        with contextlib.ExitStack() as cleanup:
+            workshop = self._workshop
+            if not workshop.is_timing:
+                workshop = cleanup.enter_context(self._workshop_for(InProcess(), candidate, 1))
+            program = workshop.program_of(candidate)
+            built, _ = workshop.build(program).result()
+            return workshop.timers.submit(lambda worker: use(worker, program, built)).result()
+
+    def _is_journal_believable(self) -> bool:
+        """Its keys cannot tell that the reference has changed, or a missing compiler has been installed."""
+        if not (ranked := self._ledger.ranked()):
+            return False
+        if not self._has_reference or ranked[0] not in self._ledger.recalled:
+            return True
+        candidate = self._trace(self._configs[ranked[0]])
+        judge = self._judge_of(candidate.signature)
+        try:
+            fault = self._run_again(candidate, judge.fault)
+        except (RuntimeError, TimeoutError) as error:
+            fault = str(error)
+        if fault:
+            _log.info("searching again, since %s no longer works: %s", self._configs[ranked[0]], fault)
+        return not fault
+
+    def _is_winner_outvoted(self) -> bool:
+        """With no reference, the first and the last other configuration that work are its witnesses."""
+        winner, *others = self._ledger.ranked()
+        if self._ledger.trials[winner].checked or not others:
+            return False
+        best, *witnesses = (
+            self._trace(self._configs[i]) for i in dict.fromkeys([winner, min(others), max(others)])
+        )
+        if not (witnesses := [each for each in witnesses if each.signature == best.signature]):
+            return False
+        judge, theirs = self._judge_of(best.signature), []
+        try:
+            ours = self._run_again(best, judge.results)
+            for witness in witnesses:
+                theirs.append(self._run_again(witness, judge.results))
+                if not (fault := judge.tolerance.fault_in(ours, theirs[-1])):
+                    self._ledger.amend(winner, checked=True)
+                    return False
+        except (RuntimeError, TimeoutError) as error:
+            fault = str(error)
+        if len(theirs) < 2 or judge.tolerance.fault_in(*theirs):
+            advice = "pass `ref_prog` to say which is right, or `skip_check=True`"
+            _log.warning("%s wins, but no other confirms it (%s); %s", self._configs[winner], fault, advice)
+            return False
+        fault = f"against two others that agree, {fault}"
+        _log.warning("skipping %s: %s", self._configs[winner], fault)
+        self._ledger.amend(winner, status="wrong", latency=None, error=fault)
+        return True
+
+    def _reference_latency(self, candidate: Candidate) -> float | None:
+        """It is timed in this process, so it is left out where the kernels were timed elsewhere."""
+        if self._options.ref_prog is None or not self._workshop.local_device:
+            return None
+        journal, key = self._ledger.journal, digest(["reference", candidate.signature.text])
+        if not isinstance(latency := journal.earlier.get(key, {}).get("latency"), float):
+            latency = self._judge_of(candidate.signature).time_here(self._options.ref_prog)
+            journal.add(key, {"latency": latency})
+        return latency
+
+    def _result(self, winner: int) -> AutotuneResult:
+        trials = Trials(trial for _, trial in sorted(self._ledger.trials.items()))
+        candidate, latency = self._trace(self._configs[winner]), trials[winner].latency
+        kernel, reference = candidate.compile(), self._reference_latency(candidate)
+        kernel.update_tuner_result(latency, dict(self._configs[winner]), reference).trials = trials
+        source = _source_of(kernel)
+        return AutotuneResult(latency, kernel.config, reference, source, kernel.prim_func, kernel, trials)

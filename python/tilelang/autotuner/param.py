@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import tilelang
+from tilelang.autotuner._trials import Trial, Trials
 from tilelang.language import PrimFunc
 from tilelang.utils.tensor import TensorSupplyType
 
@@ -60,7 +61,10 @@ def _not_stored(*args: object) -> NoReturn:
 
 @dataclasses.dataclass(frozen=True)
 class AutotuneResult:
-    """The fastest configuration, with its milliseconds, generated source, traced function and kernel."""
+    """The fastest configuration, with its milliseconds, generated source, traced function and kernel.
+
+    `trials` has the outcome of every configuration.
+    """
 
     latency: float | None = None
     config: dict[str, Any] | None = None
@@ -68,11 +72,12 @@ class AutotuneResult:
     libcode: str | None = None
     func: PrimFunc | None = None
     kernel: Any = None
+    trials: Trials = dataclasses.field(default=Trials(), repr=False)
 
     def save_to_disk(self, path: str | os.PathLike[str], verbose: bool = False) -> None:
         """Writes all but `func` and `kernel` into the folder `path`, as JSON."""
         fields = {name: getattr(self, name) for name in ("latency", "config", "ref_latency", "libcode")}
-        text = json.dumps({"format": _FORMAT, **fields}, indent=1)
+        text = json.dumps({"format": _FORMAT, **fields, "trials": [*map(vars, self.trials)]}, indent=1)
         os.makedirs(path, exist_ok=True)
         Path(path, _RESULT_FILE).write_text(text)
         if verbose:
@@ -89,4 +94,5 @@ class AutotuneResult:
         fields = json.loads(file.read_text())
         if not isinstance(fields, dict) or fields.pop("format", None) != _FORMAT:
             raise ValueError(f"{file} is not in the format {_FORMAT!r}")
-        return cls(**fields, kernel=_not_stored)
+        trials = Trials(Trial(**each) for each in fields.pop("trials", ()))
+        return cls(**fields, kernel=_not_stored, trials=trials)

@@ -6,11 +6,17 @@ import contextlib
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable, Collection, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from types import MethodType
 from typing import Any
 
-from tilelang.autotuner._search import Candidate, Config, Observer, Search, copies_of, without_contents
+from tilelang._runtime import targets
+from tilelang._traceable import call_traced, is_being_traced, new_handle
+from tilelang.autotuner._candidate import Candidate
+from tilelang.autotuner._executors import Executor, Processes
+from tilelang.autotuner._ledger import Config, Observer
+from tilelang.autotuner._search import Search
+from tilelang.autotuner._values import without_contents
 from tilelang.autotuner.capture import get_autotune_inputs, set_autotune_inputs
 from tilelang.autotuner.param import AutotuneResult, CompileArgs, ProfileArgs
 from tilelang.jit import JITImpl
@@ -80,8 +86,9 @@ class AutoTuner:
         if isinstance(made, PrimFunc):
             options = CompileArgs(**given)
             return Candidate(made, options, lambda: options.compile_program(made))
-        options = CompileArgs(made.out_idx, target=made.target, pass_configs=made.pass_configs)
-        return Candidate(made.prim_func, dataclasses.replace(options, out_idx=None), lambda: made)
+        return Candidate(
+            made.prim_func, CompileArgs(target=made.target, **made._lower.keywords), lambda: made
+        )
 
     def run(
         self,
@@ -93,28 +100,28 @@ class AutoTuner:
         group_compile_size: int = 2,
         benchmark_devices: Collection[int] | None = None,
         benchmark_multi_gpu: bool = False,
-        early_stop: bool = False,
+        early_stop: bool = True,
         early_stop_factor: float = 2.0,
         on_trial: Observer | None = None,
+        executor: Executor | None = None,
     ) -> AutotuneResult:
-        """Searches, unless the result is cached. `on_trial` gets a dict for each configuration's outcome.
+        """Runs the trials that are not stored. `on_trial` gets a dict for the outcome of each.
 
+        `benchmark_devices` is short for `executor=Processes(gpus=...)`, and `benchmark_multi_gpu` for all.
         The options that pipeline or group compilations only shorten TileLang's, and change nothing here.
         """
-        if benchmark_multi_gpu or len(benchmark_devices or ()) > 1:
-            raise NotImplementedError("timing on several GPUs at once is not built")
+        if benchmark_devices or benchmark_multi_gpu:
+            if executor is not None:
+                raise ValueError("give either `executor` or the GPUs to time on, not both")
+            executor = Processes(gpus=list(benchmark_devices or range(len(targets.gpus()))))
         given = {"warmup": warmup, "rep": rep, "timeout": timeout}
         changes: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
         options = dataclasses.replace(self.profile_args, **changes)
         configs = list(self.configs() if callable(self.configs) else self.configs)
-        search = Search(configs, self._trace, options, early_stop_factor if early_stop else None, on_trial)
+        factor = early_stop_factor if early_stop else None
+        search = Search(configs, self._trace, options, executor, factor, on_trial)
         _refuse_unknown_keys(self.fn, configs)
-        with contextlib.ExitStack() as stack:
-            for device in benchmark_devices or ():
-                import torch
-
-                stack.enter_context(torch.cuda.device(device))
-            return search.run()
+        return search.run()
 
     def __call__(self) -> AutotuneResult:
         return self.run()
@@ -130,6 +137,7 @@ class AutoTuneImpl:
         options: ProfileArgs,
         unspecialized: Collection[str],
         early_stop_factor: float | None,
+        executor: Executor | None = None,
     ) -> None:
         if not isinstance(jit_impl, JITImpl):
             raise TypeError("`@tilelang.autotune` must be on top of `@tilelang.jit`")
@@ -141,6 +149,8 @@ class AutoTuneImpl:
         self._options = options
         self._unspecialized = unspecialized
         self._early_stop_factor = early_stop_factor
+        self._executor = executor
+        self._handle = new_handle(self)
         self._tuner_cache: dict[Hashable, tuple[JITImpl, dict[str, Any]]] = {}
         self._variants: dict[str, JITImpl] = {}
 
@@ -157,20 +167,28 @@ class AutoTuneImpl:
         variant = self.jit_impl._with_options({"pass_configs": more})
         return self._variants.setdefault(repr(more), variant), arguments
 
+    def _untried(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Iterator[tuple[JITImpl, dict[str, Any]]]:
+        """The function and the keywords of a call with each configuration, without a search."""
+        given = {**dict(zip(self._parameters, args, strict=False)), **kwargs}
+        for config in self._candidates(args, kwargs):
+            function, arguments = self._variant({n: v for n, v in config.items() if given.get(n) is None})
+            yield function, {**kwargs, **arguments}
+
     def _search(self, configs: list[Config], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Config:
         def trace(config: Config) -> Candidate:
             function, arguments = self._variant(config)
             return _jitted(function, args, {**kwargs, **arguments})
 
-        search = Search(configs, trace, self._options, self._early_stop_factor)
+        search = Search(configs, trace, self._options, self._executor, self._early_stop_factor)
         _refuse_unknown_keys(self.jit_impl, configs)
         style = self.jit_impl._styled(args, {**kwargs, **self._variant(configs[0])[1]})
         given = {**dict(zip(self._parameters, args, strict=False)), **kwargs}
         inputs: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
         has_inputs = get_autotune_inputs() is not None or self._options.supply_prog
         if not has_inputs and isinstance(style, Eager) and all(name in given for name in style.types):
-            # Copies, since a kernel may write to its arguments.
-            inputs = set_autotune_inputs(copies_of([given[name] for name in style.types]))
+            inputs = set_autotune_inputs([given[name] for name in style.types])
         with inputs:
             return search.run().config or {}
 
@@ -195,8 +213,11 @@ class AutoTuneImpl:
         function, arguments = self._tuner_cache[key]
         return getattr(function, method)(*args, **{**kwargs, **arguments})
 
+    def _call(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._tuned("compile" if kwargs.pop("__return_kernel", False) else "_call", args, kwargs)
+
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._tuned("compile" if kwargs.pop("__return_kernel", False) else "__call__", args, kwargs)
+        return call_traced(self, args, kwargs) if is_being_traced() else self._call(*args, **kwargs)
 
     def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Any]:
         return self if instance is None else MethodType(self, instance)
@@ -218,15 +239,17 @@ def autotune(
     configs: _Configs,
     timeout: float = 100,
     do_not_specialize: Collection[str] | None = None,
-    early_stop: bool = False,
+    early_stop: bool = True,
     early_stop_factor: float = 2.0,
+    executor: Executor | None = None,
     **options: Any,
 ) -> Any:
     """Goes on top of `@tilelang.jit`. `configs` is a list of dicts, or a function of the call's arguments.
 
     With `ref_prog`, each configuration is checked against it (`rtol`, `atol`, `max_mismatched_ratio`,
     `manual_check_prog`, `skip_check`) on inputs from `supply_prog` or `supply_type`. Each is timed for
-    `warmup` and then `rep` milliseconds. Arguments named in `do_not_specialize` start no new search.
+    `warmup` and then `rep` milliseconds, unless a first estimate is `early_stop_factor` times the best.
+    Arguments named in `do_not_specialize` start no new search. `executor` says where the trials run.
     """
     decorate = functools.partial(
         AutoTuneImpl,
@@ -234,5 +257,6 @@ def autotune(
         options=ProfileArgs(timeout=timeout, **options),
         unspecialized=do_not_specialize or (),
         early_stop_factor=early_stop_factor if early_stop else None,
+        executor=executor,
     )
     return decorate if func is None else decorate(func)

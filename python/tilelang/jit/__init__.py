@@ -9,7 +9,8 @@ from types import FunctionType, MethodType
 from typing import Any
 
 import tilelang
-from tilelang.jit._styles import Eager, Lazy, detect_style
+from tilelang._traceable import call_traced, is_being_traced, new_handle
+from tilelang.jit._styles import Eager, Lazy, detect_style, evident_style
 from tilelang.language._traced import PrimFunc, TracedFunction
 
 __all__ = ["JITImpl", "jit", "par_compile"]
@@ -22,6 +23,7 @@ class JITImpl:
         functools.update_wrapper(self, func, updated=())  # type: ignore[arg-type]
         self._options = list(options)
         vars(self).update(options)
+        self._handle = new_handle(self)
         self._style: Lazy | Eager | None = None
         if isinstance(func, FunctionType):
             self._traced = TracedFunction(func)
@@ -54,8 +56,26 @@ class JITImpl:
             self._style = detect_style(self._traced, self._compile, args, kwargs)
         return self._style
 
+    def _is_factory(self) -> bool:
+        """Whether it is lazy, without a call's arguments to try it on."""
+        self._style = self._style or evident_style(self._traced, self._compile)
+        if self._style is None:
+            return "Kernel" not in self._traced.function.__code__.co_names
+        return isinstance(self._style, Lazy)
+
+    def _eager(self) -> Eager:
+        """For a function that is no factory."""
+        self._style = self._style or Eager(self._traced, self._compile)
+        assert isinstance(self._style, Eager)
+        return self._style
+
+    def _call(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._styled(args, kwargs).call(*args, **kwargs)
+
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """In the lazy style, the kernel for these arguments; in the eager style, its results."""
+        if is_being_traced():
+            return call_traced(self, args, kwargs)
         return (self._style or self._styled(args, kwargs)).call(*args, **kwargs)
 
     def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Any]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from types import FunctionType
 from typing import Any
 
@@ -44,8 +44,8 @@ class Lazy:
     call = compile
 
 
-def _stride(tensor: Any, axis: int) -> int:
-    return int(tensor.stride(axis) if hasattr(tensor, "stride") else tensor.strides[axis] // tensor.itemsize)
+def _stride(tensor: Any, axis: int) -> Any:
+    return tensor.stride(axis) if hasattr(tensor, "stride") else tensor.strides[axis] // tensor.itemsize
 
 
 class _Family:
@@ -91,7 +91,7 @@ class Eager:
         family = _Family(values, self._traced.find_constants(self.types, values))
         return family if key is None else self.kernels.setdefault(key, family)
 
-    def _constants(
+    def constants_in(
         self, family: _Family, arguments: tuple[Any, ...], given: dict[str, Any]
     ) -> dict[str, int]:
         """The value of each `T.const`, from keywords or else from the first argument that has it."""
@@ -112,7 +112,7 @@ class Eager:
                     f"but has shape {tuple(tensor.shape)}"
                 )
             constants[source.name] = source.scale * (
-                _stride(tensor, source.axis) if source.is_stride else int(tensor.shape[source.axis])
+                _stride(tensor, source.axis) if source.is_stride else tensor.shape[source.axis]
             )
         for name in family.names:
             if name not in constants:
@@ -121,12 +121,17 @@ class Eager:
                 )
         return constants
 
+    def family_of(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Family:
+        return self._family(self._split(*args, **kwargs)[1])
+
+    def trace_family(self, family: _Family, constants: Mapping[str, int | None]) -> PrimFunc:
+        """A constant that is None stays a symbol."""
+        return self._traced.trace(self.types, family.values, constants)
+
     def _kernel(self, family: _Family, constants: dict[str, int]) -> Any:
         key = tuple(constants[name] for name in family.names)
         if key not in family.kernels:
-            family.kernels.setdefault(
-                key, self._compiler(self._traced.trace(self.types, family.values, constants))
-            )
+            family.kernels.setdefault(key, self._compiler(self.trace_family(family, constants)))
         return family.kernels[key]
 
     def call(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -137,7 +142,7 @@ class Eager:
         except (AttributeError, IndexError, TypeError):
             kernel = None
         if kernel is None:
-            kernel = self._kernel(family, self._constants(family, arguments, {}))
+            kernel = self._kernel(family, self.constants_in(family, arguments, {}))
         return kernel(*arguments)
 
     def _instance(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[_Family, dict[str, int]]:
@@ -155,13 +160,12 @@ class Eager:
         for name in others:
             if not collects and name not in family.names:
                 raise TypeError(f"`{code.co_name}` has no parameter or constant `{name}`")
-        return family, self._constants(
+        return family, self.constants_in(
             family, arguments, {n: v for n, v in others.items() if n in family.names}
         )
 
     def trace(self, /, *args: Any, **kwargs: Any) -> PrimFunc:
-        family, constants = self._instance(args, kwargs)
-        return self._traced.trace(self.types, family.values, constants)
+        return self.trace_family(*self._instance(args, kwargs))
 
     def compile(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._kernel(*self._instance(args, kwargs))
@@ -177,18 +181,25 @@ def _run_time_annotation(traced: TracedFunction, name: str) -> Any:
         return None
 
 
-def detect_style(
-    traced: TracedFunction, compiler: Compiler, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> Lazy | Eager:
-    """Lazy if the function holds a `T.prim_func`, or returns one when it is tried."""
-    function = traced.function
-    if "prim_func" in function.__code__.co_names:
-        return Lazy(function, compiler)
+def evident_style(traced: TracedFunction, compiler: Compiler) -> Lazy | Eager | None:
+    """Lazy if the function holds a `T.prim_func`, and eager if it declares a tensor."""
+    if "prim_func" in traced.function.__code__.co_names:
+        return Lazy(traced.function, compiler)
     # A factory need not be something that could be rewritten.
     with contextlib.suppress(CompileError):
         eager = Eager(traced, compiler)
         if any(isinstance(kind, _core.Buffer) or kind is POINTER for kind in eager.types.values()):
             return eager
+    return None
+
+
+def detect_style(
+    traced: TracedFunction, compiler: Compiler, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Lazy | Eager:
+    """Where that is not evident, lazy if the function returns a `T.prim_func` when it is tried."""
+    if style := evident_style(traced, compiler):
+        return style
+    function = traced.function
     try:
         if isinstance(function(*args, **kwargs), PrimFunc):
             return Lazy(function, compiler)

@@ -146,7 +146,7 @@ class TracedFunction:
         return self.runnable(hooks)(*positional, *arguments.pop("*", ()), **arguments)
 
     def trace(
-        self, types: Mapping[str, Any], values: Mapping[str, Any], constants: dict[str, int]
+        self, types: Mapping[str, Any], values: Mapping[str, Any], constants: Mapping[str, int | None]
     ) -> PrimFunc:
         """Traces with a run-time parameter for each of `types`, and `values` for the other parameters."""
         name, file = self.function.__name__, self.function.__code__.co_filename

@@ -1,0 +1,77 @@
+"""A configuration that has been traced and lowered."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tilelang import _core
+from tilelang._errors import CompileError
+from tilelang._runtime import targets
+from tilelang._runtime.lowering import CompiledArtifact, outputs_of
+from tilelang._runtime.params import KernelParam
+from tilelang.autotuner._journal import digest
+from tilelang.autotuner._judge import Signature
+from tilelang.autotuner._station import Program
+from tilelang.autotuner._values import can_be_sent
+from tilelang.autotuner.param import CompileArgs
+from tilelang.language import PrimFunc
+
+
+@dataclasses.dataclass
+class _WholeKernel:
+    """A program that never leaves this process."""
+
+    _build: Callable[[], Any]
+
+    def _load(self, built: Any) -> Any:
+        return built
+
+
+class Candidate:
+    """`compile` gives the kernel that the user gets if this one wins."""
+
+    def __init__(self, function: PrimFunc, options: CompileArgs, compile: Callable[[], Any]) -> None:
+        self.function = function
+        self.compile = compile
+        self.target = targets.resolve(options.target, function._ir)
+        self._options = dataclasses.replace(options, target=self.target)
+        params = [KernelParam._of(param) for param in function.params]
+        outputs = outputs_of(function, options.out_idx)
+        self._inputs = [param for position, param in enumerate(function.params) if position not in outputs]
+        on_gpu = self.target.kind.name == "cuda" and (bool(targets.posed_sm) or not targets.simulating())
+        inputs = [KernelParam._of(param) for param in self._inputs]
+        self.signature = Signature(inputs, repr((params, outputs)), bool(outputs), on_gpu)
+        o = self._options
+        try:
+            self._artifact = CompiledArtifact(function, o.target, o.out_idx, o.pass_configs, o.compile_flags)
+        except CompileError as error:
+            # Under `tilewright run`, the CPU may cope with anything but a limit of the chip.
+            if not targets.posed_sm or error.code.endswith("-limit"):
+                raise
+
+    @functools.cached_property
+    def key(self) -> str:
+        """Holds the generated code, so it changes with whatever the kernel was made from, and little else."""
+        if targets.posed_sm:
+            return ""
+        made = self._artifact
+        code = re.sub(rb"(?m)^\s*#line .*\n", b"", made._source)
+        options = [self.target, made._flags, made._options.fast_math]
+        return digest([self.function.script(), self.signature.text, code, made._native.headers, options])
+
+    def can_run_elsewhere(self, inputs: Sequence[Any]) -> bool:
+        """An address means nothing in another process."""
+        takes_address = any(
+            isinstance(value, int) and (isinstance(param, _core.Buffer) or param.dtype == "handle")
+            for param, value in zip(self._inputs, inputs, strict=False)
+        )
+        return all(map(can_be_sent, inputs)) and not takes_address and not self.function._ir.makes_addresses
+
+    def program(self, to_be_sent: bool) -> Program:
+        if to_be_sent:
+            return self._artifact
+        return _WholeKernel(functools.partial(self._options.compile_program, self.function))

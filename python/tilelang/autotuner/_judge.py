@@ -1,0 +1,103 @@
+"""The inputs of a search and the right results. The user's functions for these run in the user's process."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from tilelang._runtime import targets
+from tilelang._runtime.params import KernelParam
+from tilelang.autotuner._crew import Worker
+from tilelang.autotuner._station import Case, Program, Timing
+from tilelang.autotuner._values import Tolerance, as_list, copies_of, is_array, unpacked
+from tilelang.autotuner.capture import get_autotune_inputs
+from tilelang.autotuner.param import ProfileArgs
+from tilelang.utils.tensor import get_tensor_supply
+
+
+@dataclasses.dataclass(frozen=True)
+class Signature:
+    """Configurations that have the same one are tried on the same inputs."""
+
+    inputs: list[KernelParam] = dataclasses.field(compare=False)
+    text: str
+    returns: bool
+    on_gpu: bool
+
+
+def _make_inputs(options: ProfileArgs, signature: Signature) -> list[Any]:
+    if (given := get_autotune_inputs()) is not None:
+        return given
+    if options.supply_prog:
+        return list(options.supply_prog(signature.inputs))
+    has_gpu = targets.posed_sm or targets.gpus()  # The head of a cluster may have none.
+    supply = get_tensor_supply(options.supply_type, "cuda" if signature.on_gpu and has_gpu else "cpu")
+    try:
+        return [supply(param) for param in signature.inputs]
+    except ValueError as error:
+        raise ValueError(f"{error}, with `set_autotune_inputs` or `supply_prog`") from None
+
+
+class Judge:
+    """Runs the kernels of one signature on workers, and says what is wrong with their results."""
+
+    def __init__(self, options: ProfileArgs, signature: Signature) -> None:
+        self.signature = signature
+        self.inputs = _make_inputs(options, signature)
+        self.tolerance = Tolerance(options.rtol, options.atol, options.max_mismatched_ratio)
+        self._options = options
+        self._timeout = options.timeout if options.timeout > 0 else None
+        self._timing = Timing(options.warmup, options.rep, options.backend)
+        self._token = object()
+        self._wanted: list[Any] | None = None
+        self._in_place = not signature.returns
+        if options.ref_prog is not None and not options.skip_check:
+            theirs = copies_of(self.inputs)
+            self._wanted = as_list(options.ref_prog(*theirs))
+            self._in_place &= not self._wanted
+            if self._in_place:
+                self._wanted = [*filter(is_array, theirs)]
+        self._by_hand = options.manual_check_prog if self._wanted is not None else None
+        self._case = Case(
+            self.inputs, None if self._by_hand else self._wanted, self.tolerance, self._in_place
+        )
+
+    @functools.cached_property
+    def _sent_case(self) -> Case:
+        return self._case.for_sending()
+
+    def _run(self, worker: Worker, program: Program, built: Any, send_results: bool) -> Any:
+        if worker.held is not self._token:
+            worker.call("hold", self._sent_case if worker.is_apart else self._case)
+            worker.held = self._token
+        return worker.call("run", program, built, send_results, timeout=self._timeout)
+
+    def results(self, worker: Worker, program: Program, built: Any) -> list[Any]:
+        """Of the kind that the inputs are, and on their device."""
+        first: Any = next(filter(is_array, self.inputs), None)
+        like_torch = hasattr(first, "is_cuda")
+        gpu = first.device.index if like_torch and first.is_cuda else None
+        return unpacked(self._run(worker, program, built, True)[1], gpu, like_torch)
+
+    def fault(self, worker: Worker, program: Program, built: Any) -> str | None:
+        """Runs the kernel once."""
+        if self._by_hand is None:
+            fault: str | None = self._run(worker, program, built, False)[0]
+            return fault
+        results = self.results(worker, program, built)
+        try:
+            self._by_hand(results, copies_of(self._wanted or []))
+        except Exception as error:
+            return str(error) or repr(error)
+        return None
+
+    def time(self, worker: Worker, hopeless: float | None) -> tuple[float, bool]:
+        """Of the kernel that the worker ran last."""
+        latency, is_estimate = worker.call("time", self._timing, hopeless, timeout=self._timeout)
+        return latency, is_estimate
+
+    def time_here(self, function: Callable[..., Any]) -> float:
+        inputs = copies_of(self.inputs)
+        return self._timing.measure(lambda: function(*inputs))[0]

@@ -1,0 +1,151 @@
+"""What a worker does, wherever it runs: building a kernel, running it, and timing it."""
+
+from __future__ import annotations
+
+import dataclasses
+import importlib.metadata
+import os
+import platform
+import re
+import resource
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, Protocol
+
+from tilelang import _core
+from tilelang._runtime import cache, targets
+from tilelang.autotuner._values import Tolerance, as_list, is_array, packed, unpacked
+from tilelang.profiler import do_bench
+
+_SHARE_FOR_ESTIMATE = 0.05  # Of the time for a full measurement.
+_BEYOND_DOUBT = 4  # Times the threshold for dropping a kernel, where a few calls are proof enough.
+
+
+class Program(Protocol):
+    """A kernel that is not yet built. What `_build` gives goes to `_load`, perhaps on another machine."""
+
+    def _build(self) -> Any: ...
+    def _load(self, built: Any) -> Callable[..., Any]: ...
+
+
+@dataclasses.dataclass(frozen=True)
+class Case:
+    """The arguments that kernels are tried on, and the results that they should give if those are known."""
+
+    inputs: list[Any]
+    wanted: list[Any] | None
+    tolerance: Tolerance
+    in_place: bool
+    """Whether the results are the arguments themselves."""
+
+    def for_sending(self) -> Case:
+        return dataclasses.replace(
+            self, inputs=packed(self.inputs), wanted=self.wanted and packed(self.wanted)
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class Timing:
+    warmup: float
+    rep: float
+    backend: str
+
+    def measure(self, call: Callable[[], Any], hopeless: float | None = None) -> tuple[float, bool]:
+        """The milliseconds of a call, and whether they are only an estimate, which was above `hopeless`."""
+        if hopeless is not None and not targets.posed_sm:
+            estimate = do_bench(
+                call,
+                warmup=0,
+                rep=self.rep * _SHARE_FOR_ESTIMATE,
+                backend=self.backend,
+                return_mode="min",
+                early_stop_baseline=hopeless * _BEYOND_DOUBT,
+            )
+            if estimate > hopeless:
+                return estimate, True
+        return do_bench(call, self.warmup, self.rep, backend=self.backend), False
+
+
+def release() -> str:
+    found = next(iter(importlib.metadata.distributions(name="tilewright")), None)
+    return found.version if found else "from a checkout"
+
+
+def describe_device(gpu: int | None) -> str:
+    """Times can be compared between devices that have the same description."""
+    if gpu is not None:
+        return targets.gpus()[gpu][0]
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    level = targets.CPU_LEVELS[_core.cpu_level()]
+    return f"{model[1] if model else platform.machine()} ({level}, {_core.cpu_threads()} threads)"
+
+
+def _processor_seconds() -> float:
+    compilers = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.thread_time() + compilers.ru_utime + compilers.ru_stime
+
+
+class Station:
+    def __init__(self) -> None:
+        self._is_apart = False
+        self._gpu: int | None = None
+        self._case: Case | None = None
+        self._wanted: list[Any] | None = None
+        self._call: Callable[..., Any] | None = None
+
+    def answer(self, method: str, args: tuple[Any, ...]) -> tuple[Any, str | None]:
+        """A method's result, or else its error as text, since not every exception can be pickled."""
+        try:
+            return getattr(self, method)(*args), None
+        except Exception as error:
+            return None, str(error) or repr(error)
+
+    def open(self, settings: Mapping[str, str], gpu: int | None, expected_release: str) -> str:
+        """Readies a process of its own, and describes its device."""
+        if release() != expected_release:
+            raise RuntimeError(f"it has Tilewright {release()}, but the search has {expected_release}")
+        os.environ.update(settings)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # A crash is a trial's result like any other.
+        cache._MOST_IN_MEMORY = 0  # No kernel comes here twice.
+        self._is_apart, self._gpu = True, gpu
+        if gpu is not None:
+            _core.cuda_driver_version()  # Raises, saying what to do, if there is no driver.
+            import torch
+
+            torch.cuda.set_device(gpu)
+            torch.cuda.synchronize()
+        return describe_device(gpu)
+
+    def ping(self) -> None:
+        pass
+
+    def build(self, program: Program) -> tuple[Any, float]:
+        started = _processor_seconds()
+        return program._build(), _processor_seconds() - started
+
+    def hold(self, case: Case) -> None:
+        self._case = case
+        self._wanted = case.wanted and unpacked(case.wanted, self._gpu)
+
+    def run(self, program: Program, built: Any, send_results: bool) -> tuple[str | None, list[Any]]:
+        """Loads a kernel and calls it once. Gives what is wrong with its results, and those if asked."""
+        assert self._case
+        self._call = program._load(built)
+        inputs = unpacked(self._case.inputs, self._gpu)
+        results = as_list(self._call(*inputs))
+        if self._case.in_place:
+            results = [*filter(is_array, inputs)]
+        if self._gpu is not None:
+            import torch
+
+            torch.cuda.synchronize()
+        if send_results:
+            return None, packed(results) if self._is_apart else results
+        return None if self._wanted is None else self._case.tolerance.fault_in(results, self._wanted), []
+
+    def time(self, timing: Timing, hopeless: float | None) -> tuple[float, bool]:
+        """Of the kernel that was run last."""
+        assert self._case and self._call
+        call, inputs = self._call, unpacked(self._case.inputs, self._gpu)
+        return timing.measure(lambda: call(*inputs), hopeless)

@@ -1,0 +1,72 @@
+"""The workers of one search, which start when they are first needed."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from typing import Any
+
+from tilelang._runtime import targets
+from tilelang.autotuner._candidate import Candidate
+from tilelang.autotuner._crew import Crew
+from tilelang.autotuner._executors import Executor, InProcess, Processes
+from tilelang.autotuner._station import Program
+
+_LEAST_SECONDS_TO_BUILD = 300
+
+
+class Workshop(contextlib.ExitStack):
+    """For kernels like `sample`, whose arguments `inputs` makes. No crew has more than `most` workers."""
+
+    def __init__(
+        self,
+        executor: Executor | None,
+        sample: Candidate,
+        inputs: Callable[[], Sequence[Any]],
+        most: int,
+        timeout: float,
+    ) -> None:
+        super().__init__()
+        is_bound_here = targets.posed_sm or sample.target.kind.name == "ascend"
+        self._asked_for = InProcess() if is_bound_here else executor
+        self._sample = sample
+        self._inputs = inputs
+        self._most = most
+        self._seconds_to_build = max(timeout, _LEAST_SECONDS_TO_BUILD) if timeout > 0 else None
+        self._on_gpu = sample.signature.on_gpu and not targets.posed_sm
+        self.local_device = (self._asked_for or Processes())._device(self._on_gpu)
+        """None if kernels are timed on other machines."""
+        self.is_timing = False
+
+    @functools.cached_property
+    def _executor(self) -> Executor:
+        if isinstance(self._asked_for, InProcess) or self._sample.can_run_elsewhere(self._inputs()):
+            return self._asked_for or Processes()
+        if self._asked_for is None:
+            return InProcess()
+        raise ValueError(
+            f"`{self._sample.function.__name__}` takes addresses, or arrays that are neither NumPy's nor "
+            "PyTorch's, so it can be tuned only with `executor=InProcess()`"
+        )
+
+    @functools.cached_property
+    def builders(self) -> Crew:
+        crew = Crew(self._executor._builders()[: self._most], are_timers=False)
+        return self.enter_context(contextlib.closing(crew))
+
+    @functools.cached_property
+    def timers(self) -> Crew:
+        seats = self._executor._timers(self._on_gpu)[: self._most]
+        self.is_timing = True
+        return self.enter_context(contextlib.closing(Crew(seats, are_timers=True, device=self.local_device)))
+
+    def program_of(self, candidate: Candidate) -> Program:
+        return candidate.program(to_be_sent=not isinstance(self._executor, InProcess))
+
+    def build(self, program: Program) -> Future[tuple[Any, float]]:
+        """What was built, and the seconds of processor time that it took."""
+        return self.builders.submit(
+            lambda worker: worker.call("build", program, timeout=self._seconds_to_build)
+        )
