@@ -1,0 +1,67 @@
+"""Registers a source with `torch.library`."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+
+from tilelang.pytorch._plan import Plan
+from tilelang.pytorch._sources import Source
+
+_taken: set[str] = set()
+
+# Words that PyTorch's schemas or its generated code keep for themselves.
+_RESERVED = frozenset({"self", "out", "None", "True", "False", "Tensor", "Ellipsis", "NoneType"})
+
+
+def _identifiers(names: Iterable[str], taken: set[str]) -> list[str]:
+    """Schemas are ASCII."""
+    chosen = []
+    for name in names:
+        plain = re.sub(r"[^0-9A-Za-z]+", "_", name).strip("_")
+        plain = plain if plain.isidentifier() and plain not in _RESERVED else f"arg_{plain}"
+        spellings = itertools.chain([plain], (f"{plain}_{n}" for n in itertools.count(2)))
+        chosen.append(next(each for each in spellings if each not in taken))
+        taken.add(chosen[-1])
+    return chosen
+
+
+def interface_of(plan: Plan) -> tuple[Any, ...]:
+    """What a schema says. Plans that agree in this can stand behind one operator."""
+    return plan.inputs, len(plan.outputs)
+
+
+class Operator:
+    def __init__(self, source: Source, plan: Plan, name: str | None = None) -> None:
+        self._source = source
+        self._interface = interface_of(plan)
+        # PyTorch keeps compiled graphs on disk, and knows an operator in them only by its name.
+        name = name or f"tilewright::{_identifiers([f'{plan.name}_{plan.digest}'], _taken)[0]}"
+        names = _identifiers([*(each.name for each in plan.inputs), *["size"] * source.extra_sizes], set())
+        written = [name for name, each in zip(names, plan.inputs, strict=False) if each.is_written]
+        kinds = [*(each.kind for each in plan.inputs), *["SymInt"] * source.extra_sizes]
+        parameters = [
+            f"Tensor(a{position}!)? {name}" if name in written else f"{kind} {name}"
+            for position, (name, kind) in enumerate(zip(names, kinds, strict=True))
+        ]
+        results = "Tensor" if len(plan.outputs) == 1 else f"({', '.join(['Tensor'] * len(plan.outputs))})"
+        schema = f"({', '.join(parameters)}) -> {results}"
+        self.definition = torch.library.custom_op(name, self._run, mutates_args=written, schema=schema)
+        self.definition.register_fake(self._pretend)
+
+    def _run(self, *values: Any) -> Any:
+        results = self._source.run(values)
+        return tuple(results) if isinstance(results, list) else results
+
+    def _pretend(self, *values: Any) -> Any:
+        plan = self._source.plan(values)
+        if interface_of(plan) != self._interface:
+            raise RuntimeError(
+                f"for these sizes, `{plan.name}` writes or returns other tensors than its operator declares"
+            )
+        outputs = plan.empty_outputs(values)
+        return tuple(outputs) if len(outputs) > 1 else outputs[0] if outputs else None

@@ -1,0 +1,101 @@
+"""Connects a forward kernel with its backward one, by the names of their parameters."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+import torch
+
+from tilelang._runtime import JITKernel
+from tilelang.autotuner._values import as_list
+from tilelang.pytorch._operator import Operator
+from tilelang.pytorch._plan import Plan
+from tilelang.pytorch._sources import declared_source, is_kernel
+
+
+def _gradient_of(name: str, among: Collection[str]) -> str | None:
+    return next((each for each in among if name in (f"d{each}", f"grad_{each}")), None)
+
+
+class Pairing:
+    """A backward function that is jitted shares those compile-time `arguments` that it has parameters for."""
+
+    def __init__(self, forward: Plan, backward: Callable[..., Any], arguments: dict[str, Any]) -> None:
+        if written := [each.name for each in forward.inputs if each.is_written]:
+            raise ValueError(
+                f"`{forward.name}` writes to its argument `{written[0]}`, so it cannot be differentiated; "
+                "return that tensor instead, with `out_idx` or `T.empty`"
+            )
+        self._inputs = [each.name for each in forward.inputs]
+        self._outputs = list(forward.outputs)
+        self._tensors = [each.name for each in forward.inputs if each.is_tensor]
+        self._forward_name = forward.name
+        self._call = backward
+        self._results: list[str] | None = None
+        self._sums: dict[str, tuple[str, torch.dtype]] = {}
+        if is_kernel(backward):
+            self._adopt_kernel(backward, arguments)
+        else:
+            self._name = getattr(backward, "__name__", repr(backward))
+            self._parameters = list(inspect.signature(backward).parameters)
+        self._saved = [name for name in self._parameters if name in (*self._inputs, *self._outputs)]
+        for name in self._parameters:
+            if name not in self._saved and name not in self._sums and not _gradient_of(name, self._outputs):
+                known = [*self._inputs, *self._outputs, *(f"d{each}" for each in self._outputs)]
+                raise self._mismatch(f"parameter `{name}`", known)
+
+    def _mismatch(self, what: str, known: Sequence[str]) -> ValueError:
+        return ValueError(
+            f"the {what} of `{self._name}` matches nothing in `{self._forward_name}`; "
+            f"name it one of {', '.join(known)}"
+        )
+
+    def _adopt_kernel(self, kernel: Any, arguments: dict[str, Any]) -> None:
+        shared = () if isinstance(kernel, JITKernel) else inspect.signature(kernel).parameters
+        source = declared_source(kernel, {name: arguments[name] for name in shared if name in arguments})
+        plan = source.sample_plan()
+        self._name, self._parameters = plan.name, [each.name for each in plan.inputs]
+        for position, each in enumerate(plan.inputs):
+            if each.is_written and (of := _gradient_of(each.name, self._tensors)):
+                self._sums[each.name] = of, plan.dtype_of(position)
+            elif each.is_written:
+                raise self._mismatch(f"written argument `{each.name}`", [f"d{n}" for n in self._tensors])
+        self._results = []
+        for name in plan.outputs:
+            if not (of := _gradient_of(name, self._tensors)):
+                raise self._mismatch(f"output `{name}`", [f"d{each}" for each in self._tensors])
+            self._results.append(of)
+        self._call = Operator(source, plan).definition
+
+    def save(self, ctx: Any, inputs: Sequence[Any], output: Any) -> None:
+        values = dict(zip([*self._inputs, *self._outputs], [*inputs, *as_list(output)], strict=True))
+        ctx.tensor_names = [name for name in self._saved if isinstance(values[name], torch.Tensor)]
+        ctx.save_for_backward(*(values[name] for name in ctx.tensor_names))
+        ctx.others = {name: values[name] for name in self._saved if name not in ctx.tensor_names}
+        ctx.shapes = {of: values[of].shape for of, _ in self._sums.values() if values[of] is not None}
+
+    def backward(self, ctx: Any, *incoming: torch.Tensor) -> tuple[Any, ...]:
+        values = {**ctx.others, **dict(zip(ctx.tensor_names, ctx.saved_tensors, strict=True))}
+        gradients = {}
+        for name in self._parameters:
+            if name in self._sums:
+                of, dtype = self._sums[name]
+                zeros = incoming[0].new_zeros(ctx.shapes[of], dtype=dtype) if of in ctx.shapes else None
+                values[name] = gradients[of] = zeros
+            elif name not in values:
+                # Autograd hands over whatever strides arose, such as the zeros of a broadcast.
+                values[name] = incoming[
+                    self._outputs.index(_gradient_of(name, self._outputs) or "")
+                ].contiguous()
+        results = self._call(*(values[name] for name in self._parameters))
+        if self._results is None:
+            return tuple(results) if isinstance(results, list | tuple) else (results,)
+        gradients.update(zip(self._results, as_list(results), strict=True))
+        wanted = dict(zip(self._inputs, ctx.needs_input_grad, strict=True))
+        if lacking := [name for name in self._inputs if wanted[name] and name not in gradients]:
+            raise RuntimeError(
+                f"`{lacking[0]}` needs a gradient, but `{self._name}` gives no `d{lacking[0]}`"
+            )
+        return tuple(gradients[name] if wanted[name] else None for name in self._inputs)
