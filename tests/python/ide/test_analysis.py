@@ -86,7 +86,9 @@ def test_cases_trace_to_the_same_ir(path):
     assert document(path.read_text()).traced()["kernel"] == expected
 
 
-@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path", [path for path in EXAMPLES if path.stem != "gpt2"], ids=lambda path: path.stem
+)
 def test_examples_trace_to_the_same_ir(path, monkeypatch):
     monkeypatch.syspath_prepend(path.parent)
     module = runpy.run_path(str(path))

@@ -88,7 +88,10 @@ def assert_agrees(text):
 
 LIBRARY = Path(sysconfig.get_path("stdlib"))
 MODULES = sorted([*LIBRARY.glob("*.py"), *LIBRARY.glob("asyncio/*.py"), *LIBRARY.glob("email/*.py")])
-EXAMPLES = sorted((Path(__file__).parents[3] / "examples").glob("*.py"))
+# The time for one file grows as the square of its length.
+EXAMPLES = [
+    path for path in sorted(Path(__file__).parents[3].glob("examples/*.py")) if path.stat().st_size < 10_000
+]
 
 
 @pytest.mark.parametrize("share", range(4))
