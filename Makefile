@@ -12,6 +12,7 @@ CXX_FILES = $(shell find src tests -name '*.cpp' -o -name '*.h' -o -name '*.cuh'
 
 .PHONY: build build-tests demo test test-install test-editors fuzz conformance conformance-suite
 .PHONY: conformance-editor conformance-quick conformance-kernels bench lint format clean
+.PHONY: sanitize sanitize-address sanitize-thread fuzz-parsers fuzz-planted
 
 $(VENV)/bin/python:
 	$(PYTHON) -m venv $(VENV)
@@ -43,9 +44,47 @@ test-editors: build $(VENV)/test.installed $(VENV)/editors.installed $(NODE_MODU
 	cd editors/vscode && npm run package
 	python -m pytest -q tests/editors
 
+# Programs that fail are shrunk, and saved in $(BUILD)/fuzz.
 SEEDS ?= 100:2000
 fuzz: build $(VENV)/test.installed
+	python tests/python/fuzzing/fuzz.py $(SEEDS) --out $(BUILD)/fuzz
 	TILEWRIGHT_TEST_SEEDS=$(SEEDS) python -m pytest -q -n auto tests/python/random_programs
+
+fuzz-planted: $(VENV)/build.installed $(VENV)/test.installed
+	python tests/python/fuzzing/planted.py $(BUILD)-planted
+
+# The sanitized builds need Clang 16 or later, with its runtime libraries.
+CLANG ?= clang++
+SANITIZE_address = -fsanitize=address,undefined -fno-sanitize-recover=all
+SANITIZE_thread = -fsanitize=thread
+
+$(BUILD)-%/build.ninja: | $(VENV)/build.installed
+	cmake -S . -B $(@D) -G Ninja -DCMAKE_CXX_COMPILER=$(CLANG) -DCMAKE_BUILD_TYPE=Sanitized \
+	  -DCMAKE_CXX_FLAGS="$(SANITIZE_$*) -gline-tables-only -D_GLIBCXX_ASSERTIONS" -DTILEWRIGHT_TESTS=ON \
+	  -DTILEWRIGHT_FUZZERS=$(if $(filter address,$*),ON,OFF) -DPython_EXECUTABLE=$(abspath $(VENV))/bin/python
+
+# The C++ tests and the server's, under each sanitizer. Any report is kept as $(BUILD)-*/report.PID, and fails.
+sanitize: sanitize-address sanitize-thread
+sanitize-address sanitize-thread: sanitize-%: build $(BUILD)-%/build.ninja $(VENV)/test.installed
+	cmake --build $(BUILD)-$* --target tl_tests tlsp
+	ctest --test-dir $(BUILD)-$* --output-on-failure
+	rm -rf $(BUILD)-$*/report.* $(BUILD)-$*/tlsp
+	cp -r python/tlsp $(BUILD)-$* && cp $(BUILD)-$*/src/lsp/tlsp $(BUILD)-$*/tlsp/_bin
+	TILEWRIGHT_TEST_SERVER=$(abspath $(BUILD)-$*) \
+	  $(foreach tool,A UB T,$(tool)SAN_OPTIONS=log_path=$(abspath $(BUILD)-$*)/report) python -m pytest -q tests/python/lsp
+	! cat $(BUILD)-$*/report.* 2>/dev/null
+
+# Each parser gets this much CPU time. A failing input is saved as $(CORPUS)/found-PARSER-*.
+PARSERS ?= python ptx layout directive
+MINUTES ?= 30
+CORPUS = $(BUILD)-address/corpus
+fuzz-parsers: build $(BUILD)-address/build.ninja $(VENV)/test.installed
+	cmake --build $(BUILD)-address --target $(PARSERS:=_fuzzer)
+	python tests/fuzz/seeds.py $(CORPUS) $(PARSERS)
+	ulimit -S -t $$(($(MINUTES) * 60)); for parser in $(PARSERS); do \
+	  $(BUILD)-address/tests/fuzz/$${parser}_fuzzer $(CORPUS)/$$parser -dict=$(CORPUS)/$$parser.dict -max_len=4096 \
+	    -timeout=0 -rss_limit_mb=3072 -print_final_stats=1 -artifact_prefix=$(CORPUS)/found-$$parser- || exit; \
+	done
 
 # Upstream has our import name, so it needs an environment apart.
 $(UPSTREAM_VENV)/bin/python:
@@ -82,6 +121,9 @@ bench: build $(VENV)/test.installed $(VENV)/conformance.installed $(UPSTREAM_VEN
 	python benchmarks/cpu.py
 	python benchmarks/against_upstream.py $(abspath $(UPSTREAM_VENV))/bin/python
 	python benchmarks/against_upstream.py $(abspath $(UPSTREAM_VENV))/bin/python sm_90a
+	python benchmarks/tuning.py $(abspath $(UPSTREAM_VENV))/bin/python
+	python benchmarks/model.py
+	python benchmarks/scaling.py
 	python benchmarks/simulator.py
 	python benchmarks/ascend.py $(abspath $(UPSTREAM_VENV))/bin/python
 	python benchmarks/editor.py
@@ -100,9 +142,10 @@ lint: build-tests $(VENV)/lint.installed $(VENV)/test.installed $(NODE_MODULES)
 
 format: build $(VENV)/lint.installed
 	python -m tilelang.language._stubs
+	python -m tilelang.language._reference > docs/reference.md
 	clang-format -i $(CXX_FILES)
 	ruff format --quiet .
 	ruff check --fix --quiet .
 
 clean:
-	rm -rf $(BUILD) python/tilelang/*.so python/tlsp/_bin
+	rm -rf $(BUILD) $(BUILD)-address $(BUILD)-thread $(BUILD)-planted python/tilelang/*.so python/tilelang/*.a python/tlsp/_bin

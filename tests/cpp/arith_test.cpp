@@ -5,6 +5,7 @@
 #include "arith/addressing.h"
 #include "arith/evaluate.h"
 #include "ir/build.h"
+#include "ir/fold.h"
 #include "ir/print.h"
 #include "ir/traverse.h"
 
@@ -139,6 +140,73 @@ TEST(ArithProperty, AgreesWithEvaluation) {
                << to_string(known.simplify(claim));
     }
   }
+}
+
+/// Nothing if a step leaves the range of its type, where an index has no defined value.
+std::optional<int64_t> exactly(const Expr& e, const std::map<Expr, int64_t>& point) {
+  if (e->op == Op::Var) return point.at(e);
+  if (e->op == Op::Int) return e->integer;
+  std::vector<int64_t> args;
+  for (const Expr& arg : e->args) {
+    const auto value = exactly(arg, point);
+    if (!value) return std::nullopt;
+    args.push_back(*value);
+  }
+  if (e->op == Op::Select) return args[args[0] != 0 ? 1 : 2];
+  if (e->op == Op::Not) return args[0] == 0;
+  const __int128 a = args[0], b = args.back();
+  const __int128 value = e->op == Op::Add   ? a + b
+                         : e->op == Op::Sub ? a - b
+                         : e->op == Op::Neg ? -a
+                         : e->op == Op::Mul ? a * b
+                         : e->op == Op::Shl ? a << b
+                         : e->op == Op::Cast
+                             ? a
+                             : fold_integers(e->op, e->args[0]->dtype, args[0], args[1]).value();
+  return value == wrap_to(e->dtype, static_cast<int64_t>(value)) ? std::optional<int64_t>(value)
+                                                                 : std::nullopt;
+}
+
+/// As generated code computes it.
+int64_t wrapping(const Expr& e, const std::map<Expr, int64_t>& point) {
+  if (e->op == Op::Var) return point.at(e);
+  if (e->op == Op::Int) return e->integer;
+  const int64_t a = wrapping(e->args[0], point);
+  if (e->op == Op::Select) return wrapping(e->args[a != 0 ? 1 : 2], point);
+  if (e->op == Op::Not) return a == 0;
+  if (e->op == Op::Cast) return wrap_to(e->dtype, a);
+  if (e->op == Op::Neg) return fold_integers(Op::Sub, e->dtype, 0, a).value();
+  return fold_integers(e->op, e->args[0]->dtype, a, wrapping(e->args[1], point)).value();
+}
+
+TEST(ArithProperty, AddsNoOverflowNearTheEndsOfAType) {
+  std::mt19937_64 dice(2);
+  int defined = 0, wrong = 0;
+  for (const DType dtype : {kInt32, kInt64}) {
+    const Exprs vars{var("x", dtype), var("y", dtype), var("z", dtype)};
+    RandomIndex random(2, vars);
+    for (int trial = 0; trial < 3000; ++trial) {
+      Analyzer known;
+      known.bind(vars[1], 4);
+      const Expr e = trial % 3 == 0 ? lt(random.make(2), random.make(1)) : random.make(1 + trial % 4);
+      const Expr simpler = known.simplify(e);
+      const Interval range = known.bounds(e);
+      for (int sample = 0; sample < 16; ++sample) {
+        const auto large = [&] { return wrap_to(dtype, static_cast<int64_t>(dice())) >> (dice() % 8); };
+        const std::map<Expr, int64_t> point{{vars[0], large()}, {vars[1], dice() % 4}, {vars[2], large()}};
+        const auto want = exactly(e, point);
+        if (!want) continue;
+        ++defined;
+        const int64_t capped = std::clamp(*want, -Interval::kInfinity, Interval::kInfinity);
+        if (wrapping(simpler, point) == *want && capped >= range.min && capped <= range.max) continue;
+        ADD_FAILURE() << to_string(e) << " became " << to_string(simpler) << ", at x = " << point.at(vars[0])
+                      << ", z = " << point.at(vars[2]);
+        if (++wrong == 12) return;
+        break;
+      }
+    }
+  }
+  EXPECT_GT(defined, 40'000);
 }
 
 }  // namespace

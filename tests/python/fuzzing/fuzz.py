@@ -1,0 +1,130 @@
+"""Compares the back ends with the interpreter on random programs, and shrinks those that fail."""
+
+import argparse
+import collections
+import multiprocessing
+import os
+import resource
+import signal
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+
+from judge import CHIPS, TARGETS, Verdict, build_for_chip, cpu_levels, judge, load
+from programs import Program
+from shrink import shrink
+
+import tilelang
+
+CPU_SECONDS = 60
+"""More than this for one program is a hang. It is not wall time, so a busy machine raises no alarm."""
+SECONDS_TO_SHRINK = 60
+FORK = multiprocessing.get_context("fork")
+
+
+def judge_apart(source, where, assemble=False):
+    """In a process of its own, which may die."""
+
+    def work():
+        resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS, CPU_SECONDS + 1))
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        try:
+            verdict = judge(source, where, assemble)
+        except Exception as error:
+            verdict = Verdict("crash", "front end", type(error).__name__, repr(error))
+        sender.send(verdict)
+
+    receiver, sender = FORK.Pipe(duplex=False)
+    process = FORK.Process(target=work)
+    process.start()
+    sender.close()
+    try:
+        return receiver.recv()
+    except EOFError:
+        process.join()
+        name = signal.Signals(-process.exitcode).name
+        return Verdict("hang" if name == "SIGXCPU" else "crash", "", name)
+    finally:
+        process.join()
+
+
+def targets_for(seed, wanted):
+    """Half of the programs get the best level that this CPU has, and the rest take turns."""
+    level = cpu_levels()[-1 if seed % 2 else seed // 2 % len(cpu_levels())]
+    return [level if target == "cpu" else target for target in wanted]
+
+
+def try_seed(seed, wanted=TARGETS, judge=judge_apart):
+    """The first program of that seed that has an exact meaning, its verdict, and how many came before it."""
+    for attempt in range(100):
+        source = Program(f"{seed} {attempt}").source()
+        verdict = judge(source, targets_for(seed, wanted), assemble=seed % 10 == 0)
+        if verdict.kind != "unfit":
+            return source, verdict, attempt
+    raise AssertionError(f"no program of seed {seed} has an exact meaning")
+
+
+def shrunk(source, verdict, where):
+    if verdict.target in where:
+        where = [verdict.target]
+    elif verdict.target:
+        where = []
+    deadline = time.monotonic() + SECONDS_TO_SHRINK
+
+    def still_fails(text):
+        return time.monotonic() < deadline and judge_apart(text, where)[:3] == verdict[:3]
+
+    source = shrink(source, still_fails)
+    return source, judge_apart(source, where)
+
+
+def prepare():
+    os.environ["TILELANG_CPU_THREADS"] = "1"
+    tilelang.disable_cache()
+    # NVRTC sets itself up at its first use, and each fork then inherits that.
+    empty = (
+        "import tilelang.language as T\n@T.prim_func\ndef kernel():\n    with T.Kernel(1):\n        pass\n"
+    )
+    build_for_chip(load(empty), CHIPS[0], assemble=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("seeds", help="FIRST:END")
+    parser.add_argument("--targets", nargs="*", default=TARGETS, choices=TARGETS)
+    parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--out", type=Path, default=Path("build/fuzz"), help="where failing programs go")
+    parser.add_argument("--first", action="store_true", help="stop at the first failure")
+    parser.add_argument("--whole", action="store_true", help="do not shrink")
+    options = parser.parse_args()
+    seeds = range(*map(int, options.seeds.split(":")))
+    prepare()
+
+    counts, unfit, failures = collections.Counter(), 0, 0
+    with ProcessPoolExecutor(options.jobs, FORK) as pool:
+        results = pool.map(partial(try_seed, wanted=options.targets), seeds)
+        for seed, (source, verdict, attempts) in zip(seeds, results, strict=True):
+            counts[verdict.kind] += 1
+            unfit += attempts
+            failures += verdict.failed
+            if verdict.failed and not options.whole:
+                source, verdict = shrunk(source, verdict, targets_for(seed, options.targets))
+            if verdict.kind != "right":
+                options.out.mkdir(parents=True, exist_ok=True)
+                (path := options.out / f"{verdict.kind}_{seed}.py").write_text(source)
+                print(
+                    path, verdict.target, verdict.cause, verdict.details.partition("\n")[0][:200], flush=True
+                )
+            if counts.total() % 500 == 0:
+                print(f"up to seed {seed}: {dict(counts)}", flush=True)
+            if failures and options.first:
+                pool.shutdown(cancel_futures=True)
+                break
+    print(f"{counts.total()} programs: {dict(counts)}; {unfit} more had no exact meaning and were left out")
+    return failures > 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

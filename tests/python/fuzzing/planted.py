@@ -1,0 +1,118 @@
+"""Shows that the fuzzer can fail: plants one bug at a time in a copy of the compiler, and looks for it.
+
+Usage: planted.py FOLDER [BUG...]
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[3]
+SEEDS = "0:1000"
+
+# The target that shows it, a file under src/, a text in that, and what replaces the text.
+BUGS = {
+    "no barriers": ("sm_80", "backend/cuda/generate.cpp", "  run(plan_barriers);\n", ""),
+    "early use of a load": ("sm_80", "backend/cuda/pipeline.cpp", 'wait<", stages - 2', 'wait<", stages - 1'),
+    "early use of a product": (
+        "sm_90a",
+        "backend/cuda/warp_groups.cpp",
+        "Products, {ir::index(0)}",
+        "Products, {ir::index(1)}",
+    ),
+    "guard off by one": ("cpu", "backend/cpu/guards.cpp", "Op::Lt ? -1 : 0", "Op::Lt ? 0 : 0"),
+    "unguarded store": (
+        "sm_80",
+        "passes/guard.cpp",
+        "arith::in_bounds(store->buffer, indices, known_)",
+        "ir::bool_const(true)",
+    ),
+    "every replica writes": (
+        "sm_80",
+        "backend/cuda/distribute_loop.cpp",
+        "ir::both(runs, layout.is_primary(thread, reg))",
+        "ir::both(runs, ir::bool_const(true))",
+    ),
+    "float16 rounds to zero": (
+        "sm_80",
+        "backend/cuda/device/tl_types.cuh",
+        "cvt.rn.f16.f32",
+        "cvt.rz.f16.f32",
+    ),
+    "bfloat16 ties go down": ("cpu", "backend/cpu/device/tl_vector.h", "0x7fff + (bits >> 16 & 1)", "0x7fff"),
+    "remainders truncate": (
+        "sm_80",
+        "backend/cuda/device/tl_math.cuh",
+        "(a < 0) != (b < 0) ? b : 0",
+        "(a < 0) != (b < 0) ? 0 : 0",
+    ),
+    "break only continues": (
+        "cpu",
+        "backend/cpu/structure.cpp",
+        "skipping, {set(running, false, span)})",
+        "skipping, {})",
+    ),
+}
+
+
+def copy_of_compiler(folder):
+    for name in ("cmake", "python", "src"):
+        shutil.copytree(
+            ROOT / name,
+            folder / name,
+            dirs_exist_ok=True,
+            ignore=shutil.ignore_patterns("*.so", "*.a", "_bin"),
+        )
+    shutil.copy2(ROOT / "CMakeLists.txt", folder)
+    options = ["-DTILEWRIGHT_PYTHON=ON", "-DTILEWRIGHT_LSP=OFF", f"-DPython_EXECUTABLE={sys.executable}"]
+    subprocess.run(
+        ["cmake", "-S", folder, "-B", folder / "build", "-G", "Ninja", *options],
+        check=True,
+        stdout=subprocess.DEVNULL,
+    )
+
+
+def first_failure(folder, target, file, right, wrong):
+    path = folder / "src" / file
+    original = path.read_text()
+    assert original.count(right) == 1, f"{file} has changed"
+    path.write_text(original.replace(right, wrong))
+    try:
+        subprocess.run(
+            ["cmake", "--build", folder / "build", "--target", "_core"], check=True, stdout=subprocess.DEVNULL
+        )
+    finally:
+        path.write_text(original)
+    command = [
+        sys.executable,
+        Path(__file__).with_name("fuzz.py"),
+        SEEDS,
+        "--first",
+        "--whole",
+        "--out",
+        folder / "found",
+        "--targets",
+        target,
+    ]
+    environment = {**os.environ, "PYTHONPATH": str(folder / "python")}
+    done = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=False)
+    failures = [
+        line for line in done.stdout.splitlines() if line.startswith(str(folder)) and "/refused_" not in line
+    ]
+    return failures[0].removeprefix(f"{folder}/found/") if failures else None
+
+
+def main(folder, *chosen):
+    copy_of_compiler(folder := Path(folder).absolute())
+    missed = 0
+    for name in chosen or BUGS:
+        failure = first_failure(folder, *BUGS[name])
+        print(f"{name}: {failure or 'NOT FOUND'}", flush=True)
+        missed += not failure
+    return missed > 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
