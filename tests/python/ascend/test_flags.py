@@ -404,3 +404,18 @@ def test_cores_run_less_far_ahead_when_flags_between_them_are_short(run):
 
     a = np.random.default_rng(0).integers(0, 9, (30, 16, 16)).astype(np.float32)
     np.testing.assert_array_equal(run(main, a), a @ a.transpose(0, 2, 1))
+
+
+def test_stores_of_the_two_vector_cores_to_one_place_are_a_race(run):
+    @T.prim_func
+    def main(X: T.Tensor((4, 8), "int32"), Y: T.Tensor((8,), "int32")):
+        with T.MixedKernel(1) as (_, sid):
+            tile = T.alloc_shared((8,), "int32")
+            for i in T.serial(4):
+                if sid == i % 2:
+                    T.copy(X[i, :], tile)
+                    T.copy(tile, Y)
+
+    with pytest.raises(Fault) as fault:
+        run(main, np.arange(32, dtype=np.int32).reshape(4, 8))
+    assert fault.value.kind == "race"

@@ -535,3 +535,37 @@ def test_bisheng_builds_the_source_where_it_exists(monkeypatch, tmp_path):
     (tools / "bisheng").write_text("#!/bin/sh\necho no such header >&2; exit 1\n")
     with pytest.raises(tilelang.ToolchainError, match="no such header"):
         tilelang.lower(nothing_much, target="ascend", enable_device_compile=True)
+
+
+def test_kernels_run_in_program_order(run):
+    @T.prim_func
+    def main(X: T.Tensor((3, 8), "int32")):
+        for step in [0, 1]:
+            with T.Kernel(1):
+                row = T.alloc_shared((8,), "int32")
+                T.copy(X[step, :], row)
+                row[step] = -1
+                T.copy(row, X[step + 1, :])
+
+    x = np.ones((3, 8), np.int32)
+    run(main, x, out_idx=None)
+    equal(x[2], [-1, -1, 1, 1, 1, 1, 1, 1])
+
+
+@pytest.mark.parametrize("flag", [0, 1, 15])
+def test_flags_between_cores_avoid_those_that_the_program_uses(run, flag):
+    @T.prim_func
+    def main(A: T.Tensor((16, 16), "float32"), C: T.Tensor((2, 3, 16, 16), "float32")):
+        with T.Kernel(2) as block:
+            a, c = T.alloc_l1((16, 16), "float32"), T.alloc_l0c((16, 16), "float32")
+            half = T.alloc_shared((8, 16), "float32")
+            for i in T.Pipelined(3, num_stages=2):
+                T.copy(A, a)
+                T.gemm(a, a, c, transpose_B=True, clear_accum=True)
+                T.dual_copy(c, half)
+                T.ascend_sync_inter_arrive("PIPE_FIX", flag)
+                T.ascend_sync_inter_wait("PIPE_FIX", flag)
+                T.dual_copy(half, C[block, i, :, :])
+
+    a = small((16, 16), "float32")
+    equal(run(main, a), np.broadcast_to(a @ a.T, (2, 3, 16, 16)))

@@ -1,0 +1,75 @@
+"""Wrong tasks, placements and dealings between cores are refused at a line of the kernel."""
+
+import pytest
+from ascend_programs import traced
+
+import tilelang
+
+HEADING = """import tilelang.ascend.language as T
+@T.prim_func
+def main(X: T.Tensor((16, 16), "float32"), Y: T.Tensor((4, 16, 16), "float32"), n: T.int32):
+  with T.MixedKernel(1) as (_, sid):
+    ub, other = T.alloc_shared((16, 16), "float32"), T.alloc_shared((16, 16), "float32")
+    l1, l0a = T.alloc_l1((16, 16), "float32"), T.alloc_l0a((16, 16), "float32")
+    l0c = T.alloc_l0c((16, 16), "float32")
+"""
+RING = "for i in T.Pipelined(4, num_stages=2): T.copy(X, ub); T.copy(ub, other); T.copy(other, Y[i, :, :])"
+
+REFUSALS = {
+    "a task on two pipes": ("ascend-task", "with T.Task(): T.copy(X, l1); T.copy(l1, l0a)"),
+    "a task on two cores": ("ascend-task", "with T.Task(): T.copy(X, l1); T.copy(X, ub)"),
+    "a load and a fill in one task": ("ascend-task", "with T.Task(): T.copy(X, ub); T.fill(ub, 0)"),
+    "a load and a move in one task": ("ascend-task", "with T.Task(): T.copy(X, ub); T.copy(ub, other)"),
+    "a branch of a task on another pipe": (
+        "ascend-task",
+        "with T.PerCoreTask(), T.Task():\n  T.copy(X, l1)\n  if n > 0: T.copy(l1, l0a)",
+    ),
+    "alternatives on two pipes": (
+        "ascend-task",
+        "with T.PerCoreTask():\n  if n > 0: T.copy(X, ub)\n  else: T.copy(ub, Y[sid, :, :])",
+    ),
+    "a condition in UB for the cube core": ("ascend-scalar", "T.copy(X, ub)\nif ub[0, 0] > 0: T.copy(X, l1)"),
+    "an extent in UB for the cube core": (
+        "ascend-scalar",
+        "T.copy(X, ub)\nfor i in T.serial(T.int32(ub[0, 0])): T.copy(X, l1)",
+    ),
+    "a variable of each vector core for the cube core": (
+        "ascend-scalar",
+        "k = T.alloc_var('int32', 0)\nfor i in T.serial(4):\n  if sid == i % 2 and k < 1: T.copy(l0c, ub); k += 1",
+    ),
+    "versions that run into the next buffer": (
+        "ascend-address",
+        f"T.annotate_buffer_versions({{ub: 2, other: 1}})\nT.annotate_buffer_addresses({{ub: 0, other: 1024}})\n{RING}",
+    ),
+    "versions that run out of the memory": (
+        "ascend-capacity",
+        f"T.annotate_buffer_versions({{ub: 2}})\nT.annotate_buffer_addresses({{ub: 247 << 10}})\n{RING}",
+    ),
+    "the padding of a fractal in the next buffer": (
+        "ascend-address",
+        "low = T.alloc_l1((1, 16), 'float32')\nT.annotate_buffer_addresses({low: 0, l1: 512})\nT.copy(X[:1, :], low); T.copy(X, l1)",
+    ),
+    "an address that threads need": (
+        "ascend-capacity",
+        "T.annotate_buffer_addresses({ub: 230 << 10})\nwith T.SimtVF(): T.fill(ub, 1)",
+    ),
+    "two addresses for one storage": (
+        "ascend-address",
+        "T.annotate_buffer_addresses({ub: 0, T.reshape(ub, (256,)): 32})\nT.copy(X, ub)",
+    ),
+    "no versions": ("bad-argument", "T.annotate_buffer_versions({ub: 0})"),
+    "an unknown clock": ("bad-argument", "T.annotate_buffer_versions({ub: (2, 'sometimes')})"),
+    "a flag by hand that may be any of ours": (
+        "ascend-flags",
+        "T.copy(l0c, ub); T.copy(ub, Y[sid, :, :])\nT.ascend_sync_inter_arrive('PIPE_FIX', n)\nT.ascend_sync_inter_wait('PIPE_FIX', n)",
+    ),
+}
+
+
+@pytest.mark.parametrize("what", REFUSALS)
+def test_it_is_refused(what):
+    code, body = REFUSALS[what]
+    source = HEADING + "".join(f"    {line}\n" for line in body.split("\n"))
+    with pytest.raises(tilelang.CompileError) as refusal:
+        tilelang.lower(traced(source), target="ascend")
+    assert refusal.value.code == code and refusal.value.place.line >= 4, refusal.value
