@@ -35,11 +35,13 @@ REFUSALS = {
     ),
     "a variable of each vector core for the cube core": (
         "ascend-scalar",
-        "k = T.alloc_var('int32', 0)\nfor i in T.serial(4):\n  if sid == i % 2 and k < 1: T.copy(l0c, ub); k += 1",
+        "k = T.alloc_var('int32', 0)\nfor i in T.serial(4):\n"
+        "  if sid == i % 2 and k < 1: T.copy(l0c, ub); k += 1",
     ),
     "versions that run into the next buffer": (
         "ascend-address",
-        f"T.annotate_buffer_versions({{ub: 2, other: 1}})\nT.annotate_buffer_addresses({{ub: 0, other: 1024}})\n{RING}",
+        f"T.annotate_buffer_versions({{ub: 2, other: 1}})\n"
+        f"T.annotate_buffer_addresses({{ub: 0, other: 1024}})\n{RING}",
     ),
     "versions that run out of the memory": (
         "ascend-capacity",
@@ -47,7 +49,8 @@ REFUSALS = {
     ),
     "the padding of a fractal in the next buffer": (
         "ascend-address",
-        "low = T.alloc_l1((1, 16), 'float32')\nT.annotate_buffer_addresses({low: 0, l1: 512})\nT.copy(X[:1, :], low); T.copy(X, l1)",
+        "low = T.alloc_l1((1, 16), 'float32')\nT.annotate_buffer_addresses({low: 0, l1: 512})\n"
+        "T.copy(X[:1, :], low); T.copy(X, l1)",
     ),
     "an address that threads need": (
         "ascend-capacity",
@@ -61,7 +64,8 @@ REFUSALS = {
     "an unknown clock": ("bad-argument", "T.annotate_buffer_versions({ub: (2, 'sometimes')})"),
     "a flag by hand that may be any of ours": (
         "ascend-flags",
-        "T.copy(l0c, ub); T.copy(ub, Y[sid, :, :])\nT.ascend_sync_inter_arrive('PIPE_FIX', n)\nT.ascend_sync_inter_wait('PIPE_FIX', n)",
+        "T.copy(l0c, ub); T.copy(ub, Y[sid, :, :])\n"
+        "T.ascend_sync_inter_arrive('PIPE_FIX', n)\nT.ascend_sync_inter_wait('PIPE_FIX', n)",
     ),
 }
 

@@ -1,4 +1,4 @@
-"""The cube core's memories, and work that is split between the cores. With `sid`, there are two vector cores."""
+"""The cube core's memories, and work on several cores. With `sid`, there are two vector cores."""
 
 
 def two_loops_share_rings_in_l0(T, M, R, left, right, left0, right0, total):

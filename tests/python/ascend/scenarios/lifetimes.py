@@ -1,4 +1,4 @@
-"""When two tiles may share memory. Those in `APART` are never needed together, so they must fit in the room of one."""
+"""When two tiles may share memory. Those in `APART` are never needed together, so they must."""
 
 APART = [
     "one_after_the_other",
