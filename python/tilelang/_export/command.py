@@ -6,13 +6,11 @@ import os
 import runpy
 import sys
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from tilelang._errors import ExportError
-from tilelang._export.library import export_library
-from tilelang._runtime import JITKernel
-from tilelang.jit import JITImpl
-from tilelang.language import PrimFunc
+from tilelang._export.library import Exportable, as_kernel, export_library, header_beside
 
 
 def _chosen(names: dict[str, Any], choice: str) -> tuple[str, Any]:
@@ -22,24 +20,22 @@ def _chosen(names: dict[str, Any], choice: str) -> tuple[str, Any]:
         raise ExportError(f"--kernel takes NAME or NAME=EXPRESSION, such as small=gemm(64), not {choice!r}")
     try:
         kernel = eval(expression or name, names)
-        return name, kernel.compile() if isinstance(kernel, JITImpl) else kernel
+        return name, kernel
     except (NameError, SyntaxError, TypeError) as error:
-        raise ExportError(f"--kernel {choice!r} gives no kernel: {error}") from None
+        advice = "give sizes and options as in NAME=function.compile(n=64)"
+        raise ExportError(f"--kernel {choice!r} gives no kernel: {error}; {advice}") from None
 
 
 def _ready(names: Mapping[str, Any]) -> dict[str, Any]:
     """The public kernels that need no compile-time argument. Says which ones do."""
     kernels = {}
     for name, value in names.items():
-        if name.startswith("_") or not isinstance(value, JITImpl | JITKernel | PrimFunc):
+        if name.startswith("_") or not isinstance(value, Exportable):
             continue
         try:
-            kernels[name] = value.compile() if isinstance(value, JITImpl) else value
-        except TypeError as error:
-            print(
-                f"left out `{name}`, which needs --kernel '{name}={name}.compile(...)': {error}",
-                file=sys.stderr,
-            )
+            kernels[name] = as_kernel(name, value)
+        except ExportError as error:
+            print(f"left out: {error}", file=sys.stderr)
     return kernels
 
 
@@ -55,4 +51,4 @@ def export_file(path: str, output: str | None, choices: Sequence[str], targets: 
     output = output or f"lib{stem}.so"
     chips = [{"kind": "cuda", "arch": each} if each.startswith("sm_") else each for each in targets]
     export_library(kernels, output, chips)
-    print(f"{output}: {', '.join(kernels)}")
+    print(f"{output} and {header_beside(Path(output))}: {', '.join(kernels)}")

@@ -18,7 +18,8 @@ _RESERVED = """alignas alignof and and_eq asm auto bitand bitor bool break case 
 
 _OPENING = """\
 /* The kernels of `{file}`, as Tilewright exported them.
-   Each takes its inputs, then its outputs, then a CUDA stream or null. It runs where its tensors are. */
+   Each takes its inputs, then its outputs, then a CUDA stream or null. It runs where its tensors are.
+   A tensor that it writes must not overlap another. */
 #ifndef {guard}
 #define {guard}
 
@@ -42,6 +43,7 @@ static inline tw_status {prefix}_call(const char* kernel, const tw_argument* arg
 }}
 """
 
+MARK = b"as Tilewright exported them"
 OWN_NAMES = ("library", "last_error", "call")
 
 

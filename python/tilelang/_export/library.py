@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import platform
+import struct
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -17,10 +18,13 @@ from tilelang._runtime import JITKernel, cxx, host
 from tilelang._runtime import targets as known
 from tilelang._runtime.lowering import CompiledArtifact
 from tilelang._runtime.targets import TargetLike
+from tilelang.autotuner.tuner import AutoTuneImpl
+from tilelang.jit import JITImpl
 from tilelang.language import PrimFunc
 from tilelang.tvm.target import Target
 
 _Path = str | os.PathLike[str]
+Exportable = JITKernel | PrimFunc | JITImpl | AutoTuneImpl
 Targets = TargetLike | Sequence[TargetLike] | None
 
 
@@ -38,9 +42,20 @@ def _spelt_out(target: TargetLike | None) -> list[Target]:
     return [Target({"kind": "c", "level": level}) for level in levels]
 
 
-def _lowered(name: str, kernel: JITKernel | PrimFunc, targets: Targets) -> list[CompiledArtifact]:
-    if not isinstance(kernel, JITKernel | PrimFunc):
+def as_kernel(name: str, kernel: Exportable) -> JITKernel | PrimFunc:
+    if not isinstance(kernel, Exportable):
         raise ExportError(f"`{name}` must be a compiled kernel or a `@T.prim_func`, not {kernel!r}")
+    try:
+        return kernel if isinstance(kernel, JITKernel | PrimFunc) else kernel.compile()
+    except TypeError as error:
+        raise ExportError(f"`{name}` needs arguments, as in {name}.compile(n=64): {error}") from None
+
+
+def header_beside(library: Path) -> Path:
+    return library.with_name(f"{library.name.partition('.')[0].removeprefix('lib') or 'kernels'}.h")
+
+
+def _lowered(name: str, kernel: JITKernel | PrimFunc, targets: Targets) -> list[CompiledArtifact]:
     if not name or header.identifier(name) != name or name in header.OWN_NAMES:
         raise ExportError(
             f"{name!r} cannot name a kernel in C; use other ASCII letters, digits and single `_`"
@@ -65,7 +80,7 @@ def _replace(path: Path, data: bytes) -> None:
         os.replace(Path(folder, "new"), path)
 
 
-def export_library(kernels: Mapping[str, JITKernel | PrimFunc], path: _Path, targets: Targets = None) -> None:
+def export_library(kernels: Mapping[str, Exportable], path: _Path, targets: Targets = None) -> None:
     """Writes the kernels as a shared library at `path`, and its C header beside it.
 
     `libfoo.so` comes with `foo.h`, in which the kernel named `gemm` is the function `foo_gemm`. Each kernel
@@ -76,17 +91,29 @@ def export_library(kernels: Mapping[str, JITKernel | PrimFunc], path: _Path, tar
     path = Path(path)
     if path.suffix == ".h" or path.is_dir():
         raise ExportError(f"{str(path)!r} is not a name for a library; give one such as `libkernels.so`")
-    stem = path.name.partition(".")[0].removeprefix("lib") or "kernels"
-    prefix = header.identifier(stem)
+    header_path = header_beside(path)
+    if header_path.exists() and header.MARK not in header_path.read_bytes():
+        raise ExportError(
+            f"{header_path} would be overwritten, and is no exported header; choose another name"
+        )
+    prefix = header.identifier(header_path.stem)
     prefix += "_kernels" * (prefix in ("tilewright", "tw", "TW"))
-    lowered = {name: _lowered(name, kernel, targets) for name, kernel in kernels.items()}
+    lowered = {name: _lowered(name, as_kernel(name, kernel), targets) for name, kernel in kernels.items()}
     library = link.link(
         [(name, each) for name, builds in lowered.items() for each in builds], prefix, path.name
     )
     text = header.header(path.name, prefix, {name: builds[0] for name, builds in lowered.items()})
     path.parent.mkdir(parents=True, exist_ok=True)
     _replace(path, library)
-    _replace(path.with_name(f"{stem}.h"), text.encode(errors="replace"))
+    _replace(header_path, text.encode(errors="replace"))
+
+
+def _is_cut_short(elf: bytes) -> bool:
+    """The loader would die of it. The table of sections is at the end of the file."""
+    if not elf.startswith(b"\x7fELF\x02") or len(elf) < 64:
+        return False
+    start, entry_size, entries = struct.unpack_from("<40xQ10xHH", elf)
+    return bool(len(elf) < start + entry_size * entries)
 
 
 class Library:
@@ -95,9 +122,11 @@ class Library:
     __module__ = "tilelang"
 
     def __init__(self, path: _Path) -> None:
+        if _is_cut_short(contents := Path(path).read_bytes()):
+            raise ToolchainError(f"{os.fspath(path)} is cut short; copy or export it again")
         # A private copy: the system would give a path that was loaded before its earlier contents.
         with cxx.scratch_folder() as folder:
-            (copy := folder / "library.so").write_bytes(Path(path).read_bytes())
+            (copy := folder / "library.so").write_bytes(contents)
             try:
                 native = _core.ExportedLibrary(os.fsencode(copy), host)
             except RuntimeError as error:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import functools
 import sys
 from typing import Any
@@ -15,6 +16,10 @@ _IN_TORCH = {
     "float6_e2m3fn": "uint8",
     "float6_e3m2fn": "uint8",
 }
+
+
+marks_outputs = contextvars.ContextVar("marks_outputs", default=False)
+"""While it is set, every bit of a new tensor is 1, so that an element which a kernel skips is NaN or -1."""
 
 
 @functools.cache
@@ -56,14 +61,21 @@ def allocate(
     """An uninitialised tensor of the same kind as the call's first. No `strides` means row-major."""
     torch = sys.modules.get("torch")
     if gpu is None and (like_torch is False or torch is None):
-        return _numpy_empty(shape, strides, dtype)
+        array = _numpy_empty(shape, strides, dtype)
+        if marks_outputs.get():
+            array.view(f"i{array.itemsize}").fill(-1)
+        return array
     if torch is None:
         raise RuntimeError("allocating a kernel's tensors on a GPU needs PyTorch; import it before the call")
     device = "cpu" if gpu is None else torch.device("cuda", gpu)
     stored = torch_dtype(dtype)
     if strides:
-        return torch.empty_strided(shape, strides, dtype=stored, device=device)
-    return torch.empty(shape, dtype=stored, device=device)
+        tensor = torch.empty_strided(shape, strides, dtype=stored, device=device)
+    else:
+        tensor = torch.empty(shape, dtype=stored, device=device)
+    if marks_outputs.get():
+        tensor.untyped_storage().fill_(255)
+    return tensor
 
 
 def _torch_using_cuda() -> Any:

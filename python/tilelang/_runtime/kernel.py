@@ -19,7 +19,7 @@ from tilelang._runtime.adapter import BaseKernelAdapter
 from tilelang._runtime.lowering import CompiledArtifact, Flags, OutIdx, configs_of, outputs_of, postprocessors
 from tilelang._runtime.params import KernelParam
 from tilelang._runtime.targets import TargetLike
-from tilelang._traceable import call_traced, is_being_traced, new_handle
+from tilelang._traceable import LikeAFunction, call_traced, is_being_traced, new_handle
 from tilelang.language import PrimFunc
 
 _Path = str | os.PathLike[str]
@@ -33,7 +33,7 @@ def _save(path: _Path, data: bytes) -> None:
         file.write(data)
 
 
-class JITKernel:
+class JITKernel(LikeAFunction):
     """A compiled function. Call it with its parameters in order, except the outputs, which it returns."""
 
     __module__ = "tilelang"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import logging
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +16,9 @@ from tilelang.autotuner._values import Tolerance, as_list, copies_of, is_array, 
 from tilelang.autotuner.capture import get_autotune_inputs
 from tilelang.autotuner.param import ProfileArgs
 from tilelang.utils.tensor import get_tensor_supply
+
+_EXACT = Tolerance(0, 0, 0)
+_log = logging.getLogger("tilelang.autotuner")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,17 +56,22 @@ class Judge:
         self._timing = Timing(options.warmup, options.rep, options.backend)
         self._token = object()
         self._wanted: list[Any] | None = None
-        self._in_place = not signature.returns
+        arrays = [position for position, each in enumerate(self.inputs) if is_array(each)]
+        updated = [] if signature.returns else arrays
         if options.ref_prog is not None and not options.skip_check:
             theirs = copies_of(self.inputs)
             self._wanted = as_list(options.ref_prog(*theirs))
-            self._in_place &= not self._wanted
-            if self._in_place:
-                self._wanted = [*filter(is_array, theirs)]
+            if signature.returns or self._wanted:
+                # Any other argument that the kernel writes may be its scratch memory.
+                changed = [n for n in arrays if _EXACT.fault_in([theirs[n]], [self.inputs[n]])]
+                updated = [] if options.manual_check_prog else changed
+            self._wanted += [theirs[position] for position in updated]
+            if not options.manual_check_prog and self.tolerance.takes_zeros_for(self._wanted):
+                _log.warning(
+                    "results of all zeros would pass for `ref_prog`'s; lower `atol`, or give other inputs"
+                )
         self._by_hand = options.manual_check_prog if self._wanted is not None else None
-        self._case = Case(
-            self.inputs, None if self._by_hand else self._wanted, self.tolerance, self._in_place
-        )
+        self._case = Case(self.inputs, None if self._by_hand else self._wanted, self.tolerance, updated)
 
     @functools.cached_property
     def _sent_case(self) -> Case:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import dataclasses
 import importlib.metadata
 import os
@@ -14,8 +15,8 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from tilelang import _core
-from tilelang._runtime import cache, targets
-from tilelang.autotuner._values import Tolerance, as_list, is_array, packed, unpacked
+from tilelang._runtime import cache, host, targets
+from tilelang.autotuner._values import Tolerance, as_list, packed, unpacked
 from tilelang.profiler import do_bench
 
 _SHARE_FOR_ESTIMATE = 0.05  # Of the time for a full measurement.
@@ -36,8 +37,8 @@ class Case:
     inputs: list[Any]
     wanted: list[Any] | None
     tolerance: Tolerance
-    in_place: bool
-    """Whether the results are the arguments themselves."""
+    updated: list[int]
+    """The places of the arguments that count as results, after those that are returned."""
 
     def for_sending(self) -> Case:
         return dataclasses.replace(
@@ -133,9 +134,11 @@ class Station:
         assert self._case
         self._call = program._load(built)
         inputs = unpacked(self._case.inputs, self._gpu)
-        results = as_list(self._call(*inputs))
-        if self._case.in_place:
-            results = [*filter(is_array, inputs)]
+        # New memory is often where the last kernel left the right answer.
+        marking = contextvars.copy_context()
+        marking.run(host.marks_outputs.set, True)
+        results = as_list(marking.run(self._call, *inputs))
+        results += [inputs[position] for position in self._case.updated]
         if self._gpu is not None:
             import torch
 

@@ -153,6 +153,11 @@ class Tolerance:
         example = f"the first, at {place}, is {float(got[first])} against {float(want[first])}"
         return f"differs in {count} of {size} elements; {example}"
 
+    def takes_zeros_for(self, want: Sequence[Any]) -> bool:
+        arrays = [*filter(is_array, want)]
+        zeros = [each.new_zeros(each.shape) if _is_torch(each) else np.zeros_like(each) for each in arrays]
+        return bool(arrays) and not self.fault_in(zeros, arrays)
+
     def fault_in(self, got: Sequence[Any], want: Sequence[Any]) -> str | None:
         """How the results fall short of those that are wanted, if they do. A wanted None matches anything."""
         if len(got) != len(want):

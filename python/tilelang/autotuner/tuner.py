@@ -11,7 +11,7 @@ from types import MethodType
 from typing import Any
 
 from tilelang._runtime import targets
-from tilelang._traceable import call_traced, is_being_traced, new_handle
+from tilelang._traceable import LikeAFunction, call_traced, is_being_traced, new_handle
 from tilelang.autotuner._candidate import Candidate
 from tilelang.autotuner._executors import Executor, Processes
 from tilelang.autotuner._ledger import Config, Observer
@@ -22,7 +22,7 @@ from tilelang.autotuner.param import AutotuneResult, CompileArgs, ProfileArgs
 from tilelang.jit import JITImpl
 from tilelang.jit._keys import key_of
 from tilelang.jit._styles import Eager
-from tilelang.language import PrimFunc
+from tilelang.language import PrimFunc, dtype
 
 __all__ = ["AutoTuneImpl", "AutoTuner", "AutotuneResult", "CompileArgs", "ProfileArgs", "autotune"]
 
@@ -127,7 +127,7 @@ class AutoTuner:
         return self.run()
 
 
-class AutoTuneImpl:
+class AutoTuneImpl(LikeAFunction):
     """A `@tilelang.jit` function whose tunable arguments are searched for, unless one is given."""
 
     def __init__(
@@ -192,12 +192,17 @@ class AutoTuneImpl:
         with inputs:
             return search.run().config or {}
 
+    @functools.cached_property
+    def _run_time_numbers(self) -> list[str]:
+        """A new value of one is no new kernel."""
+        types = {} if self.jit_impl._is_factory() else self.jit_impl._eager().types
+        return [name for name, kind in types.items() if isinstance(kind, dtype)]
+
     def _tuned(self, method: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         given = {**dict(zip(self._parameters, args, strict=False)), **kwargs}
         named = {**self._defaults, **given}
-        facts = [
-            (n, without_contents(named[n]), n in given) for n in sorted(named) if n not in self._unspecialized
-        ]
+        ignored = {*self._unspecialized, *self._run_time_numbers}
+        facts = [(n, without_contents(named[n]), n in given) for n in sorted(named) if n not in ignored]
         key = key_of((*facts, *map(without_contents, args[len(self._parameters) :])))
         if key is None or key not in self._tuner_cache:
             configs = self._candidates(args, kwargs)

@@ -9,14 +9,14 @@ from types import FunctionType, MethodType
 from typing import Any
 
 import tilelang
-from tilelang._traceable import call_traced, is_being_traced, new_handle
+from tilelang._traceable import LikeAFunction, call_traced, is_being_traced, new_handle
 from tilelang.jit._styles import Eager, Lazy, detect_style, evident_style
 from tilelang.language._traced import PrimFunc, TracedFunction
 
 __all__ = ["JITImpl", "jit", "par_compile"]
 
 
-class JITImpl:
+class JITImpl(LikeAFunction):
     """A function under `@tilelang.jit`. Its attributes are the options of `tilelang.compile`."""
 
     def __init__(self, func: Callable[..., Any] | PrimFunc, options: Mapping[str, Any]) -> None:

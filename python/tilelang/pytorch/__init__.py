@@ -31,7 +31,7 @@ def custom_op(
     source = declared_source(kernel, arguments)
     plan = source.sample_plan()
     pairing = None if backward is None else Pairing(plan, backward, arguments)
-    operator = Operator(source, plan, name)
+    operator = Operator(source, plan, name, pairing.digest if pairing else "")
     if pairing:
         operator.definition.register_autograd(pairing.backward, setup_context=pairing.save)
     return operator.definition

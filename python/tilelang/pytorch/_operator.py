@@ -36,11 +36,15 @@ def interface_of(plan: Plan) -> tuple[Any, ...]:
 
 
 class Operator:
-    def __init__(self, source: Source, plan: Plan, name: str | None = None) -> None:
+    def __init__(
+        self, source: Source, plan: Plan, name: str | None = None, backward_digest: str = ""
+    ) -> None:
         self._source = source
         self._interface = interface_of(plan)
         # PyTorch keeps compiled graphs on disk, and knows an operator in them only by its name.
-        name = name or f"tilewright::{_identifiers([f'{plan.name}_{plan.digest}'], _taken)[0]}"
+        name = (
+            name or f"tilewright::{_identifiers([f'{plan.name}_{plan.digest}{backward_digest}'], _taken)[0]}"
+        )
         names = _identifiers([*(each.name for each in plan.inputs), *["size"] * source.extra_sizes], set())
         written = [name for name, each in zip(names, plan.inputs, strict=False) if each.is_written]
         kinds = [*(each.kind for each in plan.inputs), *["SymInt"] * source.extra_sizes]

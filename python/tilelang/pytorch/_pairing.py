@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import secrets
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
@@ -38,6 +39,7 @@ class Pairing:
         if is_kernel(backward):
             self._adopt_kernel(backward, arguments)
         else:
+            self.digest = secrets.token_hex(8)  # Nothing tells whether a plain function still does the same.
             self._name = getattr(backward, "__name__", repr(backward))
             self._parameters = list(inspect.signature(backward).parameters)
         self._saved = [name for name in self._parameters if name in (*self._inputs, *self._outputs)]
@@ -57,6 +59,7 @@ class Pairing:
         source = declared_source(kernel, {name: arguments[name] for name in shared if name in arguments})
         plan = source.sample_plan()
         self._name, self._parameters = plan.name, [each.name for each in plan.inputs]
+        self.digest = plan.digest
         for position, each in enumerate(plan.inputs):
             if each.is_written and (of := _gradient_of(each.name, self._tensors)):
                 self._sums[each.name] = of, plan.dtype_of(position)
@@ -91,7 +94,10 @@ class Pairing:
                 ].contiguous()
         results = self._call(*(values[name] for name in self._parameters))
         if self._results is None:
-            return tuple(results) if isinstance(results, list | tuple) else (results,)
+            if len(given := as_list(results) or [None]) != len(self._inputs):
+                wanted_for = ", ".join(self._inputs)
+                raise RuntimeError(f"`{self._name}` must return a gradient or None for each of {wanted_for}")
+            return tuple(given)
         gradients.update(zip(self._results, as_list(results), strict=True))
         wanted = dict(zip(self._inputs, ctx.needs_input_grad, strict=True))
         if lacking := [name for name in self._inputs if wanted[name] and name not in gradients]:

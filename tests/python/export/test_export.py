@@ -177,3 +177,14 @@ def test_a_function_is_exported_with_all_its_parameters(tmp_path):
         np.ones((2, 4), np.float32), np.ones((4, 3), np.float32), c
     )
     assert (c == 4).all()
+
+
+def test_a_header_of_the_users_is_kept_and_half_a_library_is_refused(folder, tmp_path):
+    (tmp_path / "own.h").write_text("// mine")
+    with pytest.raises(ValueError, match="own.h would be overwritten"):
+        tilelang.export_library({"reverse": shipped.reverse}, tmp_path / "libown.so", "c")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["// mine"]
+    whole = (folder / "libshipped.so").read_bytes()
+    (tmp_path / "half.so").write_bytes(whole[: len(whole) // 2])
+    with pytest.raises(tilelang.ToolchainError, match="cut short"):
+        tilelang.load_library(tmp_path / "half.so")

@@ -1,6 +1,9 @@
 """Kernels under `torch.compile`, and as operators of `torch.library`."""
 
+import copy
 import os
+import pickle
+import re
 import subprocess
 import sys
 
@@ -8,6 +11,7 @@ import numpy as np
 import pytest
 import torch
 from torch._dynamo.testing import CompileCounterWithBackend
+from torch.fx.experimental.proxy_tensor import make_fx
 
 import tilelang
 import tilelang.language as T
@@ -291,3 +295,38 @@ def test_a_cuda_graph_replays_the_kernel():
     x.normal_()
     graph.replay()
     torch.testing.assert_close(y, 2 * x * w * w)
+
+
+def test_an_operators_name_changes_with_its_backward():
+    """PyTorch's cache on disk knows only the name, and another process would add no number to it."""
+
+    def name(*backward):
+        return re.sub(r"_\d$", "", custom_op(multiply, *backward)._name)
+
+    assert name(multiply_backward) == name(multiply_backward)
+    assert len({name(), name(multiply_backward), name(by_hand), name(by_hand)}) == 4
+
+
+def test_a_plain_backward_must_answer_for_every_input():
+    operator = custom_op(multiply, lambda dY: (dY, dY))
+    with pytest.raises(RuntimeError, match="for each of X, W, gain"):
+        operator(normal(8, requires_grad=True), normal(8), 2.0).sum().backward()
+
+
+def test_other_tracers_record_the_kernel_or_refuse():
+    x = normal(3, 32)
+    graph = make_fx(lambda x: row_sums(x))(normal(3, 32))
+    torch.testing.assert_close(graph(x), x.sum(1))
+    with pytest.raises(NotImplementedError, match="use `custom_op`"):
+        torch.jit.trace(lambda x: row_sums(x), x)
+    operator = custom_op(row_sums)
+    torch.testing.assert_close(torch.jit.trace(lambda x: operator(x), normal(3, 32))(x), x.sum(1))
+
+
+def test_a_module_that_holds_kernels_can_be_copied(accumulate):
+    module = torch.nn.Identity()
+    module.function, module.kernel = row_sums, accumulate
+    copied = copy.deepcopy(module)
+    assert copied.kernel is accumulate and copied.function is pickle.loads(pickle.dumps(row_sums)) is row_sums
+    with pytest.raises(TypeError, match="cannot be pickled"):
+        pickle.dumps(module)

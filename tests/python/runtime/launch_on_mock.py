@@ -38,7 +38,9 @@ def use_torch_stream(handle):
         cuda=cuda,
         compiler=SimpleNamespace(is_dynamo_compiling=lambda: False),
         _C=SimpleNamespace(
-            _cuda_getCurrentRawStream=lambda gpu: handle + gpu, _len_torch_dispatch_stack=lambda: 0
+            _cuda_getCurrentRawStream=lambda gpu: handle + gpu,
+            _len_torch_dispatch_stack=lambda: 0,
+            _is_tracing=lambda: False,
         ),
     )
 

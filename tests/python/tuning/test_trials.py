@@ -276,3 +276,50 @@ def test_results_can_be_read_with_or_without_their_trials(tmp_path):
 def test_a_decorated_kernel_has_its_trials():
     tuned = tilelang.autotune(tilelang.jit(adding, out_idx=1, target="c"), configs=[{"amount": 4}], **QUICK)
     assert [(trial.config, trial.status) for trial in tuned().trials] == [({"amount": 4}, "ok")]
+
+
+def doubling(block, amount=1):
+    @T.prim_func
+    def main(x: T.Tensor(96), calls: T.Tensor(1), y: T.Tensor(96)):
+        with T.Kernel(96 // block) as b:
+            for i in T.Parallel(block):
+                y[b * block + i] = 2 * x[b * block + i]
+            if b == 0:
+                calls[0] = amount
+
+    return main
+
+
+@pytest.mark.parametrize("executor", [Processes(), InProcess()])
+def test_skipped_elements_and_wrongly_written_arguments_are_found(executor, caplog):
+    def reference(x, calls):
+        calls[0] = 1
+        return 2 * x
+
+    configs = [{"block": 32}, {"block": 64}, {"block": 32, "amount": 5}]
+    tuner = AutoTuner(doubling, configs).set_compile_args(out_idx=2, target="c")
+    with inputs(np.arange(96, dtype=np.float32), np.zeros(1, np.float32)):
+        result = tuner.set_profile_args(**QUICK, ref_prog=reference).run(early_stop=False, executor=executor)
+    assert statuses(result) == ["ok", "wrong", "wrong"] and "zeros" not in caplog.text
+
+
+def test_a_check_that_zeros_would_pass_is_pointed_out(caplog):
+    tuner = AutoTuner(doubling, [{"block": 32}]).set_compile_args(out_idx=2, target="c")
+    with inputs(np.full(96, 1e-3, np.float32), np.zeros(1, np.float32)):
+        tuner.set_profile_args(**QUICK, ref_prog=lambda x, calls: 2 * x).run(executor=InProcess())
+    assert "all zeros would pass" in caplog.text
+
+
+def test_a_run_time_number_starts_no_new_search():
+    searches = []
+
+    @tilelang.autotune(configs=lambda: searches.append(1) or [{"threads": 32}], executor=InProcess(), **QUICK)
+    @tilelang.jit(target="c")
+    def scale(x: T.Tensor((8,)), by: T.float32, threads=64):
+        y = T.empty((8,))
+        with T.Kernel(1, threads=threads):
+            for i in T.Parallel(8):
+                y[i] = x[i] * by
+        return y
+
+    assert [scale(np.ones(8, np.float32), by)[0] for by in (2.0, 3.0)] == [2, 3] and len(searches) == 1
