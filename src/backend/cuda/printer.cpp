@@ -10,6 +10,7 @@
 #include "ir/instructions.h"
 #include "ir/traverse.h"
 #include "passes/narrow_operands.h"
+#include "support/integer.h"
 
 namespace tl::backend::cuda {
 namespace {
@@ -300,6 +301,18 @@ std::string CudaPrinter::loop_pragma(const ir::For& loop) {
                                        stmt.as<ir::Evaluate>()->value->name.starts_with("tl::wgmma") ||
                                        stmt.as<ir::Evaluate>()->value->name.starts_with("tl::tensor_mma"));
   };
+  // An array of twice a thread's registers is in memory anyway, and unrolling over it can take NVRTC minutes.
+  constexpr int64_t kLargestInRegisters = 2048, kShortLoop = 16;
+  bool walks_memory = false;
+  if (ir::as_int(loop.extent).value_or(0) > kShortLoop && loop.factor == 0) {
+    ir::for_each_element(loop.body, [&](const ir::Buffer& array, const ir::Exprs& at, ir::Access) {
+      walks_memory |=
+          array->scope == ir::Scope::Fragment &&
+          product(ir::static_shape(array)) * array->dtype.bytes() > kLargestInRegisters &&
+          std::ranges::any_of(at, [&](const ir::Expr& index) { return ir::uses(index, loop.var); });
+    });
+  }
+  if (walks_memory) return "#pragma unroll 1";
   if (loop.kind != ir::For::Kind::Unrolled)
     return ir::contains(loop.body, multiplies) ? "#pragma unroll 1" : "";
   return loop.factor > 0 ? concat("#pragma unroll ", loop.factor) : "#pragma unroll";

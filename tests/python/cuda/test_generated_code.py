@@ -218,3 +218,15 @@ def test_a_kernel_builds_wherever_its_file_is(run, tmp_path, folder):
         "        T.fill(out, 7)\n"
     )
     assert run(runpy.run_path(str(path))["main"], out_idx=0).tolist() == [7] * 4
+
+
+def test_a_fragment_that_cannot_be_in_registers_is_not_unrolled():
+    @T.prim_func
+    def main(x: T.Tensor((64, 32), "float32")):
+        with T.Kernel(1, threads=1):
+            tile = T.alloc_fragment((64, 32), "float32")
+            T.copy(x, tile)
+            for i, j in T.Parallel(64, 32):
+                x[i, j] = tile[i, j] * tile[0, 0]
+
+    assert len(tilelang.compile(main, target="cuda -arch=sm_80")._ptx().splitlines()) < 1500

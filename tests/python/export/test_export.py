@@ -154,7 +154,7 @@ def test_the_command_says_what_is_wrong_and_writes_nothing(tmp_path, monkeypatch
     shutil.copy(HERE / "shipped.py", "mine.py")
     Path("empty.py").write_text("import tilelang\n@tilelang.jit\ndef lazy(n): ...\n")
     for arguments, message in [
-        (["empty.py"], "left out `lazy`.*no kernel that is ready"),
+        (["empty.py"], "left out: `lazy`.*no kernel that is ready"),
         (["mine.py", "--kernel", "gemm"], "name 'gemm' is not defined"),
         (["mine.py", "--kernel", "product(4)"], "takes NAME or NAME=EXPRESSION"),
         (["mine.py", "--kernel", "product"], "must be a compiled kernel"),

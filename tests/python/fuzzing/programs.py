@@ -41,7 +41,7 @@ class Program(TileSteps, ThreadSteps):
     def steps(self, count):
         kinds = [self.elementwise] * 3 + [self.update, self.gemm, self.reduce, self.move, self.per_thread] * 2
         kinds += [self.load, self.patch, self.transpose, self.view, self.scan, self.reducer, self.scatter]
-        kinds += [self.scalar, self.round_trip, self.strided]
+        kinds += [self.scalar, self.round_trip, self.strided, self.narrow]
         if self.depth < 2:
             kinds += [self.branch, self.loop, self.pipeline, self.pipelined_product]
             kinds += [self.pipelined_product] * 3 * self.round + [self.some_warps] * self.everyone

@@ -48,7 +48,7 @@ class ThreadSteps(Scaffold):
         if together and self.threads % 32 == 0:
             kinds += [self.shuffle]
         if depth < 2:
-            kinds += [self.thread_branch] * 2 + [self.thread_loop]
+            kinds += [self.thread_branch, self.thread_loop] * 3
         for _ in range(count or self.random.randint(1, 2)):
             self.pick(kinds)(depth, together, lonely)
 
@@ -100,7 +100,7 @@ class ThreadSteps(Scaffold):
             self.say("else:", f"    {name} = {name} // 2 + me")
 
     def thread_loop(self, depth, together, lonely):
-        counter, uniform = self.fresh("k"), self.chance(0.5)
+        counter, uniform = self.fresh("k"), self.chance(0.35)
         trips = self.pick(["2", "3", "bx + 1"]) if uniform else f"{self.of_thread().whole(1)} % 5"
         outside = self.scalars
         with self.under(f"for {counter} in T.serial({trips}):"):
@@ -111,6 +111,7 @@ class ThreadSteps(Scaffold):
                     f"if {self.of_thread().whole(0)} % 4 == {counter}:",
                     f"    {self.pick(['break', 'continue'])}",
                 )
+            self.say(f"{self.variables[1]} += {counter} + 1")
             self.thread_block(depth + 1, together and uniform, lonely or not uniform)
         self.scalars = outside
 

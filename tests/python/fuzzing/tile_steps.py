@@ -50,6 +50,18 @@ class TileSteps(Scaffold):
         result = self.allocate(shape, self.dtype(shape, source.dtype), small=self.chance(0.6))
         self.keep(self.compute(result, source))
 
+    def narrow(self):
+        """Values that a narrow float must round, ties among them."""
+        source = self.tile()
+        result = self.allocate(source.shape, self.pick(["float16", "bfloat16"] * 2 + TINY[:2]), small=False)
+        with self.over(result.shape) as loops:
+            formulas, names = self.formulas(loops, without=result), [name for name, _ in loops]
+            whole = f"{formulas.whole_of(source, source.at(names))} % 9 * {self.pick([37, 259, 1031])} + {names[-1]}"
+            self.say(
+                f"{result.at(names)} = T.{self.pick(['float32', 'float32', 'float64', 'int32'])}({whole})"
+            )
+        self.keep(result)
+
     def update(self):
         result = self.tile()
         source = self.tile(lambda tile: tile.storage is not result.storage) if self.chance(0.5) else None
