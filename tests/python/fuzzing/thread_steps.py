@@ -44,7 +44,7 @@ class ThreadSteps(Scaffold):
         """In a `lonely` block threads are at different iterations, so it writes nothing that they share."""
         kinds = [self.assign] * 2 + [self.store_own]
         if not lonely:
-            kinds += [self.store_shared] * 2 + [self.count]
+            kinds += [self.store_shared] * 2 + [self.count, self.tally]
         if together and self.threads % 32 == 0:
             kinds += [self.shuffle]
         if depth < 2:
@@ -114,6 +114,14 @@ class ThreadSteps(Scaffold):
             self.say(f"{self.variables[1]} += {counter} + 1")
             self.thread_block(depth + 1, together and uniform, lonely or not uniform)
         self.scalars = outside
+
+    def tally(self, *_):
+        """Threads that are at different iterations update the board, each in a place of its own."""
+        counter, formulas = self.fresh("k"), self.of_thread(sees_board=False)
+        mine = f"{self.board.name}[(me * 11 + bx + 3) % {self.threads}]"
+        with self.under(f"for {counter} in T.serial({self.pick(['4', f'{formulas.whole(0)} % 5'])}):"):
+            self.say(f"if {formulas.whole(0)} % 4 == {counter}:", f"    {self.pick(['break', 'continue'])}")
+            self.say(f"{mine} += {counter} + 1", f"{mine} = T.int32({mine}) % 7")
 
     def strided(self):
         """Threads share out the elements of a tile by hand."""

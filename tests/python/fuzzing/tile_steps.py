@@ -56,7 +56,7 @@ class TileSteps(Scaffold):
         result = self.allocate(source.shape, self.pick(["float16", "bfloat16"] * 2 + TINY[:2]), small=False)
         with self.over(result.shape) as loops:
             formulas, names = self.formulas(loops, without=result), [name for name, _ in loops]
-            whole = f"{formulas.whole_of(source, source.at(names))} % 9 * {self.pick([37, 259, 1031])} + {names[-1]}"
+            whole = f"{formulas.whole_of(source, source.at(names))} % 9 * {self.pick([37, 259, 1031])} + j"
             self.say(
                 f"{result.at(names)} = T.{self.pick(['float32', 'float32', 'float64', 'int32'])}({whole})"
             )
