@@ -179,6 +179,18 @@ Block rewrite(const Block& block, const std::function<Block(const Stmt&)>& chang
   return result;
 }
 
+bool has_jump(const Block& block, std::optional<Jump::Kind> kind) {
+  return std::ranges::any_of(block, [&](const Stmt& stmt) {
+    if (const auto* jump = stmt.as<Jump>()) return jump->kind == kind.value_or(jump->kind);
+    const bool is_loop = stmt.as<For>() || stmt.as<While>() || stmt.as<Parallel>();
+    if (is_loop && kind.value_or(Jump::Kind::Return) != Jump::Kind::Return) return false;
+    bool found = false;
+    for_each_block(
+        stmt, [&](const Block& inner) { found |= has_jump(inner, is_loop ? Jump::Kind::Return : kind); });
+    return found;
+  });
+}
+
 void for_each_access(const Stmt& stmt, const std::function<void(const Buffer&, Access)>& visit) {
   for_each_expr(stmt, [&](const Expr& root) {
     walk(root, [&](const Expr& e) {

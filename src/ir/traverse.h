@@ -36,6 +36,8 @@ void for_each_block(const Stmt& stmt, const std::function<void(const Block&)>& v
 /// Calls `visit` on every statement at any depth, parents first.
 void walk(const Block& block, const std::function<void(const Stmt&)>& visit);
 [[nodiscard]] bool contains(const Block& block, const std::function<bool(const Stmt&)>& matches);
+/// Whether the block has a jump, of this kind or of any, that leaves it.
+[[nodiscard]] bool has_jump(const Block& block, std::optional<Jump::Kind> kind = {});
 /// Replaces every statement by what `change` gives, inner ones first.
 [[nodiscard]] Block rewrite(const Block& block, const std::function<Block(const Stmt&)>& change);
 

@@ -68,16 +68,6 @@ std::string describe(const Stmt& stmt) {
 }
 
 /// Whether the block has a jump of that kind out of the loop whose body it is.
-bool has_jump(const Block& block, ir::Jump::Kind kind) {
-  return std::ranges::any_of(block, [&](const Stmt& stmt) {
-    if (const auto* jump = stmt.as<ir::Jump>()) return jump->kind == kind;
-    bool found = false;
-    if (!stmt.as<ir::For>() && !stmt.as<ir::While>() && !stmt.as<ir::Parallel>())
-      ir::for_each_block(stmt, [&](const Block& inner) { found |= has_jump(inner, kind); });
-    return found;
-  });
-}
-
 void collect_variables(const Expr& root, std::set<Expr>& variables) {
   ir::walk(root, [&](const Expr& e) {
     if (e->op == ir::Op::Var) variables.insert(e);

@@ -148,14 +148,6 @@ const ir::ExprNode* warp_operation(const Stmt& stmt) {
   return value && value->op == ir::Op::Warp ? &*value : nullptr;
 }
 
-bool has_jump(const Block& block, JumpKind kind) {
-  return std::ranges::any_of(block, [&](const Stmt& stmt) {
-    if (const auto* jump = stmt.as<ir::Jump>()) return jump->kind == kind;
-    if (is_loop(stmt) && kind != JumpKind::Return) return false;
-    return any_block(stmt, [&](const Block& inner) { return has_jump(inner, kind); });
-  });
-}
-
 ir::Effects tile_effects(const Block& block) {
   ir::Effects effects = ir::effects_of(block);
   const auto is_other = [](const Buffer& buffer) {

@@ -31,9 +31,6 @@ class Roles : public analysis::Divergence {
 /// The warp exchange that the statement consists of, or null.
 [[nodiscard]] const ir::ExprNode* warp_operation(const ir::Stmt& stmt);
 
-/// Whether the block has a jump of this kind that leaves it.
-[[nodiscard]] bool has_jump(const ir::Block& block, ir::Jump::Kind kind);
-
 /// What the block does to memory that the threads of a block share with no one else.
 [[nodiscard]] ir::Effects tile_effects(const ir::Block& block);
 /// Whether the order of the two matters.

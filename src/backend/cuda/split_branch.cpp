@@ -26,7 +26,6 @@ class Splitter {
     const auto current = [&](const Expr& e) { return ir::substitute(e, values_); };
     const auto guarded = [&](const Stmt& inner) { out.emplace_back(ir::If{taken, {inner}}, span); };
     const auto* loop = stmt.as<ir::For>();
-    const auto is_jump = [](const Stmt& s) { return s.as<ir::Jump>() != nullptr; };
     if (stmt.as<ir::Alloc>()) {
       out.push_back(stmt);
     } else if (const auto* let = stmt.as<ir::Let>()) {
@@ -43,7 +42,7 @@ class Splitter {
       split(branch->then, holds, out);
       split(branch->otherwise, ir::both(taken, ir::negation(holds)), out);
     } else if (loop && divergence_.is_uniform(loop->extent) && current(loop->extent) == loop->extent &&
-               !ir::contains(loop->body, is_jump)) {
+               !ir::has_jump(loop->body)) {
       ir::For outside = *loop;
       outside.body.clear();
       split(loop->body, taken, outside.body);
