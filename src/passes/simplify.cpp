@@ -1,6 +1,7 @@
 #include "passes/simplify.h"
 
 #include "analysis/knowledge.h"
+#include "arith/hashes.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
 
@@ -18,14 +19,7 @@ constexpr uint32_t kLargestInlinedValue = 64;
 
 /// Whether exact arithmetic gives what the machine's would, as far as constant bounds can tell.
 bool is_index_like(const Expr& e, const Analyzer& known) {
-  if (e->has_effects) return false;
-  return !ir::contains(e, [&](const Expr& node) {
-    if (node->op != Op::Mul || node->dtype != ir::kInt32) return false;
-    const auto factor = std::max(std::abs(ir::as_int(node->args[0]).value_or(0)),
-                                 std::abs(ir::as_int(node->args[1]).value_or(0)));
-    // Strides are small beside the multipliers of hashes and random number generators.
-    return factor > 1 << 20 && !known.bounds(node).inside(INT32_MIN, INT32_MAX);
-  });
+  return !e->has_effects && !arith::wraps_on_purpose(e, known);
 }
 
 Expr simplify_index(const Expr& e, const Analyzer& known) {

@@ -1,3 +1,4 @@
+#include "arith/hashes.h"
 #include "backend/common/printer.h"
 
 #include <algorithm>
@@ -49,7 +50,8 @@ void Printer::emit_let(const ir::Let& let) {
   const std::string type = type_name(let.var->dtype);
   out_.line(let.var->dtype == ir::kPointer ? type + " const " : "const " + type + " ",
             names_.declare(let.var), " = ", value, ";");
-  if (let.var->dtype.is_index() && ir::is_pure(let.value)) known_.bind(let.var, known_.bounds(let.value));
+  if (let.var->dtype.is_index() && ir::is_pure(let.value) && !arith::wraps_on_purpose(let.value, known_))
+    known_.bind(let.var, known_.bounds(let.value));
 }
 
 void Printer::emit_alloc(const ir::Buffer& buffer) {

@@ -118,6 +118,9 @@ void vectorize_accesses(Lowering& lowering);
 /// Makes threads' own stores to a tile visible to background work, before they signal or start any.
 void fence_proxies(Lowering& lowering);
 
+/// Makes signed arithmetic on data wrap round, as it does on the CPU.
+void wrap_arithmetic(Lowering& lowering);
+
 /// Shares the registers of a multiprocessor between the producer and the rest.
 void balance_roles(Lowering& lowering);
 

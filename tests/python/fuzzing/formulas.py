@@ -99,6 +99,7 @@ class Formulas:
             f"T.int32(T.{narrow}({a} * 37))",
             f"T.int32((T.{narrow}({a}) {self.pick('+-*^')} T.{narrow}({{b}})) {self.pick(endings)})",
             f"({a} + T.int32({{condition}}))",
+            *[f"(({a} * 1103515245 + 12345) % 1009)"] * ("[" in a),
         ]
         return self.fill(self.pick(forms), lambda: self.whole(depth - 1))
 
