@@ -41,7 +41,7 @@ class Program(TileSteps, ThreadSteps):
     def steps(self, count):
         kinds = [self.elementwise] * 3 + [self.update, self.gemm, self.reduce, self.move, self.per_thread] * 2
         kinds += [self.load, self.patch, self.transpose, self.view, self.scan, self.reducer, self.scatter]
-        kinds += [self.scalar, self.round_trip, self.strided, self.narrow]
+        kinds += [self.scalar, self.round_trip, self.strided, self.narrow, self.run_time_part, self.flags]
         if self.depth < 2:
             kinds += [self.branch, self.loop, self.pipeline, self.pipelined_product]
             kinds += [self.pipelined_product] * 3 * self.round + [self.some_warps] * self.everyone
@@ -91,8 +91,16 @@ class Program(TileSteps, ThreadSteps):
         return self.pick([*forms, lambda: f"{self.formulas().whole(0)} % 5"])()
 
     def loop(self):
-        counter, kind = self.fresh("k"), self.pick(["serial", "serial", "unroll", "while"])
+        counter, kind = (
+            self.fresh("k"),
+            self.pick(["serial", "serial", "unroll", "while", "stepped", "Persistent"]),
+        )
         heading = f"for {counter} in T.{kind}({2 if kind == 'unroll' else self.trips()}):"
+        if kind == "stepped":
+            bounds = self.pick(["bx, 5, 2", "3, 0, -1", f"{self.trips()}, -1, -2"])
+            heading = f"for {counter} in T.serial({bounds}):"
+        if kind == "Persistent":
+            heading = f"for {counter}, _ in T.Persistent([3, 2], {self.grid[0] + 1}, bx):"
         if kind == "while":
             self.say(f"{counter}_next = T.alloc_var('int32', 0)")
             heading = f"while {counter}_next < {self.pick(['2', '3', 'bx + 1'])}:"

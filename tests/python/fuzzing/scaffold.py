@@ -91,9 +91,14 @@ class Scaffold:
         self.grid = self.pick([1, 1, 2, 2, 3]), self.pick([1, 1, 1, 2])
         blocks = self.scalar_param(self.grid[0]) if self.chance(0.15) else self.grid[0]
         self.indent = 1
-        self.say(f"with T.Kernel({blocks}, {self.grid[1]}, threads={self.threads}) as (bx, by):")
+        rows = self.pick([2, 4, 8]) if self.threads >= 8 and self.chance(0.1) else 1
+        threads = (self.threads // rows, rows) if rows > 1 else self.threads
+        self.say(f"with T.Kernel({blocks}, {self.grid[1]}, threads={threads}) as (bx, by):")
         self.indent = 2
-        self.say("me = T.get_thread_binding()")
+        self.say(
+            "me = T.get_thread_binding()"
+            + f" + T.get_thread_binding(1) * {self.threads // rows}" * (rows > 1)
+        )
         if self.chance(0.1):
             self.say(f"T.use_swizzle({self.pick([2, 3])})")
         self.top = len(self.lines)

@@ -22,7 +22,11 @@ class TileSteps(Scaffold):
             origin.append(self.pick([0, n, *moving] + stray * self.chance(0.2 if self.round else 0.6)))
         if self.chance(0.3):
             origin = [f"{start}:{start} + {n}" for start, n in zip(origin, tile.shape, strict=True)]
-        self.say(f"T.copy({source.at(origin)}, {tile.name})")
+        hints = ["", f", coalesced_width={self.pick([1, 2, 4])}", ", disable_tma=True"]
+        self.say(f"T.copy({source.at(origin)}, {tile.name}{self.pick(hints) if self.chance(0.1) else ''})")
+        if source.dtype not in TINY and self.chance(0.04):
+            self.lines.insert(self.top, f"        T.annotate_safe_value({{{source.name}: 2}})")
+            self.top += 1
         return tile
 
     def load(self):
@@ -103,6 +107,44 @@ class TileSteps(Scaffold):
         else:
             self.fetch(Buffer(part, shape, result.dtype, result.scope))
         self.keep(result)
+
+    def run_time_part(self):
+        """Overwrites as much of a tile as a value known only at run time says, perhaps nothing."""
+        result = self.tile()
+        axis = self.random.randrange(len(result.shape))
+        extents = list(result.shape)
+        length = extents[axis] = self.fresh("x")
+        self.say(f"{length} = ({self.formulas(without=result).whole(0)} * 5 + 3) % {result.shape[axis] + 1}")
+        part = result.at([f"0:{n}" for n in extents])
+        kind = self.pick(["fill", "fetch", "loop"])
+        if kind == "fill":
+            self.say(f"T.fill({part}, 2)")
+        elif kind == "fetch":
+            source = self.input_for(result.shape, result.dtype)
+            starts = [self.pick([0, 2, "bx * 8"]) for _ in extents]
+            slices = [f"{a}:{a} + {n}" for a, n in zip(starts, extents, strict=True)]
+            self.say(f"T.copy({source.at(slices)}, {part})")
+        else:
+            names = "hij"[-len(extents) :]
+            with self.under(f"for {', '.join(names)} in T.Parallel({', '.join(map(str, extents))}):"):
+                self.say(
+                    f"{result.at(names)} = (T.int32({result.at(names)}) + j) % 3"
+                    if result.storage.small
+                    else f"{result.at(names)} = j % 3"
+                )
+        self.keep(result)
+
+    def flags(self):
+        """A tile of bools, which then chooses between values."""
+        source = self.tile()
+        mask = self.allocate(source.shape, "bool")
+        with self.over(mask.shape) as loops:
+            self.say(f"{mask.at([name for name, _ in loops])} = {self.formulas(loops).condition()}")
+        with self.over(source.shape) as loops:
+            flag = self.formulas(loops).element(mask)
+            place = source.at([name for name, _ in loops])
+            self.say(f"{place} = T.if_then_else({flag}, {place}, 1)")
+        self.keep(source)
 
     def transpose(self):
         source = self.tile(
