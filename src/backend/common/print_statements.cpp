@@ -81,7 +81,10 @@ void Printer::emit_if(const ir::If& branch) {
 
 void Printer::emit_for(const ir::For& loop) {
   const Scope scope(*this);
-  const std::string extent = print(loop.extent).as(Binding::Sum);
+  // No barrier is planned for a second round that cannot come, so the compiler must not load ahead for one.
+  const bool at_most_once =
+      !ir::is_constant(loop.extent) && loop.var->dtype.is_index() && known_.bounds(loop.extent).max == 1;
+  const std::string extent = print(at_most_once ? ir::min(loop.extent, 1) : loop.extent).as(Binding::Sum);
   const std::string var = names_.declare(loop.var);
   if (const std::string pragma = loop_pragma(loop); !pragma.empty()) out_.line(pragma);
   out_.open("for (", type_name(loop.var->dtype), " ", var, " = 0; ", var, " < ", extent, "; ++", var, ")");
