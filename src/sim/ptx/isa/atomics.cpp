@@ -64,7 +64,9 @@ void run_atomic(Warp& warp, const Instruction& instruction, Lanes lanes) {
     combine(atomic.operation, type, count * type.bytes(), operands, is_global, values, expected[lane]);
   };
   update(warp, instruction, atomic.transfer.access(warp, instruction, lanes),
-         {std::cref(apply), atomic.operation == Operation::Exchange, instruction.out.empty()}, payload);
+         {std::cref(apply), atomic.operation == Operation::Exchange, instruction.out.empty(),
+          atomic.operation >= Operation::And && atomic.operation <= Operation::Xor},
+         payload);
   for (size_t i = 0; i < instruction.out.size(); ++i)
     payload.give(warp, instruction.out[i], lanes, i * type.bytes(), type);
 }

@@ -404,7 +404,8 @@ void update(Warp& warp, const Instruction& instruction, const Access& access, co
     copy_bytes(payload.data[lane].data(), place.data, visit.size(lane));
     visit.load_marks(place, lane, visit.size(lane), payload);
     if (payload.tainted && !change.ignores_old_value && payload.undefined[lane] != kDefined) {
-      marks.fill(std::byte{0xff});
+      for (size_t at = 0; at < marks.size(); ++at)
+        marks[at] |= change.is_bitwise ? payload.undefined[lane][at] : std::byte{0xff};
       origin = payload.origins[lane];
     }
 

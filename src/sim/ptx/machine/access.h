@@ -69,6 +69,7 @@ struct Update {
   std::function<void(int lane, const Payload::Row& operand, bool is_global, Payload::Row& value)> apply;
   bool ignores_old_value = false;
   bool is_reduction = false;  ///< Its read takes no part in synchronisation.
+  bool is_bitwise = false;    ///< An undefined bit spoils no other.
 };
 void update(Warp& warp, const Instruction& instruction, const Access& access, const Update& change,
             Payload& payload);
