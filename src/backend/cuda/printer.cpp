@@ -64,6 +64,39 @@ std::string symbol_for(const ir::Function& function, const ir::Kernel& kernel) {
              : name;
 }
 
+/// The operations in a loop once it is written out.
+int64_t unrolled_size(const ir::For& loop) {
+  const std::function<int64_t(const ir::Block&)> size_of = [&](const ir::Block& block) {
+    int64_t size = 0;
+    for (const ir::Stmt& stmt : block) {
+      if (const auto* inner = stmt.as<ir::For>(); inner && inner->kind != ir::For::Kind::Serial) {
+        size += unrolled_size(*inner);
+        continue;
+      }
+      ir::for_each_expr(stmt, [&](const ir::Expr& e) { size += e->size; });
+      ir::for_each_block(stmt, [&](const ir::Block& nested) { size += size_of(nested); });
+    }
+    return size;
+  };
+  return std::min<int64_t>(size_of(loop.body), INT32_MAX) *
+         std::min<int64_t>(ir::as_int(loop.extent).value_or(1), INT32_MAX);
+}
+
+/// Whether it walks a fragment that is too large for registers. Unrolling that can take NVRTC minutes.
+bool is_vain_to_unroll(const ir::For& loop) {
+  constexpr int64_t kShortLoop = 16, kRegisters = 256, kLongCode = 20'000;
+  if (ir::as_int(loop.extent).value_or(0) <= kShortLoop) return false;
+  bool vain = false;
+  ir::for_each_element(loop.body, [&](const ir::Buffer& array, const ir::Exprs& at, ir::Access) {
+    if (vain || array->scope != ir::Scope::Fragment || at.empty() || !ir::uses(at[0], loop.var)) return;
+    // Narrow elements may be packed into words, so their number decides only where the code would be long.
+    const int64_t elements = product(ir::static_shape(array));
+    vain = elements * array->dtype.bytes() > 8 * kRegisters ||
+           (elements > kRegisters && unrolled_size(loop) > kLongCode);
+  });
+  return vain;
+}
+
 std::string headers_for(std::string_view prelude) {
   const auto names = [&](std::string_view word) { return prelude.find(word) != std::string_view::npos; };
   return concat("#include \"tl_c_types.cuh\"\n", names("half") || names("bfloat16") ? kHalvesOfC : "");
@@ -301,18 +334,7 @@ std::string CudaPrinter::loop_pragma(const ir::For& loop) {
                                        stmt.as<ir::Evaluate>()->value->name.starts_with("tl::wgmma") ||
                                        stmt.as<ir::Evaluate>()->value->name.starts_with("tl::tensor_mma"));
   };
-  // An array of twice a thread's registers is in memory anyway, and unrolling over it can take NVRTC minutes.
-  constexpr int64_t kLargestInRegisters = 2048, kShortLoop = 16;
-  bool walks_memory = false;
-  if (ir::as_int(loop.extent).value_or(0) > kShortLoop && loop.factor == 0) {
-    ir::for_each_element(loop.body, [&](const ir::Buffer& array, const ir::Exprs& at, ir::Access) {
-      walks_memory |=
-          array->scope == ir::Scope::Fragment &&
-          product(ir::static_shape(array)) * array->dtype.bytes() > kLargestInRegisters &&
-          std::ranges::any_of(at, [&](const ir::Expr& index) { return ir::uses(index, loop.var); });
-    });
-  }
-  if (walks_memory) return "#pragma unroll 1";
+  if (loop.factor == 0 && is_vain_to_unroll(loop)) return "#pragma unroll 1";
   if (loop.kind != ir::For::Kind::Unrolled)
     return ir::contains(loop.body, multiplies) ? "#pragma unroll 1" : "";
   return loop.factor > 0 ? concat("#pragma unroll ", loop.factor) : "#pragma unroll";
