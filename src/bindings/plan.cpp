@@ -30,7 +30,7 @@ nb::object to_data(const T& value) {
     for (const auto& item : value) items.append(to_data(item));
     return items;
   } else {
-    const nb::dict members;
+    nb::dict members;
     plan::for_each_member(value,
                           [&](const char* name, const auto& member) { members[name] = to_data(member); });
     if constexpr (std::is_same_v<T, plan::Type>) members["text"] = to_string(value);

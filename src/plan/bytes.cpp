@@ -1,6 +1,5 @@
 #include "plan/bytes.h"
 
-#include <cstring>
 #include <stdexcept>
 
 #include "plan/members.h"
@@ -35,7 +34,7 @@ void read(T& value, std::string_view& in) {
     }
   } else if constexpr (std::is_scalar_v<T>) {
     if (in.size() < sizeof value) throw std::runtime_error("a launch plan is cut short");
-    std::memcpy(&value, in.data(), sizeof value);
+    in.copy(reinterpret_cast<char*>(&value), sizeof value);
     in.remove_prefix(sizeof value);
   } else if constexpr (std::ranges::range<T>) {
     size_t count = 0;

@@ -270,7 +270,7 @@ class Planner {
       return std::nullopt;
     }
     // The id is chosen when one is used, by `name_barrier`.
-    const Stmt barrier(ir::Barrier{ir::index(-1 - range->first), ir::index(range->count)}, span);
+    Stmt barrier(ir::Barrier{ir::index(-1 - range->first), ir::index(range->count)}, span);
     if (const analysis::Reach& left = survivors_.reach(stmt);
         !left.together && divergence_.reach(stmt).together)
       after_returns_.emplace(barrier.get(), std::pair(barrier, left.parted_at));
