@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.24)
 project(tilewright LANGUAGES CXX)
 
-option(TILEWRIGHT_PYTHON "Build the Python extension module" ${SKBUILD})
+option(TILEWRIGHT_PYTHON "Build the Python extension module" OFF)
 option(TILEWRIGHT_LSP "Build the language server, which needs nlohmann-json" ON)
 option(TILEWRIGHT_TESTS "Build the C++ tests" OFF)
 option(TILEWRIGHT_FUZZERS "Build the parsers' fuzzers, which need Clang" OFF)

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import venv
 from pathlib import Path
+from urllib.parse import quote
 
 import pytest
 
@@ -28,7 +29,7 @@ def call(*command, folder, given=""):
 
 def requirement(source, folder):
     if source == "git":
-        return f"tilewright[cuda] @ git+{ROOT.as_uri()}"
+        return f"tilewright[cuda] @ git+file://localhost{quote(str(ROOT))}"
     call(sys.executable, "-m", "build", f"--{source}", "--outdir", folder / "dist", ROOT, folder=folder)
     (built,) = (folder / "dist").iterdir()
     assert built.stat().st_size < 15e6
