@@ -47,7 +47,7 @@ def test_installs_and_runs(source, tmp_path):
 
     assert call(python, "demo.py", folder=tmp_path).count("the result matches NumPy's") == 2
     call(python, "-c", BUILDS_FOR_CUDA, folder=tmp_path)
-    assert "__global__" in call(tilewright, "compile", "gemm.py", folder=tmp_path)
+    assert "gemm_kernel" in call(tilewright, "compile", "gemm.py", folder=tmp_path)
     assert "NVRTC" in call(tilewright, "doctor", folder=tmp_path)
     call(tilewright, "export", "gemm.py", "--kernel", "small=gemm(64, 64, 64)", "--target=c", folder=tmp_path)
     assert "gemm_small" in (tmp_path / "gemm.h").read_text()
