@@ -313,7 +313,10 @@ def test_products_with_scales(blackwell, left_type):
     want = product(a * scales[0][:, k // 32 % 4], (b * scales[1][:, k // 64 % 4]).T)
     left = a.astype(getattr(ml_dtypes, left_type))
     if left_type == "float4_e2m1fn":
-        left = left.view(np.uint8)[:, ::2] | left.view(np.uint8)[:, 1::2] << 4
+        # TMA needs these at a multiple of 32 bytes.
+        codes, memory = left.view(np.uint8), np.empty(128 * 64 + 32, np.uint8)
+        left = np.ndarray((128, 64), np.uint8, memory, -memory.ctypes.data % 32)
+        left[:] = codes[:, ::2] | codes[:, 1::2] << 4
     got = blackwell(main, left, b.astype(ml_dtypes.float8_e4m3fn), exponents.view(np.uint32)[..., 0])
     np.testing.assert_array_equal(got, want)
 
