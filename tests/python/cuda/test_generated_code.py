@@ -220,6 +220,19 @@ def test_a_kernel_builds_wherever_its_file_is(run, tmp_path, folder):
     assert run(runpy.run_path(str(path))["main"], out_idx=0).tolist() == [7] * 4
 
 
+def test_a_long_copy_between_memories_is_not_unrolled():
+    columns = T.dynamic("columns")
+
+    @T.prim_func
+    def main(x: T.Tensor((96, columns), "int8"), y: T.Tensor((48, 64), "int8")):
+        with T.Kernel(1, threads=8):
+            tile = T.alloc_shared((48, 64), "int8")
+            T.copy(x[3, 3], tile)
+            T.copy(tile, y)
+
+    assert len(tilelang.compile(main, target="cuda -arch=sm_80")._ptx().splitlines()) < 1500
+
+
 def test_a_fragment_that_cannot_be_in_registers_is_not_unrolled():
     @T.prim_func
     def main(x: T.Tensor((64, 32), "float32")):
