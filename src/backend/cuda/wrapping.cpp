@@ -20,6 +20,12 @@ bool can_overflow(const Expr& e) {
   return grows && e->dtype.is_index();
 }
 
+bool drops_high_word(const Expr& e) {
+  if (e->op != Op::Cast) return false;
+  const ir::DType from = e->args[0]->dtype;
+  return (from == ir::kInt64 || from == ir::kUInt64) && e->dtype.is_integer() && e->dtype.bits < 64;
+}
+
 class Wrapper {
  public:
   Wrapper(const ir::Block& body, const arith::Analyzer& known) : known_(known) {
@@ -60,6 +66,8 @@ class Wrapper {
 
   Expr wrap(const Expr& e) {
     if (e->op == Op::Load || e->op == Op::Address) return e;
+    if (drops_high_word(e) && is_data(e))
+      return ir::cast(ir::call_extern("tl::low_word", {wrap(e->args[0])}, ir::kInt32), e->dtype);
     const int64_t most = e->dtype == ir::kInt32 ? INT32_MAX : arith::Interval::kInfinity - 1;
     if (can_overflow(e) && is_data(e) && !known_.bounds(e).inside(-most, most))
       return ir::cast(as_unsigned(e), e->dtype);

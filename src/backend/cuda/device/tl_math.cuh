@@ -4,6 +4,16 @@
 
 namespace tl {
 
+// For Blackwell, NVRTC 12.8 and 12.9 can drop a test of the sign of a value that a plain cast has narrowed.
+TL_INLINE int low_word(unsigned long long a) {
+#if __CUDA_ARCH__ >= 1000
+  int low;
+  asm("cvt.u32.u64 %0, %1;" : "=r"(low) : "l"(a));
+  return low;
+#else
+  return (int)a;
+#endif
+}
 template <class T>
 TL_INLINE T floor_div(T a, T b) {
   return a / b - (a % b != 0 && (a < 0) != (b < 0));
