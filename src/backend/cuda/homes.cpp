@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backend/cuda/storage.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
 #include "layout/digits.h"
@@ -184,9 +185,8 @@ int64_t preferred_vector_width(const ir::Parallel& loop, ThreadRange team) {
   bool fills_shared_from_global = loop.body.size() == 1;
   ir::for_each_element(loop.body, [&](const Buffer& buffer, const Exprs& indices, ir::Access access) {
     fills_shared_from_global &= buffer->scope == (writes(access) ? ir::Scope::Shared : ir::Scope::Global);
-    const bool in_memory = buffer->scope == ir::Scope::Global || buffer->scope == ir::Scope::Shared;
     const bool is_atomic = access == ir::Access::ReadWrite;
-    if (in_memory && !indices.empty() && ir::uses(indices.back(), loop.vars.back())) {
+    if (is_memory(buffer) && !indices.empty() && ir::uses(indices.back(), loop.vars.back())) {
       widest_bytes = std::max<int64_t>(widest_bytes, is_atomic ? 16 : buffer->dtype.bytes());
     }
   });

@@ -118,7 +118,7 @@ void vectorize_accesses(Lowering& lowering);
 /// Makes threads' own stores to a tile visible to background work, before they signal or start any.
 void fence_proxies(Lowering& lowering);
 
-/// Makes signed arithmetic on data wrap round, as it does on the CPU.
+/// Makes signed arithmetic on data wrap round, as it does on the CPU, and narrows it with `tl::low_word`.
 void wrap_arithmetic(Lowering& lowering);
 
 /// Shares the registers of a multiprocessor between the producer and the rest.

@@ -5,6 +5,7 @@
 
 #include "backend/common/arguments.h"
 #include "backend/cuda/instructions.h"
+#include "backend/cuda/storage.h"
 #include "backend/cuda/vector_loop.h"
 #include "ir/build.h"
 #include "ir/instructions.h"
@@ -82,12 +83,9 @@ int64_t unrolled_size(const ir::For& loop) {
          std::min<int64_t>(ir::as_int(loop.extent).value_or(1), INT32_MAX);
 }
 
-constexpr int64_t kShortLoop = 16;
-
 /// Whether it walks a fragment that is too large for registers. Unrolling that can take NVRTC minutes.
 bool is_vain_to_unroll(const ir::For& loop) {
   constexpr int64_t kRegisters = 256, kLongCode = 20'000;
-  if (ir::as_int(loop.extent).value_or(0) <= kShortLoop) return false;
   bool vain = false;
   ir::for_each_element(loop.body, [&](const ir::Buffer& array, const ir::Exprs& at, ir::Access) {
     if (vain || array->scope != ir::Scope::Fragment || at.empty() || !ir::uses(at[0], loop.var)) return;
@@ -102,14 +100,13 @@ bool is_vain_to_unroll(const ir::For& loop) {
 /// Whether it would be long code, and touches no array that unrolling could keep in registers.
 bool is_long_walk_of_memory(const ir::For& loop) {
   constexpr int64_t kLongCode = 8'000;
-  if (loop.kind != ir::For::Kind::Unrolled || ir::as_int(loop.extent).value_or(0) <= kShortLoop) return false;
+  if (loop.kind != ir::For::Kind::Unrolled) return false;
   std::set<ir::Buffer> own;
   bool needs_registers = false;
   ir::walk(loop.body, [&](const ir::Stmt& stmt) {
     if (const auto* alloc = stmt.as<ir::Alloc>()) own.insert(alloc->buffer);
     ir::for_each_access(stmt, [&](const ir::Buffer& array, ir::Access) {
-      const bool in_memory = array->scope == ir::Scope::Global || array->scope == ir::Scope::Shared;
-      needs_registers |= !in_memory && !array->shape.empty() && !own.contains(array.storage());
+      needs_registers |= !is_memory(array) && !array->shape.empty() && !own.contains(array.storage());
     });
   });
   return !needs_registers && unrolled_size(loop) > kLongCode;
@@ -352,8 +349,11 @@ std::string CudaPrinter::loop_pragma(const ir::For& loop) {
                                        stmt.as<ir::Evaluate>()->value->name.starts_with("tl::wgmma") ||
                                        stmt.as<ir::Evaluate>()->value->name.starts_with("tl::tensor_mma"));
   };
-  if (loop.factor == 0 && is_vain_to_unroll(loop)) return "#pragma unroll 1";
-  if (loop.factor == 0 && is_long_walk_of_memory(loop)) return "#pragma unroll 2";
+  constexpr int64_t kShortLoop = 16;
+  if (loop.factor == 0 && ir::as_int(loop.extent).value_or(0) > kShortLoop) {
+    if (is_vain_to_unroll(loop)) return "#pragma unroll 1";
+    if (is_long_walk_of_memory(loop)) return "#pragma unroll 2";
+  }
   if (loop.kind != ir::For::Kind::Unrolled)
     return ir::contains(loop.body, multiplies) ? "#pragma unroll 1" : "";
   return loop.factor > 0 ? concat("#pragma unroll ", loop.factor) : "#pragma unroll";

@@ -4,6 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from chips import SM_80, SM_90, SM_100, product, small_numbers
+from simulator.ptx_sources import aligned_zeros
 
 import tilelang
 import tilelang.language as T
@@ -314,8 +315,7 @@ def test_products_with_scales(blackwell, left_type):
     left = a.astype(getattr(ml_dtypes, left_type))
     if left_type == "float4_e2m1fn":
         # TMA needs these at a multiple of 32 bytes.
-        codes, memory = left.view(np.uint8), np.empty(128 * 64 + 32, np.uint8)
-        left = np.ndarray((128, 64), np.uint8, memory, -memory.ctypes.data % 32)
+        codes, left = left.view(np.uint8), aligned_zeros(128 * 64, 32).reshape(128, 64)
         left[:] = codes[:, ::2] | codes[:, 1::2] << 4
     got = blackwell(main, left, b.astype(ml_dtypes.float8_e4m3fn), exponents.view(np.uint32)[..., 0])
     np.testing.assert_array_equal(got, want)
