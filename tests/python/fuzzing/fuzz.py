@@ -12,7 +12,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from judge import CHIPS, TARGETS, Verdict, build_for_chip, cpu_levels, judge, load
+from judge import CHIPS, TARGETS, Verdict, cpu_levels, judge
 from programs import Program
 from shrink import shrink
 
@@ -21,6 +21,13 @@ import tilelang
 CPU_SECONDS = 60
 """More than this for one program is a hang. It is not wall time, so a busy machine raises no alarm."""
 SECONDS_TO_SHRINK = 60
+CACHE_MEGABYTES = 8192
+WARM_UP = """import tilelang.language as T
+@T.prim_func
+def kernel(x: T.Tensor((1,), 'bfloat16')):
+    with T.Kernel(1):
+        x[0] = 1
+"""
 FORK = multiprocessing.get_context("fork")
 
 
@@ -80,14 +87,15 @@ def shrunk(source, verdict, where):
     return source, judge_apart(source, where)
 
 
-def prepare():
+def prepare(cache):
     os.environ["TILELANG_CPU_THREADS"] = "1"
     tilelang.disable_cache()
-    # NVRTC sets itself up at its first use, and each fork then inherits that.
-    empty = (
-        "import tilelang.language as T\n@T.prim_func\ndef kernel():\n    with T.Kernel(1):\n        pass\n"
-    )
-    build_for_chip(load(empty), CHIPS[0], assemble=True)
+    # NVRTC and NumPy set themselves up at their first use, and each fork then inherits that.
+    for chip in CHIPS:
+        judge(WARM_UP, [chip], assemble=True)
+    if cache:
+        os.environ.update(TILELANG_CACHE_DIR=str(cache), TILELANG_CACHE_MEGABYTES=str(CACHE_MEGABYTES))
+        tilelang.enable_cache()
 
 
 def main():
@@ -98,9 +106,10 @@ def main():
     parser.add_argument("--out", type=Path, default=Path("build/fuzz"), help="where failing programs go")
     parser.add_argument("--first", action="store_true", help="stop at the first failure")
     parser.add_argument("--whole", action="store_true", help="do not shrink")
+    parser.add_argument("--cache", type=Path, help="keeps builds, so that a run after a fix is quick")
     options = parser.parse_args()
     seeds = range(*map(int, options.seeds.split(":")))
-    prepare()
+    prepare(options.cache)
 
     counts, unfit, failures = collections.Counter(), 0, 0
     with ProcessPoolExecutor(options.jobs, FORK) as pool:

@@ -8,6 +8,7 @@ import itertools
 import linecache
 import math
 import os
+import re
 import zlib
 from typing import NamedTuple
 
@@ -145,13 +146,13 @@ def try_on(target, program, want, assemble):
 
 
 def distinct(where, program, dice):
-    """Of the chips that get the very same source text, one stands for all."""
+    """Of the chips that get the same code, one stands for all. Newer ones always include more headers."""
     alike = {}
     for target in where:
         text = target
         if target in CHIPS:
             with contextlib.suppress(tilelang.CompileError):
-                text = lower_for_chip(program, target)._source
+                text = re.sub(rb"#include.*\n", b"", lower_for_chip(program, target)._source)
         alike.setdefault(text, []).append(target)
     return [targets[dice % len(targets)] for targets in alike.values()]
 
