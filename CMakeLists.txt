@@ -5,6 +5,7 @@ option(TILEWRIGHT_PYTHON "Build the Python extension module" OFF)
 option(TILEWRIGHT_LSP "Build the language server, which needs nlohmann-json" ON)
 option(TILEWRIGHT_TESTS "Build the C++ tests" OFF)
 option(TILEWRIGHT_FUZZERS "Build the parsers' fuzzers, which need Clang" OFF)
+set(TILEWRIGHT_COVERAGE "" CACHE STRING "The layers that count how often each line runs")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)

@@ -12,7 +12,7 @@ CXX_FILES = $(shell find src tests -name '*.cpp' -o -name '*.h' -o -name '*.cuh'
 
 .PHONY: build build-tests demo test test-install test-editors fuzz conformance conformance-suite
 .PHONY: conformance-editor conformance-quick conformance-kernels bench lint format clean
-.PHONY: sanitize sanitize-address sanitize-thread fuzz-parsers fuzz-planted
+.PHONY: sanitize sanitize-address sanitize-thread fuzz-parsers fuzz-planted fuzz-reach
 
 $(VENV)/bin/python:
 	$(PYTHON) -m venv $(VENV)
@@ -52,6 +52,10 @@ fuzz: build $(VENV)/test.installed
 
 fuzz-planted: $(VENV)/build.installed $(VENV)/test.installed
 	python tests/python/fuzzing/planted.py $(BUILD)-planted
+
+# The lines of the passes that SEEDS reach. Needs GCC.
+fuzz-reach: build $(VENV)/test.installed $(VENV)/coverage.installed
+	python tests/python/fuzzing/reach.py $(BUILD)-reach $(SEEDS)
 
 # The sanitized builds need Clang 16 or later, with its runtime libraries.
 CLANG ?= clang++
@@ -148,4 +152,4 @@ format: build $(VENV)/lint.installed
 	ruff check --fix --quiet .
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-address $(BUILD)-thread $(BUILD)-planted python/tilelang/*.so python/tilelang/*.a python/tlsp/_bin
+	rm -rf $(BUILD) $(BUILD)-address $(BUILD)-thread $(BUILD)-planted $(BUILD)-reach python/tilelang/*.so python/tilelang/*.a python/tlsp/_bin

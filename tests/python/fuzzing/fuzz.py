@@ -20,6 +20,10 @@ import tilelang
 
 CPU_SECONDS = 60
 """More than this for one program is a hang. It is not wall time, so a busy machine raises no alarm."""
+IDLE_SECONDS = 1200
+"""For a hang that uses no CPU."""
+MOST_REFUSED, MOST_UNFIT = 0.01, 0.25
+"""Past these shares of the programs, a run shows too little to pass."""
 SECONDS_TO_SHRINK = 60
 CACHE_MEGABYTES = 8192
 WARM_UP = """import tilelang.language as T
@@ -37,6 +41,7 @@ def judge_apart(source, where, assemble=False):
     def work():
         resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS, CPU_SECONDS + 1))
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        signal.alarm(IDLE_SECONDS)
         try:
             verdict = judge(source, where, assemble)
         except Exception as error:
@@ -52,9 +57,13 @@ def judge_apart(source, where, assemble=False):
     except EOFError:
         process.join()
         name = signal.Signals(-process.exitcode).name
-        return Verdict("hang" if name == "SIGXCPU" else "crash", "", name)
+        return Verdict("hang" if name in ("SIGXCPU", "SIGALRM") else "crash", "", name)
     finally:
         process.join()
+
+
+def seeds_in(text):
+    return range(*map(int, text.split(":")))
 
 
 def targets_for(seed, wanted):
@@ -100,7 +109,7 @@ def prepare(cache):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("seeds", help="FIRST:END")
+    parser.add_argument("seeds", type=seeds_in, help="FIRST:END")
     parser.add_argument("--targets", nargs="*", default=TARGETS, choices=TARGETS)
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--out", type=Path, default=Path("build/fuzz"), help="where failing programs go")
@@ -108,7 +117,7 @@ def main():
     parser.add_argument("--whole", action="store_true", help="do not shrink")
     parser.add_argument("--cache", type=Path, help="keeps builds, so that a run after a fix is quick")
     options = parser.parse_args()
-    seeds = range(*map(int, options.seeds.split(":")))
+    seeds = options.seeds
     prepare(options.cache)
 
     counts, unfit, failures = collections.Counter(), 0, 0
@@ -132,7 +141,8 @@ def main():
                 pool.shutdown(cancel_futures=True)
                 break
     print(f"{counts.total()} programs: {dict(counts)}; {unfit} more had no exact meaning and were left out")
-    return failures > 0
+    total = max(counts.total(), 100)
+    return failures > 0 or counts["refused"] > MOST_REFUSED * total or unfit > MOST_UNFIT * total
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import linecache
 import math
 import os
 import re
+import warnings
 import zlib
 from typing import NamedTuple
 
@@ -104,20 +105,26 @@ def difference(got, want):
     return None
 
 
-def build_for_cpu(program, level):
-    target = {"kind": "c", "level": level}
-    return tilelang.compile(program["kernel"], target=target, pass_configs=program["SWITCHES"])
+def described(target):
+    if target in CHIPS:
+        return {"kind": "cuda", "arch": target}
+    return {"kind": "c", "level": cpu_levels()[-1] if target == "cpu" else target}
 
 
-def lower_for_chip(program, chip):
-    return CompiledArtifact(
-        program["kernel"], {"kind": "cuda", "arch": chip}, pass_configs=program["SWITCHES"]
-    )
+def lower(program, target):
+    return CompiledArtifact(program["kernel"], described(target), pass_configs=program["SWITCHES"])
+
+
+def build_for_cpu(program, target):
+    """The interpreter has found no race and no stray access, so a warning of one is false."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", RuntimeWarning)
+        return tilelang.compile(program["kernel"], target=described(target), pass_configs=program["SWITCHES"])
 
 
 def build_for_chip(program, chip, assemble):
     """Unless asked to `assemble`, it stops at the PTX, which is all that the simulator needs."""
-    artifact = lower_for_chip(program, chip)
+    artifact = lower(program, chip)
     native = artifact._native
     arch = chip if assemble else chip.replace("sm_", "compute_")
     ptx = nvrtc.build(artifact._source, native.headers, arch, False, [])["ptx"]
@@ -134,7 +141,7 @@ def try_on(target, program, want, assemble):
         if target in CHIPS:
             build_for_chip(program, target, assemble)(*arguments)
         else:
-            build_for_cpu(program, cpu_levels()[-1] if target == "cpu" else target)(*arguments)
+            build_for_cpu(program, target)(*arguments)
     except tilelang.CompileError as error:
         return Verdict("crash" if error.code == "internal" else "refused", target, error.code, str(error))
     except Fault as fault:
@@ -152,7 +159,7 @@ def distinct(where, program, dice):
         text = target
         if target in CHIPS:
             with contextlib.suppress(tilelang.CompileError):
-                text = re.sub(rb"#include.*\n", b"", lower_for_chip(program, target)._source)
+                text = re.sub(rb"#include.*\n", b"", lower(program, target)._source)
         alike.setdefault(text, []).append(target)
     return [targets[dice % len(targets)] for targets in alike.values()]
 

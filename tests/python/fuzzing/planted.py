@@ -3,13 +3,11 @@
 Usage: planted.py FOLDER [BUG...]
 """
 
-import os
-import shutil
 import subprocess
 import sys
-from pathlib import Path
 
-ROOT = Path(__file__).parents[3]
+from compiler_copy import CompilerCopy
+
 SEEDS = "0:1000"
 
 # The target that shows it, a file under src/, a text in that, and what replaces the text.
@@ -57,58 +55,27 @@ BUGS = {
 }
 
 
-def copy_of_compiler(folder):
-    for name in ("cmake", "python", "src"):
-        shutil.copytree(
-            ROOT / name,
-            folder / name,
-            dirs_exist_ok=True,
-            ignore=shutil.ignore_patterns("*.so", "*.a", "_bin"),
-        )
-    shutil.copy2(ROOT / "CMakeLists.txt", folder)
-    options = ["-DTILEWRIGHT_PYTHON=ON", "-DTILEWRIGHT_LSP=OFF", f"-DPython_EXECUTABLE={sys.executable}"]
-    subprocess.run(
-        ["cmake", "-S", folder, "-B", folder / "build", "-G", "Ninja", *options],
-        check=True,
-        stdout=subprocess.DEVNULL,
-    )
-
-
-def first_failure(folder, target, file, right, wrong):
-    path = folder / "src" / file
+def first_failure(copy, target, file, right, wrong):
+    path = copy.folder / "src" / file
     original = path.read_text()
     assert original.count(right) == 1, f"{file} has changed"
     path.write_text(original.replace(right, wrong))
     try:
-        subprocess.run(
-            ["cmake", "--build", folder / "build", "--target", "_core"], check=True, stdout=subprocess.DEVNULL
-        )
+        copy.build()
     finally:
         path.write_text(original)
-    command = [
-        sys.executable,
-        Path(__file__).with_name("fuzz.py"),
-        SEEDS,
-        "--first",
-        "--whole",
-        "--out",
-        folder / "found",
-        "--targets",
-        target,
-    ]
-    environment = {**os.environ, "PYTHONPATH": str(folder / "python")}
-    done = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=False)
-    failures = [
-        line for line in done.stdout.splitlines() if line.startswith(str(folder)) and "/refused_" not in line
-    ]
-    return failures[0].removeprefix(f"{folder}/found/") if failures else None
+    found = copy.folder / "found"
+    options = ["--first", "--whole", "--out", found, "--targets", target]
+    lines = copy.python("-m", "fuzz", SEEDS, *options, stdout=subprocess.PIPE, text=True, check=False).stdout
+    saved = [line.removeprefix(f"{found}/") for line in lines.splitlines() if line.startswith(str(found))]
+    return next((line for line in saved if not line.startswith("refused_")), None)
 
 
 def main(folder, *chosen):
-    copy_of_compiler(folder := Path(folder).absolute())
+    copy = CompilerCopy(folder)
     missed = 0
     for name in chosen or BUGS:
-        failure = first_failure(folder, *BUGS[name])
+        failure = first_failure(copy, *BUGS[name])
         print(f"{name}: {failure or 'NOT FOUND'}", flush=True)
         missed += not failure
     return missed > 0
