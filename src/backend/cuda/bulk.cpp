@@ -47,7 +47,8 @@ Expr strides_suit(const Buffer& tensor, const Analyzer& known) {
   const Exprs strides = ir::strides_of(tensor);
   Expr condition = ir::eq(strides.back(), 1);
   for (size_t axis = 0; axis + 1 < strides.size(); ++axis) {
-    const int64_t step = kGlobalAlignment / tensor->dtype.bytes();
+    constexpr int64_t kSpreadStep = 64;  // The driver wants 32 bytes for those.
+    const int64_t step = passes::is_spread(tensor) ? kSpreadStep : kGlobalAlignment / tensor->dtype.bytes();
     // In a row-major tensor, each stride is a multiple of the last extent.
     const Expr& stride = tensor->strides.empty() ? tensor->shape.back() : strides[axis];
     if (!tensor->strides.empty()) condition = ir::both(condition, ir::lt(ir::index(0), stride));
@@ -115,10 +116,11 @@ class Boxes {
   [[nodiscard]] Exprs coordinates(const Exprs& position) const {
     Exprs place = tensor_.at_squeezed(position);
     for (size_t axis = 0; axis < place.size(); ++axis) {
-      // A map cannot be empty, so an empty tensor gets one element along that axis, which is missed here.
+      // A map cannot be empty, so an empty tensor gets a few elements along that axis, which are missed here.
+      constexpr int kPastThose = 128;
       const Expr is_empty = known_.simplify(ir::eq(tensor_.buffer->shape[axis], 0));
-      place[axis] = ir::select(is_empty, ir::index(kGlobalAlignment),
-                               ir::cast(known_.simplify(place[axis]), ir::kInt32));
+      place[axis] =
+          ir::select(is_empty, ir::index(kPastThose), ir::cast(known_.simplify(place[axis]), ir::kInt32));
     }
     std::ranges::reverse(place);
     if (copy_.transfer.rows.empty()) return place;
