@@ -193,16 +193,23 @@ ir::Block Builder::trace_operand(const Thunk& operand, const std::function<void(
 }
 
 Value Builder::short_circuit(ir::Op op, const Value& left, const Thunk& right) {
-  const Thunk decided = [&] { return Value(op == ir::Op::Or); };
+  const bool is_and = op == ir::Op::And;
+  // As in Python, the result is the operand that decides. What is not a number counts for its truth alone.
+  const auto is_number = [](const Value& value) {
+    return is_scalar(value) && to_expr(value)->dtype != ir::kPointer;
+  };
+  const bool gives_left = !is_and && is_number(left) && !to_expr(left)->dtype.is_bool();
+  const Value first = gives_left && to_expr(left)->has_effects ? Value(let(to_expr(left))) : left;
+  const Thunk decided = [&] { return gives_left ? first : Value(!is_and); };
   const Thunk other = [&] {
-    const Value value = right();
+    Value value = right();
+    if (is_number(value)) return value;
     const auto known = known_truth(value);
     return known ? Value(*known) : Value(to_condition(value));
   };
-  Value result = op == ir::Op::And ? conditional(left, other, decided) : conditional(left, decided, other);
+  Value result = is_and ? conditional(first, other, decided) : conditional(first, decided, other);
   const ir::Expr chosen = to_expr(result);
-  if (chosen->op != ir::Op::Select) return result;
-  return ir::binary(op, chosen->args[0], chosen->args[op == ir::Op::And ? 1 : 2]);
+  return chosen->dtype.is_bool() ? Value(to_condition(chosen)) : result;
 }
 
 Value Builder::conditional(const Value& condition, const Thunk& if_true, const Thunk& if_false) {

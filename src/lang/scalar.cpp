@@ -232,7 +232,17 @@ Expr convert(const Value& value, DType dtype) {
   return within_limits(ir::cast(expr, dtype));
 }
 
-Expr to_condition(const Value& value) { return convert(value, ir::kBool); }
+Expr to_condition(const Value& value) {
+  const Expr e = to_expr(value);
+  if (e->op != Op::Select || is_vector(value)) return convert(value, ir::kBool);
+  // What `and` and `or` have made into a choice between their operands.
+  const Expr& test = e->args[0];
+  const Expr if_true = convert(e->args[1], ir::kBool);
+  if (ir::is_int(convert(e->args[2], ir::kBool), 0)) return ir::both(test, to_condition(e->args[1]));
+  if (ir::is_int(if_true, 1) || (if_true == test && !test->has_effects))
+    return ir::either(test, to_condition(e->args[2]));
+  return convert(value, ir::kBool);
+}
 
 Expr to_index(const Value& value, std::string_view role) {
   Expr expr = is_scalar(value) ? to_expr(value) : Expr();
