@@ -158,6 +158,8 @@ void Total::add(Value term) {
   }
   constexpr Op kOps[] = {Op::Add, Op::Max, Op::Min, Op::Max, Op::Min, Op::BitAnd, Op::BitOr, Op::BitXor};
   const bool keeps_nan = combiner_ == Combiner::MaxWithNan || combiner_ == Combiner::MinWithNan;
+  if (!value_ && dtype_.is_float() && std::isnan(term.real) && !is_float_sum && !keeps_nan)
+    term.real = combiner_ == Combiner::Max ? -INFINITY : INFINITY;
   if (!value_ || (keeps_nan && std::isnan(term.real))) {
     value_ = term;
   } else if (is_float_sum) {

@@ -181,6 +181,7 @@ void Machine::reduce(const ir::Reduce& reduce) {
   std::vector<Value> results = reduce.clear ? std::vector<Value>(lines.count) : read_all(destination, dtype);
   for (int64_t line = 0; line < lines.count; ++line) {
     Total total(reduce.combiner, dtype);
+    if (reduce.absolute) total.add({});
     if (!reduce.clear) total.add(results[line]);
     for (int64_t along = 0; along < lines.length; ++along) {
       const Value term[3] = {terms[lines.at(line, along)]};

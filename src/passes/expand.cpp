@@ -93,7 +93,7 @@ ir::Parallel by_lines(const Operation& operation, Span span) {
     return ir::Stmt(ir::Store{destination, indices, ir::load(running, {})}, span);
   };
   lines.body = {{ir::Alloc{running}, span},
-                {ir::Store{running, {}, ir::identity(operation.combiner, destination->dtype)}, span}};
+                {ir::Store{running, {}, start_of(operation, destination->dtype)}, span}};
   if constexpr (std::is_same_v<Operation, ir::Scan>) {
     if (operation.reverse) position[operation.axis] = length - 1 - step;
     lines.body.emplace_back(
@@ -190,5 +190,11 @@ Block as_serial(const ir::Parallel& loop, Span span) {
     nest = {{ir::For{loop.vars[axis], loop.extents[axis], nest}, span}};
   return nest;
 }
+
+Expr start_of(const ir::Reduce& reduce, ir::DType dtype) {
+  return reduce.absolute ? ir::number(0, dtype) : ir::identity(reduce.combiner, dtype);
+}
+
+Expr start_of(const ir::Scan& scan, ir::DType dtype) { return ir::identity(scan.combiner, dtype); }
 
 }  // namespace tl::passes

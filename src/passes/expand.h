@@ -32,4 +32,8 @@ namespace tl::passes {
 /// Fresh loop variables `i`, `j`, `k`, ... for a box with these extents.
 [[nodiscard]] ir::Exprs loop_vars(const ir::Exprs& extents);
 
+/// What a reduction or scan has before its first term, and so gives if every term is a NaN that it skips.
+[[nodiscard]] ir::Expr start_of(const ir::Reduce& reduce, ir::DType dtype);
+[[nodiscard]] ir::Expr start_of(const ir::Scan& scan, ir::DType dtype);
+
 }  // namespace tl::passes

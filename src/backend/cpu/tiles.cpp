@@ -46,7 +46,7 @@ Block expand(const ir::Reduce& reduce, Span span) {
   Block result;
   if (!in_place) result.emplace_back(ir::Alloc{totals.buffer}, span);
   if (reduce.clear) {
-    result.emplace_back(ir::Fill{totals, ir::identity(reduce.combiner, carried_in(dtype))}, span);
+    result.emplace_back(ir::Fill{totals, passes::start_of(reduce, carried_in(dtype))}, span);
   } else if (!in_place) {
     result.emplace_back(ir::Copy{reduce.destination, totals}, span);
   }

@@ -51,7 +51,7 @@ bool Distributor::reduce_registers(const ir::Reduce& reduce, const Fragment& sou
 
   // -0.0 + x is x for every x, so the compiler can drop the first addition; it cannot for +0.0.
   const bool sums_floats = reduce.combiner == ir::Combiner::Sum && dtype.is_float();
-  const Expr neutral = sums_floats ? ir::float_const(-0.0, dtype) : ir::identity(reduce.combiner, dtype);
+  const Expr neutral = sums_floats ? ir::float_const(-0.0, dtype) : passes::start_of(reduce, dtype);
   Block own{each_result([&](const Expr& reg) { return Block{set(reg, neutral)}; })};
   own.push_back(each_register(source.registers(), span, [&](const Expr& reg) -> Block {
     Expr term = ir::cast(value(reg), dtype);
