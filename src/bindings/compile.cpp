@@ -7,6 +7,8 @@
 #include <nanobind/stl/vector.h>
 
 #include "compile/work.h"
+#include "errors.h"
+#include "ide/checks.h"
 #include "layout/map.h"
 
 namespace tl::bindings {
@@ -69,6 +71,14 @@ void bind_compile(nb::module_& module) {
   module.def("count_work", [](const ir::Function& function) {
     const compile::Work work = compile::count_work(function);
     return nb::make_tuple(work.operations, work.global_bytes);
+  });
+
+  module.def("find_stray_accesses", [](const ir::Function& function, bool races) {
+    nb::list found;
+    for (const ir::Kernel& kernel : function.kernels) {
+      for (const Diagnostic& each : ide::find_stray_accesses(kernel, races)) found.append(to_exception(each));
+    }
+    return found;
   });
 
   module.def("compile_for_cpu", [](const ir::Function& function, const std::vector<int>& outputs,

@@ -1,4 +1,6 @@
 // Places in Python source, and diagnostics as Python exceptions.
+#include "errors.h"
+
 #include <nanobind/stl/string.h>
 
 #include "values.h"
@@ -23,18 +25,22 @@ nb::object text_to_python(const std::string& text) {
 }
 
 void raise_in_python(const Diagnostic& diagnostic) {
+  const nb::object exception = to_exception(diagnostic);
+  PyErr_SetObject(exception.type().ptr(), exception.ptr());
+}
+
+}  // namespace
+
+nb::object to_exception(const Diagnostic& diagnostic) {
   nb::list notes;
   for (const auto& note : diagnostic.notes) {
     notes.append(nb::make_tuple(span_to_python(note.span), text_to_python(note.message)));
   }
   const nb::object type = nb::module_::import_("tilelang._errors").attr("CompileError");
-  const nb::object exception = type(text_to_python(diagnostic.message), diagnostic.code,
-                                    span_to_python(diagnostic.span ? diagnostic.span : current_span()), notes,
-                                    text_to_python(diagnostic.hint));
-  PyErr_SetObject(type.ptr(), exception.ptr());
+  return type(text_to_python(diagnostic.message), diagnostic.code,
+              span_to_python(diagnostic.span ? diagnostic.span : current_span()), notes,
+              text_to_python(diagnostic.hint));
 }
-
-}  // namespace
 
 Span current_span() {
   nb::object frame = nb::borrow(reinterpret_cast<PyObject*>(PyEval_GetFrame()));

@@ -133,7 +133,14 @@ class StrayAccesses {
   };
 
   static void add_range(Context& context, const Expr& var, const Expr& extent) {
-    if (!ir::as_int(extent)) return void(context.values[var] = ir::number(0, var->dtype));
+    if (!ir::as_int(extent)) {
+      // Only the first iteration is tried, and some threads may not even have that.
+      const Expr count = ir::substitute(extent, context.values);
+      if (ir::is_constant(count) ||
+          ir::contains(count, [&](const Expr& e) { return context.extents.contains(e); }))
+        context.reached = ir::both(context.reached, ir::lt(ir::index(0), count));
+      return void(context.values[var] = ir::number(0, var->dtype));
+    }
     context.extents[var] = extent->integer;
     context.known.bind(var, extent->integer);
     if (extent->integer <= 0) context.reached = ir::bool_const(false);
@@ -223,8 +230,15 @@ class StrayAccesses {
   }
 
   void check_race(const ir::Store& store, const Context& context, Span span) {
-    const auto is_an_index = [&](const Expr& var) { return std::ranges::count(store.indices, var) > 0; };
-    if (store.buffer->scope == ir::Scope::Local || std::ranges::all_of(context.parallel, is_an_index)) return;
+    const auto has_own_axis = [&](const Expr& var) {
+      return std::ranges::any_of(ir::substitute(store.indices, context.values), [&](const Expr& index) {
+        const auto is_used = [&](const Expr& other) { return ir::uses(index, other); };
+        return std::ranges::count_if(context.parallel, is_used) == 1 &&
+               context.known.stride(index, var).value_or(0) != 0;
+      });
+    };
+    if (store.buffer->scope == ir::Scope::Local || std::ranges::all_of(context.parallel, has_own_axis))
+      return;
     ir::Substitution first;  // The first iteration of the other loops.
     for (const auto& [var, extent] : context.extents) {
       if (std::ranges::count(context.parallel, var) == 0) first[var] = ir::number(0, var->dtype);

@@ -1,4 +1,4 @@
-"""The keys of `pass_configs` that print or save something about a compilation."""
+"""What a compilation warns of, and what keys of `pass_configs` have it print or save."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tilelang import _core
 from tilelang.transform import PassConfigKey as Key
 
 if TYPE_CHECKING:
@@ -37,8 +38,16 @@ def save_program(kernel: JITKernel, folder: str, with_ir: bool = True) -> None:
         Path(folder, f"{name}.ir").write_text(kernel.prim_func.script())
 
 
+def _warn_of_stray_accesses(kernel: JITKernel) -> None:
+    races = not kernel._configs.get(Key.TL_DISABLE_DATA_RACE_CHECK)
+    for found in _core.find_stray_accesses(kernel.prim_func._ir, races):
+        text = f"{found.message}; {found.hint}" if found.hint else found.message
+        warnings.warn_explicit(text, RuntimeWarning, found.place.file, found.place.line)
+
+
 def report(kernel: JITKernel) -> None:
     configs = kernel._configs
+    _warn_of_stray_accesses(kernel)
     if configs.get(Key.TL_AST_PRINT_ENABLE):
         kernel.prim_func.show()
     if configs.get(Key.TL_ENABLE_DUMP_IR):
