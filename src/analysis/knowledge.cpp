@@ -1,7 +1,9 @@
 #include "analysis/knowledge.h"
 
+#include <numeric>
 #include <utility>
 
+#include "arith/hashes.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
 
@@ -32,12 +34,13 @@ void learn_from(const ir::Stmt& stmt, Analyzer& known) {
   if (const auto* assumption = stmt.as<ir::Assume>()) known.assume(assumption->condition);
   const auto* let = stmt.as<ir::Let>();
   if (!let || !let->var->dtype.is_index() || let->value->has_effects) return;
-  // A value that may leave its type's range is data that wraps, not an index.
-  const arith::Interval range = known.bounds(let->value);
-  if (let->var->dtype == ir::kInt32 ? !range.inside(INT32_MIN, INT32_MAX) : !range.is_finite()) return;
-  known.bind(let->var, range);
-  if (const int64_t divisor = known.divisor(let->value); divisor > 1)
-    known.assume(ir::eq(let->var % divisor, 0));
+  int64_t divisor = known.divisor(let->value);
+  if (arith::fits_its_type(let->value, known)) {
+    known.bind(let->var, known.bounds(let->value));
+  } else {
+    divisor = std::gcd(divisor, int64_t{1} << 30);  // It may wrap, which only powers of two survive.
+  }
+  if (divisor > 1) known.assume(ir::eq(let->var % divisor, 0));
 }
 
 ir::Stmt map_blocks_knowing(const ir::Stmt& stmt, const Analyzer& known,

@@ -1,6 +1,8 @@
 #include "arith/addressing.h"
 
+#include "arith/hashes.h"
 #include "ir/build.h"
+#include "ir/traverse.h"
 
 namespace tl::arith {
 namespace {
@@ -14,6 +16,10 @@ bool fits_int32(const ir::Buffer& buffer, const ir::Exprs& strides, const Analyz
     reach = reach + Interval{0, known.bounds(buffer->shape[axis]).max} * known.bounds(strides[axis]);
   }
   return reach.inside(INT32_MIN, INT32_MAX);
+}
+
+bool has_product(const Expr& e) {
+  return ir::contains(e, [](const Expr& part) { return part->op == Op::Mul; });
 }
 
 }  // namespace
@@ -36,11 +42,15 @@ Expr element_offset(const ir::Buffer& buffer, const ir::Exprs& indices, const An
 }
 
 Expr in_bounds(const ir::Buffer& buffer, const ir::Exprs& indices, const Analyzer& known) {
-  ir::Exprs checked = indices;
+  ir::Exprs checked = indices, shape = buffer->shape;
   for (size_t axis = 0; axis < checked.size(); ++axis) {
-    if (buffer->shape[axis]->dtype == ir::kInt64) checked[axis] = widen(checked[axis]);
+    const bool is_long =
+        shape[axis]->dtype == ir::kInt64 || (has_product(shape[axis]) && !fits_its_type(shape[axis], known));
+    if (!is_long && !wraps_on_purpose(checked[axis], known)) continue;
+    checked[axis] = widen(checked[axis]);
+    shape[axis] = widen(shape[axis]);
   }
-  return known.simplify(ir::within(checked, buffer->shape));
+  return known.simplify(ir::within(checked, shape));
 }
 
 }  // namespace tl::arith

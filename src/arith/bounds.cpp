@@ -12,6 +12,7 @@ using ir::Op;
 
 constexpr int64_t kInfinity = Interval::kInfinity;
 constexpr int64_t kLargestDivisor = int64_t{1} << 31;
+constexpr uint32_t kLargestOpenedAtom = 96;
 
 Interval point(int64_t value) {
   const int64_t clamped = std::clamp(value, -kInfinity, kInfinity);
@@ -90,6 +91,7 @@ Interval Simplifier::bounds(const Expr& e) const {
   if (e->op == Op::Int) return e->dtype == ir::kUInt64 && e->integer < 0 ? Interval{} : point(e->integer);
   const Interval possible = range_of(e->dtype);
   if (!e->dtype.is_integer()) return possible;
+  if (e->depth > kDeepestAnalysed) return possible;
   Interval range = structural_bounds(e);
   const bool exact = e->dtype.is_index() && e->op != Op::Cast;
   if (!exact && (!range.inside(possible.min, possible.max) || (e->dtype == ir::kUInt64 && range.min < 0))) {
@@ -161,6 +163,7 @@ bool Simplifier::is_non_negative(const Sum& sum, int steps) const {
     };
     if (std::ranges::any_of(known_.non_negative_, follows_from)) return true;
 
+    if (atom->size > kLargestOpenedAtom) continue;
     const auto operand = [&](int i) {
       opening_atom_ = true;
       Sum opened = normalize(atom->args[i]);

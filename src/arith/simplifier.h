@@ -49,6 +49,9 @@ class Simplifier {
   mutable bool opening_atom_ = false;
 };
 
+/// Past this depth an expression is taken whole, since the work on one grows with the square of its depth.
+inline constexpr uint32_t kDeepestAnalysed = 128;
+
 /// Whether `e` is an index that the normal form may take apart.
 [[nodiscard]] inline bool is_arithmetic(const ir::Expr& e) { return e->dtype.is_index() && !e->has_effects; }
 

@@ -116,7 +116,7 @@ Sum Simplifier::atom(const Expr& e) const {
 
 Sum Simplifier::normalize(const Expr& e) const {
   if (e->op == Op::Int) return constant(e->integer);
-  if (e->has_effects) return {.terms = {{e, 1}}};
+  if (e->has_effects || e->depth > kDeepestAnalysed) return {.terms = {{e, 1}}};
   if (e->op == Op::Neg) return scaled(normalize(e->args[0]), -1);
   if (e->op == Op::Cast && e->dtype == ir::kInt64 && e->args[0]->dtype == ir::kInt32)
     return normalize(e->args[0]);

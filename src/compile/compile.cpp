@@ -8,6 +8,8 @@
 #include "ir/verify.h"
 #include "passes/emulate.h"
 #include "passes/narrow_operands.h"
+#include "passes/nested_loads.h"
+#include "passes/overflow.h"
 #include "passes/stored_types.h"
 #include "support/diagnostic.h"
 
@@ -75,7 +77,9 @@ Compiled compile(const ir::Function& function, const std::vector<int>& outputs, 
       ir::verified(passes::emulate_instructions(ir::verified(function), is_gpu ? target.sm : 0));
   const ir::Function declared = ir::verified(passes::unfold_vectors(emulated));
   check_dtypes(declared);
-  const ir::Function widened = ir::verified(passes::widen_narrow_operands(declared, is_gpu));
+  const ir::Function named = ir::verified(passes::name_nested_loads(declared));
+  const ir::Function wrapped = ir::verified(passes::make_wrapping_explicit(named));
+  const ir::Function widened = ir::verified(passes::widen_narrow_operands(wrapped, is_gpu));
   const ir::Function stored = ir::verified(passes::store_in_bytes(widened));
   backend::Artifact artifact = generate(stored, target, options);
   plan::Plan plan = plan_launches(stored, declared, outputs, artifact);

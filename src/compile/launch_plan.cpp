@@ -5,6 +5,7 @@
 
 #include "backend/common/arguments.h"
 #include "compile/formulas.h"
+#include "compile/size_checks.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
 #include "passes/narrow_operands.h"
@@ -53,6 +54,7 @@ class Planner {
       for (const Formula& extent : tensor.shape) need(extent);
       for (const Formula& stride : tensor.strides) need(stride);
     }
+    for (const ir::Kernel& kernel : function_.kernels) add_size_checks(kernel);
     check_solvable();
     return std::move(plan_);
   }
@@ -120,6 +122,16 @@ class Planner {
     if (!check) return;
     const std::string message = check->message.empty() ? "assertion failed" : check->message;
     plan_.checks.push_back({need(formula(check->condition, stmt->span)), concat(stmt->span, ": ", message)});
+  }
+
+  void add_size_checks(const ir::Kernel& kernel) {
+    std::set<Expr> unused;
+    for (size_t n = 0; n < symbols_.size(); ++n) {
+      if (!plan_.symbols[n].needed) unused.insert(symbols_[n]);
+    }
+    for (const ir::Stmt& check : size_checks(function_, kernel)) {
+      if (!ir::uses_any(check.as<ir::Assert>()->condition, unused)) add_check(check);
+    }
   }
 
   plan::TensorMap describe(const backend::TensorMap& map, Span span) {

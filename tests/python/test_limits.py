@@ -1,4 +1,4 @@
-"""Past a limit of docs/reliability.md, the answer is a refusal that takes little time and memory."""
+"""The limits of docs/reliability.md: at one a kernel compiles, and past it comes a quick refusal."""
 
 import os
 import resource
@@ -15,9 +15,15 @@ import tilelang
 import tilelang.language as T
 
 @T.macro
-def nest(y, depth):
+def call(y, depth):
+    call(y, depth + 1)
+
+@T.macro
+def branch(y, depth):
     if y[0] > depth:
-        nest(y, depth + 1)
+        if y[1] > depth:
+            if depth > 1:
+                branch(y, depth - 1)
 
 try:
     @T.prim_func
@@ -55,13 +61,17 @@ def outcome(folder, launch, lines, target):
 @pytest.mark.parametrize(
     ("code", "launch", "lines"),
     [
-        ("nesting-too-deep", LAUNCH, ["nest(y, 0)"]),
+        ("nesting-too-deep", LAUNCH, ["call(y, 0)"]),
+        ("nesting-too-deep", LAUNCH, ["branch(y, 51)"]),
         ("program-too-large", LAUNCH, ["for n in iter(range(10**9)):", "    y[0] = n"]),
         ("program-too-large", "for n in T.serial(10**9):", [LAUNCH, "    y[0] = n"]),
         ("expression-too-large", LAUNCH, ["y[0] = sum(y[0] for _ in range(10**9))"]),
         ("expression-too-large", LAUNCH, ["y[0] = functools.reduce(lambda a, _: a * a, range(400), y[0])"]),
         ("tile-too-large", LAUNCH, ["T.clear(T.alloc_shared((2**20, 2**20), 'float32'))"]),
         ("bad-argument", LAUNCH, ["T.clear(T.alloc_shared((1,) * 17, 'float32'))"]),
+        ("expression-too-large", LAUNCH, ["y[0] = sum(y[n] for n in range(500))"]),
+        ("program-too-large", "for n in T.serial(4097):", [LAUNCH, "    y[0] = n"]),
+        ("thread-count", "with T.Kernel(1, threads=1025):", ["y[0] = 1"]),
         ("thread-count", "with T.Kernel(1, threads=2**20):", ["y[0] = 1"]),
         ("grid-limit", "with T.Kernel(2**31, threads=32):", ["y[0] = 1"]),
         (
@@ -83,3 +93,31 @@ def test_past_a_limit_comes_a_quick_refusal(tmp_path, code, launch, lines):
 @pytest.mark.parametrize("where", ["c", "cuda -arch=sm_80"])
 def test_the_compiler_does_not_unroll_without_bound(tmp_path, where):
     assert outcome(tmp_path, LAUNCH, SLICES, where) == "compiled"
+
+
+def nested(heading, depth):
+    lines = [*(heading.format(n) for n in range(depth)), "y[0] += 1"]
+    return [" " * n + line for n, line in enumerate(lines)]
+
+
+def chain(step, depth):
+    return [f"y[functools.reduce(lambda a, n: {step}, range({depth}), T.get_thread_binding())] = 1"]
+
+
+@pytest.mark.parametrize("where", ["c", "cuda -arch=sm_80"])
+@pytest.mark.parametrize(
+    ("launch", "lines"),
+    [
+        (LAUNCH, nested("if y[{}] > 0:", 90)),
+        (LAUNCH, nested("for _ in range(T.int32(y[{}])):", 18)),
+        (LAUNCH, chain("T.int32(y[a])", 200)),
+        (LAUNCH, chain("T.min(a, T.get_thread_binding() * n + 3) + T.max(T.get_thread_binding(), n)", 200)),
+        (LAUNCH, ["y[0] = sum(y[n] for n in range(490))"]),
+        (LAUNCH, ["for n in iter(range(5000)):", "    y[n % 64] = n"]),
+        (LAUNCH, ["T.clear(T.alloc_shared((1,) * 16, 'float32'))"]),
+        ("with T.Kernel(2**31 - 1, threads=1024):", ["y[0] = 1"]),
+    ],
+    ids=["branches", "loops", "loads", "minima", "sum", "statements", "axes", "launch"],
+)
+def test_near_a_limit_a_kernel_still_compiles(tmp_path, launch, lines, where):
+    assert outcome(tmp_path, launch, lines, where) == "compiled"

@@ -1,5 +1,7 @@
 """Kernels of less usual types, shapes and habits, on every target."""
 
+import linecache
+
 import ml_dtypes  # noqa: F401  # Lets NumPy name bfloat16.
 import numpy as np
 import pytest
@@ -272,23 +274,78 @@ def test_names_that_mean_something_in_c(run):
     np.testing.assert_array_equal(run(größe, a, 1, 2.0, 3, 4, 5, 6, 7, out_idx=1), a[::-1] + 28)
 
 
-def test_more_elements_than_int32_counts(run, target):
-    N = 2**31 + 1024
+def test_and_and_or_give_the_operand_that_decides(run):
+    @T.prim_func
+    def main(x: T.Tensor((8,), "int32"), tickets: T.Tensor((8,), "int32"), y: T.Tensor((5, 8), "float32")):
+        with T.Kernel(1, threads=32):
+            for i in T.Parallel(8):
+                y[0, i] = x[i] or 7
+                y[1, i] = x[i] and 2.5
+                y[2, i] = (i < 4 and x[i]) or -i
+                y[3, i] = 3 if x[i] and x[7 - i] else 4
+                y[4, i] = T.atomic_add(tickets[i], 1, return_prev=True) or 9
+
+    x = np.array([0, 2, 0, -3, 5, 0, 6, 1], "int32")
+    tickets = x.copy()
+    y = run(main, x, tickets, out_idx=2)
+    want = [
+        (v or 7, v and 2.5, (i < 4 and v) or -i, 3 if v and x[7 - i] else 4, v or 9) for i, v in enumerate(x)
+    ]
+    np.testing.assert_array_equal(y.T, want)
+    np.testing.assert_array_equal(tickets, x + 1)
+
+
+def test_maxima_of_nothing_but_nan(run):
+    @T.prim_func
+    def main(x: T.Tensor((2, 32), "float32"), y: T.Tensor((3, 2), "float32")):
+        with T.Kernel(1, threads=32):
+            tile, result = T.alloc_fragment((2, 32), "float32"), T.alloc_fragment((2,), "float32")
+            T.copy(x, tile)
+            for row, reduce in enumerate([T.reduce_max, T.reduce_min, T.reduce_absmax]):
+                reduce(tile, result, dim=1)
+                T.copy(result, y[row, :])
+
+    x = np.full((2, 32), np.nan, "float32")
+    x[1, 5] = -2
+    assert run(main, x, out_idx=1).tolist() == [[-np.inf, -2], [np.inf, -2], [0, 2]]
+
+
+def test_a_long_chain_of_loads_is_short_code_and_stays_lazy(run, target):
+    def chase(table, start):
+        for _ in range(40):
+            start = table[start]
+        return start
 
     @T.prim_func
-    def main(A: T.Tensor((N,), "int8"), B: T.Tensor((N // 1024, 1024), "int8")):
-        with T.Kernel(2, threads=64) as b:
-            for i in T.Parallel(1024):
-                A[(b + 2**21 - 1) * 1024 + i] = 1
-                B[b + 2**21 - 1, i] = 2
+    def main(x: T.Tensor((32,), "int32"), y: T.Tensor((2, 32), "int32")):
+        with T.Kernel(1, threads=32):
+            t = T.get_thread_binding()
+            tile = T.alloc_shared((32,), "int32")
+            T.copy(x, tile)
+            y[0, t] = chase(tile, t * 4096) if t < 1 else chase(x, t)
+            steps = T.alloc_var("int32")
+            while chase(x, steps) != t:
+                steps += 1
+            y[1, t] = steps
 
-    if target != "c":
-        assert tilelang.lower(main, target=target).kernel_source.count("(long long)b") >= 2
-        return
-    a = np.zeros(N, "int8")
-    b = np.zeros((N // 1024, 1024), "int8")
-    run(main, a, b)
-    assert a[-2048:].all() and not a[-2049] and b[-2:].all()
+    x = np.random.default_rng(0).permutation(32).astype("int32")
+    ends = chase(x, np.arange(32))
+    np.testing.assert_array_equal(run(main, x, out_idx=1), [ends, ends.argsort()])
+    assert len(tilelang.lower(main, target=target).kernel_source) < 100_000
+
+
+@pytest.mark.parametrize("checked", [True, False])
+def test_a_race_between_iterations_is_warned_of_at_its_line(recwarn, checked):
+    @T.prim_func
+    def main(a: T.Tensor((8, 16), "float32"), sums: T.Tensor((8,), "float32")):
+        with T.Kernel(1, threads=32):
+            for i, j in T.Parallel(8, 16):
+                sums[i] += a[i, j]
+
+    tilelang.compile(main, target="c", pass_configs={"tl.disable_data_race_check": not checked})
+    found = [each for each in recwarn if "Data race: `sums[i]`" in str(each.message)]
+    lines = [linecache.getline(each.filename, each.lineno).strip() for each in found]
+    assert lines == ["sums[i] += a[i, j]"] * checked
 
 
 def test_atomics_on_bytes_are_refused_for_gpus():

@@ -41,6 +41,8 @@ class Formulas:
         if not loop or self.random.random() < 0.08:
             if self.random.random() < 0.08:
                 return f"T.int32({self.whole(0)} % {extent})"
+            if self.random.random() < 0.04:
+                return self.hashed_index(extent, guarded)
             return self.pick([self.random.randrange(extent)] * 3 + [f"{self.pick(self.scalars)} % {extent}"])
         name, count = loop
         forms = [f"({name} * {self.pick([1, 2, 3, -1])} + {self.pick([0, 1, 8, *self.scalars])}) % {extent}"]
@@ -50,6 +52,28 @@ class Formulas:
         if guarded:
             forms += [name, f"{name} - 2", f"{name} + {self.pick(self.scalars)} * {count}", f"{name} * 2"] * 2
         return self.pick(forms)
+
+    def hashed_index(self, extent, guarded):
+        hashed = self.scrambled(self.whole(0))
+        forms = [f"{hashed} % {extent}", f"T.clamp({hashed}, 0, {extent - 1})"]
+        return self.pick(forms + [f"{hashed} >> 27"] * guarded)
+
+    def scrambled(self, a):
+        """Overflows in a way that no position does."""
+        forms = [f"({a} * 1103515245 + 12345)", f"(7 - ({a} + 4000) * 1664525 * 31)"]
+        return self.pick(forms + [f"(({a} * 9973 + 50000) * ({a} * 7919 + 60000))"] * ("[" in a))
+
+    def hashed(self, a):
+        endings = ["({} % 1009)", "({} >> 24)", "({} // 40000000)", "T.clamp({}, -5, 9)", "T.int32({} < 0)"]
+        return self.pick(endings).format(self.scrambled(a))
+
+    def chased(self, buffer):
+        """Each element says where the next one is."""
+        value = self.whole(0)
+        for _ in range(self.pick([2, 4, 5])):
+            first = [self.index(n) for n in buffer.shape[:-1]]
+            value = self.whole_of(buffer, buffer.at([*first, f"({value} + 1) % {buffer.shape[-1]}"]))
+        return value
 
     def element(self, buffer):
         rank = len(buffer.shape)
@@ -75,6 +99,8 @@ class Formulas:
         if depth == 0:
             if self.buffers and self.random.random() < 0.55:
                 buffer = self.pick(self.buffers)
+                if self.random.random() < 0.01:
+                    return self.chased(buffer)
                 return self.whole_of(buffer, self.element(buffer))
             return self.pick([name for name, _ in self.loops] * 2 + self.scalars)
         return self.combined(self.whole(depth - 1), depth)
@@ -99,7 +125,8 @@ class Formulas:
             f"T.int32(T.{narrow}({a} * 37))",
             f"T.int32((T.{narrow}({a}) {self.pick('+-*^')} T.{narrow}({{b}})) {self.pick(endings)})",
             f"({a} + T.int32({{condition}}))",
-            *[f"(({a} * 1103515245 + 12345) % 1009)"] * ("[" in a),
+            f"({a} {self.pick(['and', 'or'])} {{b}})",
+            *[self.hashed(a)] * 2,
         ]
         return self.fill(self.pick(forms), lambda: self.whole(depth - 1))
 

@@ -42,6 +42,7 @@ class Program(TileSteps, ThreadSteps):
         kinds = [self.elementwise] * 3 + [self.update, self.gemm, self.reduce, self.move, self.per_thread] * 2
         kinds += [self.load, self.patch, self.transpose, self.view, self.scan, self.reducer, self.scatter]
         kinds += [self.scalar, self.round_trip, self.strided, self.narrow, self.run_time_part, self.flags]
+        kinds += [self.shift, self.piecewise]
         if self.depth < 2:
             kinds += [self.branch, self.loop, self.pipeline, self.pipelined_product]
             kinds += [self.pipelined_product] * 3 * self.round + [self.some_warps] * self.everyone
@@ -88,7 +89,8 @@ class Program(TileSteps, ThreadSteps):
     def trips(self):
         known = self.pick([0, 1, 2, 3, 3, 4, 5])
         forms = [lambda: known] * 3 + [lambda: self.scalar_param(known), lambda: "bx + 2"]
-        return self.pick([*forms, lambda: f"{self.formulas().whole(0)} % 5"])()
+        forms += [lambda: f"{self.formulas().whole(0)} % 5"]
+        return self.pick([*forms * 2, lambda: f"{self.formulas().scrambled(self.formulas().whole(0))} % 5"])()
 
     def loop(self):
         counter, kind = (
@@ -108,7 +110,8 @@ class Program(TileSteps, ThreadSteps):
             if kind == "while":
                 self.say(f"{counter} = {counter}_next", f"{counter}_next += 1")
             if self.chance(0.25):
-                self.say(f"if {self.formulas().condition()}:", f"    {self.pick(['break', 'continue'])}")
+                jump = self.pick(["break", "continue"] * 3 + ["T.thread_return()"] * self.everyone)
+                self.say(f"if {self.formulas().condition()}:", f"    {jump}")
             self.steps(self.pick([1, 1, 2]))
 
     def pipelined(self):

@@ -83,6 +83,10 @@ class Scaffold:
             return self.pick(known)
         ragged = [0, 0, 0, -8, 16] if self.round else [0, 0, 1, -1, 3, -5, 8]
         extents = [max(1, n * self.pick([1, 2, 3, 3]) + self.pick(ragged)) for n in shape]
+        if self.chance(0.02):
+            # Only a copy reads an empty tensor, so that no index is taken modulo zero.
+            extents[self.random.randrange(len(extents))] = 0
+            return self.tensor("src", extents, dtype)
         self.inputs.append(self.tensor("src", extents, dtype))
         return self.inputs[-1]
 

@@ -42,7 +42,7 @@ class ThreadSteps(Scaffold):
 
     def thread_block(self, depth, together, lonely, count=None):
         """In a `lonely` block threads are at different iterations, so it writes nothing that they share."""
-        kinds = [self.assign] * 2 + [self.store_own]
+        kinds = [self.assign] * 3 + [self.store_own] * 2 + [self.fold_own]
         if not lonely:
             kinds += [self.store_shared] * 2 + [self.count, self.tally]
         if together and self.threads % 32 == 0:
@@ -64,6 +64,14 @@ class ThreadSteps(Scaffold):
         formulas.buffers.remove(self.own)
         with self.under(f"for lane in T.{self.pick(['vectorized', 'unroll', 'serial'])}(4):"):
             self.say(f"{self.own.name}[lane] = {formulas.whole(1)} % 7")
+
+    def fold_own(self, *_):
+        total, own = self.fresh("own"), self.own.name
+        self.say(f"{total} = T.alloc_local((1,), '{self.own.dtype}')")
+        if self.chance(0.5):
+            self.say(f"T.cummax({own}, {own}, dim=0, reverse={self.chance(0.5)})")
+        self.say(f"T.reduce_{self.pick(['sum', 'min', 'absmax'])}({own}, {total}, dim=0)")
+        self.say(f"{self.pick(self.variables)} = T.int32({total}[0])")
 
     def store_shared(self, *_):
         n = self.threads

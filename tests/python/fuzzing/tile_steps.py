@@ -108,6 +108,34 @@ class TileSteps(Scaffold):
             self.fetch(Buffer(part, shape, result.dtype, result.scope))
         self.keep(result)
 
+    def shift(self):
+        """Copies part of a tile over another part, which it may overlap."""
+        tile = self.tile(lambda tile: tile.dtype not in PACKED)
+        if tile:
+            source, shape = self.part_of(tile)
+            self.say(f"T.copy({source}, {self.part_of(tile, shape)[0]})")
+            self.keep(tile)
+
+    def piecewise(self):
+        """A loop takes a tile through a smaller one, and puts the pieces down in the opposite order."""
+        source = self.tile(lambda tile: tile.dtype not in PACKED)
+        if not source:
+            return
+        axis, counter = self.random.randrange(len(source.shape)), self.fresh("k")
+        count = self.pick([n for n in (1, 2, 2, 3, 4, 4) if source.shape[axis] % n == 0])
+        shape = [n // count if each == axis else n for each, n in enumerate(source.shape)]
+        small = source.storage.small
+        piece, result = (self.allocate(each, source.dtype, small=small) for each in (shape, source.shape))
+
+        def part(tile, place):
+            starts = [f"{place} * {n}" if each == axis else 0 for each, n in enumerate(shape)]
+            return tile.at([f"{start}:{start} + {n}" for start, n in zip(starts, shape, strict=True)])
+
+        with self.under(f"for {counter} in T.{self.pick(['serial', 'unroll'])}({count}):"):
+            self.say(f"T.copy({part(source, counter)}, {piece.name})")
+            self.say(f"T.copy({piece.name}, {part(result, f'({count - 1} - {counter})')})")
+        self.keep(result)
+
     def run_time_part(self):
         """Overwrites as much of a tile as a value known only at run time says, perhaps nothing."""
         result = self.tile()
@@ -277,7 +305,12 @@ class TileSteps(Scaffold):
     def scalar(self):
         name = self.fresh("x")
         tile = self.tile()
-        self.say(f"{name} = {self.formulas().whole_of(tile, self.formulas().element(tile))} % 4")
+        value = self.formulas().whole_of(tile, self.formulas().element(tile))
+        if self.chance(0.3):
+            self.say(f"{name}_read = {value}", f"{name} = ({name}_read * 40503 + 70000) * 65599")
+            name = f"({name} % 5 % 4)"
+        else:
+            self.say(f"{name} = {value} % 4")
         self.scalars = [*self.scalars, name]
         self.keep(tile)
 

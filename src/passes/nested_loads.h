@@ -1,0 +1,10 @@
+#pragma once
+#include "ir/function.h"
+
+namespace tl::passes {
+
+/// Names the inner loads of a long chain such as `x[x[x[x[i]]]]`. A guard repeats its index, so the code
+/// would otherwise triple with each link.
+[[nodiscard]] ir::Function name_nested_loads(ir::Function function);
+
+}  // namespace tl::passes

@@ -1,0 +1,148 @@
+#include "passes/overflow.h"
+
+#include <algorithm>
+
+#include "analysis/data.h"
+#include "analysis/knowledge.h"
+#include "arith/hashes.h"
+#include "ir/build.h"
+#include "ir/traverse.h"
+#include "support/integer.h"
+
+namespace tl::passes {
+namespace {
+
+using arith::Analyzer;
+using ir::Expr;
+using ir::Op;
+
+/// Keeps a chain of values that each use the last one twice from doubling at every step.
+constexpr uint32_t kLargestRepeatedValue = 256;
+
+enum class Use : uint8_t { Position, Value };
+
+bool is_widening(const Expr& e) {
+  return e->op == Op::Cast && e->dtype == ir::kInt64 && e->args[0]->dtype == ir::kInt32;
+}
+
+/// Overflow leaves the low bits as they would have been.
+bool keeps_only_low_bits(const Expr& e) {
+  if (e->op != Op::FloorMod && e->op != Op::BitAnd) return false;
+  const int64_t by = ir::as_int(e->args[1]).value_or(0);
+  return by > 0 && by <= INT32_MAX && is_power_of_two(e->op == Op::BitAnd ? by + 1 : by);
+}
+
+bool mixes_bits(const Expr& e) {
+  const bool mixes = e->op == Op::FloorMod || e->op == Op::TruncMod || e->op == Op::BitNot ||
+                     (e->op >= Op::BitAnd && e->op <= Op::Shr);
+  return mixes && !keeps_only_low_bits(e);
+}
+
+bool can_tell_overflow(const Expr& e) {
+  return (e->op >= Op::FloorDiv && e->op <= Op::Le) || e->op == Op::BitNot || e->op == Op::Select ||
+         e->op == Op::Math;
+}
+
+class Overflows {
+ public:
+  Overflows(analysis::Data data, std::set<Expr> scalars)
+      : data_(std::move(data)), given_(std::move(scalars)) {}
+
+  ir::Block rewrite(const ir::Block& block, const Analyzer& outside) {
+    return analysis::rewrite_knowing(block, outside, [&](const ir::Stmt& original, const Analyzer& known) {
+      const ir::Stmt stmt = rewrite_own(original, known);
+      if (const auto* let = stmt.as<ir::Let>()) remember(*let, known);
+      const auto inner = [&](const ir::Block& body, const Analyzer& inside) { return rewrite(body, inside); };
+      return ir::Block{analysis::map_blocks_knowing(stmt, known, inner)};
+    });
+  }
+
+ private:
+  /// A name for a sum or product that may overflow. A later pass may put the value in its place.
+  struct Named {
+    Expr as_unsigned;
+    bool is_hash;
+  };
+
+  ir::Stmt rewrite_own(const ir::Stmt& stmt, const Analyzer& known) {
+    const Expr value = analysis::value_of(stmt);
+    return ir::map_exprs(
+        stmt, [&](const Expr& e) { return rewrite(e, e.is(value) ? Use::Value : Use::Position, known); });
+  }
+
+  void remember(const ir::Let& let, const Analyzer& known) {
+    if (ir::uses_any(let.value, given_)) given_.insert(let.var);
+    named_.erase(let.var);
+    if (!ir::is_pure(let.value) || !may_overflow(let.value, known)) return;
+    const Expr spelled = as_unsigned(let.value, known);
+    named_[let.var] = {spelled->size <= kLargestRepeatedValue ? spelled : ir::cast(let.var, spelled->dtype),
+                       is_hash(let.value, known)};
+  }
+
+  Expr rewrite(const Expr& e, Use use, const Analyzer& known) {
+    size_t place = 0;
+    return ir::map_args(e, [&](const Expr& original) {
+      const bool is_index = e->buffer && (e->op != Op::Atomic || ++place < e->args.size());
+      const Expr arg = rewrite(original, is_index ? Use::Position : use, known);
+      if (!can_tell_overflow(e) || !may_overflow(arg, known)) return arg;
+      const bool wraps = is_hash(arg, known) ||
+                         ((use == Use::Value || mixes_bits(e)) && data_.reaches(arg)) ||
+                         (mixes_bits(e) && ir::uses_any(arg, given_));
+      return wraps ? ir::cast(as_unsigned(arg, known), arg->dtype) : arg;
+    });
+  }
+
+  /// Whether `matches` holds for `e`, or for one of the sums and products that it is made of.
+  static bool any_term(const Expr& e, const std::function<bool(const Expr&)>& matches) {
+    const auto in_operand = [&](const Expr& arg) { return any_term(arg, matches); };
+    return matches(e) ||
+           ((arith::can_overflow(e) || is_widening(e)) && std::ranges::any_of(e->args, in_operand));
+  }
+
+  [[nodiscard]] bool may_overflow(const Expr& e, const Analyzer& known) const {
+    if (!e->dtype.is_index()) return false;
+    if (arith::can_overflow(e) && !arith::fits_its_type(e, known)) return true;
+    return any_term(e, [&](const Expr& term) {
+      if (term->op == Op::Var) return named_.contains(term);
+      return is_widening(term) && may_overflow(term->args[0], known);
+    });
+  }
+
+  /// No position has a huge factor, or two that were both read from memory.
+  [[nodiscard]] bool is_hash(const Expr& e, const Analyzer& known) const {
+    return arith::wraps_on_purpose(e, known) || any_term(e, [&](const Expr& term) {
+             if (term->op == Op::Var) return named_.contains(term) && named_.at(term).is_hash;
+             return term->op == Op::Mul && data_.reaches(term->args[0]) && data_.reaches(term->args[1]);
+           });
+  }
+
+  [[nodiscard]] Expr as_unsigned(const Expr& e, const Analyzer& known) const {
+    const ir::DType dtype = e->dtype == ir::kInt32 ? ir::kUInt32 : ir::kUInt64;
+    if (!may_overflow(e, known)) return ir::cast(e, dtype);
+    if (e->op == Op::Var) return named_.at(e).as_unsigned;
+    const Expr first = as_unsigned(e->args[0], known);
+    if (is_widening(e)) return ir::cast(ir::cast(first, ir::kInt32), dtype);
+    if (e->op == Op::Neg) return ir::number(0, dtype) - first;
+    return ir::binary(e->op, first, as_unsigned(e->args[1], known));
+  }
+
+  analysis::Data data_;
+  std::set<Expr> given_;  ///< The scalar parameters, and the names that depend on them.
+  std::map<Expr, Named> named_;
+};
+
+}  // namespace
+
+ir::Function make_wrapping_explicit(ir::Function function) {
+  std::set<Expr> scalars;
+  for (const ir::Param& param : function.params) {
+    if (!param.buffer) scalars.insert(param.var);
+  }
+  for (ir::Kernel& kernel : function.kernels) {
+    const Analyzer known = analysis::known_at_entry(function, kernel);
+    kernel.body = Overflows({kernel.body, known}, scalars).rewrite(kernel.body, known);
+  }
+  return function;
+}
+
+}  // namespace tl::passes
