@@ -39,6 +39,11 @@ class Wrapper {
   }
 
  private:
+  /// A shift that may push bits out has the whole range of its type.
+  [[nodiscard]] bool fits(const Expr& e) const {
+    return arith::fits_its_type(e, known_) && (e->op != Op::Shl || known_.bounds(e).min > INT32_MIN);
+  }
+
   Expr as_unsigned(const Expr& e) {
     const ir::DType dtype = e->dtype == ir::kInt32 ? ir::kUInt32 : ir::kUInt64;
     if (!can_overflow(e) || !data_.reaches(e)) return ir::cast(wrap(e), dtype);
@@ -55,8 +60,7 @@ class Wrapper {
     if (e->op == Op::Load || e->op == Op::Address) return wrap_index(e);
     if (drops_high_word(e) && data_.reaches(e))
       return ir::cast(ir::call_extern("tl::low_word", {wrap(e->args[0])}, ir::kInt32), e->dtype);
-    if (can_overflow(e) && data_.reaches(e) && !arith::fits_its_type(e, known_))
-      return ir::cast(as_unsigned(e), e->dtype);
+    if (can_overflow(e) && data_.reaches(e) && !fits(e)) return ir::cast(as_unsigned(e), e->dtype);
     return ir::map_args(e, [&](const Expr& arg) { return wrap(arg); });
   }
 
