@@ -277,6 +277,20 @@ Code CudaPrinter::print(const Expr& e) {
                  ")")};
 }
 
+/// Written out in place it would repeat its operand, and NVRTC takes minutes over a few nested ones.
+std::string CudaPrinter::define_conversion(ir::DType from, ir::DType to) {
+  const std::string name = concat(from, "_to_", to);
+  if (conversions_.insert(name).second) {
+    const Scope scope(*this);
+    const Expr value = ir::var("value", from);
+    names_.alias(value, "value");
+    const Code result = Printer::print_cast(ir::make({.op = Op::Cast, .dtype = to, .args = {value}}));
+    definitions_.insert(concat("namespace tl {\nTL_INLINE ", type_name(to), ' ', name, '(', type_name(from),
+                               " value) {\n  return ", result, ";\n}\n}  // namespace tl\n"));
+  }
+  return "tl::" + name;
+}
+
 Code CudaPrinter::print_cast(const Expr& e) {
   using Kind = ir::DType::Kind;
   const bool narrows = e->dtype.is_float8();
@@ -284,7 +298,8 @@ Code CudaPrinter::print_cast(const Expr& e) {
   const bool is_e4m3 = tiny.kind == Kind::Float8E4M3 || tiny.kind == Kind::Float8E4M3FN;
   if (lowering_->target.sm < 89 || e->args[0]->dtype == ir::kFloat64 ||
       !(is_e4m3 || tiny.kind == Kind::Float8E5M2))
-    return Printer::print_cast(e);
+    return tiny.is_float8() ? call(define_conversion(e->args[0]->dtype, e->dtype), e->args)
+                            : Printer::print_cast(e);
   return call(concat(narrows ? "tl::to_" : "tl::from_", is_e4m3 ? "e4m3" : "e5m2"), e->args);
 }
 

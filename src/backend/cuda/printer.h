@@ -28,6 +28,8 @@ class CudaPrinter : private Printer {
 
   Code shared_address(const ir::Expr& address);
   Code call_foreign(const ir::Expr& e);
+  /// The name of a function that converts from or to an 8-bit float with integer operations.
+  std::string define_conversion(ir::DType from, ir::DType to);
 
   Code print(const ir::Expr& e) override;
   Code print_cast(const ir::Expr& e) override;
@@ -40,6 +42,7 @@ class CudaPrinter : private Printer {
   const Lowering* lowering_ = nullptr;
   std::set<std::string> preludes_;
   std::set<std::string> definitions_;
+  std::set<std::string> conversions_;
   std::string_view file_;  ///< Named by the last `#line`.
 };
 
