@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "arith/hashes.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
 #include "lang/scalar.h"
@@ -19,6 +20,10 @@ bool may_be_negative(const Expr& index) {
   });
 }
 
+arith::Interval range_of(const Builder& b, const Expr& index) {
+  return b.facts().bounds(arith::without_hashes(index, b.facts()));
+}
+
 [[noreturn]] void refuse_index(const ir::Buffer& buffer, const Expr& index, const Expr& extent) {
   mistake("index-range", "the index ", index, " is outside ", quoted(buffer), ", whose extent there is ",
           extent)
@@ -32,9 +37,9 @@ Expr element_index(Builder& b, const ir::Buffer& buffer, const Value& key, const
   Expr index =
       given && (*given)->dtype.is_index() ? *given : to_index(key, concat("an index of ", quoted(buffer)));
   if (index->has_effects) return b.let(index);  // Guards repeat an index.
-  if (may_be_negative(index) && b.facts().bounds(index).max < 0) {
+  if (may_be_negative(index) && range_of(b, index).max < 0) {
     Expr wrapped = index + extent;
-    if (b.facts().bounds(wrapped).max < 0) refuse_index(buffer, index, extent);
+    if (range_of(b, wrapped).max < 0) refuse_index(buffer, index, extent);
     return wrapped;
   }
   const bool past_end = ir::as_int(index) && ir::as_int(extent) && index->integer >= extent->integer;
@@ -57,7 +62,9 @@ std::pair<Expr, Expr> slice_range(Builder& b, const ir::Buffer& buffer, const Sl
   };
   const Expr start = bound(slice.parts[0], ir::index(0));
   const Expr stop = bound(slice.parts[1], extent);
-  Expr length = ir::is_int(start, 0) && ir::is_constant(stop) ? stop : b.facts().simplify(stop - start);
+  Expr length = ir::is_int(start, 0) && ir::is_constant(stop)
+                    ? stop
+                    : arith::simplify_around_hashes(stop - start, b.facts());
   if (const auto constant = ir::as_int(length)) {
     if (*constant < 0) {
       mistake("reversed-slice", "this slice of ", quoted(buffer), " starts at ", start, ", after its end at ",
@@ -116,7 +123,7 @@ Value subscript(Builder& b, const Value& base, const Value& key) {
       for (size_t axis = 0; whole && axis < std::min(keys.size(), (*whole)->shape.size()); ++axis) {
         if (!is_vector(keys[axis])) continue;
         const Expr index = to_index(indices[axis], concat("an index of ", quoted(*whole)));
-        if (may_be_negative(index) && !index->has_effects && b.facts().bounds(index).min < 0)
+        if (may_be_negative(index) && !index->has_effects && range_of(b, index).min < 0)
           indices[axis] = ir::select(ir::lt(index, 0), index + (*whole)->shape[axis], index);
       }
       return to_expr(subscript(b, base, indices));

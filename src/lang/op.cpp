@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "arith/hashes.h"
 #include "lang/ops/families.h"
 #include "lang/scalar.h"
 
@@ -275,7 +276,7 @@ ir::Exprs Args::indices(std::string_view name) const {
   const std::string entry = concat("each entry in ", role(name));
   for (const Value& item : items_of((*this)[name])) {
     ir::Expr e = to_index(item, entry);
-    if (!e->args.empty() && !e->has_effects) e = arith::Analyzer().simplify(e);
+    if (!e->args.empty() && !e->has_effects) e = arith::simplify_around_hashes(e, {});
     list.push_back(e->op == ir::Op::Int ? to_expr(e->integer) : e);
   }
   return list;

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "arith/analyzer.h"
+#include "arith/hashes.h"
 #include "ir/build.h"
 #include "lang/vectors.h"
 
@@ -348,7 +349,7 @@ bool require_known_truth(const Expr& e) {
   if (compares && !condition->args[0]->dtype.is_float() && condition->args[0] == condition->args[1]) {
     return condition->op == Op::Eq;
   }
-  if (const auto constant = ir::as_int(arith::Analyzer().simplify(condition))) return *constant != 0;
+  if (const auto constant = ir::as_int(arith::simplify_around_hashes(condition, {}))) return *constant != 0;
   mistake("run-time-condition", "Python needs to know whether ", describe(e),
           " is true, but that is known only when the kernel runs")
       .help("use `T.min`, `T.max` or `T.if_then_else`; a helper that branches on it needs `@T.macro`")

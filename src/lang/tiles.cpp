@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "arith/hashes.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
 #include "lang/indexing.h"
@@ -16,7 +17,7 @@ ir::Exprs loop_variables(Builder& b, const ir::Exprs& extents) {
   for (const ir::Expr& extent : extents) {
     b.use(extent);
     vars.push_back(ir::var("", extent->dtype));
-    b.bound_counter(vars.back(), extent);
+    b.bound_counter(vars.back(), arith::without_hashes(extent, b.facts()));
   }
   return vars;
 }
@@ -179,7 +180,7 @@ bool same_extents(Builder& b, const ir::Exprs& first, const ir::Exprs& second) {
 
 ir::Expr inside_tile(Builder& b, const ir::Buffer& buffer, const ir::Exprs& indices) {
   if (buffer->scope == ir::Scope::Global) return ir::bool_const(true);
-  return b.facts().simplify(ir::within(indices, buffer->shape));
+  return arith::simplify_around_hashes(ir::within(indices, buffer->shape), b.facts());
 }
 
 LoopHints loop_hints(const Args& args) {

@@ -7,7 +7,6 @@
 #include "arith/hashes.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
-#include "support/integer.h"
 
 namespace tl::passes {
 namespace {
@@ -23,24 +22,6 @@ enum class Use : uint8_t { Position, Value };
 
 bool is_widening(const Expr& e) {
   return e->op == Op::Cast && e->dtype == ir::kInt64 && e->args[0]->dtype == ir::kInt32;
-}
-
-/// Overflow leaves the low bits as they would have been.
-bool keeps_only_low_bits(const Expr& e) {
-  if (e->op != Op::FloorMod && e->op != Op::BitAnd) return false;
-  const int64_t by = ir::as_int(e->args[1]).value_or(0);
-  return by > 0 && by <= INT32_MAX && is_power_of_two(e->op == Op::BitAnd ? by + 1 : by);
-}
-
-bool mixes_bits(const Expr& e) {
-  const bool mixes = e->op == Op::FloorMod || e->op == Op::TruncMod || e->op == Op::BitNot ||
-                     (e->op >= Op::BitAnd && e->op <= Op::Shr);
-  return mixes && !keeps_only_low_bits(e);
-}
-
-bool can_tell_overflow(const Expr& e) {
-  return (e->op >= Op::FloorDiv && e->op <= Op::Le) || e->op == Op::BitNot || e->op == Op::Select ||
-         e->op == Op::Math;
 }
 
 class Overflows {
@@ -84,10 +65,10 @@ class Overflows {
     return ir::map_args(e, [&](const Expr& original) {
       const bool is_index = e->buffer && (e->op != Op::Atomic || ++place < e->args.size());
       const Expr arg = rewrite(original, is_index ? Use::Position : use, known);
-      if (!can_tell_overflow(e) || !may_overflow(arg, known)) return arg;
+      if (!arith::can_tell_overflow(e) || !may_overflow(arg, known)) return arg;
       const bool wraps = is_hash(arg, known) ||
-                         ((use == Use::Value || mixes_bits(e)) && data_.reaches(arg)) ||
-                         (mixes_bits(e) && ir::uses_any(arg, given_));
+                         ((use == Use::Value || arith::mixes_bits(e)) && data_.reaches(arg)) ||
+                         (arith::mixes_bits(e) && ir::uses_any(arg, given_));
       return wraps ? ir::cast(as_unsigned(arg, known), arg->dtype) : arg;
     });
   }

@@ -62,6 +62,22 @@ def test_a_named_hash_in_a_bound_a_branch_and_a_value(run):
     np.testing.assert_array_equal(y, [h % 5, h % 5 == 0, h < 0, h // 7, x[seeded % 61], x[wide % 61]])
 
 
+def test_tracing_does_not_work_out_a_hash_as_if_it_were_exact(run):
+    @T.prim_func
+    def main(x: T.Tensor((64,), "int32"), y: T.Tensor((3, 64), "int32")):
+        with T.Kernel(64, threads=1) as b:
+            for _ in range((x[b] * FACTOR + 12345) % 5):
+                y[0, b] += 1
+            for _ in T.Parallel(b * FACTOR % 5):
+                T.atomic_add(y[1, b], 1)
+            y[2, b] = x[7 - (b + 4000) * 1664525 * 31 >> 26]
+
+    x, y, b = keys("int32"), np.zeros((3, 64), "int32"), np.arange(64, dtype="int32")
+    run(main, x, y)
+    places = 7 - (b + 4000) * 1664525 * 31 >> 26
+    np.testing.assert_array_equal(y, [(x * FACTOR + 12345) % 5, b * FACTOR % 5, x[places] * (places >= 0)])
+
+
 def test_a_position_read_from_memory_keeps_its_wide_loads():
     @T.prim_func
     def main(

@@ -1,4 +1,5 @@
 // Run-time loops. Every one counts from 0 in the IR; starts and steps become arithmetic on the index.
+#include "arith/hashes.h"
 #include "ir/build.h"
 #include "lang/ops/families.h"
 #include "lang/scalar.h"
@@ -17,11 +18,11 @@ constexpr int64_t kMaxStages = 64;
 /// Opens a loop of `trips` iterations and gives its counter.
 Expr open_counted_loop(Builder& b, const Expr& trips, Kind kind, int factor, Builder::ScopeKind scope,
                        const std::function<Expr(const Expr&)>& guard = nullptr) {
-  Expr extent = trips->args.empty() ? trips : b.facts().simplify(trips);
+  Expr extent = trips->args.empty() ? trips : arith::simplify_around_hashes(trips, b.facts());
   if (extent->op == ir::Op::Int) extent = ir::index(extent->integer);
   b.use(extent);
   Expr counter = ir::var("", extent->dtype);
-  b.bound_counter(counter, extent);
+  b.bound_counter(counter, arith::without_hashes(extent, b.facts()));
   if (kind == Kind::Pipelined && b.in_parallel()) std::tie(kind, factor) = std::pair(Kind::Serial, 0);
   b.open(scope, {counter}, [=](ir::Block body, Span span) {
     if (counter->name.empty()) counter->name = "i";
