@@ -168,6 +168,36 @@ def test_a_file_means_the_same_however_it_is_saved(tmp_path, way):
     assert clean[:2] == ("full", []) and views(WAYS_TO_SAVE[way](PROGRAM)) == clean
 
 
+FACTORY = """import tilelang.language as T
+def make():
+    @T.prim_func
+    def main(y: T.Tensor((4,), "int32")):
+        with T.Kernel(1, threads=1):
+            y[0] = y[1] + 2
+    return main
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "matters"),
+    [
+        ("+", "-", True),
+        ("2", "2.0", True),
+        ("+ 2", "+   2  # Two.", False),
+        ("return main", "return (", False),
+    ],
+)
+def test_a_file_that_is_saved_while_it_runs_never_gives_another_kernel(tmp_path, old, new, matters):
+    (path := tmp_path / "factory.py").write_text(FACTORY)
+    make = run_path(str(path))["make"]
+    path.write_text(FACTORY.replace(old, new) + "\n")
+    if matters:
+        with pytest.raises(tilelang.CompileError, match="has not changed since it was run"):
+            make()
+    else:
+        assert "y[1] + 2" in make().script()
+
+
 NOTEBOOK = """
 import json, sys
 from IPython.core.interactiveshell import InteractiveShell

@@ -1,14 +1,20 @@
 """Finds a function's syntax tree, and the variables that its annotations can see."""
 
 from __future__ import annotations
+import __future__
 
 import ast
 import linecache
+import os
 import sys
+import time
+from collections.abc import Iterator
 from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 from tilelang._errors import CompileError
+
+_STARTED = time.time()
 
 
 def _last_line(code: CodeType) -> int:
@@ -39,12 +45,47 @@ def _parse_alone(lines: list[str], code: CodeType) -> ast.AST:
     return ast.parse(padding + "".join(lines[first:end]), code.co_filename)
 
 
+def _with_inner(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for each in code.co_consts:
+        if isinstance(each, CodeType):
+            yield from _with_inner(each)
+
+
+def _meaning(code: CodeType) -> list[object]:
+    """All of a function but its positions, which comments move."""
+    return [
+        (each.co_code, each.co_names, each.co_varnames, each.co_freevars, _constants(each))
+        for each in _with_inner(code)
+    ]
+
+
+def _constants(code: CodeType) -> list[object]:
+    return [(type(each), each) for each in code.co_consts if not isinstance(each, CodeType)]
+
+
+def _was_edited(lines: list[str], code: CodeType) -> bool:
+    """Whether the file was saved while the program ran, with another function in the place of this one."""
+    path = code.co_filename
+    if not os.path.isfile(path) or os.path.getmtime(path) < _STARTED:
+        return False
+    if any(name.startswith("@py") for each in _with_inner(code) for name in each.co_names):
+        return False  # pytest has rewritten its assertions.
+    flags = code.co_flags & __future__.annotations.compiler_flag
+    try:
+        module = compile("".join(lines), path, "exec", flags, dont_inherit=True)
+    except SyntaxError:
+        return False  # An unfinished edit elsewhere says nothing of this function.
+    here = (each for each in _with_inner(module) if each.co_firstlineno == code.co_firstlineno)
+    return _meaning(code) not in map(_meaning, here)
+
+
 def syntax_of(function: FunctionType) -> ast.FunctionDef:
     code = function.__code__
     linecache.checkcache(code.co_filename)
     lines = linecache.getlines(code.co_filename, function.__globals__)
     found = None
-    if len(lines) >= code.co_firstlineno:
+    if len(lines) >= code.co_firstlineno and not _was_edited(lines, code):
         try:
             found = _find(_parse_alone(lines, code), code)
         except SyntaxError:
