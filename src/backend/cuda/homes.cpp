@@ -44,6 +44,16 @@ void collect(const ir::Stmt& stmt, const SerialLoops& around, bool nested, ir::S
   });
 }
 
+/// Layouts are tabulated in int32, which a step of a hash may not fit.
+bool fits_tables(const Exprs& indices, const Exprs& vars, const Shape& extents) {
+  arith::Analyzer known;
+  for (size_t axis = 0; axis < vars.size(); ++axis) known.bind(vars[axis], extents[axis]);
+  const auto is_large = [&](const Expr& e) {
+    return e->op != ir::Op::Var && !known.bounds(e).inside(INT32_MIN, INT32_MAX);
+  };
+  return std::ranges::none_of(indices, [&](const Expr& index) { return ir::contains(index, is_large); });
+}
+
 /// The loop with the access's serial loops as further axes, and where each of its slots points.
 struct Demand {
   Fragment loop;
@@ -69,6 +79,7 @@ std::optional<Demand> demand_of(const FragmentAccess& access, Exprs vars, const 
                           [&](const Expr& index) { return ir::contains(index, depends_on_run_time); }))
     return std::nullopt;
   const Fragment extended = loop.extended(more);
+  if (!fits_tables(access.indices, vars, extended.shape())) return std::nullopt;
   return Demand{extended, extended.through(vars, access.indices, ir::static_shape(access.buffer))};
 }
 
