@@ -64,7 +64,7 @@ class Overflows {
     size_t place = 0;
     return ir::map_args(e, [&](const Expr& original) {
       const bool is_index = e->buffer && (e->op != Op::Atomic || ++place < e->args.size());
-      const Expr arg = rewrite(original, is_index ? Use::Position : use, known);
+      Expr arg = rewrite(original, is_index ? Use::Position : use, known);
       if (!arith::can_tell_overflow(e) || !may_overflow(arg, known)) return arg;
       const bool wraps = is_hash(arg, known) ||
                          ((use == Use::Value || arith::mixes_bits(e)) && data_.reaches(arg)) ||
