@@ -1,5 +1,6 @@
 """Trials in worker processes: what they survive, what is stored, and how the winner is checked."""
 
+import contextlib
 import json
 import os
 import signal
@@ -32,9 +33,12 @@ def journals(tmp_path, monkeypatch):
 
 
 def children():
-    return [
-        pid for task in Path("/proc/self/task").iterdir() for pid in (task / "children").read_text().split()
-    ]
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # It may have ended since.
+            if b"\nPPid:\t%d\n" % os.getpid() in (process / "status").read_bytes():
+                found.append(process.name)
+    return found
 
 
 def tried(configs, **options):
