@@ -348,6 +348,15 @@ def test_a_race_between_iterations_is_warned_of_at_its_line(recwarn, checked):
     assert lines == ["sums[i] += a[i, j]"] * checked
 
 
+def test_a_conversion_that_the_chip_lacks_does_not_repeat_its_operand():
+    @T.prim_func
+    def main(given: T.Tensor((1,), "float32"), y: T.Tensor((1,), "float8_e5m2")):
+        with T.Kernel(1, threads=1):
+            y[0] = T.float32(T.cast(given[0], "float8_e4m3fn")) + 1
+
+    assert tilelang.lower(main, target="cuda -arch=sm_80").kernel_source.count("given[0]") == 1
+
+
 def test_atomics_on_bytes_are_refused_for_gpus():
     @T.prim_func
     def main(flags: T.Tensor((3,), "int8")):
