@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "arith/addressing.h"
+#include "arith/hashes.h"
 #include "backend/common/printer.h"
 #include "ir/build.h"
 #include "ir/tiny_types.h"
@@ -210,7 +211,8 @@ Code Printer::print_division(const Expr& e) {
   const auto non_negative = [&](const Expr& x) {
     if (!x->dtype.is_signed()) return true;
     if (x->op == Op::Int) return x->integer >= 0;
-    return x->dtype.is_index() && !x->reads_memory && known_.bounds(x).min >= 0;
+    return x->dtype.is_index() && !x->reads_memory && known_.bounds(x).min >= 0 &&
+           !arith::wraps_on_purpose(x, known_);
   };
   const bool floors = e->op == Op::FloorDiv || e->op == Op::FloorMod;
   if (const auto divisor = as_int(b); divisor && is_power_of_two(*divisor) && (floors || non_negative(a))) {
