@@ -45,11 +45,10 @@ class SizeChecks {
 
   void visit(const Expr& e, bool must_fit, Span span) {
     if (const Expr formula = must_fit ? formula_of(e) : Expr()) check(formula, span);
-    const bool is_lazy = e->op == Op::Select || e->op == Op::And || e->op == Op::Or;
     const bool needs_high_bits = e->op == Op::FloorDiv || e->op == Op::TruncDiv || e->op == Op::Min ||
                                  e->op == Op::Max || (e->op >= Op::Eq && e->op <= Op::Le) ||
                                  (e->op == Op::Cast && e->dtype.is_float());
-    for (const Expr& arg : std::span(e->args).first(is_lazy ? 1 : e->args.size()))
+    for (const Expr& arg : std::span(e->args).first(ir::is_lazy(e) ? 1 : e->args.size()))
       visit(arg, needs_high_bits, span);
   }
 

@@ -29,11 +29,7 @@ bool has_part(const Stmt& stmt, const std::function<bool(const Expr&)>& matches)
 }
 
 /// Whether some of the statement's operands may go unevaluated.
-bool chooses(const Stmt& stmt) {
-  return has_part(stmt, [](const Expr& e) {
-    return e->op == ir::Op::Select || e->op == ir::Op::And || e->op == ir::Op::Or;
-  });
-}
+bool chooses(const Stmt& stmt) { return has_part(stmt, ir::is_lazy); }
 
 class UnwrittenReads {
  public:

@@ -168,6 +168,10 @@ struct ExprNode {
 [[nodiscard]] inline bool is_constant(const Expr& e) { return e->op == Op::Int || e->op == Op::Float; }
 /// Neither reads memory nor has effects, so it may be moved, repeated or dropped.
 [[nodiscard]] inline bool is_pure(const Expr& e) { return !e->reads_memory && !e->has_effects; }
+/// Only its first operand is sure to be evaluated.
+[[nodiscard]] inline bool is_lazy(const Expr& e) {
+  return e->op == Op::Select || e->op == Op::And || e->op == Op::Or;
+}
 /// Nothing unless every one is a constant.
 [[nodiscard]] std::optional<std::vector<int64_t>> as_ints(const Exprs& list);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "arith/hashes.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
 #include "lang/scalar.h"
@@ -204,6 +205,10 @@ void Builder::emit(const ir::Stmt& stmt) {
   scopes_.back().body.push_back(stmt);
 }
 
+void Builder::bound_counter(const ir::Expr& counter, const ir::Expr& extent) {
+  facts_.bind(counter, facts_.bounds(arith::without_hashes(extent, facts_)).max);
+}
+
 ir::Expr Builder::let(const ir::Expr& e) {
   if (e->dtype == ir::kVoid) require_computable(e->dtype);
   if (is_vector(e)) return make_vector(pin(lanes_of(e)));
@@ -217,6 +222,12 @@ ir::Expr Builder::let(const ir::Expr& e) {
   emit(ir::Let{var, value});
   variables_[var->integer] = {.scope = scopes_.back().id, .element = is_element ? value : ir::Expr()};
   return var;
+}
+
+ir::Expr Builder::once(const ir::Expr& e) { return e->has_effects ? let(e) : e; }
+
+Value Builder::once(const Value& value) {
+  return to_expr(value)->has_effects ? Value(let(to_expr(value))) : value;
 }
 
 ir::Expr Builder::pin(const ir::Expr& e) { return ir::is_pure(e) ? e : let(e); }

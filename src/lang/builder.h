@@ -123,9 +123,7 @@ class Builder {
   [[nodiscard]] const arith::Analyzer& facts() const { return facts_; }
   /// Facts outlive their scope, so this keeps only the counter's own range. That it is below `extent`
   /// would also say that `extent` is positive, which holds inside the loop alone.
-  void bound_counter(const ir::Expr& counter, const ir::Expr& extent) {
-    facts_.bind(counter, facts_.bounds(extent).max);
-  }
+  void bound_counter(const ir::Expr& counter, const ir::Expr& extent);
 
   ScopeId open(ScopeKind kind, const ir::Exprs& vars, Closer closer);
   /// Opens a scope that runs only if `condition` holds.
@@ -143,6 +141,10 @@ class Builder {
   void emit(const ir::Stmt& stmt);
   /// A variable that holds the value that `e` has now.
   ir::Expr let(const ir::Expr& e);
+  /// `e` in a form that can be used several times in one formula: `let(e)` if it has effects.
+  ir::Expr once(const ir::Expr& e);
+  /// A literal stays one, so that it can still take its neighbour's type.
+  Value once(const Value& value);
   /// `e` if it is pure, else `let(e)`.
   ir::Expr pin(const ir::Expr& e);
   ir::Exprs pin(const ir::Exprs& list);

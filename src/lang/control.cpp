@@ -199,7 +199,7 @@ Value Builder::short_circuit(ir::Op op, const Value& left, const Thunk& right) {
     return is_scalar(value) && to_expr(value)->dtype != ir::kPointer;
   };
   const bool gives_left = !is_and && is_number(left) && !to_expr(left)->dtype.is_bool();
-  const Value first = gives_left && to_expr(left)->has_effects ? Value(let(to_expr(left))) : left;
+  const Value first = gives_left ? once(left) : left;
   const Thunk decided = [&] { return gives_left ? first : Value(!is_and); };
   const Thunk other = [&] {
     Value value = right();

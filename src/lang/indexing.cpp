@@ -150,7 +150,7 @@ void store(Builder& b, const Expr& element, const Value& value) {
   if (is_vector(element)) return store_lanes(b, element, value);
   const Expr converted = convert(value, element->dtype);
   // A stray store is skipped, but an atomic or a shuffle in its value must still happen.
-  b.emit(ir::Store{element->buffer, element->args, converted->has_effects ? b.let(converted) : converted});
+  b.emit(ir::Store{element->buffer, element->args, b.once(converted)});
 }
 
 void store_lanes(Builder& b, const Value& places, const Value& value) {

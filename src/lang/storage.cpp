@@ -121,8 +121,8 @@ void find_overruns(const ir::Parallel& loop, Overruns& overruns) {
     };
     const std::function<void(const Expr&)> check_loads = [&](const Expr& e) {
       if (e->op == ir::Op::Load) check(e->buffer, e->args);
-      const bool lazy = e->op == ir::Op::Select || e->op == ir::Op::And || e->op == ir::Op::Or;
-      for (const Expr& operand : std::span(e->args).first(lazy ? 1 : e->args.size())) check_loads(operand);
+      for (const Expr& operand : std::span(e->args).first(ir::is_lazy(e) ? 1 : e->args.size()))
+        check_loads(operand);
     };
     if (const auto* store = stmt.as<ir::Store>()) check(store->buffer, store->indices);
     ir::for_each_expr(stmt, check_loads);

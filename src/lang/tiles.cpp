@@ -17,7 +17,7 @@ ir::Exprs loop_variables(Builder& b, const ir::Exprs& extents) {
   for (const ir::Expr& extent : extents) {
     b.use(extent);
     vars.push_back(ir::var("", extent->dtype));
-    b.bound_counter(vars.back(), arith::without_hashes(extent, b.facts()));
+    b.bound_counter(vars.back(), extent);
   }
   return vars;
 }

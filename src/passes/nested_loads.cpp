@@ -29,11 +29,10 @@ class Namer {
   /// `e` is evaluated only if `reached` holds.
   Expr rewrite(const Expr& e, const Expr& reached, bool in_index) {
     if (!e->reads_memory) return e;
-    const bool is_lazy = e->op == Op::Select || e->op == Op::And || e->op == Op::Or;
     Expr test;
     int place = 0;
     const Expr changed = ir::map_args(e, [&](const Expr& arg) {
-      if (!is_lazy) return rewrite(arg, reached, in_index || e->buffer);
+      if (!ir::is_lazy(e)) return rewrite(arg, reached, in_index || e->buffer);
       if (place++ == 0) return test = name(rewrite(arg, reached, in_index), reached);
       const bool if_true = place == 2 && e->op != Op::Or;
       return rewrite(arg, ir::both(reached, if_true ? test : ir::negation(test)), in_index);

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 
+#include "support/tensor_map.h"
 #include "support/text.h"
 
 namespace tl::runtime {
@@ -263,13 +264,11 @@ ReadyMap Call::ready(const plan::TensorMap& map) const {
   constexpr int64_t kAlignment = 16;
   ReadyMap ready{tensors_[map.tensor]->data};
   const std::vector<int64_t> sizes = evaluate(map.sizes), strides = evaluate(map.strides);
-  // A map cannot be empty. That of an empty tensor has a row that suits every type, and the kernel misses it.
-  constexpr int64_t kRow = 128;
   const bool is_empty = std::ranges::count(sizes, 0) > 0;
-  if (is_empty) ready.address = std::bit_cast<void*>(kRow);
+  if (is_empty) ready.address = std::bit_cast<void*>(kEmptyMapRow);
   for (size_t axis = 0; axis < sizes.size(); ++axis) {
-    ready.sizes[axis] = !is_empty ? sizes[axis] : axis == 0 ? kRow : 1;
-    if (axis > 0) ready.strides[axis - 1] = is_empty ? kRow * map.element_bytes : strides[axis];
+    ready.sizes[axis] = !is_empty ? sizes[axis] : axis == 0 ? kEmptyMapRow : 1;
+    if (axis > 0) ready.strides[axis - 1] = is_empty ? kEmptyMapRow * map.element_bytes : strides[axis];
     if (!is_empty && (axis == 0 ? strides[0] != map.element_bytes
                                 : strides[axis] <= 0 || strides[axis] % kAlignment != 0)) {
       refuse(plan_.tensors[map.tensor].name,

@@ -239,8 +239,7 @@ class StepBuilder {
     const ir::ExprMap hoist = [&](const Expr& e) {
       if (!e->reads_memory) return e;
       if (!is_invariant(e)) {
-        const bool lazy = e->op == Op::Select || e->op == Op::And || e->op == Op::Or;
-        return lazy ? e : ir::map_args(e, hoist);
+        return ir::is_lazy(e) ? e : ir::map_args(e, hoist);
       }
       const auto [at, is_new] =
           hoisted.try_emplace(e, ir::var(e->buffer ? e->buffer->name : "same", e->dtype));

@@ -12,6 +12,7 @@
 #include "passes/roles.h"
 #include "support/diagnostic.h"
 #include "support/integer.h"
+#include "support/tensor_map.h"
 
 namespace tl::backend::cuda {
 namespace {
@@ -116,11 +117,9 @@ class Boxes {
   [[nodiscard]] Exprs coordinates(const Exprs& position) const {
     Exprs place = tensor_.at_squeezed(position);
     for (size_t axis = 0; axis < place.size(); ++axis) {
-      // A map cannot be empty, so an empty tensor gets a few elements along that axis, which are missed here.
-      constexpr int kPastThose = 128;
       const Expr is_empty = known_.simplify(ir::eq(tensor_.buffer->shape[axis], 0));
       place[axis] =
-          ir::select(is_empty, ir::index(kPastThose), ir::cast(known_.simplify(place[axis]), ir::kInt32));
+          ir::select(is_empty, ir::index(kEmptyMapRow), ir::cast(known_.simplify(place[axis]), ir::kInt32));
     }
     std::ranges::reverse(place);
     if (copy_.transfer.rows.empty()) return place;

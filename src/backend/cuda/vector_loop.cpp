@@ -203,9 +203,8 @@ class Widener {
         const int64_t width = certain || harmless ? run_length(e->buffer, e->args) : 0;
         if (width > 1) return loaded[e] = load_early(e, width, before);
       }
-      const bool lazy = e->op == Op::Select || e->op == Op::And || e->op == Op::Or;
       return ir::map_args(
-          e, [&](const Expr& arg) { return hoist(arg, certain && (!lazy || arg.is(e->args[0]))); });
+          e, [&](const Expr& arg) { return hoist(arg, certain && (!ir::is_lazy(e) || arg.is(e->args[0]))); });
     };
     for (auto next = body.begin(); next != body.end();) {
       Stmt stmt = ir::map_exprs(*next++, [&](const Expr& e) { return hoist(e, !jumps); });

@@ -288,8 +288,7 @@ Value set_padding(Builder& b, const Args& args, const Expr& value) {
             "a pad value is an integer of 8 to 32 bits, a float16, a bfloat16 or a float32, not ", dtype)
         .raise();
   }
-  const Expr bits =
-      ir::reinterpret(value->has_effects ? b.let(value) : value, {ir::DType::Kind::UInt, dtype.bits});
+  const Expr bits = ir::reinterpret(b.once(value), {ir::DType::Kind::UInt, dtype.bits});
   return set_register(b, args, Register::Padding, true, {{"asc_set_copy_pad_val", {bits}}});
 }
 

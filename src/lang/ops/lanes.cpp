@@ -27,9 +27,8 @@ Expr on_pairs(const Args& args, const std::function<Expr(const List&)>& each) {
 }
 
 Value ramp(Builder& b, const Args& args) {
-  const auto once = [&](const Expr& e) { return e->has_effects ? b.let(e) : e; };
-  const Expr base = once(args.index("base"));
-  const Expr stride = once(args.index("stride"));
+  const Expr base = b.once(args.index("base"));
+  const Expr stride = b.once(args.index("stride"));
   ir::Exprs lanes;
   for (int64_t lane = 0; lane < args.integer("lanes", 1, kMaxLanes); ++lane)
     lanes.push_back(base + stride * lane);
@@ -141,8 +140,7 @@ void add_lanes(Table& table) {
   table.push_back({"Broadcast", "value, lanes", Anywhere, "A vector with one value in every lane.",
                    [](Builder& b, const Args& args) {
                      const Expr value = to_expr(args.scalar("value"));
-                     return make_vector(ir::Exprs(args.integer("lanes", 1, kMaxLanes),
-                                                  value->has_effects ? b.let(value) : value));
+                     return make_vector(ir::Exprs(args.integer("lanes", 1, kMaxLanes), b.once(value)));
                    }});
   table.push_back({"Shuffle", "vectors, indices", Anywhere,
                    "A vector of the lanes at `indices`, counting through all of `vectors`.", shuffle});

@@ -22,7 +22,7 @@ Expr open_counted_loop(Builder& b, const Expr& trips, Kind kind, int factor, Bui
   if (extent->op == ir::Op::Int) extent = ir::index(extent->integer);
   b.use(extent);
   Expr counter = ir::var("", extent->dtype);
-  b.bound_counter(counter, arith::without_hashes(extent, b.facts()));
+  b.bound_counter(counter, extent);
   if (kind == Kind::Pipelined && b.in_parallel()) std::tie(kind, factor) = std::pair(Kind::Serial, 0);
   b.open(scope, {counter}, [=](ir::Block body, Span span) {
     if (counter->name.empty()) counter->name = "i";

@@ -122,10 +122,7 @@ Value sigmoid(Builder&, const Args& args) {
 
 Value next_after(Builder& b, const Args& args) {
   const ir::DType dtype = float_type({args.scalar("x1"), args.scalar("x2")});
-  const auto operand = [&](std::string_view name) {
-    const Expr value = convert(args[name], dtype);
-    return value->has_effects ? b.let(value) : value;
-  };
+  const auto operand = [&](std::string_view name) { return b.once(convert(args[name], dtype)); };
   const Expr x = operand("x1"), toward = operand("x2");
   const ir::DType word{ir::DType::Kind::UInt, dtype.bits};
   const Expr bits = ir::reinterpret(x, word);

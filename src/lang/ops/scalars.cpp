@@ -13,11 +13,6 @@ namespace {
 
 using ir::Expr;
 
-/// An operand that a formula uses more than once.
-Value once(Builder& b, const Value& value) {
-  return to_expr(value)->has_effects ? Value(b.let(to_expr(value))) : value;
-}
-
 Value cast_with_rounding(Builder& b, const Args& args) {
   using Mode = RoundingChoice::Mode;
   const int mode = std::max(0, args.choice("round", {"", "rn", "rz", "rp", "rm", "rs"}) - 1);
@@ -51,8 +46,8 @@ Value cast(Builder& b, const Args& args) {
   const ir::DType dtype = args.dtype("dtype");
   const ir::DType lane_type{dtype.kind, dtype.bits};
   if (dtype.lanes == 1)
-    return convert(dtype.is_tiny() ? once(b, args.scalar("value")) : args.scalar("value"), dtype);
-  const Value given = args["value"].as<ir::Region>() ? args["value"] : once(b, args.scalar("value"));
+    return convert(dtype.is_tiny() ? b.once(args.scalar("value")) : args.scalar("value"), dtype);
+  const Value given = args["value"].as<ir::Region>() ? args["value"] : b.once(args.scalar("value"));
   return lanewise({given, make_vector(ir::Exprs(dtype.lanes, ir::index(0)))},
                   [&](const List& lane) { return convert(lane[0], lane_type); });
 }
@@ -68,7 +63,7 @@ Value reinterpret(Builder& b, const Args& args) {
     mistake("reinterpret-size", "cannot reinterpret ", value->dtype, " as ", dtype, ": they differ in size")
         .raise();
   }
-  if (is_vector(value) || dtype.lanes > 1) return reinterpret_lanes(to_expr(once(b, value)), dtype);
+  if (is_vector(value) || dtype.lanes > 1) return reinterpret_lanes(to_expr(b.once(value)), dtype);
   for (const ir::DType side : {value->dtype, dtype}) {
     if (side != ir::kPointer) require_computable(side);
   }
@@ -76,8 +71,8 @@ Value reinterpret(Builder& b, const Args& args) {
 }
 
 Expr ceil_divide(Builder& b, const Value& dividend, const Value& divisor) {
-  const Value top = once(b, dividend);
-  const Value bottom = once(b, divisor);
+  const Value top = b.once(dividend);
+  const Value bottom = b.once(divisor);
   const Expr down = apply(Binary::FloorDiv, top, bottom);
   const Expr x = convert(top, down->dtype);
   const Expr y = convert(bottom, down->dtype);
@@ -116,7 +111,7 @@ Value infinity(Builder&, const Args& args) {
 
 Value index_to_coordinates(Builder& b, const Args& args) {
   const ir::Exprs shape = args.shape("shape");
-  ir::Exprs coordinates = ir::unflatten(to_index(once(b, args.scalar("index")), args.role("index")), shape);
+  ir::Exprs coordinates = ir::unflatten(to_index(b.once(args.scalar("index")), args.role("index")), shape);
   if (!shape.empty()) coordinates[0] = coordinates[0] % shape[0];
   return to_list(coordinates);
 }
@@ -243,7 +238,7 @@ void add_scalars(Table& table) {
   add_alias(table, "cdiv", "ceildiv");
   table.push_back({"align_up", "x, y", Anywhere, "`x` rounded up to a multiple of `y`.",
                    [](Builder& b, const Args& args) {
-                     const Value step = once(b, args.scalar("y"));
+                     const Value step = b.once(args.scalar("y"));
                      return apply(Binary::Mul, ceil_divide(b, args.scalar("x"), step), step);
                    }});
   table.push_back({"clamp", "dst, min_val, max_val", Anywhere, "The value, limited to a range.",
@@ -255,8 +250,8 @@ void add_scalars(Table& table) {
       {"clamp_symmetric", "x, limit", Anywhere,
        "The value, limited to the range from `-limit` to `limit`; NaN if either is.",
        [](Builder& b, const Args& args) {
-         const Expr x = to_expr(once(b, args.scalar("x")));
-         const Value given = once(b, args.scalar("limit"));
+         const Expr x = to_expr(b.once(args.scalar("x")));
+         const Value given = b.once(args.scalar("limit"));
          const Expr bound = x->dtype.is_float() && !given.as<Expr>()
                                 ? convert(given, {x->dtype.kind, x->dtype.bits})
                                 : to_expr(given);
