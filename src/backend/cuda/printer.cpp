@@ -6,6 +6,7 @@
 #include "backend/common/arguments.h"
 #include "backend/cuda/instructions.h"
 #include "backend/cuda/storage.h"
+#include "backend/cuda/unrolling.h"
 #include "backend/cuda/vector_loop.h"
 #include "ir/build.h"
 #include "ir/instructions.h"
@@ -39,8 +40,6 @@ void require_alignments(const ir::Block& body, std::vector<Entry::Argument>& arg
 
 constexpr std::string_view kHalvesOfC = "#include \"tl_c_halves.cuh\"\n";
 
-/// What C code that was written for nvcc takes for granted. CUDA's headers are slow to read, so only if
-/// named.
 /// NVRTC declares C's mathematical functions and its own, some also with an `f`. No kernel can have such a
 /// name.
 std::string symbol_for(const ir::Function& function, const ir::Kernel& kernel) {
@@ -65,53 +64,8 @@ std::string symbol_for(const ir::Function& function, const ir::Kernel& kernel) {
              : name;
 }
 
-/// The operations in a loop once it is written out.
-int64_t unrolled_size(const ir::For& loop) {
-  const std::function<int64_t(const ir::Block&)> size_of = [&](const ir::Block& block) {
-    int64_t size = 0;
-    for (const ir::Stmt& stmt : block) {
-      if (const auto* inner = stmt.as<ir::For>(); inner && inner->kind != ir::For::Kind::Serial) {
-        size += unrolled_size(*inner);
-        continue;
-      }
-      ir::for_each_expr(stmt, [&](const ir::Expr& e) { size += e->size; });
-      ir::for_each_block(stmt, [&](const ir::Block& nested) { size += size_of(nested); });
-    }
-    return size;
-  };
-  return std::min<int64_t>(size_of(loop.body), INT32_MAX) *
-         std::min<int64_t>(ir::as_int(loop.extent).value_or(1), INT32_MAX);
-}
-
-/// Whether it walks a fragment that is too large for registers. Unrolling that can take NVRTC minutes.
-bool is_vain_to_unroll(const ir::For& loop) {
-  constexpr int64_t kRegisters = 256, kLongCode = 20'000;
-  bool vain = false;
-  ir::for_each_element(loop.body, [&](const ir::Buffer& array, const ir::Exprs& at, ir::Access) {
-    if (vain || array->scope != ir::Scope::Fragment || at.empty() || !ir::uses(at[0], loop.var)) return;
-    // Narrow elements may be packed into words, so their number decides only where the code would be long.
-    const int64_t elements = product(ir::static_shape(array));
-    vain = elements * array->dtype.bytes() > 8 * kRegisters ||
-           (elements > kRegisters && unrolled_size(loop) > kLongCode);
-  });
-  return vain;
-}
-
-/// Whether it would be long code, and touches no array that unrolling could keep in registers.
-bool is_long_walk_of_memory(const ir::For& loop) {
-  constexpr int64_t kLongCode = 8'000;
-  if (loop.kind != ir::For::Kind::Unrolled) return false;
-  std::set<ir::Buffer> own;
-  bool needs_registers = false;
-  ir::walk(loop.body, [&](const ir::Stmt& stmt) {
-    if (const auto* alloc = stmt.as<ir::Alloc>()) own.insert(alloc->buffer);
-    ir::for_each_access(stmt, [&](const ir::Buffer& array, ir::Access) {
-      needs_registers |= !is_memory(array) && !array->shape.empty() && !own.contains(array.storage());
-    });
-  });
-  return !needs_registers && unrolled_size(loop) > kLongCode;
-}
-
+/// What C code that was written for nvcc takes for granted. CUDA's headers are slow to read, so only if
+/// named.
 std::string headers_for(std::string_view prelude) {
   const auto names = [&](std::string_view word) { return prelude.find(word) != std::string_view::npos; };
   return concat("#include \"tl_c_types.cuh\"\n", names("half") || names("bfloat16") ? kHalvesOfC : "");
@@ -357,21 +311,6 @@ void CudaPrinter::mark_line(const Span& span) {
   out_.verbatim(concat("#line ", span.line, " ", c_string_literal(name)));
 }
 
-std::string CudaPrinter::loop_pragma(const ir::For& loop) {
-  // Repeating a whole GEMM gains nothing, and costs compile time and instruction cache.
-  const auto multiplies = [](const ir::Stmt& stmt) {
-    return stmt.as<ir::Evaluate>() && (stmt.as<ir::Evaluate>()->value->name.starts_with("tl::mma") ||
-                                       stmt.as<ir::Evaluate>()->value->name.starts_with("tl::wgmma") ||
-                                       stmt.as<ir::Evaluate>()->value->name.starts_with("tl::tensor_mma"));
-  };
-  constexpr int64_t kShortLoop = 16;
-  if (loop.factor == 0 && ir::as_int(loop.extent).value_or(0) > kShortLoop) {
-    if (is_vain_to_unroll(loop)) return "#pragma unroll 1";
-    if (is_long_walk_of_memory(loop)) return "#pragma unroll 2";
-  }
-  if (loop.kind != ir::For::Kind::Unrolled)
-    return ir::contains(loop.body, multiplies) ? "#pragma unroll 1" : "";
-  return loop.factor > 0 ? concat("#pragma unroll ", loop.factor) : "#pragma unroll";
-}
+std::string CudaPrinter::loop_pragma(const ir::For& loop) { return unroll_pragma(loop); }
 
 }  // namespace tl::backend::cuda

@@ -243,3 +243,19 @@ def test_a_fragment_that_cannot_be_in_registers_is_not_unrolled():
                 x[i, j] = tile[i, j] * tile[0, 0]
 
     assert len(tilelang.compile(main, target="cuda -arch=sm_80")._ptx().splitlines()) < 1500
+
+
+def test_a_long_sum_into_a_small_fragment_is_not_unrolled():
+    @T.prim_func
+    def main(x: T.Tensor((96, 32), "float32"), y: T.Tensor((12,), "float32")):
+        with T.Kernel(1, threads=1):
+            sums = T.alloc_reducer((12,), "float32", "sum")
+            result = T.alloc_fragment((12,), "float32")
+            T.reducer_init(sums)
+            for i, j in T.Parallel(96, 32):
+                if x[95 - i, j // 8] > 16:
+                    T.reducer_update(sums[i // 8], x[i, j])
+            T.finalize_reducer(sums, result)
+            T.copy(result, y)
+
+    assert len(tilelang.compile(main, target="cuda -arch=sm_80")._ptx().splitlines()) < 1500

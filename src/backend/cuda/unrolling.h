@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+#include "ir/stmt.h"
+
+namespace tl::backend::cuda {
+
+/// The line that goes before a loop, or none. It unrolls enough to keep fragments in registers, and no more
+/// than NVRTC builds quickly.
+std::string unroll_pragma(const ir::For& loop);
+
+}  // namespace tl::backend::cuda
