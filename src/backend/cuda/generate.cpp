@@ -108,6 +108,7 @@ bool lower(const ir::Function& function, Lowering& lowering, int ambition) {
   run(balance_roles);
   if (lowering.options.explanations) explain_accesses(lowering);
   run(guard_accesses);
+  run(protect_integer_products);
   run(wrap_arithmetic);
   return true;
 }

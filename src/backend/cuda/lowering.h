@@ -118,6 +118,9 @@ void vectorize_accesses(Lowering& lowering);
 /// Makes threads' own stores to a tile visible to background work, before they signal or start any.
 void fence_proxies(Lowering& lowering);
 
+/// Chooses `dp4a` for sums of four products of bytes, and keeps NVRTC from choosing it, wrongly, for others.
+void protect_integer_products(Lowering& lowering);
+
 /// Makes signed arithmetic on data wrap round, as it does on the CPU, and narrows it with `tl::low_word`.
 void wrap_arithmetic(Lowering& lowering);
 

@@ -14,6 +14,29 @@ TL_INLINE int low_word(unsigned long long a) {
   return (int)a;
 #endif
 }
+// The same value, of which NVRTC knows nothing. It costs no instruction.
+TL_INLINE int opaque(int a) {
+  asm("" : "+r"(a));
+  return a;
+}
+TL_INLINE long long opaque(long long a) {
+  asm("" : "+l"(a));
+  return a;
+}
+TL_INLINE int pack_bytes(unsigned char a, unsigned char b, unsigned char c, unsigned char d) {
+  return (int)(a | b << 8 | c << 16 | (unsigned)d << 24);
+}
+template <bool kSignedA, bool kSignedB>
+TL_INLINE int dp4a(int a, int b, int sum) {
+  if constexpr (kSignedA && kSignedB) {
+    asm("dp4a.s32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));
+  } else if constexpr (kSignedA || kSignedB) {
+    asm("dp4a.s32.u32 %0, %1, %2, %0;" : "+r"(sum) : "r"(kSignedA ? a : b), "r"(kSignedA ? b : a));
+  } else {
+    asm("dp4a.u32.u32 %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));
+  }
+  return sum;
+}
 template <class T>
 TL_INLINE T floor_div(T a, T b) {
   return a / b - (a % b != 0 && (a < 0) != (b < 0));
