@@ -1,7 +1,9 @@
 #include <algorithm>
+#include <utility>
 
 #include "analysis/threads.h"
 #include "backend/cuda/lowering.h"
+#include "ir/instructions.h"
 #include "ir/traverse.h"
 #include "passes/roles.h"
 #include "support/diagnostic.h"
@@ -68,6 +70,21 @@ class Liveness {
     life.placement.last_line = std::max(life.placement.last_line, span.line);
   }
 
+  /// A tile that a pipeline loads early is in use where the pipeline waits, even if nothing reads it.
+  void follow_prefetches(const Stmt& stmt) {
+    if (const auto* lowered = stmt.as<ir::Lowered>(); lowered && lowered->prefetch) {
+      for (const Buffer& tile : ir::effects_of(lowered->body).written) {
+        if (tile->scope == ir::Scope::Shared) in_flight_.insert(tile.storage());
+      }
+    }
+    const auto* call = stmt.as<ir::Evaluate>();
+    if (call && ir::calls(call->value, "tl::cp_async_wait")) {
+      for (const Buffer& tile : std::exchange(in_flight_, {})) use(tile, stmt->span);
+    }
+    const auto* loop = stmt.as<ir::For>();
+    if (loop && loop->kind == ir::For::Kind::Pipelined) in_flight_.clear();
+  }
+
   void visit(const ir::Block& block) {
     for (const Stmt& stmt : block) {
       ++clock_;
@@ -89,6 +106,7 @@ class Liveness {
       const int start = clock_;
       if (extends) open_.push_back({clock_, concurrent, {}});
       ir::for_each_block(stmt, [&](const ir::Block& inner) { visit(inner); });
+      follow_prefetches(stmt);
       if (ir::is_signal(stmt, ir::Signal::Kind::Wait) || (extends && last_wait_ > start)) last_wait_ = clock_;
       if (ir::is_signal(stmt, ir::Signal::Kind::WaitForStores) || (extends && last_wait_for_stores_ > start))
         last_wait_for_stores_ = clock_;
@@ -105,6 +123,7 @@ class Liveness {
 
   analysis::Divergence divergence_;
   std::vector<Extent> open_;
+  std::set<Buffer> in_flight_;
   int clock_ = 0;
   int last_wait_ = 0;  ///< Background work may go on until then.
   int last_wait_for_stores_ = 0;
