@@ -104,6 +104,7 @@ class Products {
 void protect_integer_products(Lowering& lowering) {
   Products products(lowering);
   lowering.kernel.body = ir::rewrite(lowering.kernel.body, [&](const ir::Stmt& stmt) -> ir::Block {
+    if (stmt.as<ir::For>()) return {stmt};  // An extent may hold no call.
     return {ir::map_exprs(stmt, [&](const Expr& e) { return products.rewrite(e); })};
   });
 }
