@@ -106,11 +106,9 @@ class Planner {
   [[nodiscard]] Block split_stuck_branches(const Block& block) const {
     Block out;
     for (const Stmt& stmt : block) {
-      if (to_split_.contains(stmt.get())) {
-        ir::append(out, split_branch(stmt, divergence_));
-      } else {
-        out.push_back(ir::map_blocks(stmt, [&](const Block& inner) { return split_stuck_branches(inner); }));
-      }
+      // Inner ones first, since splitting leaves some loops whole.
+      const Stmt done = ir::map_blocks(stmt, [&](const Block& inner) { return split_stuck_branches(inner); });
+      ir::append(out, to_split_.contains(stmt.get()) ? split_branch(done, divergence_) : Block{done});
     }
     return out;
   }
@@ -420,7 +418,7 @@ class Planner {
       extend(all.pending, tested);
     }
     if (all.jumps) extend(all.at_jumps, uniform ? tested : all.pending);
-    if (stuck_ && barrier_can_stand && !all.hand_synchronised) to_split_.insert(stmt.get());
+    if (stuck_ && !uniform && barrier_can_stand && !all.hand_synchronised) to_split_.insert(stmt.get());
     if (all.hand_synchronised) race_ = race_before;
     stuck_ = stuck_before || (stuck_ && !barrier_can_stand);
     return {planned, all};
