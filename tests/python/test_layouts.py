@@ -123,6 +123,55 @@ def test_shared_layouts_change_no_result(run, name):
     np.testing.assert_array_equal(run(main, a, out_idx=1), a.astype(np.float32) @ a.T)
 
 
+BYTE_LAYOUTS = {
+    "odd pitch": (lambda i, j: i * 41 + j, False),
+    "column-major": (lambda i, j: [j, i], False),
+    "rotated": (lambda i, j: [i, (j + i) % 40], False),
+    "reversed": (lambda i, j: [i, 39 - j], False),
+    "even pitch": (lambda i, j: i * 48 + j, True),
+    "whole words": (lambda i, j: [j // 8, i, j % 8], True),
+}
+
+
+def through_a_wider_view(place, dtype, shows_address=False):
+    count = 320 // np.dtype(dtype).itemsize
+
+    @T.prim_func
+    def main(A: T.Tensor((8, 40), "uint8"), B: T.Tensor((8, 40), "uint8")):
+        with T.Kernel(1, threads=64):
+            tile = T.alloc_shared((8, 40), "uint8")
+            T.annotate_layout({tile: Layout((8, 40), place)})
+            T.copy(A, tile)
+            wide = T.view(tile, (count,), dtype)
+            for i in T.Parallel(count):
+                wide[i] = wide[i] >> 8
+            if shows_address:
+                T.call_extern("handle", "inspect", T.access_ptr(tile, "r"))
+            T.copy(tile, B)
+
+    return main
+
+
+@pytest.mark.parametrize("dtype", ["uint16", "uint64"])
+@pytest.mark.parametrize("name", BYTE_LAYOUTS)
+def test_a_wider_view_sees_the_same_bytes_under_any_layout(run, name, dtype):
+    a = np.random.default_rng(0).integers(0, 256, (8, 40), np.uint8)
+    got = run(through_a_wider_view(BYTE_LAYOUTS[name][0], dtype), a, out_idx=1)
+    np.testing.assert_array_equal(got.view(dtype), a.view(dtype) >> 8)
+
+
+@pytest.mark.parametrize("name", BYTE_LAYOUTS)
+def test_a_layout_that_the_program_can_see_is_kept_or_refused(name):
+    place, suits_the_view = BYTE_LAYOUTS[name]
+    main = through_a_wider_view(place, "uint32", shows_address=True)
+    if suits_the_view:
+        row_major = through_a_wider_view(lambda i, j: [i, j], "uint32", shows_address=True)
+        assert len({tilelang.lower(each, target=SM_80).kernel_source for each in (main, row_major)}) == 2
+    else:
+        with pytest.raises(tilelang.CompileError, match="elements of `wide`, and the address of `tile`"):
+            tilelang.lower(main, target=SM_80)
+
+
 def test_a_global_layout_changes_where_elements_are_stored(run):
     @T.prim_func
     def main(A: T.Tensor((8, 16), "int32"), B: T.Tensor((8, 16), "int32")):

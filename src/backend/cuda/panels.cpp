@@ -46,7 +46,8 @@ struct Wishes {
   bool insists = false;
 };
 
-/// The tiles whose addresses the program can see, and how.
+}  // namespace
+
 std::map<Buffer, std::string> exposed_tiles(const ir::Kernel& kernel) {
   std::map<Buffer, std::string> fixed;
   ir::walk(kernel.body, [&](const ir::Stmt& stmt) {
@@ -65,8 +66,6 @@ std::map<Buffer, std::string> exposed_tiles(const ir::Kernel& kernel) {
   });
   return fixed;
 }
-
-}  // namespace
 
 std::map<Buffer, std::string> fixed_tiles(const ir::Kernel& kernel) {
   std::map<Buffer, std::string> fixed = exposed_tiles(kernel);

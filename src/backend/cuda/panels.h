@@ -13,6 +13,9 @@ struct PanelFit {
   std::string obstacle;
 };
 
+/// The tiles whose addresses the program can see, and how.
+[[nodiscard]] std::map<ir::Buffer, std::string> exposed_tiles(const ir::Kernel& kernel);
+
 /// The shared tiles whose elements must stay in row-major order, or as annotated, each with the reason.
 [[nodiscard]] std::map<ir::Buffer, std::string> fixed_tiles(const ir::Kernel& kernel);
 

@@ -1,5 +1,7 @@
 #include "backend/cuda/storage.h"
 
+#include <tuple>
+
 #include "arith/addressing.h"
 #include "backend/cuda/panels.h"
 #include "ir/build.h"
@@ -15,22 +17,53 @@ namespace {
 using ir::Buffer;
 using ir::Expr;
 
+Buffer widest_view(const ir::Block& body, const Buffer& owner) {
+  Buffer widest = owner;
+  ir::walk(body, [&](const ir::Stmt& stmt) {
+    ir::for_each_access(stmt, [&](const Buffer& view, ir::Access) {
+      if (view.storage() == owner && view->dtype.bits > widest->dtype.bits) widest = view;
+    });
+  });
+  return widest;
+}
+
+/// Whether each `group` of neighbours stays one aligned run.
+bool keeps_together(ir::LayoutMap map, int64_t group) {
+  if (group == 1) return true;
+  map.outputs = {layout::linearized(map)};
+  try {
+    std::ignore = layout::reshaped(map, {ir::index(product(*ir::as_ints(map.shape)) / group)}, 1, group);
+    return true;
+  } catch (const CompileError&) {
+    return false;
+  }
+}
+
 void apply_annotation(Lowering& lowering, const Buffer& buffer,
                       const ir::Kernel::AnnotatedLayout& annotation) {
   const Buffer& owner = buffer.storage();
   try {
     const bool as_declared = owner == buffer && annotation.map.shape == owner->shape;
-    const ir::LayoutMap map =
+    ir::LayoutMap map =
         as_declared ? annotation.map
                     : layout::reshaped(annotation.map, owner->shape, buffer->dtype.bits, owner->dtype.bits);
     if (!layout::is_injective(map)) {
       error("layout", {}, "it puts two elements in one place").raise();
     }
+    std::string description = "the layout that `T.annotate_layout` gives";
+    const Buffer view = widest_view(lowering.kernel.body, owner);
+    if (!keeps_together(map, view->dtype.bits / owner->dtype.bits)) {
+      const std::string harm = concat("splits or misaligns the elements of `", view->name, '`');
+      // Only a program that sees addresses can tell one layout from another.
+      const auto exposed = exposed_tiles(lowering.kernel);
+      if (exposed.contains(owner)) error("layout", {}, "it ", harm, ", and ", exposed.at(owner)).raise();
+      description = concat("row-major, since ", description, ' ', harm);
+      map = layout::row_major(owner->shape);
+    }
     const ir::Exprs extents = layout::output_shape(map);
     lowering.storage.set_layout(
         owner, {map.vars, ir::flatten(map.outputs, extents), product(*ir::as_ints(extents))});
-    lowering.facts.push_back(
-        {Fact::Kind::Layout, buffer->span, buffer->name, "the layout that `T.annotate_layout` gives", map});
+    lowering.facts.push_back({Fact::Kind::Layout, buffer->span, buffer->name, description, map});
   } catch (const CompileError& failure) {
     error("layout", annotation.span, "`", buffer->name,
           "` cannot have this layout: ", failure.diagnostic().message)
