@@ -46,6 +46,13 @@ Length written_out(const ir::For& loop) {
   return {.operations = capped(capped(body.operations) * extent), .rounds = capped(body.rounds * extent)};
 }
 
+/// Rounds count even if each is short: for sm_100a, NVRTC's time can grow with the cube of the conversions of
+/// narrow floats in straight code.
+bool is_long(const ir::For& loop, int64_t most_operations) {
+  const Length length = written_out(loop);
+  return length.operations > most_operations || length.rounds > 2 * kRegisters;
+}
+
 /// Whether it walks a fragment that is too large for registers. Unrolling that can take NVRTC minutes.
 bool is_vain_to_unroll(const ir::For& loop) {
   constexpr int64_t kLongCode = 20'000;
@@ -55,7 +62,7 @@ bool is_vain_to_unroll(const ir::For& loop) {
     // Narrow elements may be packed into words, so their number decides only where the code would be long.
     const int64_t elements = product(ir::static_shape(array));
     vain = elements * array->dtype.bytes() > 8 * kRegisters ||
-           (elements > kRegisters && written_out(loop).operations > kLongCode);
+           (elements > kRegisters && is_long(loop, kLongCode));
   });
   return vain;
 }
@@ -72,7 +79,7 @@ bool is_long_walk_of_memory(const ir::For& loop) {
       needs_registers |= !is_memory(array) && !array->shape.empty() && !own.contains(array.storage());
     });
   });
-  return !needs_registers && written_out(loop).operations > kLongCode;
+  return !needs_registers && is_long(loop, kLongCode);
 }
 
 /// Whether it has far more rounds than a thread has registers, as when a few threads reduce a large tile.

@@ -259,3 +259,17 @@ def test_a_long_sum_into_a_small_fragment_is_not_unrolled():
             T.copy(result, y)
 
     assert len(tilelang.compile(main, target="cuda -arch=sm_80")._ptx().splitlines()) < 1500
+
+
+@pytest.mark.parametrize("allocate", [T.alloc_fragment, T.alloc_shared])
+def test_many_short_conversions_are_not_unrolled(allocate):
+    @T.prim_func
+    def main(x: T.Tensor((16, 40), "float8_e5m2"), y: T.Tensor((40, 16), "bool")):
+        with T.Kernel(1, threads=1):
+            tile = allocate((40, 16), "bool")
+            for i in T.unroll(40):
+                for j in T.unroll(16):
+                    tile[i, j] = T.float32(x[j, i]) > 1
+            T.copy(tile, y)
+
+    assert tilelang.compile(main, target="cuda -arch=sm_100a")._ptx().count(b"e5m2x2") <= 32
