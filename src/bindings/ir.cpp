@@ -209,6 +209,13 @@ void bind_ir(nb::module_& module) {
                        params.push_back(param.buffer ? Value(param.buffer) : Value(param.var));
                      return to_python(params);
                    })
+      .def_prop_ro("kernel_places",
+                   [](const ir::Function& self) {
+                     nb::list places;
+                     for (const ir::Kernel& kernel : self.kernels)
+                       places.append(nb::make_tuple(kernel.span.file, kernel.span.line));
+                     return places;
+                   })
       .def_prop_ro("makes_addresses", makes_addresses)
       .def("without_unused_tensors", without_unused_tensors)
       .def("__str__", [](const ir::Function& function) { return to_string(function); });

@@ -57,17 +57,6 @@ void from_data(nb::handle data, T& value) {
   }
 }
 
-/// The same plan for only the first blocks of each grid, which is how a large launch can be simulated.
-plan::Plan within(plan::Plan plan, nb::handle grid) {
-  for (plan::Launch& launch : plan.launches) {
-    for (size_t axis = 0; axis < launch.grid.size(); ++axis) {
-      const plan::Formula most{.constant = {nb::cast<int64_t>(grid[axis])}};
-      launch.grid[axis] = {.op = plan::Formula::Op::Min, .args = {launch.grid[axis], most}};
-    }
-  }
-  return plan;
-}
-
 }  // namespace
 
 void bind_plan(nb::module_& module) {
@@ -91,7 +80,6 @@ void bind_plan(nb::module_& module) {
 #undef TL_VALUE
 
   nb::class_<plan::Plan>(module, "Plan")
-      .def("within", within)
       .def("as_data", to_data<plan::Plan>)
       .def("__getstate__", to_data<plan::Plan>)
       .def("__setstate__", [](plan::Plan& self, nb::handle data) {

@@ -1,5 +1,6 @@
 // Calling compiled kernels with Python arguments.
 #include <nanobind/stl/array.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 #include <list>
@@ -198,6 +199,9 @@ class Executable {
     return results;
   }
 
+  /// On the CPU: given a launch's number and grid, the numbers of the blocks to run, or None for all.
+  nb::object choose_blocks;
+
  private:
   nb::object allocate(int index, Arguments& arguments, nb::handle gpu) const {
     const runtime::Call& call = arguments.call;
@@ -212,6 +216,11 @@ class Executable {
   void run(const Arguments& arguments, nb::handle gpu) {
     std::vector<ReadyLaunch> launches = arguments.call.launches();
     if (auto* cpu = std::get_if<runtime::cpu::Module>(&runner_)) {
+      if (choose_blocks.is_valid()) {
+        for (ReadyLaunch& launch : launches)
+          launch.chosen_blocks =
+              nb::cast<decltype(launch.chosen_blocks)>(choose_blocks(launch.number, launch.grid));
+      }
       const nb::gil_scoped_release others_may_run;
       return cpu->run(launches, run_signal_handlers);
     }
@@ -278,6 +287,7 @@ void bind_runtime(nb::module_& module) {
                   [](const plan::Plan& plan, nb::handle host, const nb::callable& launch) {
                     return new Executable(plan, host, std::in_place_type<nb::callable>, launch);
                   })
+      .def_rw("choose_blocks", &Executable::choose_blocks)
       .def("call", &Executable::operator());
 
   module.def("cpu_level", runtime::cpu::supported_level);

@@ -54,7 +54,8 @@ using Extents = std::array<uint32_t, 3>;
 
 nb::list run(ptx::Module& module, const std::string& kernel, Extents grid, Extents block,
              int64_t shared_bytes, const nb::list& arguments, const nb::list& shared_buffers, int workers,
-             nb::handle print, std::optional<Extents> cluster, const nb::list& mapped_arrays) {
+             nb::handle print, std::optional<Extents> cluster, const nb::list& mapped_arrays,
+             nb::handle sample) {
   ptx::Launch launch{.grid = {grid[0], grid[1], grid[2]},
                      .block = {block[0], block[1], block[2]},
                      .shared_bytes = shared_bytes,
@@ -64,6 +65,12 @@ nb::list run(ptx::Module& module, const std::string& kernel, Extents grid, Exten
   for (const nb::handle value : mapped_arrays)
     launch.mapped_arrays.push_back(std::get<ptx::Array>(argument(value)));
   for (const nb::handle value : shared_buffers) launch.shared_buffers.push_back(shared_buffer(value));
+
+  ptx::StageUses stage_uses;
+  if (!sample.is_none()) {
+    launch.ends_only = field<bool>(sample, "ends_only");
+    launch.stage_uses = &stage_uses;
+  }
 
   const ptx::Host host{
       .print =
@@ -78,6 +85,10 @@ nb::list run(ptx::Module& module, const std::string& kernel, Extents grid, Exten
     return module.run(kernel, launch, host);
   }();
 
+  for (const auto& [where, times] : stage_uses) {
+    const auto& [number, file, line, address] = where;
+    sample.attr("stage_uses").attr("append")(nb::make_tuple(number, decoded(file), line, address, times));
+  }
   nb::list rows;
   for (const auto& [file, line, counts] : lines) {
     rows.append(nb::make_tuple(decoded(file), line, counts.shared_requests, counts.bank_conflicts,
@@ -130,6 +141,6 @@ void bind_simulator(nb::module_& module) {
       .def("__init__", [](ptx::Module* self,
                           const nb::bytes& text) { new (self) ptx::Module({text.c_str(), text.size()}); })
       .def("run", run, "kernel"_a, "grid"_a, "block"_a, "shared_bytes"_a, "arguments"_a, "shared_buffers"_a,
-           "workers"_a, "print"_a, "cluster"_a.none(), "mapped_arrays"_a);
+           "workers"_a, "print"_a, "cluster"_a.none(), "mapped_arrays"_a, "sample"_a.none());
   module.def("encode_tensor_map", encode_tensor_map);
 }

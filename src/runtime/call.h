@@ -52,6 +52,8 @@ struct ReadyLaunch {
   Grid grid;
   std::vector<uint64_t> arguments;
   std::vector<ReadyMap> maps;
+  /// On the CPU, the numbers of the only blocks to run, which must not wait for each other.
+  std::optional<std::vector<int64_t>> chosen_blocks;
 };
 
 /// One call of a compiled function. Give it every input, `resolve` it, give it the tensors that the plan

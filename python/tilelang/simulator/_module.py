@@ -1,5 +1,6 @@
 """Loading and launching PTX."""
 
+import contextvars
 import operator
 import os
 import sys
@@ -44,6 +45,18 @@ class SharedBuffer(NamedTuple):
     last_line: int = 0
 
 
+class Sample(NamedTuple):
+    """Asks a launch for a record of its rings, and to run only the first and the last cluster of its grid."""
+
+    ends_only: bool
+    stage_uses: list[tuple[int, str, int, int, int]]
+    """A cluster, a file, a line, an address, and how often that line started a `cp.async` to that address or
+    completed a phase of the `mbarrier` there."""
+
+
+sample = contextvars.ContextVar[Sample | None]("sample", default=None)
+
+
 class Module:
     """PTX that is parsed once and launched many times."""
 
@@ -79,6 +92,7 @@ class Module:
             lambda text: print(text, end=""),
             None if cluster is None else _three("cluster", cluster),
             list(mapped_arrays),
+            sample.get(),
         )
         counters = Counters({(file, line): Counts(*counts) for file, line, *counts in rows})
         publish(counters)

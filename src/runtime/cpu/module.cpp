@@ -42,7 +42,8 @@ void move_to_next(abi::Block& block, const Grid& grid) {
 /// Hands out runs of consecutive blocks: long ones first, for locality, and single blocks at the end.
 class BlockQueue {
  public:
-  BlockQueue(int64_t blocks, int workers) : blocks_(blocks), shares_(workers == 1 ? 1 : 4 * workers) {}
+  BlockQueue(int64_t first, int64_t end, int workers)
+      : next_(first), blocks_(end), shares_(workers == 1 ? 1 : 4 * workers) {}
 
   bool take(int64_t& first, int64_t& end) {
     first = next_.load(std::memory_order_relaxed);
@@ -54,7 +55,7 @@ class BlockQueue {
   }
 
  private:
-  std::atomic<int64_t> next_ = 0;
+  std::atomic<int64_t> next_;
   int64_t blocks_;
   int shares_;
 };
@@ -130,23 +131,25 @@ void Module::run(const std::vector<ReadyLaunch>& launches, Watch::Poll poll) {
   Watch watch(poll);
   for (const ReadyLaunch& launch : launches) {
     Kernel& kernel = kernels_[launch.number];
-    if (kernel.waits_for_other_blocks) {
+    if (launch.chosen_blocks) {
+      for (const int64_t block : *launch.chosen_blocks) run_blocks(kernel, launch, block, 1, watch);
+    } else if (kernel.waits_for_other_blocks) {
       run_side_by_side(kernel, launch, watch);
     } else {
-      run_blocks(kernel, launch, watch);
+      run_blocks(kernel, launch, 0, block_count(launch.grid), watch);
     }
     if (launches.size() > 1) watch.must_stop();
     watch.rethrow();
   }
 }
 
-void Module::run_blocks(Kernel& kernel, const ReadyLaunch& launch, Watch& watch) {
-  const int64_t blocks = block_count(launch.grid);
+void Module::run_blocks(Kernel& kernel, const ReadyLaunch& launch, int64_t first, int64_t blocks,
+                        Watch& watch) {
   const double worthwhile = static_cast<double>(blocks) * kernel.seconds_per_block / kSecondsPerHelper;
   const int most = static_cast<int>(std::min<int64_t>(blocks, worker_count())) - 1;
   const int helpers = static_cast<int>(std::min<double>(most, worthwhile));
 
-  BlockQueue queue(blocks, helpers + 1);
+  BlockQueue queue(first, first + blocks, helpers + 1);
   std::atomic<const char*> failure = nullptr;
   const auto work = [&] {
     using Clock = std::chrono::steady_clock;

@@ -29,7 +29,8 @@ class Module {
   };
 
   void add(const plan::Launch& launch, const void* entry);
-  static void run_blocks(Kernel& kernel, const ReadyLaunch& launch, Watch& watch);
+  static void run_blocks(Kernel& kernel, const ReadyLaunch& launch, int64_t first, int64_t blocks,
+                         Watch& watch);
   static void run_side_by_side(const Kernel& kernel, const ReadyLaunch& launch, Watch& watch);
 
   std::optional<SharedLibrary> library_;

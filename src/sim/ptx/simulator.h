@@ -2,9 +2,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <variant>
 #include <vector>
 
@@ -52,6 +54,10 @@ struct SharedBuffer {
   int last_line = 0;
 };
 
+/// By cluster, file, line and address: how often that line started a `cp.async` to that place, or completed a
+/// phase of the `mbarrier` there. It shows whether a run went round its rings.
+using StageUses = std::map<std::tuple<uint64_t, std::string, int, uint64_t>, int>;
+
 struct Launch {
   Dim3 grid;
   Dim3 block;
@@ -61,7 +67,9 @@ struct Launch {
   std::optional<Dim3> cluster;  ///< In blocks. If absent, the kernel's own, or one block.
   /// Arrays that tensor maps point into, where they are not arguments themselves.
   std::vector<Array> mapped_arrays;
-  int workers = 1;  ///< Host threads to spread the blocks over.
+  int workers = 1;                  ///< Host threads to spread the blocks over.
+  bool ends_only = false;           ///< Only the grid's first and last cluster run.
+  StageUses* stage_uses = nullptr;  ///< Filled in, if given.
 };
 
 struct Counts {

@@ -48,6 +48,7 @@ void issue(Warp& warp, const Instruction& instruction, Lanes lanes) {
   Access destination(warp, lanes, instruction.in[0], copy.to_offset, Space::Shared, copy.bytes);
   destination.asynchronous = true;
   store(warp, instruction, destination, payload);
+  if (lanes != 0) warp.block.use_stage(instruction.pc, destination.addresses[std::countr_zero(lanes)]);
   auto& copies = warp.extensions.get<CopiesInFlight>();
   copies.entries.push_back({&instruction, destination, copies.committed});
 }

@@ -200,6 +200,7 @@ void Mbarrier::advance(const Issuer& by) {
   by.warp.block.activity.changed = true;
   if (pending_ != 0 || bytes_ != 0) return;
   ++phase_;
+  by.warp.block.use_stage(by.instruction.pc, address_);
   pending_ = expected_;
   completed = gathered;
 }

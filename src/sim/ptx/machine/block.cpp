@@ -35,6 +35,14 @@ Block::Block(Cluster& cluster, uint32_t rank)
   for (uint32_t warp = 0; warp < device.warps_per_block(); ++warp) warps.emplace_back(*this, warp);
 }
 
+void Block::use_stage(uint32_t pc, uint64_t address) {
+  if (device.launch.stage_uses == nullptr) return;
+  const Position& position = device.program.positions[pc];
+  const std::string file = position.file < 0 ? "" : device.program.files[position.file];
+  const std::lock_guard lock(device.stage_uses_mutex);
+  ++(*device.launch.stage_uses)[{cluster.number(), file, position.line, address}];
+}
+
 void Block::start(uint32_t index) {
   index_ = index;
   live_warps_ = warps.size();

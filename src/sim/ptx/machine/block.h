@@ -19,6 +19,7 @@ struct Device {
   std::atomic<bool> stopping = false;
   std::mutex output_mutex;
   std::string output;  ///< Printed and not yet passed on. Guarded by `output_mutex`.
+  std::mutex stage_uses_mutex;
 
   [[nodiscard]] Dim3 clusters() const {
     return {launch.grid.x / cluster.x, launch.grid.y / cluster.y, launch.grid.z / cluster.z};
@@ -68,6 +69,8 @@ class Block {
   void warp_exited();
   /// Another block accesses this one's memory, which it may do only before this one exits.
   void receive_visit(const Touch& touch, uint64_t address);
+  /// Adds one to the launch's `stage_uses`.
+  void use_stage(uint32_t pc, uint64_t address);
   /// Says what each thread is waiting for.
   [[nodiscard]] std::vector<Fault::Note> stuck();
 

@@ -22,13 +22,13 @@ class Grid {
  public:
   explicit Grid(Device& device)
       : device_(device),
-        clusters_(device.clusters().count()),
+        clusters_(std::min(device.clusters().count(), device.launch.ends_only ? 2 : UINT64_MAX)),
         capacity_(most_resident_blocks(device) / device.cluster.count()),
         ledgers_(std::clamp<uint64_t>(device.launch.workers, 1, clusters_)),
         idle_at_(ledgers_.size(), kBusy) {
     device.cancel_cluster = [this]() -> std::optional<uint64_t> {
       const std::lock_guard lock(mutex_);
-      return started_ < clusters_ ? std::optional(started_++) : std::nullopt;
+      return started_ < clusters_ ? std::optional(take_cluster()) : std::nullopt;
     };
   }
 
@@ -66,6 +66,9 @@ class Grid {
     std::unique_ptr<Cluster> cluster;
     Cluster::Status status = Cluster::Status::Working;
   };
+
+  /// The number of the next cluster to start. The caller holds the lock.
+  uint64_t take_cluster() { return ++started_ == clusters_ ? device_.clusters().count() - 1 : started_ - 1; }
 
   /// The first exception stops the launch.
   template <class Body>
@@ -118,7 +121,7 @@ class Grid {
       resident_ -= finished;
       if (!working && started_ < clusters_ && resident_ < capacity_) {
         ++resident_;
-        const uint64_t index = started_++;
+        const uint64_t index = take_cluster();
         lock.unlock();
         if (!spare) spare = std::make_unique<Cluster>(device_, ledgers_[worker]);
         spare->start(index);
