@@ -37,7 +37,8 @@ std::string a_type(nb::handle object) {
 /// A call's arguments, and the Python objects that keep them alive.
 class Arguments {
  public:
-  Arguments(const plan::Plan& plan, Device::Kind device, const nb::args& given, nb::handle host)
+  Arguments(const plan::Plan& plan, std::optional<Device::Kind> device, const nb::args& given,
+            nb::handle host)
       : call(plan, device, given.size()), plan_(plan), host_(host) {
     borrowed_.reserve(given.size() + plan.tensors.size());
     std::vector<size_t> mapped, addressed;
@@ -59,7 +60,7 @@ class Arguments {
     for (const size_t position : addressed) {
       const int number = device == Device::Kind::Cuda ? nb::cast<int>(host.attr("current_gpu")()) : 0;
       give_address(plan.inputs[position].index, given[position],
-                   call.device().value_or(Device{device, number}));
+                   call.device().value_or(Device{device.value_or(Device::Kind::Cpu), number}));
     }
   }
 
@@ -259,6 +260,31 @@ class Executable {
   std::variant<runtime::cpu::Module, runtime::cuda::Module, nb::callable> runner_;
 };
 
+nb::list describe_launches(const plan::Plan& plan, const runtime::Call& call) {
+  nb::list launches;
+  for (size_t number = 0; number < plan.launches.size(); ++number) {
+    const plan::Launch& launch = plan.launches[number];
+    if (const auto grid = call.grid_of(number))
+      launches.append(
+          nb::make_tuple(launch.entry, *grid, launch.threads, launch.shared_bytes, launch.cluster));
+  }
+  return launches;
+}
+
+/// What a call would launch. It needs no arguments if no launch depends on them.
+nb::list launches_of(const plan::Plan& plan, nb::handle host, const nb::args& given) {
+  if (given.size() > 0) return describe_launches(plan, Arguments(plan, std::nullopt, given, host).call);
+  for (const plan::Launch& launch : plan.launches) {
+    std::vector<int> symbols;
+    launch.condition.collect_symbols(symbols);
+    for (const plan::Formula& extent : launch.grid) extent.collect_symbols(symbols);
+    if (symbols.empty()) continue;
+    throw runtime::ArgumentError(concat("the launches of `", plan.name, "` depend on `",
+                                        plan.symbols[symbols[0]].name, "`; pass the arguments of a call"));
+  }
+  return describe_launches(plan, runtime::Call(plan, std::nullopt, plan.inputs.size()));
+}
+
 std::string as_string(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
 }  // namespace
@@ -290,6 +316,7 @@ void bind_runtime(nb::module_& module) {
       .def_rw("choose_blocks", &Executable::choose_blocks)
       .def("call", &Executable::operator());
 
+  module.def("launches_of", launches_of);
   module.def("cpu_level", runtime::cpu::supported_level);
   module.def("cpu_threads", runtime::cpu::worker_count);
   module.def("cuda_driver_version", runtime::cuda::driver_version);

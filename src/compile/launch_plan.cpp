@@ -161,6 +161,7 @@ class Planner {
     plan::Launch launch{.entry = entry.symbol,
                         .condition = need(formula(condition, kernel.span)),
                         .threads = kernel.threads,
+                        .cluster = kernel.cluster,
                         .shared_bytes = entry.shared_bytes,
                         .cooperative = entry.cooperative,
                         .may_start_early = entry.may_start_early};

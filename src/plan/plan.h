@@ -68,6 +68,7 @@ struct Launch {
   Formula condition;
   std::array<Formula, 3> grid;
   std::array<int, 3> threads{};
+  std::array<int, 3> cluster{1, 1, 1};  ///< In blocks. The generated code states it to the driver.
   int64_t shared_bytes = 0;
   bool cooperative = false;
   bool may_start_early = false;  ///< The kernel itself waits for the one before it in the stream.

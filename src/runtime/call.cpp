@@ -78,7 +78,7 @@ int64_t extent_in_bytes(const TensorView& tensor) {
   return (last + 1) * tensor.type.bytes();
 }
 
-Call::Call(const plan::Plan& plan, Device::Kind device_kind, size_t argument_count)
+Call::Call(const plan::Plan& plan, std::optional<Device::Kind> device_kind, size_t argument_count)
     : plan_(plan),
       device_kind_(device_kind),
       tensors_(plan.tensors.size()),
@@ -100,6 +100,7 @@ void Call::refuse(const std::string& parameter, const std::string& requirement) 
 }
 
 void Call::use_device(const std::string& parameter, Device device) {
+  if (!device_kind_) return;
   if (device.kind != device_kind_) {
     refuse(parameter,
            device_kind_ == Device::Kind::Cpu
@@ -280,24 +281,30 @@ ReadyMap Call::ready(const plan::TensorMap& map) const {
   return ready;
 }
 
+std::optional<Grid> Call::grid_of(size_t number) const {
+  const plan::Launch& launch = plan_.launches[number];
+  if (!evaluate(launch.condition)) return std::nullopt;
+  const Grid grid{evaluate(launch.grid[0]), evaluate(launch.grid[1]), evaluate(launch.grid[2])};
+  if (std::ranges::min(grid) <= 0) return std::nullopt;
+  int64_t blocks = 0;
+  if (std::ranges::max(grid) > INT32_MAX || __builtin_mul_overflow(grid[0] * grid[1], grid[2], &blocks))
+    throw ArgumentError(concat("the grid ", tuple_text(grid), " of `", launch.entry, "` is too large"));
+  return grid;
+}
+
 std::vector<ReadyLaunch> Call::launches() const {
   std::vector<ReadyLaunch> ready;
   for (size_t number = 0; number < plan_.launches.size(); ++number) {
     const plan::Launch& launch = plan_.launches[number];
-    if (!evaluate(launch.condition)) continue;
-    const Grid grid{evaluate(launch.grid[0]), evaluate(launch.grid[1]), evaluate(launch.grid[2])};
-    if (std::ranges::min(grid) <= 0) continue;
-    int64_t blocks = 0;
-    if (std::ranges::max(grid) > INT32_MAX || __builtin_mul_overflow(grid[0] * grid[1], grid[2], &blocks)) {
-      throw ArgumentError(concat("the grid ", tuple_text(grid), " of `", launch.entry, "` is too large"));
-    }
+    const std::optional<Grid> grid = grid_of(number);
+    if (!grid) continue;
     std::vector<uint64_t> words;
     words.reserve(launch.arguments.size());
     for (const plan::Slot slot : launch.arguments) {
       words.push_back(slot.is_tensor ? reinterpret_cast<uintptr_t>(tensors_[slot.index]->data)
                                      : as_word(symbols_[slot.index], plan_.symbols[slot.index].type));
     }
-    ReadyLaunch& added = ready.emplace_back(ReadyLaunch{number, grid, std::move(words)});
+    ReadyLaunch& added = ready.emplace_back(ReadyLaunch{number, *grid, std::move(words)});
     for (const plan::TensorMap& map : launch.maps) added.maps.push_back(this->ready(map));
   }
   return ready;

@@ -60,7 +60,8 @@ struct ReadyLaunch {
 /// says to allocate, and take the launches.
 class Call {
  public:
-  Call(const plan::Plan& plan, Device::Kind device_kind, size_t argument_count);
+  /// With no `device_kind` the call is only asked about, and its tensors may be anywhere.
+  Call(const plan::Plan& plan, std::optional<Device::Kind> device_kind, size_t argument_count);
 
   /// Checks all that does not depend on other arguments.
   void give_tensor(int index, const TensorView& tensor);
@@ -79,7 +80,9 @@ class Call {
   [[nodiscard]] std::vector<int64_t> strides_of(int index) const;
   [[nodiscard]] const std::optional<TensorView>& tensor(int index) const { return tensors_[index]; }
 
-  /// Those whose condition holds and whose grid is not empty.
+  /// Of that launch of the plan; nothing if its condition does not hold or the grid is empty.
+  [[nodiscard]] std::optional<Grid> grid_of(size_t number) const;
+  /// Those that have a grid.
   [[nodiscard]] std::vector<ReadyLaunch> launches() const;
 
   /// Throws an `ArgumentError`: "`parameter` of `function` must ...".
@@ -98,7 +101,7 @@ class Call {
   static constexpr int kScalar = -1;
 
   const plan::Plan& plan_;
-  Device::Kind device_kind_;
+  std::optional<Device::Kind> device_kind_;
   std::optional<Device> device_;
   const std::string* first_on_device_ = nullptr;
   std::vector<std::optional<TensorView>> tensors_;

@@ -10,7 +10,7 @@ import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 from tilelang import _core, env
 from tilelang._errors import ToolchainError
@@ -31,6 +31,18 @@ def _save(path: _Path, data: bytes) -> None:
     os.makedirs(os.path.dirname(os.path.abspath(path)), exist_ok=True)
     with open(path, "wb") as file:
         file.write(data)
+
+
+class Launch(NamedTuple):
+    """One launch of a generated kernel. Sizes are along x, y and z."""
+
+    name: str
+    grid: tuple[int, ...]
+    block: tuple[int, ...]
+    """With any warps that the compiler adds."""
+    shared_bytes: int
+    """The dynamic shared memory of a block."""
+    cluster: tuple[int, ...]
 
 
 class JITKernel(LikeAFunction):
@@ -80,7 +92,7 @@ class JITKernel(LikeAFunction):
         elif targets.posed_sm:
             self._call = posed.capturable(self._stand_in())
         else:
-            self._ptx()  # A mistake is reported now, not at the first call.
+            _ = self._built  # A mistake is reported now, not at the first call.
         reports.report(self)
         if verbose or env._is_on("TILELANG_PRINT_ON_COMPILATION"):
             spent = (time.perf_counter() - started) * 1e3
@@ -221,13 +233,42 @@ class JITKernel(LikeAFunction):
             raise ValueError(f"`{self.prim_func.__name__}` has not been tuned")
         return {"latency": self.latency, "config": self.config, "ref_latency": self.ref_latency}
 
+    def launches(self, *args: Any) -> list[Launch]:
+        """What a call with these arguments would launch, in order. Nothing runs, so tensors may be anywhere.
+
+        The arguments may be left out if no grid depends on them.
+        """
+        return [
+            Launch(name, tuple(grid), tuple(block), shared_bytes, tuple(cluster))
+            for name, grid, block, shared_bytes, cluster in _core.launches_of(
+                self.artifact._native.plan, host, *args
+            )
+        ]
+
+    def _from_nvrtc(self, part: str, what: str) -> bytes:
+        if self.target.kind.name != "cuda":
+            raise ValueError(f"only CUDA kernels have {what}, and this one is for {self.target}")
+        return self._built[part]
+
+    @property
+    def cubin(self) -> bytes:
+        """The machine code, as the driver loads it."""
+        return self._from_nvrtc("cubin", "a cubin")
+
+    @property
+    def ptx(self) -> str:
+        return self._ptx().decode(errors="replace")
+
+    @property
+    def build_log(self) -> str:
+        """What NVRTC and ptxas said."""
+        return self._from_nvrtc("log", "a build log").decode(errors="replace")
+
     def _ptx(self) -> bytes:
-        if "ptx" not in self._built:
-            raise ValueError(f"only CUDA kernels have PTX, and this one is for {self.target}")
-        return self._built["ptx"]
+        return self._from_nvrtc("ptx", "PTX")
 
     def show_ptx(self) -> None:
-        print(self._ptx().decode(errors="replace"))
+        print(self.ptx)
 
     def export_ptx(self, path: _Path) -> None:
         _save(path, self._ptx())
@@ -235,9 +276,7 @@ class JITKernel(LikeAFunction):
     def _get_sass(self) -> str:
         from tilelang._runtime import sass
 
-        if "cubin" not in self._built:
-            raise ValueError(f"only CUDA kernels have SASS, and this one is for {self.target}")
-        return sass.disassemble(self._built["cubin"])
+        return sass.disassemble(self._from_nvrtc("cubin", "SASS"))
 
     def show_sass(self) -> None:
         print(self._get_sass())

@@ -57,4 +57,4 @@ def report(kernel: JITKernel) -> None:
     if configs.get(Key.TL_LAYOUT_VISUALIZATION_ENABLE):
         _show_layouts(kernel, configs.get(Key.TL_LAYOUT_VISUALIZATION_FORMATS) or "txt")
     if configs.get(Key.TL_ENABLE_PTXAS_VERBOSE_OUTPUT) and kernel.target.kind.name == "cuda":
-        print(kernel._built["log"].decode(errors="replace"))
+        print(kernel.build_log)
