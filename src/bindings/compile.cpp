@@ -43,6 +43,12 @@ nb::list kernels(const Compiled& compiled) {
   return result;
 }
 
+nb::list warnings(const Compiled& compiled) {
+  nb::list result;
+  for (const Diagnostic& each : compiled.artifact.warnings) result.append(to_exception(each));
+  return result;
+}
+
 /// The name and the inferred layout of each fragment.
 nb::list fragments(const Compiled& compiled) {
   nb::list result;
@@ -65,6 +71,7 @@ void bind_compile(nb::module_& module) {
       .def_ro("plan", &Compiled::plan)
       .def_prop_ro("source", [](const Compiled& self) { return as_bytes(self.artifact.source); })
       .def_prop_ro("headers", headers)
+      .def_prop_ro("warnings", warnings)
       .def_prop_ro("fragments", fragments)
       .def_prop_ro("kernels", kernels);
 
@@ -86,8 +93,8 @@ void bind_compile(nb::module_& module) {
     return compile::compile(function, outputs, {.cpu_level = static_cast<target::CpuLevel>(level)}, options);
   });
   module.def("compile_for_cuda", [](const ir::Function& function, const std::vector<int>& outputs,
-                                    const Options& options, int sm) {
-    return compile::compile(function, outputs, {.kind = target::Target::Kind::Cuda, .sm = sm}, options);
+                                    const Options& options, int sm, bool whole_family) {
+    return compile::compile(function, outputs, {.kind = target::Target::Kind::Cuda, .sm = sm, .whole_family = whole_family}, options);
   });
 }
 

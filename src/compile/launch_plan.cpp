@@ -174,6 +174,10 @@ class Planner {
           ir::either(ir::negation(condition), ir::eq(kernel.grid[axis] % kernel.cluster[axis], 0));
       add_check({ir::Assert{divides, "the clusters do not divide the grid"}, kernel.span});
     }
+    for (const ir::Stmt& requirement : entry.requirements) {
+      const auto& [holds, message] = *requirement.as<ir::Assert>();
+      add_check({ir::Assert{ir::either(ir::negation(condition), holds), message}, requirement->span});
+    }
     const ir::Effects effects = ir::effects_of(kernel.body);
     for (const backend::Entry::Argument& argument : entry.arguments) {
       const plan::Slot slot = launch.arguments.emplace_back(slot_of(argument.buffer, argument.var));

@@ -19,6 +19,7 @@ Lowered lower_for(const sandbox::Program& program, const target::Target& target)
   try {
     compile::Compiled compiled = compile::compile(program.function, program.outputs, lowered.target, options);
     lowered.facts = std::move(compiled.artifact.facts);
+    lowered.warnings = std::move(compiled.artifact.warnings);
     lowered.source = std::move(compiled.artifact.source);
   } catch (const CompileError& failure) {
     lowered.failure = failure.diagnostic();
@@ -42,7 +43,10 @@ std::optional<NamedTarget> parse_target(std::string_view name) {
   NamedTarget named{.target = {.kind = target::Target::Kind::Cuda, .sm = kOldestChip}};
   const size_t chip = name.find("sm_");
   named.names_chip = chip != std::string_view::npos;
-  if (named.names_chip) std::from_chars(name.data() + chip + 3, name.data() + name.size(), named.target.sm);
+  if (named.names_chip) {
+    const char* suffix = std::from_chars(name.data() + chip + 3, name.data() + name.size(), named.target.sm).ptr;
+    named.target.whole_family = name.substr(suffix - name.data()).starts_with('f');
+  }
   return named.target.sm >= kOldestChip ? std::optional(named) : std::nullopt;
 }
 
@@ -57,7 +61,9 @@ const backend::Fact* Lowered::layout_of(const ir::Buffer& buffer) const {
 Lowered lower(const sandbox::Program& program, const NamedTarget& target) {
   Lowered lowered = lower_for(program, target.target);
   if (target.names_chip) return lowered;
-  const auto too_large = fails_with(lowered, "shared-memory-limit") ? lowered.failure : std::nullopt;
+  auto too_large = fails_with(lowered, "shared-memory-limit") ? lowered.failure : std::nullopt;
+  const auto cut_short = std::ranges::find(lowered.warnings, "fewer-stages", &Diagnostic::code);
+  if (cut_short != lowered.warnings.end()) too_large = *cut_short;
   for (const int sm : kLaterChips) {
     const bool wants_room = too_large && lowered.target.sm == kOldestChip;
     if (!wants_room && !fails_with(lowered, "missing-instruction")) break;

@@ -21,6 +21,7 @@ struct Lowered {
   std::vector<backend::Fact> facts;  ///< As far as they got.
   std::string source;
   std::optional<Diagnostic> failure;
+  std::vector<Diagnostic> warnings;
   /// Why the program does not fit the oldest chip, if that is why it was compiled for a later one.
   std::optional<Diagnostic> needs_later_chip;
 

@@ -12,16 +12,20 @@ struct Target {
   Kind kind = Kind::Cpu;
   CpuLevel cpu_level = CpuLevel::Portable;
   int sm = 80;  ///< Compute capability: 80 for sm_80, 90 for sm_90 and sm_90a.
+  bool whole_family = false;  ///< As sm_100f: the code must also run on the later chips of its family.
 
   /// Also memory barriers, clusters, `stmatrix` and `setmaxnreg`.
   [[nodiscard]] bool has_bulk_copies() const { return sm >= 90; }
   [[nodiscard]] bool has_warp_group_products() const { return sm == 90; }
   [[nodiscard]] bool has_tensor_memory() const { return sm >= 100 && sm < 120; }
+  /// `tcgen05.mma.kind::i8`, which sm_103 has dropped.
+  [[nodiscard]] bool has_integer_tcgen05() const { return has_tensor_memory() && sm != 103 && !whole_family; }
 };
 
 /// What one block can have on an NVIDIA chip.
 struct CudaLimits {
   int64_t shared_bytes;
+  int multiprocessors;  ///< Of the largest GPU with this compute capability.
   int resident_threads = 2048;  ///< On one multiprocessor, as the next two are.
   int resident_blocks = 32;
   int registers = 65536;

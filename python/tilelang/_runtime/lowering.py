@@ -97,7 +97,8 @@ class CompiledArtifact:
 
         inputs = (func._ir, self._outputs, self._options)
         if self.target.kind.name == "cuda":
-            self._native = _core.compile_for_cuda(*inputs, targets.sm_of(self.target.arch))
+            arch = self.target.arch
+            self._native = _core.compile_for_cuda(*inputs, targets.sm_of(arch), arch.endswith("f"))
         elif self.target.kind.name == "ascend":
             self._native = _core.ascend.compile(*inputs)
         else:

@@ -3,6 +3,7 @@
 
 #include "ir/function.h"
 #include "layout/fragment.h"
+#include "support/diagnostic.h"
 #include "support/embedded.h"
 
 namespace tl::backend::ascend {
@@ -82,6 +83,7 @@ struct Entry {
   int added_threads = 0;         ///< If there are any, the block is launched with one dimension.
   /// If not null, this function is for the calls in which it holds, and the next entry is for the others.
   ir::Expr condition;
+  ir::Block requirements;  ///< Assertions about sizes, which each call checks before it launches.
   std::shared_ptr<const ascend::Compiled> ascend;
 };
 
@@ -91,6 +93,7 @@ struct Artifact {
   std::span<const embedded::File> headers;  ///< What `source` includes.
   std::vector<Entry> entries;               ///< For each kernel in order.
   std::vector<Fact> facts;
+  std::vector<Diagnostic> warnings;  ///< The code is right, but slower than the program asked for.
 };
 
 }  // namespace tl::backend

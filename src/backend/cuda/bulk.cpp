@@ -62,6 +62,22 @@ Expr strides_suit(const Buffer& tensor, const Analyzer& known) {
   return known.simplify(condition);
 }
 
+/// TMA clips a load at the last element of a row, but a store only at the next multiple of 16 bytes. This is
+/// what must hold of the tensor's sizes for the copy to write nothing beyond a row.
+Expr clips_exactly(const ir::Copy& copy, const Lowering& lowering, const Analyzer& known) {
+  const ir::Region& to = copy.destination;
+  const Expr& length = to.buffer->shape.back();
+  const int64_t step = kGlobalAlignment / to.buffer->dtype.bytes();
+  if (is_load(copy) || known.divisor(length) % step == 0 ||
+      known.proves(ir::le(to.origin.back() + to.extents.back(), length)))
+    return ir::bool_const(true);
+  return lowering.known.simplify(ir::eq(length % step, 0));
+}
+
+std::string overruns_rows_of(const Buffer& tensor) {
+  return concat("it stores whole pieces of 16 bytes, and the rows of `", tensor->name, "` end inside one");
+}
+
 /// One copy, cut into the boxes that single instructions move.
 class Boxes {
  public:
@@ -149,7 +165,8 @@ class Boxes {
     std::string operands = concat(in_tensor, ", [%1]");
     std::string opcode = concat("cp.async.bulk.tensor.", tensor_.extents.size(), 'd');
     if (loads) {
-      opcode += concat(".shared::cluster.global", four_rows ? ".tile::gather4" : "",
+      // On sm_120, ptxas turns a load that may go to another block into a call, and spills around it.
+      opcode += concat(multicast || in_first_block ? ".shared::cluster" : ".shared::cta", ".global", four_rows ? ".tile::gather4" : "",
                        ".mbarrier::complete_tx::bytes");
       operands = concat(
           "[%1], ", in_tensor, ", [",
@@ -189,15 +206,17 @@ class BulkLowerer {
       const auto* copy = stmt.as<ir::Copy>();
       ir::for_each_access(stmt, [&](const Buffer& buffer, ir::Access access) {
         ++uses_[buffer.storage()];
-        if (buffer->scope == ir::Scope::Global && writes(access) &&
-            !(copy && copy->transfer.mode == Mode::Started))
-          written_by_threads_.insert(buffer.storage());
+        if (writes(access)) ++writers_[buffer.storage()];
+        if (buffer->scope != ir::Scope::Global || (copy && copy->transfer.mode == Mode::Started)) return;
+        used_by_threads_.insert(buffer.storage());
+        if (writes(access)) written_by_threads_.insert(buffer.storage());
       });
       if (copy && copy->transfer.mode == Mode::Started && !is_load(*copy))
         stored_.insert(copy->source.buffer);
-      if (const auto* loop = stmt.as<ir::For>()) note_loop(stmt, loop->var);
-      if (stmt.as<ir::While>()) note_loop(stmt, {});
+      note_loop(stmt);
     });
+    if (const auto& producer = lowering.background.producer)
+      ir::walk(producer->body, [&](const Stmt& stmt) { note_loop(stmt); });
   }
 
   std::optional<Block> lower(const Stmt& stmt, const Analyzer& known) {
@@ -211,6 +230,7 @@ class BulkLowerer {
     if (!copy || !is_bulk(*copy)) return std::nullopt;
     const Span span = stmt->span;
     const ir::Transfer& transfer = copy->transfer;
+    if (is_load(*copy)) note_fill(copy->destination.buffer, stmt);
     std::string obstacle = why_not_bulk(*copy, lowering_, known);
     if (obstacle.empty()) obstacle = why_not_as_laid_out(*copy, known);
     if (!obstacle.empty() && transfer.mode == Mode::Started && is_one_run(*copy, known))
@@ -225,7 +245,12 @@ class BulkLowerer {
     }
     const Boxes boxes = cut(*copy, known, span);
     if (transfer.mode == Mode::Started) leave_running(*copy);
-    if (transfer.mode == Mode::Awaited) rely_on_strides(*copy);
+    if (transfer.mode == Mode::Awaited) rely_on_strides(*copy, known);
+    if (const Expr exact = clips_exactly(*copy, lowering_, known);
+        transfer.mode == Mode::Started && !ir::is_int(exact, 1)) {
+      lowering_.background.requirements.emplace_back(
+          ir::Assert{exact, "TMA cannot do this copy: " + overruns_rows_of(copy->destination.buffer)}, span);
+    }
     return is_load(*copy) ? load(stmt, *copy, boxes) : store(stmt, *copy, boxes, known);
   }
 
@@ -234,20 +259,21 @@ class BulkLowerer {
     const auto* copy = stmt.as<ir::Copy>();
     if (!copy) return std::nullopt;
     ensure(why_not_as_laid_out(*copy, known).empty(), "the producer cannot fill one of its tiles");
-    rely_on_strides(*copy);
+    rely_on_strides(*copy, known);
+    note_fill(copy->destination.buffer, stmt);
     return cut(*copy, known, stmt->span).start(copy->transfer.barrier, 0, false, stmt->span);
   }
 
  private:
-  /// How the thread that starts a copy begins. The accelerator is ordered with threads' stores only by a
-  /// fence.
+  /// How the thread that starts a copy begins. Only a proxy fence orders TMA after threads' accesses to its
+  /// tensor.
   [[nodiscard]] Block fence_tensor(const ir::Copy& copy, Span span) const {
     const ir::Region& region = global_side(copy);
-    const bool is_written = lowering_.kernel.may_alias.empty()
-                                ? written_by_threads_.contains(region.buffer.storage())
-                                : !written_by_threads_.empty();
-    // The compiler itself chooses the accelerator only for tensors that nothing else writes.
-    if (!is_written || copy.transfer.mode != Mode::Started) return {};
+    const std::set<Buffer>& conflicting = is_load(copy) ? written_by_threads_ : used_by_threads_;
+    const bool conflicts = lowering_.kernel.may_alias.empty() ? conflicting.contains(region.buffer.storage())
+                                                              : !conflicting.empty();
+    // The compiler itself chooses TMA only where there is no such access.
+    if (!conflicts || copy.transfer.mode != Mode::Started) return {};
     return {call("tl::fence_global_proxy", {start_of(region.buffer, ir::Access::Read)}, span)};
   }
 
@@ -257,7 +283,16 @@ class BulkLowerer {
     if (!is_load(copy)) lowering_.background.stored_in_bulk.insert(tile);
   }
 
-  void note_loop(const Stmt& loop, const Expr& var) {
+  void note_fill(const Buffer& destination, const Stmt& copy) {
+    const Buffer tile = destination.storage();
+    lowering_.background.filled_by_tma.insert(tile);
+    if (!loops_around_[copy.get()].empty() || writers_[tile] > 1)
+      lowering_.background.refilled_by_tma.insert(tile);
+  }
+
+  void note_loop(const Stmt& loop) {
+    if (!loop.as<ir::For>() && !loop.as<ir::While>()) return;
+    const Expr var = loop.as<ir::For>() ? loop.as<ir::For>()->var : Expr();
     ir::walk({loop}, [&](const Stmt& inner) {
       if (inner.as<ir::Copy>()) loops_around_[inner.get()].push_back(var);
     });
@@ -269,11 +304,13 @@ class BulkLowerer {
     return boxes;
   }
 
-  void rely_on_strides(const ir::Copy& copy) {
+  void rely_on_strides(const ir::Copy& copy, const Analyzer& known) {
     Expr& all = lowering_.background.strides_suit;
-    const Expr condition = strides_suit(global_side(copy).buffer, lowering_.known);
-    if (!ir::contains(all, [&](const Expr& part) { return part == condition; }))
-      all = ir::both(all, condition);
+    for (const Expr& condition :
+         {strides_suit(global_side(copy).buffer, lowering_.known), clips_exactly(copy, lowering_, known)}) {
+      if (!ir::contains(all, [&](const Expr& part) { return part == condition; }))
+        all = ir::both(all, condition);
+    }
   }
 
   [[nodiscard]] std::string why_not_as_laid_out(const ir::Copy& copy, const Analyzer& known) const {
@@ -406,6 +443,7 @@ class BulkLowerer {
     if (transfer.barrier && copy.source.is_whole() && copy.destination.is_whole() &&
         tile->dtype == copy.source.buffer->dtype && bytes_of(copy) % kGlobalAlignment == 0) {
       lowering_.background.by_proxy.insert({tile.storage(), copy.source.buffer.storage()});
+      note_fill(tile, stmt);
       const Stmt send =
           call("tl::bulk_to_block",
                {start_of(tile, ir::Access::Write), start_of(copy.source.buffer, ir::Access::Read),
@@ -432,7 +470,9 @@ class BulkLowerer {
   Lowering& lowering_;
   analysis::Divergence divergence_;
   std::map<Buffer, int> uses_;
+  std::map<Buffer, int> writers_;
   std::set<Buffer> written_by_threads_;
+  std::set<Buffer> used_by_threads_;
   std::set<Buffer> stored_;                            ///< By stores that the program awaits itself.
   std::map<const ir::StmtNode*, Exprs> loops_around_;  ///< Their counters; null for a `While`.
 };
@@ -468,6 +508,7 @@ std::string why_not_bulk(const ir::Copy& copy, const Lowering& lowering, const A
   if (ir::is_int(strides_suit(tensor, known), 0))
     return concat("the rows of ", name, " are not contiguous, a multiple of 16 bytes apart, and below 2^31");
   if (tile.extents.back()->integer % step != 0) return "its rows are not a multiple of 16 bytes long";
+  if (ir::is_int(clips_exactly(copy, lowering, known), 0)) return overruns_rows_of(tensor);
   if (passes::is_spread(tensor)) {
     const bool in_runs =
         tile.extents.back()->integer % 128 == 0 && known.divisor(tensor->shape.back()) % 128 == 0;

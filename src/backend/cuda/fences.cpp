@@ -1,6 +1,10 @@
+// Threads reach memory through the generic proxy; TMA, `wgmma` and `tcgen05` reach it through the async
+// proxy. A barrier does not order the two, so `fence.proxy.async` must also lie between a thread's store and
+// any asynchronous access to those bytes, and between a thread's load and an asynchronous overwrite.
 #include <algorithm>
 
 #include "backend/cuda/bulk.h"
+#include "ir/instructions.h"
 #include "ir/traverse.h"
 
 namespace tl::backend::cuda {
@@ -16,96 +20,139 @@ bool calls(const Stmt& stmt, std::initializer_list<std::string_view> prefixes) {
   const Expr call = stmt.as<ir::Evaluate>() ? stmt.as<ir::Evaluate>()->value
                     : stmt.as<ir::Let>()    ? stmt.as<ir::Let>()->value
                                             : Expr();
-  return call && call->op == ir::Op::Extern && std::ranges::any_of(prefixes, [&](std::string_view prefix) {
-           return call->name.starts_with(prefix);
-         });
+  return call &&
+         std::ranges::any_of(prefixes, [&](std::string_view prefix) { return ir::calls(call, prefix); });
 }
 
-bool starts_background_work(const Stmt& stmt) {
-  return calls(stmt, {"tl::bulk_", "tl::matrix_start", "tl::copy_scales"}) ||
-         ir::is_signal(stmt, Kind::CancelLaunch);
+bool starts_async_write(const Stmt& stmt) {
+  return calls(stmt, {"tl::bulk_load", "tl::bulk_to_block"}) || ir::is_signal(stmt, Kind::CancelLaunch);
 }
 
-/// Whether another thread may go on to start background work because of this statement.
-bool releases(const Stmt& stmt) {
+bool starts_async_access(const Stmt& stmt) {
+  return starts_async_write(stmt) || calls(stmt, {"tl::bulk_store", "tl::matrix_start", "tl::copy_scales"});
+}
+
+/// Whether another thread may go on to start asynchronous work because of this arrival.
+bool arrives(const Stmt& stmt) {
   const auto* signal = stmt.as<ir::Signal>();
-  if (!signal)
-    return stmt.as<ir::Barrier>() ||
-           (stmt.as<ir::Evaluate>() && stmt.as<ir::Evaluate>()->value->op == ir::Op::Warp);
+  if (!signal) return calls(stmt, {"tl::arrive_after_products"});
   return signal->kind == Kind::Arrive || signal->kind == Kind::ArriveExpecting ||
-         signal->kind == Kind::ArriveNamed || signal->kind == Kind::ClusterArrive;
+         signal->kind == Kind::ArriveAfterCopies || signal->kind == Kind::ArriveNamed ||
+         signal->kind == Kind::ClusterArrive;
 }
+
+bool is_barrier(const Stmt& stmt) {
+  return stmt.as<ir::Barrier>() ||
+         (stmt.as<ir::Evaluate>() && stmt.as<ir::Evaluate>()->value->op == ir::Op::Warp);
+}
+
+/// What a thread may have done to the watched tiles since its last fence.
+struct Unfenced {
+  bool stores = false;
+  bool loads = false;
+
+  Unfenced& operator|=(Unfenced other) { return *this = {stores || other.stores, loads || other.loads}; }
+  bool operator==(const Unfenced&) const = default;
+};
 
 class Fencer {
  public:
   explicit Fencer(const Lowering& lowering) {
+    const Background& background = lowering.background;
     for (const SharedPlacement& used : lowering.shared) {
-      if (!lowering.background.by_proxy.contains(used.buffer)) continue;
+      if (!background.by_proxy.contains(used.buffer)) continue;
       for (const SharedPlacement& other : lowering.shared) {
-        if (other.offset < used.offset + used.bytes && used.offset < other.offset + other.bytes)
-          watched_.insert(other.buffer);
+        if (other.offset >= used.offset + used.bytes || used.offset >= other.offset + other.bytes) continue;
+        accessed_async_.insert(other.buffer);
+        if ((&other == &used ? background.refilled_by_tma : background.filled_by_tma).contains(used.buffer))
+          overwritten_async_.insert(other.buffer);
       }
     }
     ir::walk(lowering.kernel.body, [&](const Stmt& stmt) {
-      lands_late_ |= calls(stmt, {"tl::cp_async"}) && writes_watched(stmt);
+      const auto* let = stmt.as<ir::Let>();
+      if (let && let->var->dtype.bits == 64) {
+        pointer_is_kept_ |= ir::contains(let->value, [&](const Expr& e) {
+          return e->op == ir::Op::Address && accessed_async_.contains(e->buffer.storage());
+        });
+      }
+      // The program's own C code may start a `cp.async` too.
+      const bool may_copy = calls(stmt, {ir::kCopyAsync}) || (calls(stmt, {""}) && !calls(stmt, {"tl::"}));
+      lands_late_ |= may_copy && accesses_of(stmt).stores;
       lands_at_barriers_ |= ir::is_signal(stmt, Kind::ArriveAfterCopies);
     });
   }
 
-  /// `unfenced` says whether the thread may have stored to a watched tile since its last fence.
-  Block run(const Block& block, bool& unfenced) const {
+  Block run(const Block& block, Unfenced& unfenced) const {
     Block out;
     for (const Stmt& stmt : block) {
-      const bool is_whole = !has_blocks(stmt) || stmt.as<ir::Lowered>();
-      if (is_whole && unfenced &&
-          ir::contains({stmt}, [](const Stmt& s) { return releases(s) || starts_background_work(s); }) &&
-          (!stmt.as<ir::Lowered>() || ir::contains({stmt}, [](const Stmt& s) {
-            return s.as<ir::Signal>() || starts_background_work(s);
-          }))) {
-        out.push_back(signal(Kind::FenceProxy, {}, stmt->span));
-        unfenced = false;
-      }
-      if (is_whole) {
-        unfenced = !ir::is_signal(stmt, Kind::FenceProxy) &&
-                   (unfenced || ir::contains({stmt}, [&](const Stmt& s) { return stores(s); }));
-        out.push_back(stmt);
+      if (stmt.as<ir::If>() || stmt.as<ir::For>() || stmt.as<ir::While>()) {
+        out.push_back(run_inside(stmt, unfenced));
         continue;
       }
-      const bool on_entry = unfenced;
-      if (stmt.as<ir::If>()) unfenced = false;
-      out.push_back(ir::map_blocks(stmt, [&](const Block& inner) {
-        bool inside = on_entry;
-        Block fenced = run(inner, inside);
-        const bool jumps = ir::contains(inner, [](const Stmt& s) { return s.as<ir::Jump>() != nullptr; });
-        inside |= jumps && ir::contains(inner, [&](const Stmt& s) { return stores(s); });
-        unfenced |= inside;
-        return inside && !on_entry && !stmt.as<ir::If>() ? run(inner, inside) : fenced;
-      }));
+      if (needs_fence(stmt, unfenced)) {
+        out.push_back(signal(Kind::FenceProxy, {}, stmt->span));
+        unfenced = {};
+      }
+      out.push_back(stmt);
+      unfenced |= left_by({stmt});
+      if (ir::is_signal(stmt, Kind::FenceProxy)) unfenced = {};
     }
     return out;
   }
 
  private:
-  static bool has_blocks(const Stmt& stmt) {
-    return stmt.as<ir::If>() || stmt.as<ir::For>() || stmt.as<ir::While>();
+  Stmt run_inside(const Stmt& stmt, Unfenced& unfenced) const {
+    const bool is_loop = !stmt.as<ir::If>();
+    const Unfenced on_entry = unfenced;
+    if (!is_loop) unfenced = {};
+    return ir::map_blocks(stmt, [&](const Block& inner) {
+      // A round of a loop also starts with what the round before has left.
+      for (Unfenced start = on_entry;; start = unfenced) {
+        Unfenced end = start;
+        Block fenced = run(inner, end);
+        unfenced |= end;
+        if (is_loop && ir::has_jump(inner)) unfenced |= left_by(inner);
+        if (!is_loop || unfenced == start) return fenced;
+      }
+    });
   }
 
-  [[nodiscard]] bool writes_watched(const Stmt& stmt) const {
-    bool found = false;
+  /// The barriers inside a tile operation order only its own steps, so they need no fence.
+  [[nodiscard]] static bool needs_fence(const Stmt& stmt, Unfenced unfenced) {
+    if (unfenced == Unfenced{}) return false;
+    const auto starts = unfenced.stores ? starts_async_access : starts_async_write;
+    return is_barrier(stmt) || ir::contains({stmt}, [&](const Stmt& s) { return arrives(s) || starts(s); });
+  }
+
+  [[nodiscard]] Unfenced accesses_of(const Stmt& stmt) const {
+    Unfenced found;
     ir::for_each_access(stmt, [&](const Buffer& buffer, ir::Access access) {
-      found |= ir::writes(access) && watched_.contains(buffer.storage());
+      const Buffer storage = buffer.storage();
+      const bool may_be_a_tile = pointer_is_kept_ && storage->address;
+      found |= {ir::writes(access) && (may_be_a_tile || accessed_async_.contains(storage)),
+                ir::reads(access) && (may_be_a_tile || overwritten_async_.contains(storage))};
     });
     return found;
   }
 
-  /// An asynchronous copy stores when it is awaited, by this thread or through a barrier.
-  [[nodiscard]] bool stores(const Stmt& stmt) const {
-    if (calls(stmt, {"tl::cp_async_wait"})) return lands_late_;
-    if (ir::is_signal(stmt, Kind::Wait)) return lands_late_ && lands_at_barriers_;
-    return !starts_background_work(stmt) && !calls(stmt, {"tl::cp_async"}) && writes_watched(stmt);
+  /// A `cp.async` stores when it is awaited, by this thread or through an `mbarrier`.
+  [[nodiscard]] Unfenced left_by(const Block& block) const {
+    Unfenced found;
+    ir::walk(block, [&](const Stmt& stmt) {
+      if (calls(stmt, {"tl::cp_async_wait", ir::kAwaitCopies})) {
+        found.stores |= lands_late_;
+      } else if (ir::is_signal(stmt, Kind::Wait)) {
+        found.stores |= lands_late_ && lands_at_barriers_;
+      } else if (!stmt.as<ir::Signal>() && !starts_async_access(stmt) && !calls(stmt, {ir::kCopyAsync})) {
+        found |= accesses_of(stmt);
+      }
+    });
+    return found;
   }
 
-  std::set<Buffer> watched_;
+  std::set<Buffer> accessed_async_;     ///< A store to one of these needs a fence,
+  std::set<Buffer> overwritten_async_;  ///< and a load from one of these does too.
+  bool pointer_is_kept_ = false;
   bool lands_late_ = false;
   bool lands_at_barriers_ = false;
 };
@@ -114,7 +161,7 @@ class Fencer {
 
 void fence_proxies(Lowering& lowering) {
   if (lowering.background.by_proxy.empty()) return;
-  bool unfenced = false;
+  Unfenced unfenced;
   Block& body = lowering.kernel.body;
   body = Fencer(lowering).run(body, unfenced);
 }

@@ -4,8 +4,10 @@
 
 #include "analysis/knowledge.h"
 #include "backend/common/arguments.h"
+#include "backend/cuda/fewer_stages.h"
 #include "backend/cuda/printer.h"
 #include "backend/cuda/tensor_memory.h"
+#include "backend/cuda/tile_symbols.h"
 #include "backend/cuda/whole_tiles.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
@@ -87,7 +89,9 @@ bool lower(const ir::Function& function, Lowering& lowering, int ambition) {
     if (const auto* alloc = stmt.as<ir::Alloc>(); alloc && alloc->buffer->scope == ir::Scope::Shared)
       lowering.declared_tiles.push_back(alloc->buffer->span);
   });
+  const bool is_last_resort = ambition == kPlain && most_stages(lowering.kernel) == 1;
   run(simplify);
+  lowering.may_be_overrun = tiles_that_may_be_overrun(lowering);
   take(passes::unroll_fragment_slices(lowering.kernel.body));
   run(check_instructions);
   take(passes::split_variables_by_role(lowering.kernel));
@@ -101,7 +105,7 @@ bool lower(const ir::Function& function, Lowering& lowering, int ambition) {
   run(lower_tensor_products);
   run(distribute_over_threads);
   run(simplify);
-  if (!pack_shared_memory(lowering, ambition == kPlain)) return false;
+  if (!pack_shared_memory(lowering, is_last_resort)) return false;
   run(plan_barriers);
   run(vectorize_accesses);
   run(fence_proxies);
@@ -113,6 +117,7 @@ bool lower(const ir::Function& function, Lowering& lowering, int ambition) {
   return true;
 }
 
+/// The first ambition that fits. If none does, the result is unfinished, and only says what it needs.
 Lowering lower(const ir::Function& function, const ir::Kernel& kernel, const target::Target& target,
                const Options& options, Definitions& definitions, const std::vector<Fact>& earlier_facts) {
   const Definitions earlier_definitions = definitions;
@@ -127,6 +132,10 @@ Lowering lower(const ir::Function& function, const ir::Kernel& kernel, const tar
           {Fact::Kind::Pipeline, kernel.span, "", "no producer: its tiles would not fit"});
     try {
       if (lower(function, lowering, ambition)) return lowering;
+      if (ambition == kPlain) {
+        definitions = earlier_definitions;
+        return lowering;
+      }
     } catch (...) {
       if (std::vector<Fact>* facts = options.explanations) {
         *facts = earlier_facts;
@@ -134,6 +143,27 @@ Lowering lower(const ir::Function& function, const ir::Kernel& kernel, const tar
       }
       throw;
     }
+  }
+}
+
+/// Gives up pipeline stages, if it must.
+Lowering lower_to_fit(const ir::Function& function, const ir::Kernel& kernel, const target::Target& target,
+                      const Options& options, Definitions& definitions, Artifact& artifact) {
+  const int64_t limit = target::cuda_limits(target.sm).shared_bytes;
+  int64_t bytes_as_written = 0;
+  for (int stages = most_stages(kernel);;) {
+    Lowering lowering =
+        lower(function, with_at_most_stages(kernel, stages), target, options, definitions, artifact.facts);
+    bytes_as_written = std::max(bytes_as_written, lowering.shared_bytes);
+    if (lowering.shared_bytes <= limit) {
+      for (const Diagnostic& warning : explain_fewer_stages(kernel, stages, bytes_as_written, target)) {
+        if (std::ranges::count(artifact.warnings, warning.span, &Diagnostic::span) == 0)
+          artifact.warnings.push_back(warning);
+      }
+      return lowering;
+    }
+    // Memory shrinks no faster than the stages do, so more than this many cannot fit.
+    stages = static_cast<int>(std::max<int64_t>(1, stages * limit / lowering.shared_bytes));
   }
 }
 
@@ -150,7 +180,7 @@ Artifact generate(const ir::Function& function, const target::Target& target, co
   CudaPrinter printer;
   Definitions definitions;
   for (const ir::Kernel& kernel : function.kernels) {
-    const Lowering lowering = lower(function, kernel, target, options, definitions, artifact.facts);
+    const Lowering lowering = lower_to_fit(function, kernel, target, options, definitions, artifact);
     artifact.entries.push_back(printer.add_kernel(function, kernel, lowering));
     artifact.facts.insert(artifact.facts.end(), lowering.facts.begin(), lowering.facts.end());
     if (ir::is_int(lowering.background.strides_suit, 1)) continue;
@@ -160,7 +190,7 @@ Artifact generate(const ir::Function& function, const target::Target& target, co
     Options by_threads = options;
     by_threads.bulk_copies = false;
     artifact.entries.push_back(printer.add_kernel(
-        function, kernel, lower(function, kernel, target, by_threads, definitions, artifact.facts)));
+        function, kernel, lower_to_fit(function, kernel, target, by_threads, definitions, artifact)));
   }
   artifact.source = printer.source(target, definitions);
   return artifact;

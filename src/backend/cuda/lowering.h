@@ -25,6 +25,9 @@ struct Background {
   std::vector<std::pair<ir::Expr, TensorMap>> maps;  ///< Each with the variable that points to it.
   ir::Expr strides_suit = ir::bool_const(true);      ///< What maps need of sizes known only at run time.
   std::set<ir::Buffer> by_proxy;                     ///< Tiles that this hardware reads or writes.
+  std::set<ir::Buffer> filled_by_tma;
+  std::set<ir::Buffer> refilled_by_tma;  ///< Those of them that it may fill after threads have read them.
+  ir::Block requirements;  ///< What the program's own TMA copies need of run-time sizes.
   std::set<ir::Buffer> loaded_early;                 ///< By the producer, from the kernel's start.
   std::set<ir::Buffer> stored_in_bulk;
   std::set<ir::Buffer> left_running;  ///< Touched by work that the program awaits itself.
@@ -54,6 +57,8 @@ struct Lowering {
   Storage storage;
   std::vector<SharedPlacement> shared;
   std::vector<Span> declared_tiles;  ///< Where the program itself allocates shared memory.
+  std::vector<Span> may_be_overrun;  ///< See `tile_symbols.h`.
+  int64_t shared_bytes = 0;
   std::vector<Fact> facts;
   Background background;
   ir::Expr warp = ir::var("warp");  ///< `thread() / 32`, in a register that a warp shares.
@@ -103,8 +108,8 @@ void lower_bulk_copies(Lowering& lowering);
 /// arrays of registers. It is total: an access that a layout cannot serve goes through shared memory.
 void distribute_over_threads(Lowering& lowering);
 
-/// Places shared buffers, letting those that are never live together overlap. If they do not fit,
-/// it refuses the kernel if `must_fit`, and otherwise gives false.
+/// Places shared buffers, letting those that are never live together overlap. If they do not fit, it gives
+/// false; or, if `must_fit`, it refuses the kernel and names smaller tiles that would.
 [[nodiscard]] bool pack_shared_memory(Lowering& lowering, bool must_fit);
 
 /// Puts a barrier between any two statements through which different threads could meet in memory.
@@ -115,7 +120,7 @@ void plan_barriers(Lowering& lowering);
 /// memory into `cp.async`. Where that depends on run-time sizes, it tests them and keeps both versions.
 void vectorize_accesses(Lowering& lowering);
 
-/// Makes threads' own stores to a tile visible to background work, before they signal or start any.
+/// Orders threads' own accesses to a tile with asynchronous ones, before they signal or start any.
 void fence_proxies(Lowering& lowering);
 
 /// Chooses `dp4a` for sums of four products of bytes, and keeps NVRTC from choosing it, wrongly, for others.

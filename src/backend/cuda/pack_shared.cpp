@@ -4,6 +4,7 @@
 #include "analysis/threads.h"
 #include "backend/cuda/lowering.h"
 #include "ir/instructions.h"
+#include "ir/print.h"
 #include "ir/traverse.h"
 #include "passes/roles.h"
 #include "support/diagnostic.h"
@@ -131,15 +132,6 @@ class Liveness {
   int last_role_ = 0;
 };
 
-[[noreturn]] void refuse_too_much(const Lowering& lowering, int64_t needed, int64_t limit) {
-  Diagnostic refusal =
-      error("shared-memory-limit", lowering.kernel.span, "this kernel needs ", needed,
-            " bytes of shared memory, but sm_", lowering.target.sm, " gives a block at most ", limit);
-  for (const SharedPlacement& placed : lowering.shared)
-    refusal.note(placed.buffer->span, concat("`", placed.buffer->name, "` takes ", placed.bytes, " bytes"));
-  refusal.help("use smaller tiles or fewer pipeline stages").raise();
-}
-
 /// Gives the bytes needed.
 int64_t place(Lowering& lowering, std::vector<Lifetime> lives, bool reuse) {
   const auto alignment = [&](const SharedPlacement& placed) -> int64_t {
@@ -168,6 +160,34 @@ int64_t place(Lowering& lowering, std::vector<Lifetime> lives, bool reuse) {
   return total;
 }
 
+/// Halves the longest axis of the largest tile until all fit, then restores the tiles that gained nothing.
+std::string smaller_tiles(Lowering lowering, std::vector<Lifetime> lives, bool reuse, int64_t limit) {
+  const std::vector<Lifetime> original = lives;
+  std::map<size_t, std::vector<int64_t>> shapes;
+  const auto fits = [&] { return place(lowering, lives, reuse) <= limit; };
+  while (!fits()) {
+    const auto largest =
+        std::ranges::max_element(lives, {}, [](const Lifetime& life) { return life.placement.bytes; });
+    auto& shape =
+        shapes.try_emplace(largest - lives.begin(), ir::static_shape(largest->placement.buffer)).first->second;
+    const auto longest = std::ranges::max_element(shape);
+    if (longest == shape.end() || *longest == 1) return "use fewer tiles";
+    const int64_t length = std::exchange(*longest, ceil_div(*longest, 2));
+    largest->placement.bytes = round_up(ceil_div(largest->placement.bytes * *longest, length), 16);
+  }
+  std::vector<std::string> changes;
+  for (const auto& [number, shape] : shapes) {
+    const Lifetime smaller = std::exchange(lives[number], original[number]);
+    if (fits()) continue;
+    lives[number] = smaller;
+    const Buffer& tile = smaller.placement.buffer;
+    // A pipeline of one stage has no axis of stages, so this is the shape that the program wrote.
+    changes.push_back(concat('`', tile->name, "` shrinks from ", ir::shape_text(tile->shape), " to ",
+                             ir::shape_text(ir::indices(shape))));
+  }
+  return concat("it fits if ", join(changes, ", and "));
+}
+
 }  // namespace
 
 bool pack_shared_memory(Lowering& lowering, bool must_fit) {
@@ -193,7 +213,15 @@ bool pack_shared_memory(Lowering& lowering, bool must_fit) {
   const int64_t limit = target::cuda_limits(lowering.target.sm).shared_bytes;
   int64_t total = place(lowering, lives, may_reuse && !by_hand);
   if (total > limit && may_reuse && by_hand) total = place(lowering, lives, true);
-  if (total > limit && must_fit) refuse_too_much(lowering, total, limit);
+  lowering.shared_bytes = total;
+  if (total > limit && must_fit) {
+    Diagnostic refusal = error("shared-memory-limit", lowering.kernel.span, "this kernel needs ", total,
+                               " bytes of shared memory, but sm_", lowering.target.sm,
+                               " gives a block at most ", limit);
+    for (const SharedPlacement& placed : lowering.shared)
+      refusal.note(placed.buffer->span, concat("`", placed.buffer->name, "` takes ", placed.bytes, " bytes"));
+    refusal.help(smaller_tiles(lowering, lives, may_reuse, limit)).raise();
+  }
   lowering.facts.push_back({.kind = Fact::Kind::Memory,
                             .span = lowering.kernel.span,
                             .text = concat(total, " bytes of shared memory"),

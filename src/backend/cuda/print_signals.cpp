@@ -6,6 +6,17 @@ namespace tl::backend::cuda {
 
 using Kind = ir::Signal::Kind;
 
+namespace {
+
+/// Whether a block may use another's shared or tensor memory, which exists only while that block runs.
+bool reaches_other_blocks(const Lowering& lowering) {
+  const Background& background = lowering.background;
+  return lowering.kernel.cluster_size() > 1 &&
+         (!lowering.kernel.barriers.empty() || !background.loaded_early.empty() || background.paired);
+}
+
+}  // namespace
+
 void CudaPrinter::fence_tensor_memory(bool before) {
   if (lowering_->background.tensor_slot) out_.line(before ? "tl::before_meeting();" : "tl::after_meeting();");
 }
@@ -67,8 +78,11 @@ void CudaPrinter::emit_signal(const ir::Signal& signal) {
 void CudaPrinter::set_up_background() {
   const ir::Kernel& kernel = lowering_->kernel;
   const Background& background = lowering_->background;
-  if (kernel.barriers.empty() && !background.tensor_slot) return;
+  if (kernel.barriers.empty() && !background.tensor_slot && !reaches_other_blocks(*lowering_)) return;
   mark_line(kernel.span);
+  // A pair allocates tensor memory together, so each block must know that the other is running.
+  const bool allocates_in_pairs = background.tensor_slot && background.paired;
+  if (allocates_in_pairs) out_.line("tl::cluster_arrive_relaxed();");
   out_.open("if (", print(lowering_->thread()), " == 0)");
   for (const auto& [pointer, map] : background.maps) out_.line(call("tl::prefetch_map", {pointer}), ";");
   for (const auto& [array, barriers] : kernel.barriers) {
@@ -77,6 +91,7 @@ void CudaPrinter::set_up_background() {
   }
   out_.line("tl::publish_barriers();");
   out_.close();
+  if (allocates_in_pairs) out_.line("tl::cluster_wait();");
   if (background.tensor_slot) {
     out_.line("if (", print(lowering_->warp), " == 0) tl::allocate_columns<", background.paired ? 2 : 1, ">(",
               pointer(background.tensor_slot), ", ", background.tensor_columns, ");");
@@ -111,8 +126,7 @@ void CudaPrinter::emit_producer(const Producer& producer) {
 void CudaPrinter::tear_down_background() {
   const ir::Kernel& kernel = lowering_->kernel;
   const Background& background = lowering_->background;
-  // A block's shared memory goes when it ends, and others may still be using it.
-  if (kernel.cluster_size() > 1 && (!kernel.barriers.empty() || !background.loaded_early.empty())) {
+  if (reaches_other_blocks(*lowering_)) {
     mark_line(kernel.span);
     emit_signal({Kind::ClusterArrive});
     emit_signal({Kind::ClusterWait});

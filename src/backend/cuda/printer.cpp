@@ -6,6 +6,7 @@
 #include "backend/common/arguments.h"
 #include "backend/cuda/instructions.h"
 #include "backend/cuda/storage.h"
+#include "backend/cuda/tile_symbols.h"
 #include "backend/cuda/unrolling.h"
 #include "backend/cuda/vector_loop.h"
 #include "ir/build.h"
@@ -131,6 +132,7 @@ Entry CudaPrinter::add_kernel(const ir::Function& function, const ir::Kernel& or
   entry.cooperative = ir::contains(
       kernel.body, [](const ir::Stmt& s) { return s.as<ir::Barrier>() && s.as<ir::Barrier>()->whole_grid; });
   entry.may_start_early = lowering.background.starts_early;
+  entry.requirements = lowering.background.requirements;
 
   const Scope scope(*this);
   known_ = lowering.known;
@@ -156,7 +158,7 @@ Entry CudaPrinter::add_kernel(const ir::Function& function, const ir::Kernel& or
   declare_indices(original);
   for (const SharedPlacement& placed : lowering.shared) {
     const std::string type = storage_type_name(placed.buffer->dtype);
-    out_.line(type, "* const ", names_.declare(placed.buffer), " = (", type, "*)(tl::shared_memory + ",
+    out_.line(type, "* const ", names_.declare(placed.buffer), " = (", type, "*)(", base_of(placed, lowering, definitions_), " + ",
               placed.offset, ");");
     entry.shared_bytes = std::max(entry.shared_bytes, placed.offset + placed.bytes);
   }

@@ -74,7 +74,7 @@ bool can_promote(const ir::For& loop, ThreadRange team, const Lowering& lowering
     } else if (fixed.contains(gemm->a.buffer) || fixed.contains(gemm->b.buffer)) {
       obstacle = fixed.at(fixed.contains(gemm->a.buffer) ? gemm->a.buffer : gemm->b.buffer);
     } else {
-      obstacle = why_no_tensor_product(*gemm, lowering.known);
+      obstacle = why_no_tensor_product(*gemm, lowering.target, lowering.known);
     }
     if (!obstacle.empty()) return false;
   }

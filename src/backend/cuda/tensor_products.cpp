@@ -119,7 +119,7 @@ class ProductLowerer {
     const Span span = stmt->span;
     check_pairing(gemm.paired, span);
     const int64_t rows = instruction_rows(gemm), width = widest_instruction(gemm.n());
-    std::string obstacle = why_no_tensor_product(gemm, known);
+    std::string obstacle = why_no_tensor_product(gemm, lowering_.target, known);
     const bool a_is_shared = !is_in_tensor_memory(gemm.a);
     if (obstacle.empty() && (!is_describable(gemm.b, gemm.transpose_b, width / blocks(), lowering_) ||
                              (a_is_shared && !is_describable(gemm.a, !gemm.transpose_a, rows, lowering_))))
@@ -179,13 +179,15 @@ class ProductLowerer {
 
 }  // namespace
 
-std::string why_no_tensor_product(const ir::Gemm& gemm, const arith::Analyzer& known) {
+std::string why_no_tensor_product(const ir::Gemm& gemm, const target::Target& target, const arith::Analyzer& known) {
   const TensorType *a = find_type(gemm.a), *b = find_type(gemm.b);
   const ir::DType result = gemm.c.buffer->dtype;
   if (!a || !b || a->kind != b->kind || result != (a->kind == "i8" ? ir::kInt32 : ir::kFloat32) ||
       (gemm.scales && a->kind != "f8f6f4"))
     return concat("it does not multiply ", gemm.a.buffer->dtype, " by ", gemm.b.buffer->dtype, " into ",
                   result);
+  if (a->kind == "i8" && !target.has_integer_tcgen05())
+    return concat("it multiplies integers on sm_100a and sm_110a, but not on sm_", target.sm, target.whole_family ? "f" : "");
   const int size = a->dtype.bytes();
   if (gemm.k() * size % 32 != 0) return concat("K must be a multiple of ", 32 / size);
   const bool whole_lanes = gemm.paired || gemm.scales;

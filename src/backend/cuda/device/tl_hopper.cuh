@@ -37,6 +37,7 @@ TL_INLINE void set_registers() {
 // ---- Clusters ----
 
 TL_INLINE void cluster_arrive() { asm volatile("barrier.cluster.arrive;" ::: "memory"); }
+TL_INLINE void cluster_arrive_relaxed() { asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory"); }
 TL_INLINE void cluster_wait() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
 
 TL_INLINE unsigned shared_in_block(const void* at, int block) {
@@ -110,7 +111,7 @@ TL_INLINE void wait_for_stores() {
 TL_INLINE void bulk_load_run(void* to, const void* from, int bytes, void* barrier) {
   expect(barrier, bytes);
   asm volatile(
-      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(
+      "cp.async.bulk.shared::cta.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(
           shared(to)),
       "l"(from), "r"(bytes), "r"(shared(barrier))
       : "memory");
