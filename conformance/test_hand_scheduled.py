@@ -49,7 +49,7 @@ CASES = [
         case(
             "sm_100",
             f"flash_attention_sm100/{name}_bshd.py",
-            call=f"main(1, 2, 256, 128, True, variant={variant!r})",
+            call=f"main(1, 2, 512, 128, True, variant={variant!r})",
         )
         for name in ("mha_fwd", "gqa_fwd")
         for variant in ("ss", "ts", "wasp")

@@ -106,6 +106,7 @@ bool lower(const ir::Function& function, Lowering& lowering, int ambition) {
   run(distribute_over_threads);
   run(simplify);
   if (!pack_shared_memory(lowering, is_last_resort)) return false;
+  run(keep_roles_in_step);
   run(plan_barriers);
   run(vectorize_accesses);
   run(fence_proxies);

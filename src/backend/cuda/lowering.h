@@ -112,6 +112,10 @@ void distribute_over_threads(Lowering& lowering);
 /// false; or, if `must_fit`, it refuses the kernel and names smaller tiles that would.
 [[nodiscard]] bool pack_shared_memory(Lowering& lowering, bool must_fit);
 
+/// Starts each round of a loop that roles share with a barrier, if their signals let one overtake another.
+/// Needs: per-thread code.
+void keep_roles_in_step(Lowering& lowering);
+
 /// Puts a barrier between any two statements through which different threads could meet in memory.
 /// Needs: per-thread code, and packed shared memory.
 void plan_barriers(Lowering& lowering);
