@@ -12,7 +12,7 @@ CXX_FILES = $(shell find src tests -name '*.cpp' -o -name '*.h' -o -name '*.cuh'
 
 .PHONY: build build-tests demo test test-install test-editors fuzz conformance conformance-suite
 .PHONY: conformance-editor conformance-quick conformance-kernels bench lint format clean
-.PHONY: sanitize sanitize-address sanitize-thread fuzz-parsers fuzz-planted fuzz-reach
+.PHONY: sanitize sanitize-address sanitize-thread fuzz-parsers fuzz-planted fuzz-reach gpu-prepare
 
 $(VENV)/bin/python:
 	$(PYTHON) -m venv $(VENV)
@@ -131,6 +131,11 @@ bench: build $(VENV)/test.installed $(VENV)/conformance.installed $(UPSTREAM_VEN
 	python benchmarks/simulator.py
 	python benchmarks/ascend.py $(abspath $(UPSTREAM_VENV))/bin/python
 	python benchmarks/editor.py
+
+# Upstream's cubins, for `benchmarks/gpu/run` on a machine with no network. ONLY names some of the kernels.
+CHIP ?= sm_90a
+gpu-prepare: $(UPSTREAM_VENV)/upstream.installed
+	$(UPSTREAM_VENV)/bin/python -E -m benchmarks.gpu.upstream.prepare --chip $(CHIP) $(ONLY)
 
 $(NODE_MODULES): editors/vscode/package-lock.json
 	cd editors/vscode && npm ci --no-audit --no-fund

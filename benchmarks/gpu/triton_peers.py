@@ -22,22 +22,34 @@ def _gemm(A, B, C, n: tl.constexpr, rows: tl.constexpr, columns: tl.constexpr, d
     tl.store(C + i[:, None] * n + j[None, :], total)
 
 
-def gemm(a: Tensor, b: Tensor, c: Tensor) -> Tensor:
+def gemm(a: Tensor, b: Tensor, c: Tensor, rows: int, columns: int, stages: int, threads: int) -> Tensor:
     """Square matrices, with `b` transposed."""
     n = len(a)
-    _gemm[(n // 128 * (n // 256),)](a, b, c, n, 128, 256, 128 // a.itemsize, num_warps=8, num_stages=3)
+    launch = _gemm[(n // rows * (n // columns),)]
+    launch(a, b, c, n, rows, columns, 128 // a.itemsize, num_warps=threads // 32, num_stages=stages)
     return c
 
 
 @triton.jit
-def _attention(Q, K, V, Output, length, scale, dim: tl.constexpr, causal: tl.constexpr, tile: tl.constexpr):
+def _attention(
+    Q,
+    K,
+    V,
+    Output,
+    length: tl.constexpr,
+    scale,
+    dim: tl.constexpr,
+    causal: tl.constexpr,
+    rows: tl.constexpr,
+    keys: tl.constexpr,
+):
     head = tl.program_id(1) * length * dim + tl.arange(0, dim)[None, :]
-    i = tl.program_id(0) * tile + tl.arange(0, tile)
+    i = tl.program_id(0) * rows + tl.arange(0, rows)
     q = tl.load(Q + head + i[:, None] * dim)
-    result = tl.zeros((tile, dim), tl.float32)
-    peak, total = tl.full((tile,), -1e30, tl.float32), tl.zeros((tile,), tl.float32)
-    for start in range(0, (tl.program_id(0) + 1) * tile if causal else length, tile):
-        j = start + tl.arange(0, tile)
+    result = tl.zeros((rows, dim), tl.float32)
+    peak, total = tl.full((rows,), -1e30, tl.float32), tl.zeros((rows,), tl.float32)
+    for start in range(0, (tl.program_id(0) + 1) * rows if causal else length, keys):
+        j = start + tl.arange(0, keys)
         scores = tl.dot(q, tl.load(K + head + j[:, None] * dim).T) * scale
         if causal:
             scores = tl.where(j[None, :] <= i[:, None], scores, -1e30)
@@ -48,10 +60,12 @@ def _attention(Q, K, V, Output, length, scale, dim: tl.constexpr, causal: tl.con
     tl.store(Output + head + i[:, None] * dim, result / total[:, None])
 
 
-def attention(q: Tensor, k: Tensor, v: Tensor, output: Tensor, causal: bool) -> Tensor:
+def attention(q: Tensor, k: Tensor, v: Tensor, output: Tensor, causal: bool, rows: int, keys: int) -> Tensor:
     batch, heads, length, dim = q.shape
-    launch = _attention[length // 128, batch * heads]
-    launch(q, k, v, output, length, dim**-0.5 * 1.4426950408889634, dim, causal, 128, num_warps=8)
+    launch = _attention[length // rows, batch * heads]
+    launch(
+        q, k, v, output, length, dim**-0.5 * 1.4426950408889634, dim, causal, rows, keys, num_warps=rows // 16
+    )
     return output
 
 
@@ -63,8 +77,8 @@ def _softmax(X, Y, width: tl.constexpr):
     tl.store(Y + row, weights / tl.sum(weights, 0))
 
 
-def softmax(x: Tensor, y: Tensor) -> Tensor:
-    _softmax[(len(x),)](x, y, x.shape[1], num_warps=8)
+def softmax(x: Tensor, y: Tensor, warps: int) -> Tensor:
+    _softmax[(len(x),)](x, y, x.shape[1], num_warps=warps)
     return y
 
 

@@ -1,7 +1,4 @@
-import os
 import runpy
-import subprocess
-import sys
 from pathlib import Path
 
 import ml_dtypes
@@ -95,11 +92,3 @@ def test_rms_norm(run, dtype, M, N, block_M):
     x, weight = normal(dtype, (M, N), (N,))
     got = run(rms_norm(M, N, block_M, dtype), x, weight, out_idx=-1)
     assert_close(got, reference(x, weight), 1e-5 if dtype == "float32" else 1e-2)
-
-
-def test_the_gpu_benchmarks_kernels_are_right_in_the_simulator():
-    script = Path(__file__).parents[2] / "benchmarks" / "gpu" / "measure.py"
-    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
-    command = [sys.executable, script, "--rehearse", "sm_90a"]
-    lines = subprocess.check_output(command, env=environment, text=True).splitlines()
-    assert len(lines) > 20 and all(line.endswith(", right") for line in lines)

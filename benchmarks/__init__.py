@@ -1,0 +1,1 @@
+"""Benchmarks. Those at this level are scripts; `gpu` is a package."""

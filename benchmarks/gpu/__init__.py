@@ -1,0 +1,1 @@
+"""Tests and timings on a GPU. The script `run` is the command."""
