@@ -6,13 +6,14 @@ import re
 from typing import NamedTuple
 
 import numpy as np
-from cuda.bindings import nvrtc
 
 from tilelang.simulator import run_ptx, tensor_map
 
 
 @functools.cache
 def compile_cuda(source, arch="sm_80"):
+    from cuda.bindings import nvrtc  # The tests that `benchmarks/gpu/run` takes must load without it.
+
     _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], [])
     options = [f"-arch={arch}".encode(), b"-lineinfo", b"--minimal"]
     (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
