@@ -5,7 +5,7 @@ import os as _os
 import typing as _typing
 
 from tilelang import _core, _paths, _tvm_alias, language, math
-from tilelang._errors import ArgumentError, CompileError, ToolchainError
+from tilelang._errors import ArgumentError, CompileError, PerformanceWarning, ToolchainError
 from tilelang.jit import jit, par_compile
 from tilelang.language import dtypes
 from tilelang.language.dtypes import dtype as DataType
@@ -21,6 +21,7 @@ if _typing.TYPE_CHECKING:
 
 __all__ = ["CompileError", "DataType", "PassConfigKey", "cdiv", "dtypes", "jit", "language", "math"]
 __all__ += ["ArgumentError", "ToolchainError", "next_power_of_2", "par_compile", "set_log_level"]
+__all__ += ["PerformanceWarning"]
 
 __version__ = "0.1.16"  # Of the TileLang that this implements, since programs test it.
 

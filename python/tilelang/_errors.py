@@ -96,5 +96,11 @@ class ToolchainError(RuntimeError):
     __module__ = "tilelang"
 
 
+class PerformanceWarning(RuntimeWarning):
+    """A kernel will give the right results, but more slowly than it might."""
+
+    __module__ = "tilelang"
+
+
 class ExportError(ValueError):
     """What was asked for cannot be exported."""

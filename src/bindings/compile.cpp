@@ -2,6 +2,7 @@
 #include "compile/compile.h"
 
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
@@ -49,6 +50,16 @@ nb::list warnings(const Compiled& compiled) {
   return result;
 }
 
+/// For each kernel: its name, file, line, the registers that a thread may use, and what its arrays take.
+nb::list register_use(const Compiled& compiled) {
+  nb::list result;
+  for (const backend::Entry& entry : compiled.artifact.entries) {
+    result.append(nb::make_tuple(entry.symbol, as_bytes(entry.span.file), entry.span.line,
+                                 entry.register_budget, entry.registers));
+  }
+  return result;
+}
+
 /// The name and the inferred layout of each fragment.
 nb::list fragments(const Compiled& compiled) {
   nb::list result;
@@ -73,6 +84,7 @@ void bind_compile(nb::module_& module) {
       .def_prop_ro("headers", headers)
       .def_prop_ro("warnings", warnings)
       .def_prop_ro("fragments", fragments)
+      .def_prop_ro("register_use", register_use)
       .def_prop_ro("kernels", kernels);
 
   module.def("count_work", [](const ir::Function& function) {
@@ -93,8 +105,11 @@ void bind_compile(nb::module_& module) {
     return compile::compile(function, outputs, {.cpu_level = static_cast<target::CpuLevel>(level)}, options);
   });
   module.def("compile_for_cuda", [](const ir::Function& function, const std::vector<int>& outputs,
-                                    const Options& options, int sm, bool whole_family) {
-    return compile::compile(function, outputs, {.kind = target::Target::Kind::Cuda, .sm = sm, .whole_family = whole_family}, options);
+                                    const Options& options, int sm, bool whole_family,
+                                    const std::vector<int>& alignments) {
+    return compile::compile(function, outputs,
+                            {.kind = target::Target::Kind::Cuda, .sm = sm, .whole_family = whole_family},
+                            options, alignments);
   });
 }
 

@@ -9,6 +9,7 @@
 
 #include "exported/tensors.h"
 #include "plan/bytes.h"
+#include "runtime/cuda/module.h"
 #include "runtime/library.h"
 #include "support/embedded.h"
 #include "support/text.h"
@@ -32,6 +33,10 @@ class Arguments {
     const auto stream = on_gpu ? nb::cast<uintptr_t>(host.attr("current_stream")(gpu)) : 0;
     context = {
         .stream = std::bit_cast<void*>(stream), .allocate = allocate, .user = this, .device_number = gpu};
+  }
+
+  void hand_back() const {
+    for (const BorrowedTensor& tensor : borrowed_) bindings::hand_back(tensor, context.stream, host_);
   }
 
   std::vector<tw_argument> given;
@@ -123,6 +128,7 @@ class Library {
     if (status == TW_BAD_ARGUMENT || status == TW_NO_CODE)
       throw runtime::ArgumentError(library_->last_error());
     if (status != TW_OK) throw std::runtime_error(library_->last_error());
+    arguments.hand_back();
     if (arguments.outputs.size() > 1) return arguments.outputs;
     return arguments.outputs.size() == 0 ? nb::none() : nb::object(arguments.outputs[0]);
   }
@@ -146,6 +152,10 @@ void bind_exported(nb::module_& module) {
   });
   module.def("maps_host_memory", [](const plan::Plan& plan) {
     return std::ranges::any_of(plan.tensors, &plan::Tensor::host_mapped);
+  });
+  module.def("driver_needs", [](const nb::bytes& ptx) {
+    const auto [for_cubin, for_ptx] = runtime::cuda::driver_needs({ptx.c_str(), ptx.size()});
+    return nb::make_tuple(for_cubin, for_ptx);
   });
   module.def("export_headers", [] {
     const nb::dict files;

@@ -102,6 +102,10 @@ class Arguments {
     return borrowed_.empty() ? nb::none() : nb::cast(borrowed_[0].is_torch);
   }
 
+  void hand_back(void* stream) const {
+    for (const BorrowedTensor& tensor : borrowed_) bindings::hand_back(tensor, stream, host_);
+  }
+
   /// For the simulator, which must know the bounds of each tensor: a tuple for one, or a scalar's bytes.
   [[nodiscard]] nb::object describe(plan::Slot slot, uint64_t word) const {
     const auto pointee = slot.is_tensor ? pointees_.end() : pointees_.find(slot.index);
@@ -169,18 +173,22 @@ class Arguments {
 };
 
 /// A function that is ready to call. `host` is the module `tilelang._runtime.host`.
+/// `versions`, unless it is None, takes `Call::alignments` and gives what to call with such tensors instead.
 class Executable {
  public:
   template <class Runner, class... Parts>
-  Executable(const plan::Plan& plan, nb::handle host, std::in_place_type_t<Runner> kind, Parts&&... parts)
+  Executable(const plan::Plan& plan, nb::handle host, nb::handle versions, std::in_place_type_t<Runner> kind,
+             Parts&&... parts)
       : plan_(plan),
         host_(nb::borrow(host)),
         allocate_(host.attr("allocate")),
+        versions_(nb::borrow(versions)),
         runner_(kind, std::forward<Parts>(parts)...) {}
 
   nb::object operator()(const nb::args& given) {
     const bool on_gpu = std::holds_alternative<runtime::cuda::Module>(runner_);
     Arguments arguments(plan_, on_gpu ? Device::Kind::Cuda : Device::Kind::Cpu, given, host_);
+    if (!arguments.call.is_aligned() && !versions_.is_none()) return version_for(arguments.call)(*given);
     const auto device = arguments.call.device();
     const nb::object gpu = !on_gpu  ? nb::none()
                            : device ? nb::cast(device->number)
@@ -204,6 +212,15 @@ class Executable {
   nb::object choose_blocks;
 
  private:
+  nb::handle version_for(const runtime::Call& call) {
+    const std::vector<int> alignments = call.alignments();
+    if (const auto found = loaded_versions_.find(alignments); found != loaded_versions_.end())
+      return found->second;
+    // Building lets other threads run. If one of them is done first, its version stays.
+    nb::object version = versions_(alignments);
+    return loaded_versions_.try_emplace(alignments, std::move(version)).first->second;
+  }
+
   nb::object allocate(int index, Arguments& arguments, nb::handle gpu) const {
     const runtime::Call& call = arguments.call;
     nb::object tensor = allocate_(call.shape_of(index), call.strides_of(index),
@@ -226,10 +243,14 @@ class Executable {
       return cpu->run(launches, run_signal_handlers);
     }
     if (auto* cuda = std::get_if<runtime::cuda::Module>(&runner_)) {
-      const auto stream = nb::cast<uintptr_t>(host_.attr("current_stream")(gpu));
+      void* const stream = std::bit_cast<void*>(nb::cast<uintptr_t>(host_.attr("current_stream")(gpu)));
       const int device = nb::cast<int>(gpu);
-      const nb::gil_scoped_release others_may_run;
-      return cuda->run(launches, device, std::bit_cast<void*>(stream));
+      {
+        const nb::gil_scoped_release others_may_run;
+        cuda->run(launches, device, stream);
+      }
+      if (!launches.empty()) arguments.hand_back(stream);
+      return;
     }
     for (const ReadyLaunch& launch : launches) {
       nb::list values;
@@ -257,6 +278,8 @@ class Executable {
   const plan::Plan plan_;
   nb::object host_;
   nb::object allocate_;
+  nb::object versions_;
+  std::map<std::vector<int>, nb::object> loaded_versions_;
   std::variant<runtime::cpu::Module, runtime::cuda::Module, nb::callable> runner_;
 };
 
@@ -271,9 +294,15 @@ nb::list describe_launches(const plan::Plan& plan, const runtime::Call& call) {
   return launches;
 }
 
-/// What a call would launch. It needs no arguments if no launch depends on them.
-nb::list launches_of(const plan::Plan& plan, nb::handle host, const nb::args& given) {
-  if (given.size() > 0) return describe_launches(plan, Arguments(plan, std::nullopt, given, host).call);
+/// What a call would launch. It needs no arguments if no launch depends on them. `plans` takes
+/// `Call::alignments`, and gives the plan of the version for such tensors.
+nb::list launches_of(const plan::Plan& plan, nb::handle host, nb::handle plans, const nb::args& given) {
+  if (given.size() > 0) {
+    const Arguments arguments(plan, std::nullopt, given, host);
+    if (arguments.call.is_aligned()) return describe_launches(plan, arguments.call);
+    const auto other = nb::cast<plan::Plan>(plans(arguments.call.alignments()));
+    return describe_launches(other, Arguments(other, std::nullopt, given, host).call);
+  }
   for (const plan::Launch& launch : plan.launches) {
     std::vector<int> symbols;
     launch.condition.collect_symbols(symbols);
@@ -301,25 +330,30 @@ void bind_runtime(nb::module_& module) {
   nb::class_<Executable>(module, "Executable")
       .def_static("on_cpu",
                   [](const plan::Plan& plan, nb::handle host, const nb::bytes& path) {
-                    return new Executable(plan, host, std::in_place_type<runtime::cpu::Module>, plan,
-                                          as_string(path));
+                    return new Executable(plan, host, nb::none(), std::in_place_type<runtime::cpu::Module>,
+                                          plan, as_string(path));
                   })
-      .def_static("on_gpu",
-                  [](const plan::Plan& plan, nb::handle host, const nb::bytes& cubin, const nb::bytes& ptx) {
-                    return new Executable(plan, host, std::in_place_type<runtime::cuda::Module>, plan,
-                                          as_string(cubin), as_string(ptx));
-                  })
-      .def_static("in_simulator",
-                  [](const plan::Plan& plan, nb::handle host, const nb::callable& launch) {
-                    return new Executable(plan, host, std::in_place_type<nb::callable>, launch);
-                  })
+      .def_static(
+          "on_gpu",
+          [](const plan::Plan& plan, nb::handle host, const nb::bytes& cubin, const nb::bytes& ptx,
+             nb::handle versions) {
+            return new Executable(plan, host, versions, std::in_place_type<runtime::cuda::Module>, plan,
+                                  as_string(cubin), as_string(ptx));
+          },
+          nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg("versions") = nb::none())
+      .def_static(
+          "in_simulator",
+          [](const plan::Plan& plan, nb::handle host, const nb::callable& launch, nb::handle versions) {
+            return new Executable(plan, host, versions, std::in_place_type<nb::callable>, launch);
+          },
+          nb::arg(), nb::arg(), nb::arg(), nb::arg("versions") = nb::none())
       .def_rw("choose_blocks", &Executable::choose_blocks)
       .def("call", &Executable::operator());
 
   module.def("launches_of", launches_of);
   module.def("cpu_level", runtime::cpu::supported_level);
   module.def("cpu_threads", runtime::cpu::worker_count);
-  module.def("cuda_driver_version", runtime::cuda::driver_version);
+  module.def("cuda_driver_version", [] { return runtime::cuda::Driver::get().version; });
   module.def("gpus", [] {
     nb::list gpus;
     for (const auto& [name, sm] : runtime::cuda::list_gpus()) gpus.append(nb::make_tuple(name, sm));

@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "exported/tensors.h"
+#include "runtime/cuda/streams.h"
 #include "support/span.h"
 
 namespace tl::bindings {
@@ -160,8 +161,19 @@ std::optional<BorrowedTensor> borrow_tensor(nb::handle object, nb::handle host) 
   if (ndarray.is_type_of(object)) return from_numpy(object);
   if (torch_tensor.is_type_of(object) && torch_to_dlpack.get())
     return from_torch(object, torch_to_dlpack.get());
-  if (nb::hasattr(object, "__dlpack__")) return from_dlpack(export_dlpack(object, host), false);
-  return std::nullopt;
+  if (!nb::hasattr(object, "__dlpack__")) return std::nullopt;
+  BorrowedTensor borrowed = from_dlpack(export_dlpack(object, host), false);
+  if (borrowed.view.device.kind == runtime::Device::Kind::Cuda) borrowed.foreign = object;
+  return borrowed;
+}
+
+void hand_back(const BorrowedTensor& tensor, void* stream, nb::handle host) {
+  if (!tensor.foreign) return;
+  const nb::object named = host.attr("stream_of")(tensor.foreign);
+  std::optional<void*> theirs;
+  if (!named.is_none()) theirs = std::bit_cast<void*>(nb::cast<uintptr_t>(named));
+  const nb::gil_scoped_release others_may_run;
+  runtime::cuda::order_before(tensor.view.device.number, stream, theirs);
 }
 
 }  // namespace tl::bindings

@@ -3,6 +3,7 @@
 #include "backend/ascend/generate.h"
 #include "backend/cpu/generate.h"
 #include "backend/cuda/generate.h"
+#include "compile/alignment.h"
 #include "compile/launch_plan.h"
 #include "ir/traverse.h"
 #include "ir/verify.h"
@@ -57,10 +58,20 @@ backend::Artifact generate(const ir::Function& function, const target::Target& t
   internal_error("unknown kind of target");
 }
 
+/// C code may use vectors as wide as the alignment that it is `promised`.
+void add_demand(plan::Tensor& tensor, const Demand& demand, int promised) {
+  constexpr int kWidestVector = 16;
+  tensor.least_alignment = std::max(tensor.least_alignment, demand.alignment);
+  tensor.why_aligned = demand.reason;
+  tensor.exposed = demand.exposed;
+  tensor.alignment = std::max(
+      {tensor.alignment, tensor.least_alignment, demand.exposed ? std::min(promised, kWidestVector) : 1});
+}
+
 }  // namespace
 
 Compiled compile(const ir::Function& function, const std::vector<int>& outputs, const target::Target& target,
-                 const backend::Options& options) {
+                 const backend::Options& options, std::span<const int> alignments) {
   if (target.kind == target::Target::Kind::Ascend) {
     // Its vector registers and its 8-bit floats are the hardware's own, so nothing is rewritten first.
     backend::Artifact artifact = generate(function, target, options);
@@ -81,8 +92,21 @@ Compiled compile(const ir::Function& function, const std::vector<int>& outputs, 
   const ir::Function wrapped = ir::verified(passes::make_wrapping_explicit(named));
   const ir::Function widened = ir::verified(passes::widen_narrow_operands(wrapped, is_gpu));
   const ir::Function stored = ir::verified(passes::store_in_bytes(widened));
-  backend::Artifact artifact = generate(stored, target, options);
+  std::vector<ir::Buffer> tensors;
+  for (const ir::Param& param : stored.params) {
+    if (param.buffer) tensors.push_back(param.buffer);
+  }
+  backend::Options for_version = options;
+  for (size_t i = 0; i < std::min(tensors.size(), alignments.size()); ++i) {
+    if (alignments[i] > 0) for_version.alignments[tensors[i]] = alignments[i];
+  }
+  backend::Artifact artifact = generate(stored, target, for_version);
   plan::Plan plan = plan_launches(stored, declared, outputs, artifact);
+  if (is_gpu) {
+    std::map<ir::Buffer, Demand> demands = alignment_demands(stored);
+    for (size_t i = 0; i < tensors.size(); ++i)
+      add_demand(plan.tensors[i], demands[tensors[i]], for_version.alignment_of(tensors[i]));
+  }
   return {std::move(artifact), std::move(plan)};
 }
 

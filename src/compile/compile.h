@@ -12,7 +12,10 @@ struct Compiled {
 
 /// Turns a traced function into source text for `target`, and the plan for calling it. `outputs` are the
 /// positions of the tensor parameters that each call allocates and returns. Reads and writes no file.
+/// For CUDA, `alignments` may give for each tensor parameter a number of bytes that its address is a multiple
+/// of, or 0 if it is as aligned as the code likes.
 [[nodiscard]] Compiled compile(const ir::Function& function, const std::vector<int>& outputs,
-                               const target::Target& target, const backend::Options& options);
+                               const target::Target& target, const backend::Options& options,
+                               std::span<const int> alignments = {});
 
 }  // namespace tl::compile

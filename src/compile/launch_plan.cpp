@@ -1,7 +1,6 @@
 #include "compile/launch_plan.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "backend/common/arguments.h"
 #include "compile/formulas.h"
@@ -10,6 +9,7 @@
 #include "ir/traverse.h"
 #include "passes/narrow_operands.h"
 #include "support/diagnostic.h"
+#include "support/tensor_map.h"
 
 namespace tl::compile {
 namespace {
@@ -136,16 +136,12 @@ class Planner {
 
   plan::TensorMap describe(const backend::TensorMap& map, Span span) {
     const ir::Buffer& tensor = map.tensor;
-    // The driver's codes for unsigned integers of each size; no element is ever interpreted.
-    constexpr int kTypes[] = {0, 1, 2, 4};
-    plan::TensorMap described{
-        .tensor = slot_of(tensor.storage(), {}).index,
-        .type = kTypes[std::countr_zero<unsigned>(tensor->dtype.bytes())],
-        .swizzle = map.swizzle_bytes ? std::countr_zero<unsigned>(map.swizzle_bytes) - 4 : 0,
-        .box = {map.box.begin(), map.box.end()}};
-    constexpr int kSpreadFromHalfBytes = 14;  // CU_TENSOR_MAP_DATA_TYPE_16U4_ALIGN16B
+    plan::TensorMap described{.tensor = slot_of(tensor.storage(), {}).index,
+                              .type = map_type_of_size(tensor->dtype.bytes()),
+                              .swizzle = map_swizzle_of_span(map.swizzle_bytes),
+                              .box = {map.box.begin(), map.box.end()}};
     const bool spreads = passes::is_spread(tensor);
-    if (spreads) described.type = kSpreadFromHalfBytes;
+    if (spreads) described.type = kMapOfSpreadHalfBytes;
     const ir::Exprs strides = ir::strides_of(tensor);
     for (size_t axis = strides.size(); axis-- > 0;) {
       described.sizes.push_back(need(formula(tensor->shape[axis], span)));
@@ -189,6 +185,7 @@ class Planner {
       tensor.used = true;
       tensor.written |= effects.written.contains(argument.buffer);
       tensor.alignment = std::max(tensor.alignment, argument.alignment);
+      tensor.least_alignment = argument.buffer->dtype.bytes();
     }
     plan_.launches.push_back(std::move(launch));
   }

@@ -42,7 +42,7 @@ Arguments::Arguments(const plan::Plan& plan, runtime::Device device, std::span<c
     const tw_tensor* made =
         context.allocate(context.user, &like, to_string(plan.tensors[index].type).c_str());
     if (!made) throw std::runtime_error(concat("no memory was given for `", plan.tensors[index].name, '`'));
-    give_tensor(index, {TW_TENSOR, made});
+    give_tensor(index, allocated.emplace_back(tw_argument{TW_TENSOR, made}));
   }
   call.resolve();
 }

@@ -16,6 +16,7 @@ class Arguments {
   [[nodiscard]] runtime::TensorView wanted(int index);
 
   runtime::Call call;
+  std::vector<tw_argument> allocated;  ///< The outputs that `context.allocate` gave.
 
  private:
   void give_tensor(int index, const tw_argument& argument);

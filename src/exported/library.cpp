@@ -1,6 +1,7 @@
 // The inside of an exported library: it picks the build that suits a call, and runs it.
 #include <algorithm>
 #include <deque>
+#include <memory>
 #include <mutex>
 
 #include "exported/arguments.h"
@@ -32,6 +33,12 @@ class Runner {
   void run(Device device, std::span<const tw_argument> given, const tw_context& context) {
     std::call_once(is_ready_, [&] { make_ready(); });
     Arguments arguments(plan_, device, given, context);
+    if (fallback && !arguments.call.is_aligned()) {
+      // The outputs have been allocated by now, and must not be again.
+      std::vector<tw_argument> all(given.begin(), given.end());
+      all.insert(all.end(), arguments.allocated.begin(), arguments.allocated.end());
+      return fallback->run(device, all, {.stream = context.stream});
+    }
     std::vector<runtime::Pages> on_host;
     std::deque<runtime::cuda::Workspace> on_gpu;
     for (int index = 0; index < std::ssize(plan_.tensors); ++index) {
@@ -47,6 +54,7 @@ class Runner {
   }
 
   const Build& build;
+  std::unique_ptr<Runner> fallback;  ///< For tensors that are not aligned.
 
  private:
   void make_ready() {
@@ -164,7 +172,12 @@ tw_status call(const char* name, const tw_argument* arguments, int32_t count, co
 const tw_library* open(const Build* builds, int count) {
   for (const Build& build : std::span(builds, count)) {
     if (!contents.kernels.contains(build.kernel)) contents.names.push_back(build.kernel);
-    contents.kernels[build.kernel].emplace_back(build);
+    std::deque<Runner>& runners = contents.kernels[build.kernel];
+    if (build.is_fallback) {
+      runners.back().fallback = std::make_unique<Runner>(build);
+    } else {
+      runners.emplace_back(build);
+    }
   }
   static const tw_library kLibrary{TW_ABI_VERSION, static_cast<int32_t>(contents.names.size()),
                                    contents.names.data(), call, [] { return last_error.c_str(); }};

@@ -26,7 +26,8 @@ void for_each_member(T& record, const Use& use) {
   TL_MEMBERS(Value, integer, real)
   TL_MEMBERS(Formula, op, type, constant, function, args)
   TL_MEMBERS(Symbol, name, type, needed)
-  TL_MEMBERS(Tensor, name, role, type, shape, strides, alignment, used, written, was_pointer, host_mapped)
+  TL_MEMBERS(Tensor, name, role, type, shape, strides, alignment, least_alignment, why_aligned, exposed, used,
+             written, was_pointer, host_mapped)
   TL_MEMBERS(Slot, is_tensor, index)
   TL_MEMBERS(Solution, symbol, tensor, axis, from_stride, scale, factor, rest, needs)
   TL_MEMBERS(Check, condition, message)

@@ -21,7 +21,10 @@ struct Tensor {
   Type type;
   std::vector<Formula> shape;
   std::vector<Formula> strides;  ///< In elements. Empty means row-major.
-  int alignment = 1;             ///< Of the first element, in bytes.
+  int alignment = 1;             ///< Of the first element, in bytes: what this version of the code relies on.
+  int least_alignment = 1;       ///< What every version does.
+  std::string why_aligned;       ///< The statement that needs that, if one does.
+  bool exposed = false;          ///< Code that the compiler cannot follow gets its address.
   bool used = false;             ///< If not, the caller may pass nothing for it.
   bool written = false;
   bool was_pointer = false;  ///< The caller may give its address, and vouches for the rest.

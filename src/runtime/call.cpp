@@ -18,6 +18,12 @@ std::string tuple_text(std::span<const int64_t> values) {
 
 bool is_empty(const TensorView& tensor) { return std::ranges::count(tensor.shape, 0) > 0; }
 
+/// How far a tensor starts past a multiple of `alignment`, which is a power of two.
+int excess(const TensorView& tensor, int alignment) {
+  const auto past = static_cast<int>(reinterpret_cast<uintptr_t>(tensor.data) & (alignment - 1));
+  return past == 0 || is_empty(tensor) ? 0 : past;
+}
+
 int64_t row_major_stride(std::span<const int64_t> shape, size_t axis) {
   int64_t stride = 1;
   for (const int64_t extent : shape.subspan(axis + 1)) stride *= extent;
@@ -132,11 +138,6 @@ void Call::give_tensor(int index, const TensorView& tensor) {
   }
   if (!tensor.data && !is_empty(tensor))
     refuse(wanted.name, "have memory of its own, but it has only a shape");
-  const auto excess = reinterpret_cast<uintptr_t>(tensor.data) % wanted.alignment;
-  if (excess != 0 && !is_empty(tensor)) {
-    refuse(wanted.name, concat("start at a multiple of ", wanted.alignment, " bytes, but it starts ", excess,
-                               " past one; pass a copy"));
-  }
   for (size_t axis = 0; tensor.stride_unit > 1 && axis < tensor.strides.size(); ++axis) {
     if (tensor.shape[axis] > 1 && tensor.strides[axis] % tensor.stride_unit != 0) {
       refuse(wanted.name,
@@ -144,6 +145,29 @@ void Call::give_tensor(int index, const TensorView& tensor) {
     }
   }
   tensors_[index] = tensor;
+  if (excess(tensor, wanted.alignment) == 0) return;
+  if (excess(tensor, wanted.least_alignment) != 0) refuse_address(index, wanted.least_alignment);
+  misaligned_ = index;
+}
+
+void Call::refuse_address(int index, int alignment) const {
+  const plan::Tensor& wanted = plan_.tensors[index];
+  const bool has_reason = alignment == wanted.least_alignment && !wanted.why_aligned.empty();
+  refuse(wanted.name, concat("start at a multiple of ", alignment, " bytes",
+                             has_reason ? ", since " + wanted.why_aligned : "", ", but it starts ",
+                             excess(*tensors_[index], alignment), " past one; pass a copy"));
+}
+
+std::vector<int> Call::alignments() const {
+  constexpr int kWidestVector = 16;
+  std::vector<int> alignments(tensors_.size());
+  for (size_t index = 0; index < tensors_.size(); ++index) {
+    const plan::Tensor& wanted = plan_.tensors[index];
+    if (!tensors_[index] || !wanted.used) continue;
+    const int past = excess(*tensors_[index], std::max(kWidestVector, wanted.alignment));
+    alignments[index] = past & -past;
+  }
+  return alignments;
 }
 
 void Call::give_nothing(int index) const {
@@ -293,6 +317,7 @@ std::optional<Grid> Call::grid_of(size_t number) const {
 }
 
 std::vector<ReadyLaunch> Call::launches() const {
+  if (!is_aligned()) refuse_address(misaligned_, plan_.tensors[misaligned_].alignment);
   std::vector<ReadyLaunch> ready;
   for (size_t number = 0; number < plan_.launches.size(); ++number) {
     const plan::Launch& launch = plan_.launches[number];

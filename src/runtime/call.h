@@ -73,6 +73,11 @@ class Call {
   /// Works out the symbols, and checks shapes, strides and the function's own assertions.
   void resolve();
 
+  /// Whether each tensor is as aligned as the plan's code needs. If not, another version must take the call.
+  [[nodiscard]] bool is_aligned() const { return misaligned_ < 0; }
+  /// For each tensor of the plan, the bytes that it is aligned to, or 0 if no code could ask for more.
+  [[nodiscard]] std::vector<int> alignments() const;
+
   /// Nothing if no argument was a tensor.
   [[nodiscard]] std::optional<Device> device() const { return device_; }
   [[nodiscard]] std::vector<int64_t> shape_of(int index) const;
@@ -82,13 +87,14 @@ class Call {
 
   /// Of that launch of the plan; nothing if its condition does not hold or the grid is empty.
   [[nodiscard]] std::optional<Grid> grid_of(size_t number) const;
-  /// Those that have a grid.
+  /// Those that have a grid. Refuses a call that is not aligned.
   [[nodiscard]] std::vector<ReadyLaunch> launches() const;
 
   /// Throws an `ArgumentError`: "`parameter` of `function` must ...".
   [[noreturn]] void refuse(const std::string& parameter, const std::string& requirement) const;
 
  private:
+  [[noreturn]] void refuse_address(int index, int alignment) const;
   void solve_symbols();
   bool try_solution(const plan::Solution& solution, bool trust_every_stride);
   [[nodiscard]] ReadyMap ready(const plan::TensorMap& map) const;
@@ -104,6 +110,7 @@ class Call {
   std::optional<Device::Kind> device_kind_;
   std::optional<Device> device_;
   const std::string* first_on_device_ = nullptr;
+  int misaligned_ = -1;  ///< A tensor that is less aligned than the plan says.
   std::vector<std::optional<TensorView>> tensors_;
   std::vector<plan::Value> symbols_;
   std::vector<int> sources_;  ///< For each symbol, the tensor that gave its value, or one of the above.

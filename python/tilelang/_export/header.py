@@ -43,6 +43,14 @@ static inline tw_status {prefix}_call(const char* kernel, const tw_argument* arg
 }}
 """
 
+_DRIVERS = """
+/* Its CUDA code needs a driver for CUDA {cubin} or later. On a GPU of a later generation than it was
+   exported for, the driver builds its PTX, and must be for CUDA {ptx} or later. A call checks both.
+   These count as cuDriverGetVersion does. */
+#define TW_OLDEST_DRIVER_{prefix} {numbers[0]}
+#define TW_OLDEST_PTX_DRIVER_{prefix} {numbers[1]}
+"""
+
 MARK = b"as Tilewright exported them"
 OWN_NAMES = ("library", "last_error", "call")
 
@@ -106,9 +114,12 @@ def _function(prefix: str, name: str, parameters: Sequence[_Parameter]) -> str:
     )
 
 
-def header(file: str, prefix: str, kernels: Mapping[str, CompiledArtifact]) -> str:
+def header(file: str, prefix: str, kernels: Mapping[str, CompiledArtifact], drivers: tuple[int, int]) -> str:
     common = _core.export_headers()["tilewright.h"]
     text = _OPENING.format(file=_in_comment(file), prefix=prefix, guard=f"TW_LIBRARY_{prefix}", common=common)
+    if any(drivers):
+        cubin, ptx = (f"{each // 1000}.{each % 1000 // 10}" for each in drivers)
+        text += _DRIVERS.format(prefix=prefix, cubin=cubin, ptx=ptx, numbers=drivers)
     for name, artifact in kernels.items():
         text += _function(prefix, name, _parameters(artifact._func.params, artifact._outputs, prefix))
     return text + "\n#endif\n"

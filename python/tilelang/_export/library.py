@@ -99,10 +99,10 @@ def export_library(kernels: Mapping[str, Exportable], path: _Path, targets: Targ
     prefix = header.identifier(header_path.stem)
     prefix += "_kernels" * (prefix in ("tilewright", "tw", "TW"))
     lowered = {name: _lowered(name, as_kernel(name, kernel), targets) for name, kernel in kernels.items()}
-    library = link.link(
+    library, drivers = link.link(
         [(name, each) for name, builds in lowered.items() for each in builds], prefix, path.name
     )
-    text = header.header(path.name, prefix, {name: builds[0] for name, builds in lowered.items()})
+    text = header.header(path.name, prefix, {name: builds[0] for name, builds in lowered.items()}, drivers)
     path.parent.mkdir(parents=True, exist_ok=True)
     _replace(path, library)
     _replace(header_path, text.encode(errors="replace"))

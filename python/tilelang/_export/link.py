@@ -6,11 +6,12 @@ import shutil
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 import tilelang
 from tilelang import _core
 from tilelang._errors import ToolchainError
-from tilelang._runtime import cxx, targets
+from tilelang._runtime import cxx, targets, versions
 from tilelang._runtime.lowering import CompiledArtifact
 
 _RUNTIME = Path(tilelang.__file__).with_name("libtilewright_runtime.a")
@@ -45,29 +46,49 @@ def _cpu_object(artifact: CompiledArtifact, path: Path) -> list[str]:
     return list(names.values())
 
 
-def _add(name: str, artifact: CompiledArtifact, path: Path) -> tuple[str, str]:
-    """A build's definitions, and its line in the table."""
-    start, target = f'"{name}", {_bytes(_core.plan_as_bytes(artifact._native.plan))}', artifact.target
-    if target.kind.name == "cuda":
-        built, arch = artifact._build(), targets.built_for(target.arch)
-        chip = f"{targets.sm_of(arch)}, {ord(arch[-1]) * arch[-1].isalpha()}"
-        return "", f"{{{start}, TW_CUDA, {chip}, nullptr, {_bytes(built['cubin'])}, {_bytes(built['ptx'])}}}"
+class _Added(NamedTuple):
+    definitions: str
+    lines: list[str]
+    """Of the table of builds."""
+    drivers: tuple[int, int] = (0, 0)
+
+
+def _start(name: str, artifact: CompiledArtifact) -> str:
+    return f'"{name}", {_bytes(_core.plan_as_bytes(artifact._native.plan))}'
+
+
+def _add_cuda(name: str, artifact: CompiledArtifact) -> _Added:
+    arch, lines = targets.built_for(artifact.target.arch), list[str]()
+    chip = f"{targets.sm_of(arch)}, {ord(arch[-1]) * arch[-1].isalpha()}"
+    for version in versions.for_library(artifact):
+        is_fallback = bool(lines)
+        built = version._build() if is_fallback else version._build_and_warn()
+        code = f"{_bytes(built['cubin'])}, {_bytes(built['ptx'])}"
+        lines.append(f"{{{_start(name, version)}, TW_CUDA, {chip}, nullptr, {code}, {is_fallback:d}}}")
+    return _Added("", lines, _core.driver_needs(built["ptx"]))
+
+
+def _add(name: str, artifact: CompiledArtifact, path: Path) -> _Added:
+    if artifact.target.kind.name == "cuda":
+        return _add_cuda(name, artifact)
     entries = _cpu_object(artifact, path)
     definitions = "".join(
         f'extern "C" __attribute__((visibility("hidden"))) const char {each}[];\n' for each in entries
     )
     definitions += f"static const void* const {path.stem}[] = {{{', '.join([*entries, 'nullptr'])}}};\n"
-    return (
-        definitions,
-        f"{{{start}, TW_CPU, {targets.CPU_LEVELS.index(target.attrs['level'])}, 0, {path.stem}}}",
-    )
+    level = targets.CPU_LEVELS.index(artifact.target.attrs["level"])
+    return _Added(definitions, [f"{{{_start(name, artifact)}, TW_CPU, {level}, 0, {path.stem}}}"])
 
 
-def link(builds: Sequence[tuple[str, CompiledArtifact]], prefix: str, soname: str) -> bytes:
+def link(
+    builds: Sequence[tuple[str, CompiledArtifact]], prefix: str, soname: str
+) -> tuple[bytes, tuple[int, int]]:
+    """The library, and the oldest CUDA drivers that load all of its cubins and all of its PTX, or zeros."""
     with cxx.scratch_folder() as folder:
         with ThreadPoolExecutor(_core.cpu_threads()) as pool:
             jobs = [pool.submit(_add, *build, folder / f"build{n}.o") for n, build in enumerate(builds)]
-        definitions, lines = zip(*(job.result() for job in jobs), strict=True)
+        definitions, tables, drivers = zip(*(job.result() for job in jobs), strict=True)
+        lines = [line for table in tables for line in table]
         contents = _CONTENTS.format(
             definitions="".join(definitions), builds=",\n".join(lines), count=len(lines), prefix=prefix
         )
@@ -81,4 +102,4 @@ def link(builds: Sequence[tuple[str, CompiledArtifact]], prefix: str, soname: st
         output = folder / "library.so"
         command = [*cxx.find_compiler(), "-std=c++17", "-fPIC", "-shared", *map(str, inputs), *linker]
         cxx.run([*command, *libraries, "-o", str(output)], output)
-        return output.read_bytes()
+        return output.read_bytes(), max(drivers)

@@ -93,3 +93,12 @@ def current_stream(gpu: int) -> int:
     torch = _torch_using_cuda()
     # `torch.cuda.current_stream` takes longer than the rest of a launch; PyTorch's own compiler calls this.
     return int(torch._C._cuda_getCurrentRawStream(gpu)) if torch else 0
+
+
+def stream_of(array: Any) -> int | None:
+    """The stream on which another library, such as CuPy, works on its array. JAX does not tell."""
+    try:
+        stream: int | None = array.__cuda_array_interface__.get("stream")
+    except Exception:  # Libraries raise all kinds for a type that this older protocol cannot describe.
+        return None
+    return stream

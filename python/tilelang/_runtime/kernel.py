@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-import re
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -14,7 +13,7 @@ from typing import Any, NamedTuple
 
 from tilelang import _core, env
 from tilelang._errors import ToolchainError
-from tilelang._runtime import host, posed, reports, targets
+from tilelang._runtime import host, posed, ptxas, reports, targets
 from tilelang._runtime.adapter import BaseKernelAdapter
 from tilelang._runtime.lowering import CompiledArtifact, Flags, OutIdx, configs_of, outputs_of, postprocessors
 from tilelang._runtime.params import KernelParam
@@ -106,7 +105,7 @@ class JITKernel(LikeAFunction):
 
     @functools.cached_property
     def _built(self) -> dict[str, bytes]:
-        return self.artifact._build()
+        return self.artifact._build_and_warn()
 
     def _stand_in(self) -> Any:
         """What runs in place of a GPU under `tilewright run`."""
@@ -238,11 +237,13 @@ class JITKernel(LikeAFunction):
 
         The arguments may be left out if no grid depends on them.
         """
+        main = self.artifact
+        found = _core.launches_of(
+            main._native.plan, host, lambda each: main._version(each)._native.plan, *args
+        )
         return [
             Launch(name, tuple(grid), tuple(block), shared_bytes, tuple(cluster))
-            for name, grid, block, shared_bytes, cluster in _core.launches_of(
-                self.artifact._native.plan, host, *args
-            )
+            for name, grid, block, shared_bytes, cluster in found
         ]
 
     def _from_nvrtc(self, part: str, what: str) -> bytes:
@@ -284,19 +285,15 @@ class JITKernel(LikeAFunction):
     def export_sass(self, path: _Path) -> None:
         _save(path, self._get_sass().encode())
 
-    def _most(self, pattern: bytes) -> int | None:
-        return max(map(int, re.findall(pattern, self._built.get("log", b""))), default=None)
-
     @property
     def n_regs(self) -> int | None:
         """Registers for each thread, in the kernel that uses the most. None on the CPU."""
-        return self._most(rb"Used (\d+) registers")
+        return max((each.n_regs for each in self.resource_usage.values()), default=None)
 
     @property
     def n_spills(self) -> int | None:
         """The 32-bit words that each thread keeps in memory for want of registers. None on the CPU."""
-        frame = self._most(rb"(\d+) bytes stack frame")
-        return None if frame is None else frame // 4
+        return max((each.n_spills for each in self.resource_usage.values()), default=None)
 
     @property
     def n_max_threads(self) -> int:
@@ -305,14 +302,18 @@ class JITKernel(LikeAFunction):
 
     @property
     def resource_usage(self) -> dict[str, Any]:
-        """By the name of each CUDA kernel, its `n_regs`, `n_spills` and `n_max_threads`."""
-        usage = {}
-        for name, (x, y, z), *_ in self.artifact._native.kernels:
-            pattern = rb"properties for %b\s.*?(\d+) bytes stack.*?Used (\d+) reg" % re.escape(name.encode())
-            if found := re.search(pattern, self._built.get("log", b""), re.DOTALL):
-                spills, registers = int(found[1]) // 4, int(found[2])
-                usage[name] = SimpleNamespace(n_regs=registers, n_spills=spills, n_max_threads=x * y * z)
-        return usage
+        """By the name of each CUDA kernel, its `n_regs`, `n_spills`, `stack_bytes` and `n_max_threads`."""
+        usage = ptxas.usage(self.build_log) if self.target.kind.name == "cuda" else {}
+        return {
+            name: SimpleNamespace(
+                n_regs=usage[name].registers,
+                n_spills=usage[name].spilled_bytes // 4,
+                stack_bytes=usage[name].stack_bytes,
+                n_max_threads=x * y * z,
+            )
+            for name, (x, y, z), *_ in self.artifact._native.kernels
+            if name in usage
+        }
 
 
 def compile(

@@ -12,7 +12,7 @@ from typing import Any
 
 from tilelang import _core
 from tilelang._errors import ToolchainError
-from tilelang._runtime import host, targets
+from tilelang._runtime import host, ptxas, targets
 from tilelang._runtime.params import KernelParam
 from tilelang._runtime.targets import TargetLike
 from tilelang.language import PrimFunc
@@ -95,10 +95,17 @@ class CompiledArtifact:
         for key, value in configs.items():
             self._options.apply(key.value, bool(value))
 
-        inputs = (func._ir, self._outputs, self._options)
+        self._edit = postprocessors.get(self.target.kind.name)
+        self._is_version = False
+        self._generate()
+
+    def _generate(self, alignments: Sequence[int] = ()) -> None:
+        inputs = (self._func._ir, self._outputs, self._options)
         if self.target.kind.name == "cuda":
             arch = self.target.arch
-            self._native = _core.compile_for_cuda(*inputs, targets.sm_of(arch), arch.endswith("f"))
+            self._native = _core.compile_for_cuda(
+                *inputs, targets.sm_of(arch), arch.endswith("f"), alignments
+            )
         elif self.target.kind.name == "ascend":
             self._native = _core.ascend.compile(*inputs)
         else:
@@ -106,10 +113,18 @@ class CompiledArtifact:
                 *inputs, targets.CPU_LEVELS.index(self.target.attrs["level"])
             )
         self._source = bytes(self._native.source)
-        if edit := postprocessors.get(self.target.kind.name):
-            self._source = edit(self._source.decode(errors="surrogateescape"), self.target).encode(
+        if self._edit:
+            self._source = self._edit(self._source.decode(errors="surrogateescape"), self.target).encode(
                 errors="surrogateescape"
             )
+
+    def _version(self, alignments: Sequence[int]) -> CompiledArtifact:
+        """For tensors that start at multiples of only so many bytes, in the plan's order. 0 is no limit."""
+        version = object.__new__(CompiledArtifact)
+        vars(version).update({name: value for name, value in vars(self).items() if name != "kernel_source"})
+        version._is_version = True
+        version._generate(alignments)
+        return version
 
     @functools.cached_property
     def kernel_source(self) -> str:
@@ -131,6 +146,12 @@ class CompiledArtifact:
 
         return cxx.build(source, headers, self.target.attrs["level"], self._flags)
 
+    def _build_and_warn(self) -> dict[str, bytes]:
+        built = self._build()
+        if self.target.kind.name == "cuda":
+            ptxas.warn(built, self._native.register_use)
+        return built
+
     @property
     def _runs_on_gpu(self) -> bool:
         return self.target.kind.name == "cuda" and not targets.simulating()
@@ -139,7 +160,7 @@ class CompiledArtifact:
         """What calls the result of `_build`: on the CPU, on a GPU or in its simulator."""
         if self._runs_on_gpu:
             _core.cuda_driver_version()  # Raises, saying what to do, if there is no driver.
-            return _core.Executable.on_gpu(self._native.plan, host, built["cubin"], built["ptx"]).call
+            return self._load_on_gpu(built, host)
         if self.target.kind.name == "cuda":
             return self._load_simulated(built, host)
         from tilelang._runtime import cxx
@@ -153,11 +174,30 @@ class CompiledArtifact:
                 reason = str(error).removeprefix(f"{path}: ")
                 raise ToolchainError(f"`{self._name}` cannot be loaded: {reason}") from None
 
+    def _load_on_gpu(self, built: Mapping[str, bytes], host: ModuleType) -> Any:
+        others = self._other_versions(CompiledArtifact._load_on_gpu, host)
+        return _core.Executable.on_gpu(self._native.plan, host, built["cubin"], built["ptx"], others).call
+
     def _load_simulated(self, built: Mapping[str, bytes], host: ModuleType) -> Any:
         from tilelang._runtime import simulated
 
         launch = simulated.launcher(built["ptx"], self._native.kernels)
-        return _core.Executable.in_simulator(self._native.plan, host, launch).call
+        others = self._other_versions(CompiledArtifact._load_simulated, host)
+        return _core.Executable.in_simulator(self._native.plan, host, launch, others).call
+
+    def _other_versions(self, load: Callable[..., Any], host: ModuleType) -> Callable[..., Any] | None:
+        """What a call asks for the version that its tensors' alignment allows."""
+        # What was sent to one of the autotuner's workers has no function, and gets only aligned copies.
+        if "_func" not in vars(self) or self._is_version:
+            return None
+
+        def build_and_load(alignments: Sequence[int]) -> Any:
+            from tilelang._runtime import versions
+
+            version, built = versions.for_call(self, alignments)
+            return load(version, built, host)
+
+        return build_and_load
 
     def __getstate__(self) -> dict[str, Any]:
         """Enough to build and load it in another process, which needs none of the user's code."""

@@ -18,7 +18,13 @@ HOW_TO_INSTALL = (
     'run `pip install "tilewright[cuda]"`, or set CUDA_HOME to a CUDA toolkit of version 12.8 or later'
 )
 
+# These wheels have other names than CUDA 12's, so they leave the NVRTC that PyTorch pins in place.
+_HOW_TO_UPGRADE = 'run `pip install --upgrade "nvidia-cuda-nvrtc>=13" "nvidia-cuda-runtime>=13"`'
+
 _OLDEST = (12, 8)
+_FIRST_WITH_FAMILIES = (12, 9)  # Such as sm_100f.
+_FIRST_WITH_A_CACHE = (12, 9)
+_FIRST_TO_KNOW = {88: (13, 0), 103: (12, 9), 110: (13, 0), 121: (12, 9)}
 _MAJORS = (13, 12)
 
 # Options of nvcc that programs commonly pass, and that NVRTC refuses or has no use for.
@@ -68,11 +74,30 @@ def _open(path: str, includes: str) -> Nvrtc:
     return Nvrtc(path, (major.value, minor.value), library, folders)
 
 
+def _knows(nvrtc: Nvrtc, arch: str) -> bool:
+    count = ctypes.c_int()
+    nvrtc.library.nvrtcGetNumSupportedArchs(ctypes.byref(count))
+    chips = (ctypes.c_int * count.value)()
+    nvrtc.library.nvrtcGetSupportedArchs(chips)
+    return targets.sm_of(arch) in chips and (arch[-1] != "f" or nvrtc.version >= _FIRST_WITH_FAMILIES)
+
+
+def _advice_for(arch: str, tried: Sequence[Nvrtc]) -> str:
+    found = " or ".join(f"NVRTC {each.version[0]}.{each.version[1]} ({each.path})" for each in tried)
+    first = _FIRST_TO_KNOW.get(targets.sm_of(arch), _FIRST_WITH_FAMILIES if arch[-1] == "f" else None)
+    if first is None or max(each.version for each in tried) >= first:
+        return f"{arch} is not known to {found}; check the name, or if the chip is new, {_HOW_TO_UPGRADE}"
+    return (
+        f"{arch} needs NVRTC {first[0]}.{first[1]} or later, and is not known to {found}; {_HOW_TO_UPGRADE}, "
+        "or set CUDA_HOME to a CUDA toolkit that is new enough"
+    )
+
+
 @functools.cache
-def find() -> Nvrtc:
-    """The newest NVRTC, among those whose output the driver can load if there are such."""
+def find(arch: str | None = None) -> Nvrtc:
+    """The newest NVRTC that knows `arch`, among those whose output the driver can load if there are such."""
     driver_major = _core.cuda_driver_version() // 1000 if targets.gpus() else max(_MAJORS)
-    problems = []
+    problems, tried = [], dict[str, Nvrtc]()
     for major in sorted(_MAJORS, key=lambda major: major > driver_major):
         for folder, includes in _installations(major):
             path = os.path.join(folder, f"libnvrtc.so.{major}")
@@ -83,9 +108,14 @@ def find() -> Nvrtc:
             except OSError as error:
                 problems.append(f"; {error}")
                 continue
-            if nvrtc.version >= _OLDEST:
+            if nvrtc.version < _OLDEST:
+                problems.append(f"; {path} is version {nvrtc.version[0]}.{nvrtc.version[1]}")
+            elif arch is None or _knows(nvrtc, arch):
                 return nvrtc
-            problems.append(f"; {path} is version {nvrtc.version[0]}.{nvrtc.version[1]}")
+            else:
+                tried[os.path.realpath(path)] = nvrtc
+    if arch and tried:
+        raise ToolchainError(_advice_for(arch, [*tried.values()]))
     raise ToolchainError(f"CUDA kernels need NVRTC, and none was found{''.join(problems)}; {HOW_TO_INSTALL}")
 
 
@@ -125,8 +155,10 @@ def _compile(
 def build(
     source: bytes, headers: Mapping[str, bytes], arch: str, fast_math: bool, flags: Sequence[str]
 ) -> cache.Parts:
-    nvrtc = find()
+    nvrtc = find(arch.replace("compute_", "sm_"))
     options = [f"-arch={arch}", "--minimal", "-lineinfo", "--ptxas-options=-v"]
+    if nvrtc.version >= _FIRST_WITH_A_CACHE:
+        options.append("--no-cache")  # A hit in the driver's cache would skip ptxas, and so lose its log.
     for flag in flags:
         name, _, value = flag.partition("=")
         if name in ("-Xptxas", "--ptxas-options") and value:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import dataclasses
 import functools
 import re
@@ -10,7 +11,7 @@ from typing import Any
 
 from tilelang import _core
 from tilelang._errors import CompileError
-from tilelang._runtime import targets
+from tilelang._runtime import ptxas, targets
 from tilelang._runtime.lowering import CompiledArtifact, outputs_of
 from tilelang._runtime.params import KernelParam
 from tilelang.autotuner._journal import digest
@@ -25,7 +26,13 @@ from tilelang.language import PrimFunc
 class _WholeKernel:
     """A program that never leaves this process."""
 
-    _build: Callable[[], Any]
+    compile: Callable[[], Any]
+
+    def _build(self) -> Any:
+        # The winner is compiled once more for the user, and warns then.
+        quietly = contextvars.copy_context()
+        quietly.run(ptxas.is_quiet.set, True)
+        return quietly.run(self.compile)
 
     def _load(self, built: Any) -> Any:
         return built

@@ -36,9 +36,21 @@ def interface_of(plan: Plan) -> tuple[Any, ...]:
 
 
 class Operator:
+    """`gradients` are the positions of arguments that autograd passes, and so no user can pass a copy of."""
+
     def __init__(
-        self, source: Source, plan: Plan, name: str | None = None, backward_digest: str = ""
+        self,
+        source: Source,
+        plan: Plan,
+        name: str | None = None,
+        backward_digest: str = "",
+        gradients: Iterable[int] = (),
     ) -> None:
+        self._demands = [
+            (position, alignment)
+            for position in gradients
+            if (alignment := plan.alignment_demanded(position)) > plan.dtype_of(position).itemsize
+        ]
         self._source = source
         self._interface = interface_of(plan)
         # PyTorch keeps compiled graphs on disk, and knows an operator in them only by its name.
@@ -58,6 +70,9 @@ class Operator:
         self.definition.register_fake(self._pretend)
 
     def _run(self, *values: Any) -> Any:
+        for position, alignment in self._demands:
+            if values[position].data_ptr() % alignment:
+                values = (*values[:position], values[position].clone(), *values[position + 1 :])
         results = self._source.run(values)
         return tuple(results) if isinstance(results, list) else results
 

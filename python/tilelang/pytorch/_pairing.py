@@ -70,7 +70,12 @@ class Pairing:
             if not (of := _gradient_of(name, self._tensors)):
                 raise self._mismatch(f"output `{name}`", [f"d{each}" for each in self._tensors])
             self._results.append(of)
-        self._call = Operator(source, plan).definition
+        gradients = [
+            position
+            for position, each in enumerate(plan.inputs)
+            if each.is_tensor and each.name not in self._inputs and _gradient_of(each.name, self._outputs)
+        ]
+        self._call = Operator(source, plan, gradients=gradients).definition
 
     def save(self, ctx: Any, inputs: Sequence[Any], output: Any) -> None:
         values = dict(zip([*self._inputs, *self._outputs], [*inputs, *as_list(output)], strict=True))

@@ -104,6 +104,11 @@ class Plan:
         )
         return dtype
 
+    def alignment_demanded(self, position: int) -> int:
+        """Of an input, by the program itself. The compiler has a version for any tensor that meets this."""
+        tensor = self._data["tensors"][self._data["inputs"][position]["index"]]
+        return int(tensor["alignment" if tensor["exposed"] else "least_alignment"])
+
     def _solve(self, args: Sequence[Any]) -> dict[int, Any]:
         """The value of each symbol, by its number. The call itself will check that the arguments agree."""
         slots = list(zip(self._data["inputs"], args, strict=False))

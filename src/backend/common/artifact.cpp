@@ -2,6 +2,12 @@
 
 namespace tl::backend {
 
+int Options::alignment_of(const ir::Buffer& buffer) const {
+  constexpr int kAllThatCodeAsks = 32;
+  const auto found = alignments.find(buffer.storage());
+  return found == alignments.end() ? kAllThatCodeAsks : found->second;
+}
+
 void Options::apply(std::string_view key, bool value) {
   // Earlier versions of TileLang spelt the `tirx.` keys with `tir.`.
   if (key == "tl.enable_fast_math") fast_math = value;

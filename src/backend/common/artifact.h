@@ -41,6 +41,12 @@ struct Options {
   /// Asks for the facts that only an editor shows. Those found before a pass fails are left here.
   std::vector<Fact>* explanations = nullptr;
 
+  /// For tensors that may start off a vector's boundary: a number of bytes that their address is a multiple
+  /// of.
+  std::map<ir::Buffer, int> alignments;
+
+  /// The widest access to a buffer, or to a view of one, that the code may choose. In bytes.
+  [[nodiscard]] int alignment_of(const ir::Buffer& buffer) const;
   /// Sets what a key of `pass_configs` stands for, if anything.
   void apply(std::string_view key, bool value);
 };
@@ -85,6 +91,10 @@ struct Entry {
   ir::Expr condition;
   ir::Block requirements;  ///< Assertions about sizes, which each call checks before it launches.
   std::shared_ptr<const ascend::Compiled> ascend;
+  Span span;
+  /// CUDA: the registers that a thread may use, and how many each of its fragments and local arrays takes.
+  int register_budget = 0;
+  std::map<std::string, int64_t> registers;
 };
 
 /// What a back end makes of a function.

@@ -501,6 +501,8 @@ std::string why_not_bulk(const ir::Copy& copy, const Lowering& lowering, const A
   if (tensor.storage()->address || std::ranges::any_of(tensor->shape, is_kernels_own) ||
       std::ranges::any_of(tensor->strides, is_kernels_own))
     return concat("the host does not know where ", name, " lies");
+  if (lowering.options.alignment_of(tensor) < kGlobalAlignment * (passes::is_spread(tensor) ? 2 : 1))
+    return concat(name, " does not start at an address that is aligned for it");
   if (!ir::as_ints(tile.extents) || !ir::as_ints(region.extents)) return "its size is known only at run time";
   if (tile.extents.empty() || ir::is_int(tile.extents.back(), 1) || ir::is_int(region.extents.back(), 1))
     return "it does not run along the last axis of both sides";

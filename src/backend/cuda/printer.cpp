@@ -39,6 +39,31 @@ void require_alignments(const ir::Block& body, std::vector<Entry::Argument>& arg
   });
 }
 
+/// What explains a spill. The threads that are to run at once share a multiprocessor's registers, evenly
+/// unless `setmaxnreg` moves some.
+void count_registers(const Lowering& lowering, Entry& entry) {
+  constexpr int kMostForOneThread = 255, kStep = 8;
+  constexpr int64_t kWarpOnEachScheduler = 128;
+  const ir::Kernel& kernel = lowering.kernel;
+  const int64_t warps_of_block = ceil_div(kernel.thread_count() + entry.added_threads, 32);
+  const auto threads = static_cast<int>(
+      round_up(warps_of_block * 32 * std::max(1, kernel.min_blocks_per_sm), kWarpOnEachScheduler));
+  int& budget = entry.register_budget;
+  budget = std::min(kMostForOneThread,
+                    target::cuda_limits(lowering.target.sm).registers / threads / kStep * kStep);
+  if (lowering.background.producer)
+    budget = std::max(budget, lowering.background.producer->consumer_registers);
+  ir::walk(kernel.body, [&](const ir::Stmt& stmt) {
+    if (const auto* signal = stmt.as<ir::Signal>(); signal && signal->kind == ir::Signal::Kind::SetRegisters)
+      budget = std::max(budget, static_cast<int>(signal->operands[0]->integer));
+    const auto* alloc = stmt.as<ir::Alloc>();
+    if (!alloc || !alloc->buffer->span) return;
+    const ir::Buffer& array = alloc->buffer;
+    if (array->scope == ir::Scope::Fragment || array->scope == ir::Scope::Local)
+      entry.registers[array->name] = ceil_div(product(ir::static_shape(array)) * array->dtype.bytes(), 4);
+  });
+}
+
 constexpr std::string_view kHalvesOfC = "#include \"tl_c_halves.cuh\"\n";
 
 /// NVRTC declares C's mathematical functions and its own, some also with an `f`. No kernel can have such a
@@ -127,7 +152,8 @@ Entry CudaPrinter::add_kernel(const ir::Function& function, const ir::Kernel& or
 
   Entry entry{.symbol = names_.fresh(symbol_for(function, original)),
               .arguments = arguments_of(function, original),
-              .shared = lowering.shared};
+              .shared = lowering.shared,
+              .span = original.span};
   require_alignments(kernel.body, entry.arguments);
   entry.cooperative = ir::contains(
       kernel.body, [](const ir::Stmt& s) { return s.as<ir::Barrier>() && s.as<ir::Barrier>()->whole_grid; });
@@ -149,6 +175,7 @@ Entry CudaPrinter::add_kernel(const ir::Function& function, const ir::Kernel& or
     alignment = std::max(alignment, passes::is_spread(map.tensor) ? 32 : 16);  // As the driver demands.
   }
   if (lowering.background.producer) entry.added_threads = Producer::kThreads;
+  count_registers(lowering, entry);
   out_.line();
   mark_line(kernel.span);
   out_.open("extern \"C\" __global__ void __launch_bounds__(", kernel.thread_count() + entry.added_threads,

@@ -100,7 +100,8 @@ class Widener {
   [[nodiscard]] int64_t run_length(const Buffer& buffer, const Exprs& indices) const {
     if (!is_memory(buffer) || !std::ranges::all_of(indices, [&](const Expr& e) { return is_settled(e); }))
       return 0;
-    for (int64_t width = 16 / buffer->dtype.bytes(); width > 1; width /= 2) {
+    const int widest = std::min(16, lowering_.options.alignment_of(buffer));
+    for (int64_t width = widest / buffer->dtype.bytes(); width > 1; width /= 2) {
       if (lanes_ % width != 0) continue;
       const Expr run = ir::var("run"), lane = ir::var("lane");
       arith::Analyzer known = known_;

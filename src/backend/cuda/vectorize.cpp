@@ -42,14 +42,14 @@ int64_t merit(const Block& block) {
 }
 
 /// What would have to hold of run-time sizes for the rows of the block's tensors to be aligned.
-Expr alignment_condition(const Block& block, const Analyzer& known) {
+Expr alignment_condition(const Block& block, const Options& options, const Analyzer& known) {
   std::map<Expr, int64_t> multiples;
   ir::for_each_element(block, [&](const Buffer& buffer, const ir::Exprs&, ir::Access) {
     if (buffer->scope != ir::Scope::Global || buffer->shape.empty()) return;
     ir::Exprs sizes = buffer->strides;
     if (!sizes.empty()) sizes.pop_back();
     sizes.push_back(buffer->shape.back());
-    const int64_t width = 16 / buffer->dtype.bytes();
+    const int64_t width = std::max(1, std::min(16, options.alignment_of(buffer)) / buffer->dtype.bytes());
     for (const Expr& size : sizes) {
       if (size->op == ir::Op::Var && known.divisor(size) % width != 0)
         multiples[size] = std::max(multiples[size], width);
@@ -139,7 +139,8 @@ class Vectorizer {
                                        });
     };
     Block body = rewritten(known);
-    if (const Expr aligned = alignment_condition(operation.body, known); !ir::is_int(aligned, 1)) {
+    if (const Expr aligned = alignment_condition(operation.body, lowering_.options, known);
+        !ir::is_int(aligned, 1)) {
       Analyzer assuming = known;
       assuming.assume(aligned);
       const Block fast = rewritten(assuming);

@@ -19,6 +19,7 @@ struct Build {
   const void* const* entries;  ///< For the CPU: an `abi::Kernel` for each launch.
   Bytes cubin;
   Bytes ptx;
+  bool is_fallback;  ///< It takes the calls whose tensors are not aligned enough for the build before it.
 };
 
 /// Called once. Each library has a copy of the runtime to itself.

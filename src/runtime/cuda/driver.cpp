@@ -10,9 +10,6 @@
 namespace tl::runtime::cuda {
 namespace {
 
-constexpr int kCapabilityMajor = 75;  // CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR
-constexpr int kCapabilityMinor = 76;
-
 std::unique_ptr<Driver> start_driver() {
   try {
     auto driver = std::make_unique<Driver>();
@@ -32,6 +29,16 @@ const Driver& Driver::get() {
   // Never unloaded: other libraries in the process may use the driver until the very end.
   static const Driver* const kDriver = start_driver().release();
   return *kDriver;
+}
+
+int Driver::checked_version() const {
+  constexpr int kFirstWithTensorMaps = 12000;
+  int found = 0;
+  read_version(&found);
+  if (found >= kFirstWithTensorMaps) return found;
+  throw std::runtime_error(concat("the driver is for CUDA ", version_text(found),
+                                  ", and the oldest that serves is for ",
+                                  version_text(kFirstWithTensorMaps)));
 }
 
 void Driver::check(int result, const std::string& action) const {
@@ -66,23 +73,26 @@ std::vector<Gpu> list_gpus() {
   std::vector<Gpu> gpus;
   for (int ordinal = 0; ordinal < count; ++ordinal) {
     int device = 0;
-    int major = 0;
-    int minor = 0;
     char name[256] = {};
     check(driver.device(&device, ordinal));
     check(driver.device_name(name, sizeof name, device));
-    check(driver.device_attribute(&major, kCapabilityMajor, device));
-    check(driver.device_attribute(&minor, kCapabilityMinor, device));
-    gpus.push_back({name, major * 10 + minor});
+    gpus.push_back({name, capability_of(ordinal)});
   }
   return gpus;
 }
 
-int driver_version() {
+int capability_of(int ordinal) {
   const Driver& driver = Driver::get();
-  int version = 0;
-  driver.check(driver.version(&version), "tell its version");
-  return version;
+  const auto check = [&](int result) { driver.check(result, concat("describe cuda:", ordinal)); };
+  int device = 0;
+  int major = 0;
+  int minor = 0;
+  check(driver.device(&device, ordinal));
+  check(driver.device_attribute(&major, Driver::kCapabilityMajor, device));
+  check(driver.device_attribute(&minor, Driver::kCapabilityMinor, device));
+  return major * 10 + minor;
 }
+
+std::string version_text(int version) { return concat(version / 1000, '.', version % 1000 / 10); }
 
 }  // namespace tl::runtime::cuda

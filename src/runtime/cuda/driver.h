@@ -1,4 +1,6 @@
 #pragma once
+#include <array>
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -8,9 +10,28 @@ namespace tl::runtime::cuda {
 
 /// The part of the CUDA driver API that launching needs, declared here so that building needs no toolkit.
 /// Handles are opaque pointers, a device is an `int`, and every function returns a `CUresult`.
+/// A test checks all of it against `cuda.h`, each constant by the name in its comment.
 struct Driver {
   using Handle = void*;
 
+  static constexpr int kNoBinaryForGpu = 209;       // CUDA_ERROR_NO_BINARY_FOR_GPU
+  static constexpr int kCapabilityMajor = 75;       // CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR
+  static constexpr int kCapabilityMinor = 76;       // CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR
+  static constexpr int kAllowLargeClusters = 14;    // CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED
+  static constexpr int kMaxDynamicSharedBytes = 8;  // CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+  static constexpr int kCooperative = 2;            // CU_LAUNCH_ATTRIBUTE_COOPERATIVE
+  static constexpr int kMayStartEarly = 6;          // CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+  static constexpr int kNotInterleaved = 0;         // CU_TENSOR_MAP_INTERLEAVE_NONE
+  static constexpr int kPromoteTo128Bytes = 2;      // CU_TENSOR_MAP_L2_PROMOTION_L2_128B
+  static constexpr int kFillWithZeros = 0;          // CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE
+  static constexpr int kNotCapturing = 0;           // CU_STREAM_CAPTURE_STATUS_NONE
+  static constexpr int kUntimedEvent = 2;           // CU_EVENT_DISABLE_TIMING
+  static constexpr uintptr_t kLegacyStream = 1;     // CU_STREAM_LEGACY
+
+  /// `CUtensorMap`. CUDA 13 declares it with this alignment, and CUDA 12 with half of it.
+  struct alignas(128) TensorMap {
+    std::array<uint64_t, 16> opaque;
+  };
   /// `CUlaunchAttribute`, for those whose value is an `int`.
   struct LaunchAttribute {
     int id;
@@ -35,8 +56,10 @@ struct Driver {
 
 #define TL_DRIVER_FUNCTION(member, symbol, ...) \
   int (*member)(__VA_ARGS__) = library.find<int(__VA_ARGS__)>(#symbol)
+  TL_DRIVER_FUNCTION(read_version, cuDriverGetVersion, int*);
+  /// The newest CUDA that it supports: 12080 for 12.8. One that lacks some of the functions is refused here.
+  int version = checked_version();
   TL_DRIVER_FUNCTION(init, cuInit, unsigned flags);
-  TL_DRIVER_FUNCTION(version, cuDriverGetVersion, int*);
   TL_DRIVER_FUNCTION(error_name, cuGetErrorName, int result, const char**);
   TL_DRIVER_FUNCTION(error_string, cuGetErrorString, int result, const char**);
   TL_DRIVER_FUNCTION(device_count, cuDeviceGetCount, int*);
@@ -48,15 +71,24 @@ struct Driver {
   TL_DRIVER_FUNCTION(pop_context, cuCtxPopCurrent_v2, Handle*);
   TL_DRIVER_FUNCTION(allocate, cuMemAllocAsync, void** address, size_t bytes, Handle stream);
   TL_DRIVER_FUNCTION(free, cuMemFreeAsync, void* address, Handle stream);
+  TL_DRIVER_FUNCTION(capture_status, cuStreamIsCapturing, Handle stream, int* status);
+  TL_DRIVER_FUNCTION(synchronize, cuStreamSynchronize, Handle stream);
+  TL_DRIVER_FUNCTION(create_event, cuEventCreate, Handle*, unsigned flags);
+  TL_DRIVER_FUNCTION(record_event, cuEventRecord, Handle event, Handle stream);
+  TL_DRIVER_FUNCTION(wait_for_event, cuStreamWaitEvent, Handle stream, Handle event, unsigned flags);
+  TL_DRIVER_FUNCTION(destroy_event, cuEventDestroy_v2, Handle event);
   TL_DRIVER_FUNCTION(load_module, cuModuleLoadData, Handle*, const void* image);
   TL_DRIVER_FUNCTION(module_function, cuModuleGetFunction, Handle*, Handle module, const char* name);
   TL_DRIVER_FUNCTION(set_function_attribute, cuFuncSetAttribute, Handle, int attribute, int value);
   TL_DRIVER_FUNCTION(launch, cuLaunchKernelEx, const LaunchConfig*, Handle function, void** arguments,
                      void** extra);
-  TL_DRIVER_FUNCTION(encode_tensor_map, cuTensorMapEncodeTiled, void* map, int type, uint32_t rank,
+  TL_DRIVER_FUNCTION(encode_tensor_map, cuTensorMapEncodeTiled, TensorMap* map, int type, uint32_t rank,
                      void* address, const uint64_t* sizes, const uint64_t* strides, const uint32_t* box,
                      const uint32_t* steps, int interleave, int swizzle, int l2_promotion, int fill);
 #undef TL_DRIVER_FUNCTION
+
+ private:
+  [[nodiscard]] int checked_version() const;
 };
 
 /// The context that PyTorch and the CUDA runtime use on that device. It is never released.
@@ -86,7 +118,9 @@ struct Gpu {
 
 /// The GPUs that this process may use, in the driver's order.
 [[nodiscard]] std::vector<Gpu> list_gpus();
-/// The newest CUDA that the driver supports: 12080 for 12.8.
-[[nodiscard]] int driver_version();
+/// The compute capability of one of them.
+[[nodiscard]] int capability_of(int ordinal);
+/// "12.8" for 12080.
+[[nodiscard]] std::string version_text(int version);
 
 }  // namespace tl::runtime::cuda

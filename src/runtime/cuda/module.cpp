@@ -1,50 +1,85 @@
 #include "runtime/cuda/module.h"
 
 #include <algorithm>
+#include <charconv>
 
 #include "runtime/cuda/driver.h"
+#include "support/tensor_map.h"
 #include "support/text.h"
 
 namespace tl::runtime::cuda {
 namespace {
 
-constexpr int kNoBinaryForGpu = 209;       // CUDA_ERROR_NO_BINARY_FOR_GPU
-constexpr int kAllowLargeClusters = 14;    // CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED
-constexpr int kMaxDynamicSharedBytes = 8;  // CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-constexpr int kPromoteTo128Bytes = 2;      // CU_TENSOR_MAP_L2_PROMOTION_L2_128B
-constexpr int kCooperative = 2;            // CU_LAUNCH_ATTRIBUTE_COOPERATIVE
-constexpr int kMayStartEarly = 6;          // CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
 constexpr int64_t kLargestGridYOrZ = 65535;
 
-struct alignas(64) EncodedMap {
-  std::array<std::byte, 128> opaque;
-};
+/// On Blackwell, the driver may encode the map of a tensor that spans less than 128 KiB so that TMA faults.
+/// The release notes of driver 595.71 give this cure. It is not kept to certain drivers, since those for CUDA
+/// 13.2 and 13.3 are reported to have the fault still.
+void mend_small_map(Driver::TensorMap& encoded, const plan::TensorMap& map, const ReadyMap& values, int sm) {
+  constexpr uint64_t kSmall = uint64_t{128} << 10;
+  if (sm < 100 || sm >= 130) return;
+  const uint64_t row = values.sizes[0] * map.element_bytes;
+  uint64_t span = map.type == kMapOfSpreadHalfBytes ? row / 2 : row;
+  for (size_t axis = 1; axis < map.box.size(); ++axis)
+    span += (values.sizes[axis] - 1) * values.strides[axis - 1];
+  if (span < kSmall) encoded.opaque[1] &= ~(uint64_t{1} << 21);
+}
 
 }  // namespace
 
+DriverNeeds driver_needs(std::string_view ptx) {
+  constexpr std::string_view kBefore = ", release ";
+  const size_t at = ptx.substr(0, ptx.find(".version")).find(kBefore);
+  if (at == std::string_view::npos) return {};
+  const char* const end = ptx.data() + ptx.size();
+  int major = 0;
+  int minor = 0;
+  const char* const point = std::from_chars(&ptx[at] + kBefore.size(), end, major).ptr;
+  if (point != end) std::from_chars(point + 1, end, minor);
+  return {major * 1000, major * 1000 + minor * 10};
+}
+
 Module::Module(const plan::Plan& plan, std::string cubin, std::string ptx)
     : kernels_(plan.launches), cubin_(std::move(cubin)), ptx_(std::move(ptx)) {}
+
+void* Module::load(int ordinal) const {
+  const Driver& driver = Driver::get();
+  const auto require = [&](int version, std::string_view when, std::string_view alternative) {
+    if (driver.version >= version) return;
+    throw std::runtime_error(concat('`', kernels_[0].entry, "` needs a driver for CUDA ",
+                                    version_text(version), " or later", when, ", but this one is for ",
+                                    version_text(driver.version), "; update the driver, or build the kernel ",
+                                    alternative));
+  };
+  const DriverNeeds needs = driver_needs(ptx_);
+  require(needs.for_cubin, "", "with an older NVRTC");
+  void* module = nullptr;
+  int result = driver.load_module(&module, cubin_.data());
+  if (result == Driver::kNoBinaryForGpu) {
+    require(needs.for_ptx, " to run as PTX", concat("for sm_", capability_of(ordinal)));
+    result = driver.load_module(&module, ptx_.c_str());
+  }
+  driver.check(result, concat("load the kernel on cuda:", ordinal));
+  return module;
+}
 
 const Module::Loaded& Module::loaded_on(int ordinal) {
   const std::lock_guard lock(mutex_);
   if (const auto found = loaded_.find(ordinal); found != loaded_.end()) return found->second;
 
   const Driver& driver = Driver::get();
-  Loaded loaded{primary_context(ordinal)};
+  Loaded loaded{primary_context(ordinal), capability_of(ordinal)};
   const CurrentContext current(driver, loaded.context);
-  void* module = nullptr;
-  int result = driver.load_module(&module, cubin_.data());
-  if (result == kNoBinaryForGpu) result = driver.load_module(&module, ptx_.c_str());
-  driver.check(result, concat("load the kernel on cuda:", ordinal));
+  void* const module = load(ordinal);
   for (const plan::Launch& kernel : kernels_) {
     void*& function = loaded.functions.emplace_back();
     driver.check(driver.module_function(&function, module, kernel.entry.c_str()),
                  concat("find `", kernel.entry, "`"));
-    driver.check(driver.set_function_attribute(function, kMaxDynamicSharedBytes,
+    driver.check(driver.set_function_attribute(function, Driver::kMaxDynamicSharedBytes,
                                                static_cast<int>(kernel.shared_bytes)),
                  concat("give `", kernel.entry, "` ", kernel.shared_bytes, " bytes of shared memory"));
     // For clusters of more than 8 blocks. Where this is refused, so is a launch that needs it.
-    driver.set_function_attribute(function, kAllowLargeClusters, 1);
+    driver.set_function_attribute(function, Driver::kAllowLargeClusters, 1);
   }
   return loaded_[ordinal] = std::move(loaded);
 }
@@ -65,18 +100,21 @@ void Module::run(std::vector<ReadyLaunch>& launches, int device, void* stream) {
     std::vector<void*> arguments;
     arguments.reserve(launch.arguments.size());
     for (uint64_t& word : launch.arguments) arguments.push_back(&word);
-    std::vector<EncodedMap> maps(launch.maps.size());
+    std::vector<Driver::TensorMap> maps(launch.maps.size());
     for (size_t i = 0; i < maps.size(); ++i) {
       constexpr uint32_t kSteps[] = {1, 1, 1, 1, 1};
       const plan::TensorMap& map = kernel.maps[i];
       const ReadyMap& values = launch.maps[i];
-      const int result = driver.encode_tensor_map(&maps[i], map.type, map.box.size(), values.address,
-                                                  values.sizes.data(), values.strides.data(), map.box.data(),
-                                                  kSteps, 0, map.swizzle, kPromoteTo128Bytes, 0);
+      const int result =
+          driver.encode_tensor_map(&maps[i], map.type, map.box.size(), values.address, values.sizes.data(),
+                                   values.strides.data(), map.box.data(), kSteps, Driver::kNotInterleaved,
+                                   map.swizzle, Driver::kPromoteTo128Bytes, Driver::kFillWithZeros);
       if (result != 0) driver.check(result, concat("describe a tensor to `", kernel.entry, "`"));
+      mend_small_map(maps[i], map, values, loaded.sm);
       arguments.push_back(&maps[i]);
     }
-    const Driver::LaunchAttribute attribute{kernel.cooperative ? kCooperative : kMayStartEarly, {1}};
+    const Driver::LaunchAttribute attribute{
+        kernel.cooperative ? Driver::kCooperative : Driver::kMayStartEarly, {1}};
     Driver::LaunchConfig config{.shared_bytes = static_cast<unsigned>(kernel.shared_bytes),
                                 .stream = stream,
                                 .attributes = &attribute,

@@ -6,6 +6,14 @@
 
 namespace tl::runtime::cuda {
 
+/// The oldest drivers that load a build, as `Driver::version` counts.
+struct DriverNeeds {
+  int for_cubin = 0;  ///< Any of the compiler's major version.
+  int for_ptx = 0;    ///< One as new as the compiler.
+};
+/// From the compiler's release, which it names at the top of its PTX.
+[[nodiscard]] DriverNeeds driver_needs(std::string_view ptx);
+
 /// Compiled CUDA kernels, loaded into each device's primary context (the one PyTorch uses) when first
 /// launched there. They stay loaded, since a queued launch or a captured graph may still refer to them.
 class Module {
@@ -19,8 +27,10 @@ class Module {
  private:
   struct Loaded {
     void* context = nullptr;
+    int sm = 0;
     std::vector<void*> functions;
   };
+  [[nodiscard]] void* load(int ordinal) const;
   const Loaded& loaded_on(int ordinal);
 
   std::vector<plan::Launch> kernels_;

@@ -54,7 +54,7 @@ def test_main_loops_use_the_fast_instructions_and_spill_nothing(program, tmp_pat
     assert re.search(r"cp\.async\.cg\.shared\.global .*, 16", ptx)
     assert "ldmatrix" in ptx
     assert not re.search(r"\bld\.(global|shared|local)", ptx)
-    assert kernel.n_spills == 0
+    assert {each.stack_bytes for each in kernel.resource_usage.values()} == {0}
 
 
 @pytest.mark.parametrize("deleted", [r"bar\.sync", r"cp\.async\.wait"])
@@ -90,13 +90,6 @@ def test_run_time_sizes_get_wide_accesses_when_they_allow_them(columns):
         np.testing.assert_array_equal(tilelang.compile(main, out_idx=1, target=SM_80)(a), a * 2)
     if columns == 64:
         assert counters.total.global_sectors * 32 == counters.total.global_bytes == 2 * a.nbytes
-
-
-def test_a_misaligned_tensor_is_refused_before_the_launch():
-    kernel = tilelang.compile(gemm(128, 128, 32), out_idx=-1, target=SM_80)
-    shifted = small_numbers(128 * 32 + 1)[1:].reshape(128, 32)
-    with pytest.raises((ValueError, TypeError), match=r"`A`.*16"):
-        kernel(shifted, small_numbers(32, 128))
 
 
 def chain_of_tiles(live_together):
@@ -203,7 +196,7 @@ def test_a_reducer_stays_in_registers():
 
     kernel, a = tilelang.compile(main, out_idx=1, target=SM_80), small_numbers(128, 512)
     np.testing.assert_array_equal(kernel(a), a.astype(np.float32).sum(1))
-    assert kernel.n_spills == 0
+    assert {each.stack_bytes for each in kernel.resource_usage.values()} == {0}
 
 
 @pytest.mark.parametrize("folder", ['a "quoted" name', "back\\slash", "größe"])

@@ -14,10 +14,17 @@ streams = []
 
 
 class OnGpu:
-    """A NumPy array whose DLPack export says that it is at `address` on a GPU."""
+    """A NumPy array whose DLPack export says that it is at `address` on a GPU.
 
-    def __init__(self, shape, gpu=0, address=4096, dtype=np.float32):
-        self.array, self.gpu, self.address = np.zeros(shape, dtype), gpu, address
+    Its library works on `stream`: by default that of the launch, and with None one that it does not tell.
+    """
+
+    def __init__(self, shape, gpu=0, address=4096, dtype=np.float32, stream=0):
+        self.array, self.gpu, self.address, self.stream = np.zeros(shape, dtype), gpu, address, stream
+
+    @property
+    def __cuda_array_interface__(self):
+        return {"version": 2} if self.stream is None else {"version": 3, "stream": self.stream or streams[-1]}
 
     def __dlpack_device__(self):
         return 2, self.gpu
@@ -36,6 +43,11 @@ def use_torch_stream(handle):
     cuda = SimpleNamespace(is_initialized=lambda: True, current_device=lambda: 0)
     sys.modules["torch"] = SimpleNamespace(
         cuda=cuda,
+        float32=np.float32,
+        device=lambda kind, gpu: gpu,
+        empty=lambda shape, dtype, device: (
+            print("output", flush=True) or OnGpu(shape, device, 1 << 16, dtype)
+        ),
         compiler=SimpleNamespace(is_dynamo_compiling=lambda: False),
         _C=SimpleNamespace(
             _cuda_getCurrentRawStream=lambda gpu: handle + gpu,
@@ -57,7 +69,7 @@ def capturing(stream):
     assert driver.cuGraphLaunch(graph, ctypes.c_void_p(stream)) == 0
 
 
-def compiled(sync=False, target="cuda", dependent=False):
+def compiled(sync=False, target="cuda", dependent=False, wide=False):
     n = T.dynamic("n")
 
     @T.prim_func
@@ -69,12 +81,12 @@ def compiled(sync=False, target="cuda", dependent=False):
                 T.pdl_sync()
             if sync:
                 T.sync_grid()
-            T.copy(tile[0:16], y[block * 16])
+            T.copy(tile[0 : 1024 if wide else 16], y[block * 16])
 
     return tilelang.compile(fill, target=target)
 
 
-def with_tensor_map():
+def with_tensor_map(arch="sm_90a"):
     rows = T.dynamic("rows")
 
     @T.prim_func
@@ -86,7 +98,7 @@ def with_tensor_map():
             T.tma_copy(tile, y[block * 32, 64])
             T.tma_store_wait()
 
-    return tilelang.compile(store, target="cuda -arch=sm_90a")
+    return tilelang.compile(store, target=f"cuda -arch={arch}")
 
 
 def exported(path, *chips):
@@ -101,6 +113,27 @@ def exported(path, *chips):
     targets = [chip if chip == "c" else f"cuda -arch={chip}" for chip in chips]
     tilelang.export_library({"fill": fill}, path, targets)
     return tilelang.load_library(path).fill
+
+
+def tiled(path):
+    """It has a producer warp group only if TMA can load `x`."""
+    n = T.dynamic("n")
+
+    @T.prim_func
+    def tiled(x: T.Tensor((n, 64), "float16"), value: T.float32):
+        y = T.empty((64, 64), "float32")
+        with T.Kernel(1):
+            tile = T.alloc_shared((64, 64), "float16")
+            total = T.alloc_fragment((64, 64), "float32")
+            T.fill(total, value)
+            for k in T.Pipelined(T.ceildiv(n, 64), num_stages=2):
+                T.copy(x[k * 64, 0], tile)
+                T.gemm(tile, tile, total)
+            T.copy(total, y)
+        return y
+
+    tilelang.export_library({"tiled": tiled}, path, "cuda -arch=sm_90a")
+    return tilelang.load_library(path).tiled
 
 
 kernel = compiled()

@@ -1,5 +1,5 @@
-// Stands in for libcuda: two sm_86 devices that print what they are asked to do. It is built against
-// NVIDIA's own header, so the names, signatures and constants are the real ones.
+// Stands in for libcuda: two devices, sm_86 by default, that print what they are asked to do. It is built
+// against NVIDIA's own header, so the names, signatures and constants are the real ones.
 #include <cuda.h>
 
 #include <cstdint>
@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <string>
+#include <utility>
 #include <vector>
 
 struct CUctx_st {
@@ -14,6 +15,9 @@ struct CUctx_st {
 };
 struct CUmod_st {
   CUcontext context;
+};
+struct CUevent_st {
+  CUstream stream;
 };
 struct CUfunc_st {
   CUcontext context;
@@ -27,11 +31,27 @@ CUctx_st contexts[] = {{0}, {1}};
 std::vector<CUcontext> current;
 bool started = false;
 CUstream capturing = nullptr;
-std::string captured;  ///< What a replay prints.
+std::vector<const CUtensorMap*> maps;  ///< Encoded since the last launch.
+std::string captured;                  ///< What a replay prints.
 
 bool fails(const char* step) {
   const char* chosen = std::getenv("MOCK_DRIVER_FAILS");
   return chosen && std::strcmp(chosen, step) == 0;
+}
+
+int setting(const char* name, int otherwise) {
+  const char* text = std::getenv(name);
+  return text ? std::atoi(text) : otherwise;
+}
+int capability() { return setting("MOCK_DRIVER_SM", 86); }
+
+/// Real drivers may set this bit of a map's second word for any tensor. On Blackwell, TMA then faults on one
+/// that spans less than 128 KiB. The mock keeps the span in the first word.
+constexpr uint64_t kBit85 = uint64_t{1} << 21;
+CUresult check_map(const CUtensorMap& map) {
+  const bool must_be_clear = capability() >= 100 && map.opaque[0] < (128 << 10);
+  if (must_be_clear && (map.opaque[1] & kBit85)) return CUDA_ERROR_ILLEGAL_ADDRESS;
+  return map.opaque[1] == (must_be_clear ? ~kBit85 : ~uint64_t{0}) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
 /// Every kernel in the tests takes a pointer, an int and a float.
@@ -39,6 +59,9 @@ CUresult launch(const char* kind, CUfunction f, const std::vector<unsigned>& siz
                 void** arguments) {
   if (current.size() != 1 || current.back() != f->context) return CUDA_ERROR_INVALID_CONTEXT;
   if (sizes[0] * sizes[1] * sizes[2] == 0 || sizes[6] > f->shared_limit) return CUDA_ERROR_INVALID_VALUE;
+  for (const CUtensorMap* map : std::exchange(maps, {})) {
+    if (const CUresult result = check_map(*map)) return result;
+  }
   if (fails("launch")) return CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES;
   if (capturing && !stream) return CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
   char line[256];
@@ -60,7 +83,9 @@ CUresult cuInit(unsigned flags) {
   started = flags == 0 && !fails("init");
   return started ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;
 }
-CUresult cuDriverGetVersion(int* version) { return *version = 12040, CUDA_SUCCESS; }
+CUresult cuDriverGetVersion(int* version) {
+  return *version = setting("MOCK_DRIVER_VERSION", CUDA_VERSION), CUDA_SUCCESS;
+}
 CUresult cuGetErrorName(CUresult, const char** name) { return *name = "CUDA_ERROR_MOCK", CUDA_SUCCESS; }
 CUresult cuGetErrorString(CUresult, const char** text) { return *text = "the mock says no", CUDA_SUCCESS; }
 CUresult cuDeviceGetCount(int* count) {
@@ -74,8 +99,8 @@ CUresult cuDeviceGetName(char* name, int length, CUdevice) {
   return std::snprintf(name, length, "Mock"), CUDA_SUCCESS;
 }
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice) {
-  *value = attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR   ? 8
-           : attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR ? 6
+  *value = attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR   ? capability() / 10
+           : attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR ? capability() % 10
                                                                        : -1;
   return CUDA_SUCCESS;
 }
@@ -124,6 +149,9 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuui
   if (!aligned || rank != 2 || type != CU_TENSOR_MAP_DATA_TYPE_UINT16) return CUDA_ERROR_INVALID_VALUE;
   std::printf("map %lu x %lu, pitch %lu, box %u x %u, %s\n", sizes[1], sizes[0], strides[0], box[1], box[0],
               swizzle == CU_TENSOR_MAP_SWIZZLE_128B ? "swizzled" : "otherwise");
+  map->opaque[0] = (sizes[1] - 1) * strides[0] + sizes[0] * 2;
+  map->opaque[1] = ~uint64_t{0};
+  maps.push_back(map);
   return CUDA_SUCCESS;
 }
 CUresult cuLaunchKernelEx(const CUlaunchConfig* c, CUfunction f, void** arguments, void** extra) {
@@ -139,6 +167,26 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* c, CUfunction f, void** argument
       kind, f,
       {c->gridDimX, c->gridDimY, c->gridDimZ, c->blockDimX, c->blockDimY, c->blockDimZ, c->sharedMemBytes},
       c->hStream, arguments);
+}
+CUresult cuStreamSynchronize(CUstream stream) {
+  if (capturing) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+  std::printf("the host waits for stream %zu\n", reinterpret_cast<uintptr_t>(stream));
+  return std::fflush(stdout), CUDA_SUCCESS;
+}
+CUresult cuEventCreate(CUevent* event, unsigned) {
+  return current.empty() ? CUDA_ERROR_INVALID_CONTEXT : (*event = new CUevent_st, CUDA_SUCCESS);
+}
+CUresult cuEventRecord(CUevent event, CUstream stream) { return event->stream = stream, CUDA_SUCCESS; }
+CUresult cuEventDestroy(CUevent event) { return delete event, CUDA_SUCCESS; }
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
+  std::printf("stream %zu waits for stream %zu\n", reinterpret_cast<uintptr_t>(stream),
+              reinterpret_cast<uintptr_t>(event->stream));
+  return std::fflush(stdout), CUDA_SUCCESS;
+}
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
+  *status =
+      capturing && stream == capturing ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
+  return CUDA_SUCCESS;
 }
 CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode) {
   return capturing = stream, CUDA_SUCCESS;

@@ -1,10 +1,13 @@
 """What a CUDA kernel tells of its build and its launches."""
 
+import linecache
+
 import numpy as np
 import pytest
 
 import tilelang
 import tilelang.language as T
+from tilelang.autotuner import AutoTuner, InProcess
 
 
 def two_kernels(n):
@@ -39,3 +42,103 @@ def test_launches_are_told_without_a_gpu():
         kernel.launches()
     with pytest.raises(tilelang.ArgumentError, match="must have dtype float32"):
         kernel.launches(np.zeros(4, np.int32))
+
+
+def product(rows, columns, threads=128):
+    @T.prim_func
+    def main(
+        A: T.Tensor((rows, 64), "float16"),
+        B: T.Tensor((64, columns), "float16"),
+        C: T.Tensor((rows, columns)),
+    ):
+        with T.Kernel(1, threads=threads):
+            a = T.alloc_shared((rows, 32), "float16")
+            b = T.alloc_shared((32, columns), "float16")
+            total = T.alloc_fragment((rows, columns), "float32")
+            T.clear(total)
+            for k in T.serial(2):
+                T.copy(A[0, k * 32], a)
+                T.copy(B[k * 32, 0], b)
+                T.gemm(a, b, total)
+            T.copy(total, C)
+
+    return main
+
+
+def line_of(warning):
+    return linecache.getline(warning.filename, warning.lineno).strip()
+
+
+@pytest.mark.parametrize(
+    "rows, threads, cause",
+    [
+        (
+            128,
+            128,
+            "a thread can have 255 registers, of which `total` takes 256; use smaller tiles or more threads",
+        ),
+        (256, 512, "with this many threads each can have 128 registers, of which `total` takes 128"),
+    ],
+)
+def test_a_spill_is_a_warning_at_the_kernels_line_even_from_the_cache(folder, rows, threads, cause):
+    for _ in range(2):
+        with pytest.warns(
+            tilelang.PerformanceWarning, match=rf"`main_kernel` spills \d+ bytes.*{cause}"
+        ) as caught:
+            kernel = tilelang.compile(product(rows, 256, threads), target="cuda -arch=sm_80")
+        assert [*map(line_of, caught)] == ["with T.Kernel(1, threads=threads):"]
+        assert kernel.n_spills > 0
+    assert len([*folder.iterdir()]) == 1
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_stack_frame_is_no_spill():
+    @T.prim_func
+    def main(x: T.Tensor((64,), "int32")):
+        with T.Kernel(1, threads=32):
+            table = T.alloc_local((64,), "int32")
+            for i in T.serial(64):
+                table[x[i] % 64] = i
+            x[T.get_thread_binding()] = table[x[0] % 64]
+
+    kernel = tilelang.compile(main, target="cuda -arch=sm_80")
+    assert kernel.n_spills == 0 and kernel.resource_usage["main_kernel"].stack_bytes == 256
+
+
+@pytest.mark.parametrize(
+    "flags, complaint",
+    [
+        (None, "wgmma.mma_async instructions are serialized.*as `T.print` and"),
+        ("-G", "'setmaxnreg' ignored.*`compile_flags`"),
+    ],
+)
+def test_serialised_wgmma_and_ignored_setmaxnreg_are_warnings(flags, complaint):
+    @T.prim_func
+    def main(A: T.Tensor((64, 64), "float16"), C: T.Tensor((64, 64))):
+        with T.Kernel(1, name="innocent"):
+            C[0, 0] = 0
+        with T.Kernel(1, name="prints"):
+            a = T.alloc_shared((64, 64), "float16")
+            total = T.alloc_fragment((64, 64), "float32")
+            T.set_max_nreg(240, 1)
+            T.copy(A, a)
+            T.clear(total)
+            T.print(C[0, 0])
+            T.gemm(a, a, total)
+            T.copy(total, C)
+
+    with pytest.warns(tilelang.PerformanceWarning, match=complaint) as caught:
+        tilelang.compile(main, target="cuda -arch=sm_90a", compile_flags=flags)
+    assert [*map(line_of, caught)] == ['with T.Kernel(1, name="prints"):']
+
+
+@pytest.mark.parametrize("executor", [InProcess(), None])
+def test_the_autotuner_warns_only_of_its_winner(monkeypatch, executor):
+    monkeypatch.setenv("TILELANG_SIMULATE", "1")
+    tuner = AutoTuner.from_kernel(
+        lambda threads: product(128, 256, threads), [{"threads": 64}, {"threads": 128}]
+    )
+    with pytest.warns(tilelang.PerformanceWarning) as caught:
+        result = tuner.set_compile_args(2, target="cuda -arch=sm_80").run(warmup=0, rep=1, executor=executor)
+    (warning,) = caught
+    assert f"`total` takes {128 * 256 // result.config['threads']}" in str(warning.message)

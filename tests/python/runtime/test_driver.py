@@ -1,6 +1,7 @@
 """Launching through the CUDA driver API, against a mock of the driver."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +11,7 @@ import pytest
 from tilelang._runtime import cxx, nvrtc
 
 HERE = Path(__file__).parent
+SOURCE = HERE.parents[2] / "src"
 
 
 @pytest.fixture(scope="module")
@@ -22,13 +24,14 @@ def on_mock(tmp_path_factory):
         check=True,
     )
 
-    def on_mock(*steps, fails=""):
+    def on_mock(*steps, fails="", **settings):
         environment = {
             **os.environ,
             "LD_LIBRARY_PATH": str(folder),
             "PYTHONPATH": os.pathsep.join(sys.path),
             "TILELANG_SIMULATE": "0",
             "MOCK_DRIVER_FAILS": fails,
+            **{f"MOCK_DRIVER_{name.upper()}": str(value) for name, value in settings.items()},
         }
         command = [sys.executable, HERE / "launch_on_mock.py", *steps]
         return subprocess.check_output(command, env=environment, text=True).splitlines()
@@ -148,3 +151,102 @@ def test_only_a_kernel_that_waits_for_the_one_before_it_may_start_early(on_mock)
 def test_a_producer_of_dlpack_is_told_the_stream_of_the_launch(on_mock):
     call = "kernel(OnGpu(4, gpu=1), 1, None)"
     assert on_mock(call, "use_torch_stream(70)", call, "print(streams)")[-1] == "[1, 71]"
+
+
+def test_the_stream_of_a_foreign_array_waits_for_the_kernel(on_mock, tmp_path):
+    lines = on_mock(
+        "kernel(OnGpu(4, stream=1), 1, None)",
+        "kernel(OnGpu(4, stream=33), 1, None)",
+        "use_torch_stream(70)",
+        "kernel(OnGpu(4, stream=1), 1, None)",
+        "kernel(OnGpu(4, stream=None), 1, None)",
+        f"exported('{tmp_path}/libfill.so', 'sm_80')(OnGpu(4, stream=33), 1)",
+        "with capturing(70): kernel(OnGpu(4, stream=None), 1, None)",
+    )
+    assert [
+        line if "waits" in line else "launch" for line in lines if re.search("^launch|waits|Error", line)
+    ] == [
+        "launch",
+        *("launch", "stream 33 waits for stream 0"),
+        *("launch", "stream 1 waits for stream 70"),
+        *("launch", "the host waits for stream 70"),
+        *("launch", "stream 33 waits for stream 70"),
+        "launch",
+    ]
+
+
+@pytest.mark.parametrize("sm", [90, 100, 120])
+def test_only_blackwells_maps_of_small_tensors_are_mended(on_mock, sm):
+    """The mock refuses a launch whose map has the faulty bit, or has lost one that it should have."""
+    calls = [f"store(OnGpu(({rows}, 192), dtype='float16'), 1)" for rows in (1, 341, 342)]
+    lines = on_mock(f"store = with_tensor_map('sm_{sm}a')", *calls, sm=sm)
+    assert [line.split()[0] for line in lines[1:]] == ["map", "launch"] * 3
+
+
+def test_an_offset_tensor_gets_a_version_that_is_loaded_once(on_mock):
+    calls = [f"kernel(OnGpu(16, address={address}), 1, None)" for address in (4096, 4100, 4116, 4096, 4097)]
+    lines = on_mock("kernel = compiled(wide=True)", *calls)
+    assert [line.split()[0] for line in lines[:-1]] == [
+        "load",
+        "launch",
+        "load",
+        "launch",
+        "launch",
+        "launch",
+    ]
+    assert "must start at a multiple of 4 bytes, but it starts 1 past one" in lines[-1]
+
+
+def test_an_exported_library_has_a_version_for_offset_tensors(on_mock, tmp_path):
+    calls = [f"call(OnGpu((128, 64), address={address}, dtype='float16'), 1)" for address in (4096, 4098)]
+    lines = on_mock(f"call = tiled('{tmp_path}/libtiled.so')", "use_torch_stream(70)", *calls, sm=90)
+    assert [line.split()[0] for line in lines] == [
+        *("output", "load", "map", "launch"),
+        *("output", "load", "launch"),
+    ]
+    assert (
+        "block 256 1 1" in lines[3]
+        and "block 128 1 1" in lines[6]
+        and "stream 70, arguments 4098" in lines[6]
+    )
+
+
+def test_an_exported_library_names_and_checks_the_driver_that_it_needs(on_mock, tmp_path):
+    major, minor = nvrtc.find("sm_80").version
+    steps = [f"exported('{tmp_path}/libfill.so', 'sm_80')(OnGpu(4), 1)"]
+    assert any(line.startswith("launch") for line in on_mock(*steps, version=major * 1000))
+    header = (tmp_path / "fill.h").read_text()
+    assert f"#define TW_OLDEST_DRIVER_fill {major}000\n" in header
+    assert f"#define TW_OLDEST_PTX_DRIVER_fill {major * 1000 + minor * 10}\n" in header
+
+    load = f"tilelang.load_library('{tmp_path}/libfill.so')(OnGpu(4), 1)"
+    assert "is for CUDA 11.4, and the oldest that serves is for 12.0" in on_mock(load, version=11040)[-1]
+    if major > 12:
+        assert f"needs a driver for CUDA {major}.0 or later, but" in on_mock(load, version=12080)[-1]
+    if minor > 0:
+        assert (
+            f"needs a driver for CUDA {major}.{minor} or later to run as PTX, but this one is for {major}.0; "
+            "update the driver, or build the kernel for sm_86"
+        ) in on_mock(load, version=major * 1000, fails="cubin")[-1]
+
+
+def test_our_declarations_agree_with_nvidias_header(tmp_path):
+    constants = [
+        found
+        for name in ("runtime/cuda/driver.h", "support/tensor_map.h")
+        for found in re.findall(r"constexpr \w+ (k\w+) =\s+\d+;\s+// (CU\w+)", (SOURCE / name).read_text())
+    ]
+    driver = (SOURCE / "runtime/cuda/driver.h").read_text()
+    functions = re.findall(r"  TL_DRIVER_FUNCTION\((\w+), (cu\w+)", driver)
+    assert len(constants) > driver.count("static constexpr") and len(functions) > 20
+    checks = [f"CONSTANT({ours}, {theirs})" for ours, theirs in constants]
+    checks += [
+        f"FUNCTION({ours}, {re.sub(r'_v[0-9]$', '', theirs)}, {theirs!r})".replace("'", '"')
+        for ours, theirs in functions
+    ]
+    includes = [f"-I{path}" for path in (*nvrtc.find().include_folders, SOURCE, HERE)]
+    text = '#include "driver_checks.h"\nstruct Checks : Driver { static void run() {\n%s\n} };\n'
+    text = text % "\n".join(checks) + "int main() { Checks::run(); }"
+    command = [*cxx.find_compiler(), "-std=c++20", *includes, "-xc++", "-", "-o", tmp_path / "checks"]
+    subprocess.run(command, input=text, text=True, check=True)
+    subprocess.run([tmp_path / "checks"], check=True)

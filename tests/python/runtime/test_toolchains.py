@@ -1,6 +1,8 @@
 """The cache, missing tools, and `tilewright doctor`."""
 
+import os
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -124,6 +126,35 @@ def test_a_missing_nvrtc_is_explained_but_source_needs_none(monkeypatch):
     assert "fill_kernel" in tilelang.lower(filled(7), target="cuda").kernel_source
     with pytest.raises(tilelang.ToolchainError, match=r"pip install .tilewright\[cuda\]"):
         tilelang.compile(filled(7), target="cuda")
+
+
+def test_a_chip_gets_an_nvrtc_that_knows_it_or_advice(monkeypatch, tmp_path):
+    def pretend(path, includes):
+        version, chips = installed[os.path.dirname(path)]
+        library = SimpleNamespace(
+            nvrtcGetNumSupportedArchs=lambda count: setattr(count._obj, "value", len(chips)),
+            nvrtcGetSupportedArchs=lambda out: out.__setitem__(slice(None), chips),
+        )
+        return nvrtc.Nvrtc(path, version, library, [])
+
+    def install(version, chips):
+        (folder := tmp_path / str(version)).mkdir()
+        (folder / "libnvrtc.so.12").touch()
+        installed[str(folder)] = version, chips
+
+    with pytest.raises(tilelang.ToolchainError, match="sm_199a is not known to NVRTC 1.*check the name"):
+        tilelang.compile(filled(7), target="cuda -arch=sm_199")
+    installed, find = {}, nvrtc.find.__wrapped__
+    monkeypatch.setattr(nvrtc, "_open", pretend)
+    monkeypatch.setattr(nvrtc, "_installations", lambda major: [(folder, "") for folder in installed])
+    install((12, 8), [90, 100])
+    for arch, first in [("sm_103a", "12.9"), ("sm_121a", "12.9"), ("sm_100f", "12.9"), ("sm_110a", "13.0")]:
+        with pytest.raises(
+            tilelang.ToolchainError, match=f"{arch} needs NVRTC {first} or later.*12.8.*pip install"
+        ):
+            find(arch)
+    install((12, 9), [90, 100, 103])
+    assert [find(arch).version for arch in ("sm_100a", "sm_100f", "sm_103a")] == [(12, 8), (12, 9), (12, 9)]
 
 
 def test_doctor(capsys, monkeypatch, tmp_path):
