@@ -106,7 +106,7 @@ conformance-suite: build $(VENV)/test.installed $(VENV)/conformance.installed
 conformance-quick:
 	$(MAKE) conformance-suite ONLY="$$(grep -v '^#' conformance/quick.txt | xargs)"
 
-# Every kernel of those examples as an sm_80 cubin: its build time beside upstream's, and its simulation.
+# Every kernel of those examples in the simulator, against the CPU, and a sample's build time beside upstream's.
 conformance-kernels: build $(VENV)/test.installed $(VENV)/conformance.installed $(UPSTREAM_VENV)/upstream.installed
 	python conformance/example_kernels.py --upstream $(abspath $(UPSTREAM_VENV))/bin/python $(ONLY)
 

@@ -1,96 +1,125 @@
-"""Builds every kernel that TileLang's examples compile, and checks each in the simulator.
+"""Checks every kernel of TileLang's CUDA examples in the simulator, against the CPU.
 
-The examples' tests run under `tilewright run`, with `example_kernels_plugin.py` watching. It builds each
-kernel to a cubin, and runs the first blocks of its first call both on the CPU and in the simulator.
-A kernel that needs more than sm_80 has is built for sm_90.
+`example_definitions.py` finds the kernels and their chips, `example_driver.py` runs each example as
+`example_runs.txt` says, and `example_check.py` compares the first and last cluster of each launch.
+Whatever does not simply agree must be in `example_exceptions.txt`, with its reason.
 """
 
 from __future__ import annotations
 
 import argparse
 import collections
+import hashlib
 import json
+import multiprocessing
 import os
-import pickle
-import random
-import subprocess
 import sys
-import tempfile
+from fnmatch import fnmatchcase
 from pathlib import Path
 
+import build_times
 import suite
+import torch
+from example_check import Result
+from example_definitions import chips_of, definitions
+from example_driver import Run, drive
 
-Record = dict[str, str | float]
-
-# For the kernels that cannot agree: how the report starts, and why.
-EXPLAINED = {
-    "deepseek_v32/sparse_mla_bwd.py::bwd": (
-        "tensor 7:",
-        "the gradient of its first blocks is zero but for rounding",
-    ),
-    "deepseek_v32/sparse_mla_fwd_pipelined.py::sparse_mla_fwd": (
-        "race: nothing orders two accesses to `sum_exp_shared",
-        "one role reads its sums without waiting for the other",
-    ),
-    "deepseek_v32/topk_selector.py::tl_topk_impl": (
-        "tensor 4:",
-        "what its workspace holds depends on the order of atomics",
-    ),
-    "flash_decoding/example_gqa_decode_varlen_logits.py::flashattn": (
-        "uninitialised: `S_shared",
-        "it stores part of a tile that it never wrote",
-    ),
-    "gdn/example_chunk_delta_bwd.py::tilelang_chunk_gated_delta_rule_bwd_dhu": (
-        "tensor 8: 1.",
-        "its recurrence amplifies rounding",
-    ),
-    "grouped_gemm/example_grouped_gemm_fwd_ptr.py::run_tilelang_grouped_gemm_ptr": (
-        "out-of-bounds:",
-        "the simulator cannot follow pointers that are loaded from a tensor",
-    ),
-}
+from tilelang import _core
 
 
-def collect(folder: Path, options: argparse.Namespace) -> list[Record]:
-    root, listed = suite.fetch(), suite.read_list(suite.HERE / "not_passing.txt")
-    skip = [pattern for pattern, reason in listed.items() if reason.startswith(suite.NOT_RUN)]
-    os.environ.update(PYTEST_PLUGINS="example_kernels_plugin", EXAMPLE_KERNELS=str(folder))
-    os.environ.update(EXAMPLE_VARIANTS=str(options.variants), EXAMPLE_ARCH=options.build_for)
-    for name in ("outcomes", "kernels"):
-        (folder / name).touch()
-    suite.run_tests(root, suite.test_files(root, options.prefixes, skip), folder / "outcomes", options, skip)
-    records: dict[str, Record] = collections.defaultdict(dict)
-    for record in map(json.loads, (folder / "kernels").read_text().splitlines()):
-        records[record["key"]].update(record)
-    return list(records.values())
+def runs() -> list[Run]:
+    lines = (suite.HERE / "example_runs.txt").read_text().replace("\n    ", " ").splitlines()
+    listed = [Run(*map(str.strip, line.split("|"))) for line in lines if line and not line.startswith("#")]
+    files = dict.fromkeys(each.file for each in definitions())
+    return [run for file in files for run in [each for each in listed if each.file == file] or [Run(file)]]
 
 
-def seconds_to_build(python: list[str], recipe: Path) -> float | None:
-    """CPU time from a call's arguments to a cubin, in a process of its own; None if it cannot be replayed."""
-    directory = Path(pickle.loads(recipe.read_bytes())["file"]).parent
-    command = [*python, str(suite.HERE / "replay_kernel.py"), str(recipe)]
-    environment = {**os.environ, "TILELANG_DISABLE_CACHE": "1"}
-    done = subprocess.run(command, cwd=directory, env=environment, capture_output=True, text=True)
-    return float(done.stdout.split()[-1]) if done.returncode == 0 else None
+def _drive_quietly(run: Run, results: Path) -> None:
+    os.chdir(results.parent)
+    with results.with_suffix(".log").open("w") as log, results.open("a", buffering=1) as out:
+        os.dup2(log.fileno(), 1)
+        os.dup2(log.fileno(), 2)
+        drive(run, lambda result: print(json.dumps(result), file=out))
 
 
-def compare_times(folder: Path, built: list[Record], upstream: str, count: int | None) -> float:
-    # One of each kernel comes before a second of any, or an example with many variants would fill the sample.
-    random.Random(0).shuffle(built)
-    seen: collections.Counter[object] = collections.Counter()
-    ranks = {record["key"]: seen.update([record["name"]]) or seen[record["name"]] for record in built}
-    pairs = []
-    for record in sorted(built, key=lambda record: ranks[record["key"]]):
-        recipe = folder / f"{record['key']}.recipe"
-        if len(pairs) == count or not recipe.exists():
-            continue
-        ours = seconds_to_build([sys.executable], recipe)
-        if ours and (theirs := seconds_to_build([upstream, "-E"], recipe)):
-            pairs.append((ours, theirs))
-            print(f"{ours:6.2f} s, upstream {theirs:6.2f} s  {record['name']}", flush=True)
-    ours, theirs = map(sum, zip(*pairs, strict=True))
-    print(f"{len(pairs)} kernels: {ours:.1f} s, upstream {theirs:.1f} s, {theirs / ours:.1f} times as long")
-    return theirs / ours
+def results_of(run: Run, folder: Path, options: argparse.Namespace, report: Report) -> list[Result]:
+    """Each run has a process of its own, forked so that PyTorch is imported once."""
+    saved = (
+        folder / f"{run.file.replace('/', ':')}.{hashlib.sha256(repr(run).encode()).hexdigest()[:8]}.jsonl"
+    )
+    if options.again or not saved.exists():
+        (partial := saved.with_suffix(".partial")).write_text("")
+        process = multiprocessing.get_context("fork").Process(target=_drive_quietly, args=(run, partial))
+        process.start()
+        process.join(options.timeout)
+        code = process.exitcode
+        process.kill()
+        process.join()
+        if code is None or code < 0:
+            report.surprise(f"{run.file}: {f'signal {-code}' if code else 'out of time'}")
+            return []
+        partial.rename(saved)
+    results = [json.loads(line) for line in saved.read_text().splitlines()]
+    stopped = next((each["stopped"] for each in results if "stopped" in each), None)
+    return [{"stopped": stopped, **each} for each in results]
+
+
+def judge(results: list[Result], stopped: list[str]) -> tuple[bool, list[str]]:
+    """Whether some run of a kernel on a chip gave the right values, and what was wrong in any."""
+    if not results:
+        return False, [f"not reached: {why}" for why in stopped or ["nothing calls it"]]
+    problems = [problem for result in results for problem in result["problems"]]
+    compared = [result for result in results if result.get("values")]
+    unconfirmed = [result for result in compared if not result["on_cpu"] and result["stopped"]]
+    problems += [f"its own reference did not confirm it: {result['stopped']}" for result in unconfirmed]
+    if compared and all(result["unreused"] for result in compared):
+        problems.append(f"stages not reused at lines {compared[0]['unreused']}")
+    if not compared and not problems:
+        problems.append("its blocks changed no number")
+    return any(result["agrees"] and result not in unconfirmed for result in compared), problems
+
+
+class Report:
+    def __init__(self) -> None:
+        self.exceptions = suite.read_list(suite.HERE / "example_exceptions.txt")
+        self.counts = collections.defaultdict(collections.Counter)
+        self.named = collections.defaultdict(dict)
+        self.surprises = 0
+
+    def add(self, label: str, group: str, results: list[Result], stopped: list[str]) -> None:
+        agrees, problems = judge(results, stopped)
+        listed = [each for each in self.exceptions if fnmatchcase(label, " ".join(each.split()[:2]))]
+        kinds, met = set(), set()
+        for problem in problems:
+            if found := [each for each in listed if fnmatchcase(f"{label} {problem}", f"{each}*")]:
+                met.update(found)
+                self.named[self.exceptions[found[0]]][label] = None
+                kinds.add(self.exceptions[found[0]].partition(":")[0])
+            else:
+                self.surprise(f"{label}: {problem}")
+                kinds.add("unexplained")
+        for pattern in set(listed) - met:
+            self.surprise(f"{label} is listed, but without cause: {pattern}")
+        for instruction in {name for each in results for name in each.get("emulated", [])}:
+            self.named[f"waits for a native instruction: {instruction} is emulated"][label] = None
+
+        count = self.counts[group]
+        count["kernels"] += 1
+        judged = "the CPU" if all(each.get("on_cpu", True) for each in results) else "their own reference"
+        outcome = f"agree with {judged}" if agrees else "have no result that agrees"
+        count[outcome + "".join(f" [{kind}]" for kind in sorted(kinds))] += 1
+        count["have rings"] += any(each.get("rings") for each in results)
+        count["run as whole grids"] += any(each.get("whole") for each in results)
+
+    def surprise(self, text: str) -> None:
+        print(text, flush=True)
+        self.surprises += 1
+
+    def show(self) -> None:
+        for reason, labels in sorted(self.named.items()):
+            print(reason, *labels, sep="\n    ")
+        for group, count in sorted(self.counts.items()):
+            print(group, *(f"{n:3} {what}" for what, n in count.most_common() if n), sep="\n    ")
 
 
 def main() -> int:
@@ -98,39 +127,33 @@ def main() -> int:
     parser.add_argument(
         "prefixes", nargs="*", default=["examples"], help="run only files whose paths start so"
     )
-    parser.add_argument("--upstream", help="the Python that has TileLang installed, to time it too")
-    parser.add_argument("--build-for", default="sm_80", help="the chip, such as sm_90a or sm_100a")
-    parser.add_argument("--all", action="store_true", help="time all kernels upstream, not a sample of 20")
-    parser.add_argument("--variants", type=int, default=2, help="how many forms of one kernel to simulate")
-    parser.add_argument("--timeout", type=float, default=900, help="seconds for each test")
-    parser.add_argument("--keep", type=Path, help="keep the records in this folder, and go on from them")
-    options = parser.parse_args(namespace=argparse.Namespace(simulate=False, arch="sm_90"))
+    parser.add_argument("--upstream", help="the Python that has TileLang installed, to time its builds too")
+    parser.add_argument("--timed", type=int, default=20, help="how many builds to time")
+    parser.add_argument("--timeout", type=float, default=300, help="seconds for each run")
+    parser.add_argument("--keep", type=Path, help="the folder of results; by default one for this build")
+    parser.add_argument("--again", action="store_true", help="do not go on from the results in it")
+    options = parser.parse_args()
 
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = (options.keep or Path(scratch)).resolve()
-        folder.mkdir(exist_ok=True)
-        records = collect(folder, options)
-        for record in records:
-            start, why = EXPLAINED.get(str(record["name"]), ("", ""))
-            if why and str(record.get("disagreement")).startswith(start):
-                del record["disagreement"]
-                record["not_comparable"] = why
-            for problem in ("needs_more", "not_comparable", "failure", "disagreement"):
-                if problem in record:
-                    print(f"{record['name']}: {problem.replace('_', ' ')}: {record[problem]}")
-        built = [record for record in records if "seconds" in record]
-        agreeing = [record for record in built if record.get("agrees")]
-        seconds = sum(float(record["seconds"]) for record in built)
-        later = sum("needs_more" in record for record in built)
-        print(f"{len(built)} of {len(records)} kernels built in {seconds:.1f} s of CPU, {later} for sm_90")
-        print(
-            f"the simulator and the CPU agree on {len(agreeing)}, which are forms of "
-            f"{len({r['name'] for r in agreeing})} of the {len({r['name'] for r in built})} definitions"
-        )
-        wrong = any("failure" in record or "disagreement" in record for record in records)
-        if options.upstream:
-            wrong |= compare_times(folder, built, options.upstream, None if options.all else 20) < 10
-    return int(wrong)
+    build = hashlib.sha256(Path(_core.__file__).read_bytes()).hexdigest()[:12]
+    folder = (options.keep or suite.HERE.parent / "build" / "example-kernels" / build).resolve()
+    folder.mkdir(parents=True, exist_ok=True)
+    torch.set_num_threads(1)
+    wanted = [each for each in definitions() if f"examples/{each.file}".startswith(tuple(options.prefixes))]
+
+    report = Report()
+    for file in dict.fromkeys(each.file for each in wanted):
+        results = [
+            each for run in runs() if run.file == file for each in results_of(run, folder, options, report)
+        ]
+        stopped = [each["stopped"] for each in results if "name" not in each]
+        for definition in (each for each in wanted if each.file == file):
+            for place, chip in enumerate(chips_of(definition)):
+                own = [x for x in results if (x.get("name"), x.get("chip")) == (definition.name, chip)]
+                group = f"{'the quarter, for' if place else 'meant for'} {chip}"
+                report.add(f"{definition.name} {chip}", group, own, stopped)
+    report.show()
+    too_slow = options.upstream and build_times.compare(folder, options.upstream, options.timed) < 10
+    return int(bool(report.surprises or too_slow))
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 program's arguments, with a line that holds upstream's PTX for it and how to launch that.
 
 A program is a function of kernels.py, or `FILE:FUNCTION` for one of upstream's examples.
+The argument `symbols` gives the sizes that are known only at run time. Only the first kernel is taken.
 """
 
 import json
@@ -9,6 +10,7 @@ import os
 import runpy
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 answers = os.fdopen(os.dup(1), "w")
@@ -21,23 +23,37 @@ def example(program, arguments):
 
     from tilelang.carver.arch import driver
 
-    driver.get_num_sms = lambda *_: 2  # So that persistent kernels take several tiles.
+    multiprocessors = arguments.pop("multiprocessors", 2)  # So that persistent kernels take several tiles.
+    driver.get_num_sms = lambda *_: multiprocessors
     file, name = program.split(":")
+    sys.path.insert(0, os.path.dirname(file))
     jitted = runpy.run_path(file)[name]
+    jitted = getattr(jitted, "jit_impl", jitted)
     for key, value in arguments.items():
         if isinstance(value, list):
             arguments[key] = torch.empty(value[0], dtype=getattr(torch, value[1]))
     return jitted.get_tir(**arguments), jitted.pass_configs or {}
 
 
-def tensor_maps(host):
+def evaluate(expression, symbols):
+    from tilelang import tvm
+
+    if isinstance(expression, int):
+        return expression
+    unknown = tvm.tirx.analysis.undefined_vars(expression)
+    values = {each: tvm.tirx.const(symbols[each.name], each.dtype) for each in unknown}
+    return int(tvm.arith.Analyzer().simplify(tvm.tirx.stmt_functor.substitute(expression, values)))
+
+
+def tensor_maps(host, symbols):
     """For each map: the function that makes it, its type, its rank, its tensor, and the other numbers."""
     for function in host.functions.values():
         for handle, (maker, _, code, rank, tensor, *rest) in function.attrs.get(
             "tma_descriptor_args", {}
         ).items():
             maker = getattr(maker, "value", maker)
-            yield handle.name, [str(maker), int(code), int(rank), tensor.name, [int(each) for each in rest]]
+            numbers = [evaluate(each, symbols) for each in rest]
+            yield handle.name, [str(maker), int(code), int(rank), tensor.name, numbers]
 
 
 def compile_to_ptx(program, arch, arguments):
@@ -45,6 +61,7 @@ def compile_to_ptx(program, arch, arguments):
 
     import tilelang
 
+    symbols = arguments.pop("symbols", {})
     target = tilelang.tvm.target.Target({"kind": "cuda", "arch": arch})
     with target:
         function, settings = (
@@ -52,21 +69,21 @@ def compile_to_ptx(program, arch, arguments):
         )
         with tilelang.transform.PassContext(config=settings):
             lowered = tilelang.lower(function, target=target)
-    ((symbol, kernel),) = lowered.device_mod.functions.items()
+    symbol, kernel = min(lowered.device_mod.functions.items(), key=lambda each: each[0].name_hint)
 
-    source = Path(sys.argv[1], "kernel.cu")
+    source = Path(tempfile.mkdtemp(dir=sys.argv[1]), "kernel.cu")  # A fault quotes its lines.
     source.write_text(lowered.kernel_source)
     env = tilelang.env
     includes = [f"-I{env.TILELANG_TEMPLATE_PATH}", f"-I{env.CUTLASS_INCLUDE_DIR}"]
     nvcc = [Path(env.CUDA_HOME, "bin", "nvcc"), "-std=c++20", f"-arch={arch}", "-lineinfo", "-w", *includes]
     subprocess.run([*nvcc, "-ptx", source, "-o", source.with_suffix(".ptx")], check=True)
 
-    extents = {str(axis): int(extent) for axis, extent in kernel.attrs["thread_extent"].items()}
+    extents = {str(axis): evaluate(extent, symbols) for axis, extent in kernel.attrs["thread_extent"].items()}
     return {
         "ptx": source.with_suffix(".ptx").read_text(),
         "name": symbol.name_hint,
         "parameters": [parameter.name for parameter in kernel.params],
-        "maps": dict(tensor_maps(lowered.host_mod)),
+        "maps": dict(tensor_maps(lowered.host_mod, symbols)),
         "cluster": [int(size) for size in kernel.attrs.get("cluster_dims", [1])],
         "grid": [extents.get(f"blockIdx.{axis}", 1) for axis in "xyz"],
         "block": [extents.get(f"threadIdx.{axis}", 1) for axis in "xyz"],

@@ -1,0 +1,98 @@
+"""The faults that the simulator finds in our code for TileLang's examples are in TileLang's own PTX too."""
+
+import numpy as np
+import pytest
+from test_upstream_async_ptx import example
+from test_upstream_ptx import normal
+
+from tilelang.simulator import Fault
+
+
+def like(arrays):
+    return {name: [array.shape, array.dtype.name] for name, array in arrays.items()}
+
+
+def assert_faults(kernel, arrays, pattern):
+    with pytest.raises(Fault, match=f"(?s)^{pattern}"):
+        kernel.run(arrays)
+
+
+@pytest.mark.parametrize("splits", [1, 2])
+def test_latent_attention_passes_its_sums_unordered(upstream, splits):
+    program = example("deepseek_mla/example_mla_decode_ws.py:flashattn")
+    sizes = {"batch": 1, "heads": 64, "kv_head_num": 1, "seqlen_kv": 512, "dim": 512, "pe_dim": 64}
+    kernel = upstream(
+        program, "sm_90a", block_N=64, block_H=64, num_split=splits, softmax_scale=0.04, **sizes
+    )
+    shapes = {"Q": (64, 512), "Q_pe": (64, 64), "KV": (512, 512), "K_pe": (512, 64), "Output": (64, 512)}
+    shapes |= {"glse": (64, splits), "Output_partial": (64, splits, 512)}
+    arrays = {name: normal(*shape, dtype="float16") for name, shape in shapes.items()}
+    assert_faults(kernel, arrays, "race: .*write.*sum_exp_shared.*read.*sum_exp_shared")
+
+
+def test_sparse_attention_passes_its_sums_unordered(upstream):
+    arrays = {"Q": normal(1, 2, 64, 576, dtype="bfloat16"), "KV": normal(1, 256, 1, 576, dtype="bfloat16")}
+    arrays["Indices"] = np.tile(np.arange(256, dtype=np.int32), (1, 2, 1, 1))
+    arrays["q_start_index_s"] = np.array([300], np.int32)
+    symbols = {"batch": 1, "seq_len": 2, "seq_len_kv": 256}
+    program = example("deepseek_v32/sparse_mla_fwd_pipelined.py:sparse_mla_fwd")
+    settings = {"heads": 64, "dim": 512, "tail_dim": 64, "topk": 256, "kv_stride": 1}
+    kernel = upstream(program, "sm_90a", symbols=symbols, **like(arrays), **settings)
+    arrays |= {"Output": normal(2, 64, 512, dtype="bfloat16"), "Lse": np.zeros((2, 64), np.float32)}
+    arrays |= {name: np.int32(size) for name, size in symbols.items()}
+    assert_faults(kernel, arrays, "race: .*write.*sum_exp_shared.*read.*sum_exp_shared")
+
+
+def test_decoding_stores_logits_that_it_never_wrote(upstream):
+    """For a sequence that is shorter than the longest."""
+    program = example("flash_decoding/example_gqa_decode_varlen_logits.py:flashattn")
+    sizes = {"batch": 1, "heads": 4, "k_heads": 1, "max_seqlen_kv": 1024, "total_seqlen_k": 256, "dim": 128}
+    kernel = upstream(program, "sm_90a", has_sink=False, **sizes)
+    shapes = {"Q": (4, 128), "K": (256, 128), "V": (256, 128), "Output": (4, 128), "S": (4, 8)}
+    arrays = {name: normal(*shape, dtype="float16") for name, shape in shapes.items()}
+    arrays["cu_seqlens_k"] = np.array([0, 256], np.int32)
+    assert_faults(
+        kernel, arrays, rf"uninitialised: .*stored to `args\[{kernel.parameters.index('S')}\].*S_shared"
+    )
+
+
+def test_the_delta_rule_stores_a_state_that_it_never_wrote(upstream):
+    """Without an initial state."""
+    program = example("gdn/example_chunk_delta_h.py:tilelang_chunk_gated_delta_rule_fwd_h")
+    settings = {"B": 1, "S": 128, "H": 1, "DK": 128, "DV": 128, "chunk_size": 64}
+    settings |= dict.fromkeys(["input_dtype", "output_dtype"], "bfloat16")
+    settings |= dict.fromkeys(["accum_dtype", "gate_dtype", "state_dtype"], "float32")
+    settings |= {
+        "use_g": False,
+        "use_initial_state": False,
+        "store_final_state": False,
+        "save_new_value": False,
+    }
+    kernel = upstream(program, "sm_90a", **settings)
+    arrays = {name: normal(2, 128, 128, dtype="bfloat16") for name in ("K", "W", "U", "h")}
+    assert_faults(kernel, arrays, rf"uninitialised: .*stored to `args\[{kernel.parameters.index('h_desc')}\]")
+
+
+BLACKWELL_GEMM = {"block_M": 128, "block_N": 256, "block_K": 64, "store_block_N": 64, "num_stages": 3}
+BLACKWELL_GEMM |= {"in_dtype": "bfloat16", "out_dtype": "bfloat16", "accum_dtype": "float32"}
+
+
+@pytest.mark.parametrize(("name", "settings"), [("2cta", {}), ("2cta_pipelined_clc", {"clc_stages": 2})])
+def test_one_lane_arrives_for_its_warps_reads_of_the_next_tile(upstream, name, settings):
+    arrays = {"A": normal(512, 128, dtype="bfloat16"), "B": normal(128, 2048, dtype="bfloat16")}
+    program = example(f"gemm_tcgen05/gemm_tcgen5mma_ws_clc.py:gemm_clc_persistent_{name}")
+    kernel = upstream(program, "sm_100a", group_size=1, **like(arrays), **BLACKWELL_GEMM, **settings)
+    arrays["C"] = np.zeros((512, 2048), "bfloat16")
+    assert_faults(kernel, arrays, "race: .*read.*schedule_valid.*write.*schedule_valid")
+
+
+def test_stream_k_reads_the_tile_of_a_cluster_that_may_not_have_written_it(upstream):
+    """If the clusters do not share the last tiles evenly."""
+    arrays = {"A": normal(256, 512, dtype="bfloat16"), "B": normal(512, 1280, dtype="bfloat16")}
+    arrays["Workspace"] = np.zeros((3, 2, 128, 256), np.float32)
+    arrays |= {"PartialTile": np.full(3, -1, np.int32), "Fixup": np.zeros(2, np.int32)}
+    program = example("gemm_tcgen05/gemm_tcgen5mma_ws_persistent_streamk.py:gemm_streamk_2cta")
+    settings = {"multiprocessors": 6, "streamk_tiles": 2, "even_split": False}
+    kernel = upstream(program, "sm_100a", **like(arrays), **BLACKWELL_GEMM, **settings)
+    arrays["C"] = np.zeros((256, 1280), "bfloat16")
+    assert_faults(kernel, arrays, rf"race: .*`args\[{kernel.parameters.index('PartialTile')}\]")
