@@ -67,6 +67,15 @@ Block move_to_shared(const Lowering& lowering, const std::map<Buffer, Span>& mis
   return ir::replace_storage(store_once(lowering.kernel.body), moves);
 }
 
+/// Whether a `wgmma` starts from zero on a condition, as with `clear_accum=k == 0`.
+bool is_cleared_at_run_time(const Block& block, const Buffer& fragment) {
+  return ir::contains(block, [&](const Stmt& stmt) {
+    const auto* gemm = stmt.as<ir::Gemm>();
+    return gemm && gemm->by_warp_groups && gemm->c.buffer.storage() == fragment &&
+           !ir::is_constant(gemm->clear);
+  });
+}
+
 }  // namespace
 
 Distributor::Distributor(Lowering& lowering, Homes partials)
@@ -192,6 +201,13 @@ Block Distributor::distribute(const Block& block, const SerialLoops& around) {
       }
       const bool spread = scope == ir::Scope::Fragment || scope == ir::Scope::Reducer;
       out.push_back(spread ? Stmt(ir::Alloc{registers(alloc->buffer)}, stmt->span) : stmt);
+      if (scope == ir::Scope::Fragment && is_cleared_at_run_time(block, alloc->buffer)) {
+        // Where `wgmma` may take registers that were never written, NVRTC 12.8 serialises it.
+        const Buffer& sums = registers(alloc->buffer);
+        out.push_back(each_register(sums->shape[0]->integer, stmt->span, [&](const Expr& reg) {
+          return Block{{ir::Store{sums, {reg}, ir::number(0, sums->dtype)}, stmt->span}};
+        }));
+      }
     } else if (!ir::is_tile_operation(stmt)) {
       ir::append(out, distribute_scalar(stmt, around));
     } else {

@@ -58,6 +58,7 @@ def tiled(
 def check(target, func, inputs, want, **options):
     kernel = tilelang.compile(func, out_idx=-1, target=target, **options)
     np.testing.assert_array_equal(kernel(*inputs), want)
+    assert "serialized" not in kernel.build_log
     return kernel.get_kernel_source()
 
 
