@@ -55,16 +55,29 @@ using Extents = std::array<uint32_t, 3>;
 nb::list run(ptx::Module& module, const std::string& kernel, Extents grid, Extents block,
              int64_t shared_bytes, const nb::list& arguments, const nb::list& shared_buffers, int workers,
              nb::handle print, std::optional<Extents> cluster, const nb::list& mapped_arrays,
-             nb::handle sample) {
+             nb::handle sample, nb::handle find_array, const nb::list& ignored_races, int multiprocessors,
+             int registers) {
   ptx::Launch launch{.grid = {grid[0], grid[1], grid[2]},
                      .block = {block[0], block[1], block[2]},
                      .shared_bytes = shared_bytes,
+                     .multiprocessors = multiprocessors,
+                     .registers = registers,
                      .workers = workers};
   for (const nb::handle value : arguments) launch.arguments.push_back(argument(value));
   if (cluster) launch.cluster = {(*cluster)[0], (*cluster)[1], (*cluster)[2]};
   for (const nb::handle value : mapped_arrays)
     launch.mapped_arrays.push_back(std::get<ptx::Array>(argument(value)));
   for (const nb::handle value : shared_buffers) launch.shared_buffers.push_back(shared_buffer(value));
+
+  for (const nb::handle lines : ignored_races)
+    launch.ignored_races.push_back(
+        {field<std::string>(lines, "file"), field<int>(lines, "first"), field<int>(lines, "last")});
+  launch.find_array = [&](uint64_t address) -> std::optional<ptx::Array> {
+    const nb::gil_scoped_acquire python;
+    const nb::object found = find_array(address);
+    if (found.is_none()) return std::nullopt;
+    return std::get<ptx::Array>(argument(found));
+  };
 
   ptx::StageUses stage_uses;
   if (!sample.is_none()) {
@@ -141,6 +154,7 @@ void bind_simulator(nb::module_& module) {
       .def("__init__", [](ptx::Module* self,
                           const nb::bytes& text) { new (self) ptx::Module({text.c_str(), text.size()}); })
       .def("run", run, "kernel"_a, "grid"_a, "block"_a, "shared_bytes"_a, "arguments"_a, "shared_buffers"_a,
-           "workers"_a, "print"_a, "cluster"_a.none(), "mapped_arrays"_a, "sample"_a.none());
+           "workers"_a, "print"_a, "cluster"_a.none(), "mapped_arrays"_a, "sample"_a.none(), "find_array"_a,
+           "ignored_races"_a, "multiprocessors"_a, "registers"_a);
   module.def("encode_tensor_map", encode_tensor_map);
 }

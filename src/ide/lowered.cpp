@@ -44,7 +44,8 @@ std::optional<NamedTarget> parse_target(std::string_view name) {
   const size_t chip = name.find("sm_");
   named.names_chip = chip != std::string_view::npos;
   if (named.names_chip) {
-    const char* suffix = std::from_chars(name.data() + chip + 3, name.data() + name.size(), named.target.sm).ptr;
+    const char* suffix =
+        std::from_chars(name.data() + chip + 3, name.data() + name.size(), named.target.sm).ptr;
     named.target.whole_family = name.substr(suffix - name.data()).starts_with('f');
   }
   return named.target.sm >= kOldestChip ? std::optional(named) : std::nullopt;

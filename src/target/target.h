@@ -11,7 +11,7 @@ struct Target {
   enum class Kind : uint8_t { Cpu, Cuda, Ascend };
   Kind kind = Kind::Cpu;
   CpuLevel cpu_level = CpuLevel::Portable;
-  int sm = 80;  ///< Compute capability: 80 for sm_80, 90 for sm_90 and sm_90a.
+  int sm = 80;                ///< Compute capability: 80 for sm_80, 90 for sm_90 and sm_90a.
   bool whole_family = false;  ///< As sm_100f: the code must also run on the later chips of its family.
 
   /// Also memory barriers, clusters, `stmatrix` and `setmaxnreg`.
@@ -25,7 +25,7 @@ struct Target {
 /// What one block can have on an NVIDIA chip.
 struct CudaLimits {
   int64_t shared_bytes;
-  int multiprocessors;  ///< Of the largest GPU with this compute capability.
+  int multiprocessors;          ///< Of the largest GPU with this compute capability.
   int resident_threads = 2048;  ///< On one multiprocessor, as the next two are.
   int resident_blocks = 32;
   int registers = 65536;

@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tilelang._pose.chips import CHIPS
+from tilelang._runtime import targets
 from tilelang.simulator._module import Array, Module, SharedBuffer
 
 
 def launcher(ptx: bytes, kernels: Sequence[Any]) -> Callable[[int, Sequence[int], list[Any]], None]:
     module = Module(ptx)
+    posed = CHIPS.get(f"sm_{targets.posed_sm}")
 
     def launch(number: int, grid: Sequence[int], arguments: list[Any]) -> None:
         name, threads, shared_bytes, shared_buffers = kernels[number]
@@ -20,6 +23,7 @@ def launcher(ptx: bytes, kernels: Sequence[Any]) -> Callable[[int, Sequence[int]
             arguments=[each if isinstance(each, bytes) else Array(*each) for each in arguments],
             shared_bytes=shared_bytes,
             shared_buffers=[SharedBuffer(*each) for each in shared_buffers],
+            multiprocessors=posed.multi_processor_count if posed else 0,
         )
 
     return launch

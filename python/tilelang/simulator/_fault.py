@@ -1,6 +1,7 @@
 """What the simulator raises."""
 
 import linecache
+import os
 from collections.abc import Sequence
 
 
@@ -43,6 +44,10 @@ def describe(kind: str, message: str, notes: list[tuple[str, str, int]], hint: s
             lines.append(f"      {source}")
     if hint:
         lines.append(f"  help: {hint}")
+    places = [(file, line) for _, file, line in notes if file]
+    if kind == "race" and places:
+        file, line = places[-1]
+        lines.append(f"  to go on past it, set TILELANG_IGNORE_RACES={os.path.basename(file)}:{line}")
     if kind == "malformed":
         return MalformedPtx("unsupported", "\n".join(lines))
-    return Fault(kind, "\n".join(lines), [(file, line) for _, file, line in notes if file])
+    return Fault(kind, "\n".join(lines), places)

@@ -11,6 +11,8 @@ import numpy as np
 
 from tilelang import _core
 from tilelang.simulator._counters import Counters, Counts, publish
+from tilelang.simulator._ignore import ignored_in
+from tilelang.simulator._pointers import LiveArrays
 from tilelang.simulator._tensor_map import TensorMap
 
 Extents = SupportsIndex | Sequence[SupportsIndex]
@@ -75,12 +77,21 @@ class Module:
         cluster: Extents | None = None,
         mapped_arrays: Sequence[Array] = (),
         workers: int | None = None,
+        multiprocessors: int = 0,
+        registers: int = 0,
     ) -> Counters:
         """Runs a kernel to its end. An argument that is `bytes` goes by value.
 
         `mapped_arrays` name and bound the memory that tensor maps point into, where that is no argument.
-        A cooperative launch needs nothing more: blocks that wait for each other are run together.
+        A cooperative launch needs nothing more: blocks that wait for each other are run together,
+        as many as the chip's `multiprocessors` hold with so many `registers` for each thread.
         """
+        live = LiveArrays()
+
+        def find_array(address: int) -> Array | None:
+            array = live.holding(address)
+            return None if array is None else Array.of(f"(the array at {array.ctypes.data:#x})", array)
+
         rows = self._native.run(
             kernel,
             _three("grid", grid),
@@ -93,6 +104,10 @@ class Module:
             None if cluster is None else _three("cluster", cluster),
             list(mapped_arrays),
             sample.get(),
+            find_array,
+            ignored_in(kernel),
+            operator.index(multiprocessors),
+            registers,
         )
         counters = Counters({(file, line): Counts(*counts) for file, line, *counts in rows})
         publish(counters)
@@ -108,12 +123,14 @@ def run_ptx(
     args: Sequence[object] = (),
     shared_bytes: int = 0,
     cluster: Extents | None = None,
+    multiprocessors: int = 0,
 ) -> Counters:
     """Runs a kernel of any PTX module with every check on, and returns its counters.
 
     In `args`, a NumPy array is a pointer to its memory, a NumPy scalar or `bytes` goes by value,
     and `None` is a null pointer. `shared_bytes` is the size of dynamic shared memory, and `cluster`
-    the size of a cluster in blocks, if the PTX does not state it.
+    the size of a cluster in blocks, if the PTX does not state it. `multiprocessors` limits the blocks
+    that can wait for each other; by default they are those of the largest GPU of the PTX's target.
     Raises `Fault` if the kernel does something wrong.
     """
     arguments = [_argument(f"args[{index}]", value) for index, value in enumerate(args)]
@@ -130,6 +147,7 @@ def run_ptx(
         shared_bytes=shared_bytes,
         cluster=cluster,
         mapped_arrays=mapped,
+        multiprocessors=multiprocessors,
     )
 
 

@@ -166,8 +166,8 @@ class Boxes {
     std::string opcode = concat("cp.async.bulk.tensor.", tensor_.extents.size(), 'd');
     if (loads) {
       // On sm_120, ptxas turns a load that may go to another block into a call, and spills around it.
-      opcode += concat(multicast || in_first_block ? ".shared::cluster" : ".shared::cta", ".global", four_rows ? ".tile::gather4" : "",
-                       ".mbarrier::complete_tx::bytes");
+      opcode += concat(multicast || in_first_block ? ".shared::cluster" : ".shared::cta", ".global",
+                       four_rows ? ".tile::gather4" : "", ".mbarrier::complete_tx::bytes");
       operands = concat(
           "[%1], ", in_tensor, ", [",
           input(in_first_block ? R"("r"(tl::shared_in_block(barrier, 0)))" : R"("r"(tl::shared(barrier)))"),

@@ -34,11 +34,11 @@ std::vector<Diagnostic> explain_fewer_stages(const ir::Kernel& kernel, int stage
   std::vector<Diagnostic> warnings;
   ir::walk(kernel.body, [&](const ir::Stmt& stmt) {
     if (stages_of(stmt) <= stages) return;
-    warnings.push_back(error("fewer-stages", stmt->span, "this pipeline gets ", stages, " of its ",
-                             stages_of(stmt), " stages: with all of them the kernel needs ", bytes,
-                             " bytes of shared memory, but sm_", target.sm, " gives a block at most ",
-                             target::cuda_limits(target.sm).shared_bytes)
-                           .help(concat("write `num_stages=", stages, "` for this chip, or use smaller tiles")));
+    warnings.push_back(
+        error("fewer-stages", stmt->span, "this pipeline gets ", stages, " of its ", stages_of(stmt),
+              " stages: with all of them the kernel needs ", bytes, " bytes of shared memory, but sm_",
+              target.sm, " gives a block at most ", target::cuda_limits(target.sm).shared_bytes)
+            .help(concat("write `num_stages=", stages, "` for this chip, or use smaller tiles")));
   });
   return warnings;
 }

@@ -13,7 +13,7 @@ namespace tl::backend::cuda {
 [[nodiscard]] ir::Kernel with_at_most_stages(ir::Kernel kernel, int stages);
 
 /// A warning for each loop that asked for more than `stages`, with which the kernel needed `bytes`.
-[[nodiscard]] std::vector<Diagnostic> explain_fewer_stages(const ir::Kernel& kernel, int stages, int64_t bytes,
-                                                           const target::Target& target);
+[[nodiscard]] std::vector<Diagnostic> explain_fewer_stages(const ir::Kernel& kernel, int stages,
+                                                           int64_t bytes, const target::Target& target);
 
 }  // namespace tl::backend::cuda

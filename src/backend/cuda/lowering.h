@@ -27,8 +27,8 @@ struct Background {
   std::set<ir::Buffer> by_proxy;                     ///< Tiles that this hardware reads or writes.
   std::set<ir::Buffer> filled_by_tma;
   std::set<ir::Buffer> refilled_by_tma;  ///< Those of them that it may fill after threads have read them.
-  ir::Block requirements;  ///< What the program's own TMA copies need of run-time sizes.
-  std::set<ir::Buffer> loaded_early;                 ///< By the producer, from the kernel's start.
+  ir::Block requirements;                ///< What the program's own TMA copies need of run-time sizes.
+  std::set<ir::Buffer> loaded_early;     ///< By the producer, from the kernel's start.
   std::set<ir::Buffer> stored_in_bulk;
   std::set<ir::Buffer> left_running;  ///< Touched by work that the program awaits itself.
   ir::Block variables;                ///< To be declared at the kernel's start.

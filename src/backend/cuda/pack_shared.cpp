@@ -168,8 +168,8 @@ std::string smaller_tiles(Lowering lowering, std::vector<Lifetime> lives, bool r
   while (!fits()) {
     const auto largest =
         std::ranges::max_element(lives, {}, [](const Lifetime& life) { return life.placement.bytes; });
-    auto& shape =
-        shapes.try_emplace(largest - lives.begin(), ir::static_shape(largest->placement.buffer)).first->second;
+    auto& shape = shapes.try_emplace(largest - lives.begin(), ir::static_shape(largest->placement.buffer))
+                      .first->second;
     const auto longest = std::ranges::max_element(shape);
     if (longest == shape.end() || *longest == 1) return "use fewer tiles";
     const int64_t length = std::exchange(*longest, ceil_div(*longest, 2));
@@ -215,9 +215,9 @@ bool pack_shared_memory(Lowering& lowering, bool must_fit) {
   if (total > limit && may_reuse && by_hand) total = place(lowering, lives, true);
   lowering.shared_bytes = total;
   if (total > limit && must_fit) {
-    Diagnostic refusal = error("shared-memory-limit", lowering.kernel.span, "this kernel needs ", total,
-                               " bytes of shared memory, but sm_", lowering.target.sm,
-                               " gives a block at most ", limit);
+    Diagnostic refusal =
+        error("shared-memory-limit", lowering.kernel.span, "this kernel needs ", total,
+              " bytes of shared memory, but sm_", lowering.target.sm, " gives a block at most ", limit);
     for (const SharedPlacement& placed : lowering.shared)
       refusal.note(placed.buffer->span, concat("`", placed.buffer->name, "` takes ", placed.bytes, " bytes"));
     refusal.help(smaller_tiles(lowering, lives, may_reuse, limit)).raise();

@@ -6,6 +6,7 @@
 #include "backend/cuda/bulk.h"
 #include "backend/cuda/homes.h"
 #include "backend/cuda/mma.h"
+#include "ir/instructions.h"
 #include "ir/traverse.h"
 #include "layout/map.h"
 #include "layout/swizzle.h"
@@ -56,6 +57,7 @@ std::map<Buffer, std::string> exposed_tiles(const ir::Kernel& kernel) {
         fixed.emplace(side.storage(), concat('`', side->name, "` is copied between blocks"));
     }
     ir::for_each_expr(stmt, [&](const Expr& root) {
+      if (ir::calls(root, ir::kAwaitCopies)) return;  // It names tiles only for the barrier planner.
       ir::walk(root, [&](const Expr& e) {
         if (e->op != ir::Op::Address) return;
         const int64_t bytes = e->integer * e->buffer->dtype.bytes();

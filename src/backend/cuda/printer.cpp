@@ -185,8 +185,8 @@ Entry CudaPrinter::add_kernel(const ir::Function& function, const ir::Kernel& or
   declare_indices(original);
   for (const SharedPlacement& placed : lowering.shared) {
     const std::string type = storage_type_name(placed.buffer->dtype);
-    out_.line(type, "* const ", names_.declare(placed.buffer), " = (", type, "*)(", base_of(placed, lowering, definitions_), " + ",
-              placed.offset, ");");
+    out_.line(type, "* const ", names_.declare(placed.buffer), " = (", type, "*)(",
+              base_of(placed, lowering, definitions_), " + ", placed.offset, ");");
     entry.shared_bytes = std::max(entry.shared_bytes, placed.offset + placed.bytes);
   }
   set_up_background();

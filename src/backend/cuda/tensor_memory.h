@@ -10,7 +10,8 @@ namespace tl::backend::cuda {
 void move_into_tensor_memory(Lowering& lowering);
 
 /// Why `tcgen05.mma` cannot do a product, wherever its result is; empty if it can.
-[[nodiscard]] std::string why_no_tensor_product(const ir::Gemm& gemm, const target::Target& target, const arith::Analyzer& known);
+[[nodiscard]] std::string why_no_tensor_product(const ir::Gemm& gemm, const target::Target& target,
+                                                const arith::Analyzer& known);
 
 /// Turns the products into tensor memory, and the signals that follow them, into instructions.
 void lower_tensor_products(Lowering& lowering);

@@ -179,7 +179,8 @@ class ProductLowerer {
 
 }  // namespace
 
-std::string why_no_tensor_product(const ir::Gemm& gemm, const target::Target& target, const arith::Analyzer& known) {
+std::string why_no_tensor_product(const ir::Gemm& gemm, const target::Target& target,
+                                  const arith::Analyzer& known) {
   const TensorType *a = find_type(gemm.a), *b = find_type(gemm.b);
   const ir::DType result = gemm.c.buffer->dtype;
   if (!a || !b || a->kind != b->kind || result != (a->kind == "i8" ? ir::kInt32 : ir::kFloat32) ||
@@ -187,7 +188,8 @@ std::string why_no_tensor_product(const ir::Gemm& gemm, const target::Target& ta
     return concat("it does not multiply ", gemm.a.buffer->dtype, " by ", gemm.b.buffer->dtype, " into ",
                   result);
   if (a->kind == "i8" && !target.has_integer_tcgen05())
-    return concat("it multiplies integers on sm_100a and sm_110a, but not on sm_", target.sm, target.whole_family ? "f" : "");
+    return concat("it multiplies integers on sm_100a and sm_110a, but not on sm_", target.sm,
+                  target.whole_family ? "f" : "");
   const int size = a->dtype.bytes();
   if (gemm.k() * size % 32 != 0) return concat("K must be a multiple of ", 32 / size);
   const bool whole_lanes = gemm.paired || gemm.scales;

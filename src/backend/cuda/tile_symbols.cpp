@@ -21,10 +21,12 @@ std::vector<Span> tiles_that_may_be_overrun(const Lowering& lowering) {
     };
     const auto check_region = [&](const ir::Region& region) {
       check_element(region.buffer, region.origin, {});
-      check_element(region.buffer, region.at(ir::map_all(region.extents, [](const auto& n) { return n - 1; })), {});
+      check_element(region.buffer,
+                    region.at(ir::map_all(region.extents, [](const auto& n) { return n - 1; })), {});
     };
     ir::for_each_element(stmt, check_element);
-    if (const auto* gemm = stmt.as<ir::Gemm>()) std::ranges::for_each(std::array{gemm->a, gemm->b}, check_region);
+    if (const auto* gemm = stmt.as<ir::Gemm>())
+      std::ranges::for_each(std::array{gemm->a, gemm->b}, check_region);
     if (const auto* reduce = stmt.as<ir::Reduce>())
       std::ranges::for_each(std::array{reduce->source, reduce->destination}, check_region);
     if (const auto* scan = stmt.as<ir::Scan>())
@@ -34,7 +36,8 @@ std::vector<Span> tiles_that_may_be_overrun(const Lowering& lowering) {
     // Nothing says how far a program goes from a pointer, unless it points to an `mbarrier`.
     ir::for_each_expr(stmt, [&](const ir::Expr& root) {
       ir::walk(root, [&](const ir::Expr& e) {
-        if (e->op == ir::Op::Address) check(e->buffer, [&] { return lowering.kernel.barriers.contains(e->buffer); });
+        if (e->op == ir::Op::Address)
+          check(e->buffer, [&] { return lowering.kernel.barriers.contains(e->buffer); });
       });
     });
     return std::nullopt;
@@ -43,7 +46,8 @@ std::vector<Span> tiles_that_may_be_overrun(const Lowering& lowering) {
   return found;
 }
 
-std::string base_of(const SharedPlacement& tile, const Lowering& lowering, std::set<std::string>& declarations) {
+std::string base_of(const SharedPlacement& tile, const Lowering& lowering,
+                    std::set<std::string>& declarations) {
   if (std::ranges::count(lowering.may_be_overrun, tile.buffer->span) == 0) return "tl::shared_memory";
   std::string name = concat("tl_tile_at_", tile.offset, "_of_", tile.bytes);
   declarations.insert(concat("extern \"C\" __shared__ __align__(1024) unsigned char ", name, "[];\n"));

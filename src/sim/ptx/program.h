@@ -39,10 +39,11 @@ constexpr Slot kFirstStagingSlot = 2;  ///< Operands of threads that meet from d
 constexpr Slot kFirstFreeSlot = 10;
 
 /// The generic address space is cut into windows, one for each buffer and each far from the next,
-/// so a stray access cannot land in a neighbour.
+/// so a stray access cannot land in a neighbour. They lie above all addresses of the host, since a kernel
+/// may load one of those from a tensor.
 namespace window {
 constexpr int kBits = 40;
-constexpr uint64_t kShared = 1, kLocal = 2, kParameters = 3, kGridWorkspace = 4, kFirstVariable = 5;
+constexpr uint64_t kShared = 513, kLocal = 514, kParameters = 515, kGridWorkspace = 516, kFirstVariable = 517;
 constexpr uint64_t of(uint64_t address) { return address >> kBits; }
 /// A buffer starts in the middle of its window, so that negative offsets still point at it.
 constexpr uint64_t base(uint64_t index) { return (2 * index + 1) << (kBits - 1); }
@@ -79,11 +80,12 @@ struct Instruction {
   Slot guard = kNoSlot;
   bool guard_negated = false;
   Flow flow = Flow::Straight;
-  bool aligned = false;     ///< A collective whose threads must all be at this very instruction.
-  bool has_effect = false;  ///< It does more than compute outputs from inputs.
-  bool renames = false;     ///< A move, which the assembler removes by giving two values one register.
-  bool borrows = false;     ///< It goes on using its registers after it has been issued.
-  bool needs_no_proxy_fence = false;  ///< The async proxy sees what it writes.
+  bool aligned = false;           ///< A collective whose threads must all be at this very instruction.
+  bool has_effect = false;        ///< It does more than compute outputs from inputs.
+  bool renames = false;           ///< A move, which the assembler removes by giving two values one register.
+  bool borrows = false;           ///< It goes on using its registers after it has been issued.
+  bool in_generic_proxy = false;  ///< Even where an `Agent` makes its accesses, as for `cp.async`.
+  bool writes_control_word = false;  ///< An `mbarrier`, a tensor map, or an address of tensor memory.
   uint32_t pc = 0;
   Slot members = kNoSlot;  ///< The whole warp if there is none.
   uint32_t decisive = 0;   ///< Bit i: an undefined value in `in[i]` is a fault.
@@ -144,6 +146,16 @@ struct Tuning {
   std::optional<uint64_t> most_registers;
 };
 
+/// A part of dynamic shared memory that the kernel reaches through a symbol of its own, such as
+/// `tl_tile_at_512_of_256`. A pointer that comes from that symbol must stay within the part. It carries the
+/// tile's number, from 1, in address bits that no offset needs and that matrix descriptors mask off.
+struct Tile {
+  static constexpr int kShift = 18;
+  static constexpr size_t kMost = 31;
+  uint32_t offset = 0;
+  uint32_t bytes = 0;
+};
+
 /// One kernel, decoded, with the functions that it calls inlined.
 struct Program {
   static constexpr int kPcBits = 20;
@@ -163,8 +175,25 @@ struct Program {
   std::vector<Segment> parameters;
   std::vector<Segment> shared_variables;
   uint32_t dynamic_shared_offset = 0;
+  std::vector<Tile> tiles;
   uint32_t local_bytes = 0;
   Tuning tuning;
+  int sm = 80;  ///< The compute capability that the PTX names as its target.
+
+  /// Tiles are numbered as far apart as they can be, so that a wild index is still laid to the right one.
+  [[nodiscard]] uint32_t tile_step() const {
+    return std::bit_floor((Tile::kMost + 1) / (tiles.size() + 1)) << Tile::kShift;
+  }
+  /// The number of the tile that a shared address was derived from, or 0.
+  [[nodiscard]] uint32_t tile_of(uint64_t address) const {
+    if (tiles.empty()) return 0;
+    constexpr uint32_t kMiddle = 114 << 10;  // Of the largest shared memory.
+    return std::min<uint32_t>(shared_address::offset(address - kMiddle + tile_step() / 2) / tile_step(),
+                              tiles.size());
+  }
+  [[nodiscard]] uint64_t without_tile(uint64_t address) const {
+    return tiles.empty() ? address : address - uint64_t{tile_of(address)} * tile_step();
+  }
 };
 
 }  // namespace tl::sim::ptx

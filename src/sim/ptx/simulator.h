@@ -58,6 +58,14 @@ struct SharedBuffer {
 /// phase of the `mbarrier` there. It shows whether a run went round its rings.
 using StageUses = std::map<std::tuple<uint64_t, std::string, int, uint64_t>, int>;
 
+/// Source lines, from the first to the last. `file` may be the end of a path; if empty, the lines are the
+/// PTX's.
+struct Lines {
+  std::string file;
+  int first = 0;
+  int last = 0;
+};
+
 struct Launch {
   Dim3 grid;
   Dim3 block;
@@ -67,9 +75,14 @@ struct Launch {
   std::optional<Dim3> cluster;  ///< In blocks. If absent, the kernel's own, or one block.
   /// Arrays that tensor maps point into, where they are not arguments themselves.
   std::vector<Array> mapped_arrays;
-  int workers = 1;                  ///< Host threads to spread the blocks over.
-  bool ends_only = false;           ///< Only the grid's first and last cluster run.
-  StageUses* stage_uses = nullptr;  ///< Filled in, if given.
+  /// The host's array that holds an address which the kernel has loaded from memory. Any thread may call it.
+  std::function<std::optional<Array>(uint64_t address)> find_array = [](uint64_t) { return std::nullopt; };
+  std::vector<Lines> ignored_races;  ///< A race is let pass if either of its accesses is in these.
+  int multiprocessors = 0;           ///< If 0, those of the largest GPU that the PTX's target names.
+  int registers = 0;                 ///< For each thread, if known.
+  int workers = 1;                   ///< Host threads to spread the blocks over.
+  bool ends_only = false;            ///< Only the grid's first and last cluster run.
+  StageUses* stage_uses = nullptr;   ///< Filled in, if given.
 };
 
 struct Counts {

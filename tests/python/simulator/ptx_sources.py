@@ -52,6 +52,16 @@ BARRIER_WAITS = r"mbarrier\.try_wait[^;]*;\s*(?:@\w+\s+bra DONE;\s*|@!\w+ )bra"
 PROXY_FENCES = r"fence\.proxy\.async"
 
 
+def with_fences_after(pattern, ptx):
+    return re.sub(rf"(?:{pattern})[^;]*;", r"\g<0> fence.proxy.async;", ptx)
+
+
+def with_cluster_barrier_first(ptx):
+    """For PTX in which a pair allocates tensor memory before either block knows that the other is running."""
+    barrier = "barrier.cluster.arrive.relaxed; barrier.cluster.wait;"
+    return re.sub(r"\.entry[^{]*\{", rf"\g<0> {barrier}", ptx)
+
+
 def aligned_zeros(size, alignment=128):
     spare = np.zeros(size + alignment, np.uint8)
     return spare[-spare.ctypes.data % alignment :][:size]

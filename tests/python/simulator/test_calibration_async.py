@@ -6,7 +6,16 @@ import numpy as np
 import pytest
 import triton.language as tl
 import triton_programs as programs
-from ptx_sources import ASYNC_WAITS, BARRIER_WAITS, PROXY_FENCES, Boxes, TritonKernel, without
+from ptx_sources import (
+    ASYNC_WAITS,
+    BARRIER_WAITS,
+    PROXY_FENCES,
+    Boxes,
+    TritonKernel,
+    with_cluster_barrier_first,
+    with_fences_after,
+    without,
+)
 from test_calibration import normal, softmax
 
 from tilelang.simulator import Fault
@@ -18,6 +27,17 @@ def assert_reported(kernel, grid, alarms):
     for pattern, alarm in alarms.items():
         with pytest.raises(Fault, match=rf"(?s){alarm}.*triton_programs\.py"):
             kernel.run(grid, without(pattern, kernel.ptx))
+
+
+def mend(kernel, grid):
+    """Triton 3.6 breaks two rules that later releases keep (its pull requests 9610 and 10735)."""
+    if "tcgen05.alloc.cta_group::2" in kernel.ptx:
+        with pytest.raises(Fault, match="may not have started"):
+            kernel.run(grid)
+        kernel.ptx = with_cluster_barrier_first(kernel.ptx)
+    with pytest.raises(Fault, match=r"(?s)no proxy fence.*cp\.async\.cg"):
+        kernel.run(grid)
+    kernel.ptx = with_fences_after(ASYNC_WAITS, kernel.ptx)
 
 
 def product_alarms(arch):
@@ -92,6 +112,7 @@ def test_matmul_through_pointers(arch, blocks, rows):
     kernel = TritonKernel(
         programs.matmul, args, arch=arch, num_ctas=blocks, BM=rows, BN=64, BK=32, SUM=tl.float32
     )
+    mend(kernel, (2, 2))
     kernel.run((2, 2))
     np.testing.assert_allclose(c, a.astype(float) @ b.astype(float), atol=1e-4)
     assert_reported(kernel, (2, 2), {ASYNC_WAITS: "race: "})
@@ -103,6 +124,7 @@ def test_causal_attention(arch):
     out = np.zeros_like(q)
     args = [q, k, v, out, np.int32(256), np.float32(0.125)]
     kernel = TritonKernel(programs.causal_attention, args, arch=arch, BM=128, BN=64, D=64)
+    mend(kernel, (2, 2))
     kernel.run((2, 2))
     scores = q.astype(np.float32) @ k.astype(np.float32).swapaxes(1, 2) / 8
     np.testing.assert_allclose(out, softmax(np.where(np.tri(256), scores, -np.inf)) @ v, atol=2e-3)

@@ -138,8 +138,8 @@ def test_deadlock(body, text):
 
 def test_grid_barrier_needs_all_blocks_resident():
     body = "if (t == 0) { atomicAdd(x, 1); while (atomicOr(x, 0) < gridDim.x) {} }"
-    assert run(body, grid=150, shared_bytes=200_000)[0, 0] == 150
-    assert "at once" in str(fault_of(body, grid=250, shared_bytes=200_000))
+    assert run(body, grid=108, shared_bytes=100_000)[0, 0] == 108
+    assert "at once" in str(fault_of(body, grid=109, shared_bytes=100_000))
 
 
 def test_long_waits_that_end_are_no_deadlock():

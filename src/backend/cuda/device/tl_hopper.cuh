@@ -111,8 +111,7 @@ TL_INLINE void wait_for_stores() {
 TL_INLINE void bulk_load_run(void* to, const void* from, int bytes, void* barrier) {
   expect(barrier, bytes);
   asm volatile(
-      "cp.async.bulk.shared::cta.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(
-          shared(to)),
+      "cp.async.bulk.shared::cta.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(shared(to)),
       "l"(from), "r"(bytes), "r"(shared(barrier))
       : "memory");
 }

@@ -124,8 +124,7 @@ void decode_copy(Decoder& d) {
   if (has_policy) d.skip_operand();
   d.instruction.set_options(copy);
   d.instruction.run = issue;
-  // The ISA asks for the fence, but Triton and CUTLASS feed tensor cores from these copies without it.
-  d.instruction.needs_no_proxy_fence = true;
+  d.instruction.in_generic_proxy = true;
 }
 
 void decode_wait_group(Decoder& d) {

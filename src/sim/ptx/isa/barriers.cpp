@@ -67,7 +67,9 @@ std::string describe_wait(Warp& warp) {
 void check_reuse(Block& block, uint32_t id, const Barriers::Barrier& barrier) {
   const Touch& now = barrier.arrived.back();
   for (const Touch& earlier : barrier.arrived_last_time) {
-    if (block.order.concurrent(earlier, now.warp, std::countr_zero(now.lanes)) == 0) continue;
+    if (block.order.concurrent(earlier, now.warp, std::countr_zero(now.lanes)) == 0 ||
+        block.device.ignored.between(earlier, now))
+      continue;
     throw Fault(Fault::Kind::Race,
                 concat("nothing orders two uses of barrier ", id, ", so the wrong warps can meet at it"),
                 {report::note(block, earlier, "arrival"), report::note(block, now, "arrival")},

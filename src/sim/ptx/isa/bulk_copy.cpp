@@ -41,7 +41,7 @@ struct UnfinishedReads : Extension {
     if (block.live_warps() != 0) return;
     block.order.synchronise_block();
     for (const auto& [agent, read] : latest) {
-      if (block.order.concurrent(read, 0, 0) == 0) continue;
+      if (block.order.concurrent(read, 0, 0) == 0 || block.device.ignored.at(read.pc)) continue;
       throw Fault(Fault::Kind::Race, "a block exits while a copy may still be reading its shared memory",
                   {report::note(block, read, "asynchronous read")},
                   "commit the copy's group and wait for it; `.read` is enough");
@@ -87,6 +87,15 @@ Job tensor_job(const Issuer& by, const BulkCopy& copy, uint64_t near) {
           {},
           copy.operation,
           type_of(map)};
+  // Measured on an H100, in Triton's issue 11583: loads clip exactly, but stores do not.
+  const auto is_cut = [](const Piece& piece) { return piece.bytes % kPieceBytes != 0; };
+  if (const auto cut = std::ranges::find_if(job.pieces, is_cut); copy.stores() && cut != job.pieces.end()) {
+    report::raise(
+        Fault::Kind::OutOfBounds, by.warp, by.instruction, by.lane,
+        concat("a TMA store overwrites the ", kPieceBytes - cut->bytes, " bytes after the row that ends at ",
+               by.place(cut->address + cut->bytes - std::max<int>(map.element_bits() / 8, 1))),
+        "TMA stores whole pieces of 16 bytes, so a tensor's rows must end on a multiple of 16 bytes");
+  }
   for (uint32_t byte = 0; map.fill != 0 && byte < kPieceBytes; ++byte)
     job.filler[byte] = std::byte(byte % 2 != 0 ? 0x7f : 0xf7);  // NaN in every type.
   return job;

@@ -143,6 +143,7 @@ void decode_async_store(Decoder& d) {
   how.barrier_offset = d.address(how.address.space).offset;
   d.instruction.set_options(how);
   d.instruction.run = store_and_signal;
+  d.instruction.in_generic_proxy = true;
   d.instruction.track = nullptr;
 }
 

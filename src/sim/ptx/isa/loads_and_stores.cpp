@@ -78,10 +78,9 @@ void set_fence(Decoder& d, Consistency consistency) {
 void decode_proxy_fence(Decoder& d) {
   const bool one_way = d.require_one({"async", "async::generic"}) == 1;
   if (one_way) d.ignore({"acquire", "release", "sync_restrict::", "cluster"});
-  const bool orders_shared = d.space() != Space::Global;
-  d.instruction.set_options(orders_shared);
+  d.instruction.set_options(d.space());
   d.instruction.run = [](Warp& warp, const Instruction& instruction, Lanes lanes) {
-    if (instruction.options<bool>()) warp.block.order.proxy_fence(warp.index, warp.widened(lanes));
+    warp.block.order.proxy_fence(warp.index, warp.widened(lanes), instruction.options<Space>());
   };
 }
 

@@ -110,6 +110,7 @@ void decode_update(Decoder& d) {
   d.take("relaxed");
   d.instruction.set_options(decode_barrier_address(d));
   if (kHasCount) d.decisive_input(kU32);
+  d.instruction.writes_control_word = true;
   d.instruction.run = kRun;
 }
 

@@ -89,7 +89,9 @@ void decode_isspacep(Decoder& d) {
   }
   d.instruction.set_options(window::of(window_base(space)));
   d.compute(lanewise_with<Bits, Bits>([](Bits wanted, Bits address) {
-              return wanted == 0 ? window::of(address) >= window::kParameters : window::of(address) == wanted;
+              const Bits index = window::of(address);
+              return wanted == 0 ? address != 0 && index != window::kShared && index != window::kLocal
+                                 : index == wanted;
             }),
             {kU64});
 }

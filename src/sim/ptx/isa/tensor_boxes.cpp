@@ -153,6 +153,7 @@ void decode_replace(Decoder& d) {
   if (axis >= TensorMap::kMostAxes - (field == Field::Stride ? 1U : 0U)) d.malformed("has no axis ", axis);
   d.decisive_input(d.type("b32 b64"));
   d.instruction.set_options(Replacement{address, field, static_cast<uint8_t>(axis)});
+  d.instruction.writes_control_word = true;
   d.instruction.run = each_thread<replace>;
 }
 
@@ -203,7 +204,7 @@ TensorMap fetch_map(const Issuer& by, uint64_t address) {
     by.invalid("a tensor map must be in global memory or be a `__grid_constant__` parameter, unlike ",
                by.place(address));
   const TensorMapBytes bytes = read_map(by, address);
-  if (written_in_this_launch(*buffer, address) &&
+  if (written_in_this_launch(*buffer, address) && !by.warp.block.device.ignored.at(by.instruction.pc) &&
       by.warp.block.extensions.get<MapCache>().acquired[address] != bytes) {
     report::raise(
         Fault::Kind::Race, by.warp, by.instruction, by.lane,

@@ -11,6 +11,7 @@ uint32_t TensorMemory::allocate(const Issuer& by, uint32_t columns) {
   if (!std::has_single_bit(columns) || columns < 32 || columns > kColumns)
     by.invalid("tensor memory is allocated in powers of two from 32 to 512 columns, not ", columns);
   if (relinquished_) by.invalid("the block has given up its right to allocate tensor memory");
+  last_allocation_ = by.touch();
   cells_.resize(size_t{kLanes} * kColumns);
   uses_.resize(size_t{kLanes / kLanesTogether} * kColumns);
   for (uint32_t end = kColumns; end != 0; end -= columns) {
@@ -63,7 +64,8 @@ void TensorMemory::claim(const Issuer& by, Use use, Area area, bool writes) {
         const Touch& before = old.pipelined && use.pipelined ? old.issue : old.touch;
         if ((!writes && !old.touch.is(Touch::kWrite)) || std::memcmp(&before, &cleared, sizeof before) == 0)
           continue;
-        if (by.warp.block.order.concurrent(before, by.warp.index, by.lane) != 0)
+        if (by.warp.block.order.concurrent(before, by.warp.index, by.lane) != 0 &&
+            !by.warp.block.device.ignored.between(old.touch, use.touch))
           report::race(by.warp.block, concat("lane ", lane, ", column ", column, " of tensor memory"),
                        {old.touch, use.touch});
         cleared = before;
@@ -90,9 +92,21 @@ void TensorMemory::spoil(uint32_t lane, uint32_t column, uint32_t bits, Origin o
 
 namespace {
 
+/// With `.cta_group::2`, two blocks allocate and free their tensor memory together.
+Block& peer_of(const Issuer& by) {
+  Block& block = by.warp.block;
+  if ((block.rank ^ 1) >= block.cluster.blocks.size())
+    by.invalid("`.cta_group::2` needs a cluster of pairs of blocks");
+  return block.cluster.blocks[block.rank ^ 1];
+}
+
+template <bool kPaired>
 void allocate(Warp& warp, const Instruction& instruction, Lanes lanes) {
   require_whole_warp(warp, instruction, lanes);
   const Issuer by{warp, instruction, 0};
+  if (kPaired)
+    peer_of(by).require_running(warp, by.touch(),
+                                [] { return "the tensor memory of the pair's other block"; });
   const uint32_t column = TensorMemory::of(warp.block).allocate(by, uniform(warp, instruction, 1));
   Payload payload;
   std::memcpy(payload.data[0].data(), &column, sizeof column);
@@ -103,18 +117,31 @@ void allocate(Warp& warp, const Instruction& instruction, Lanes lanes) {
 }
 
 void decode_allocate(Decoder& d) {
-  decode_pairing(d);
+  const bool paired = decode_pairing(d);
   d.instruction.set_options(d.address(d.space()));
   d.decisive_input(d.type("b32"));
-  make_warp_wide(d, allocate);
+  d.instruction.writes_control_word = true;
+  make_warp_wide(d, paired ? allocate<true> : allocate<false>);
+}
+
+void require_peer_allocated(const Issuer& by) {
+  Block& block = by.warp.block;
+  const std::optional<Touch>& allocation = TensorMemory::of(peer_of(by)).last_allocation();
+  if ((allocation && block.order.concurrent(*allocation, by.warp.index, by.lane) == 0) ||
+      block.device.ignored.at(by.instruction.pc))
+    return;
+  report::raise(Fault::Kind::Race, by.warp, by.instruction, by.lane,
+                "a pair's tensor memory is freed when the other block may not have allocated it",
+                "a cluster barrier must come first");
 }
 
 void decode_free(Decoder& d) {
-  decode_pairing(d);
+  d.instruction.set_options(decode_pairing(d));
   d.decisive_input(d.type("b32"));
   d.decisive_input(kU32);
   make_warp_wide(d, [](Warp& warp, const Instruction& instruction, Lanes lanes) {
     require_whole_warp(warp, instruction, lanes);
+    if (instruction.options<bool>()) require_peer_allocated({warp, instruction, 0});
     TensorMemory::of(warp.block)
         .free({warp, instruction, 0}, uniform(warp, instruction, 0), uniform(warp, instruction, 1));
   });

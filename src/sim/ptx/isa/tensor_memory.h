@@ -34,6 +34,8 @@ class TensorMemory : public Extension {
   /// Gives the first column.
   uint32_t allocate(const Issuer& by, uint32_t columns);
   void free(const Issuer& by, uint32_t address, uint32_t columns);
+  /// The latest `tcgen05.alloc`, if there has been one.
+  [[nodiscard]] const std::optional<Touch>& last_allocation() const { return last_allocation_; }
   void relinquish() { relinquished_ = true; }
   void warp_exited(Block& block) override;
 
@@ -57,6 +59,7 @@ class TensorMemory : public Extension {
   std::vector<std::vector<Use>>
       uses_;  ///< Of each column's groups of lanes: the last write, and reads since.
   std::vector<Allocation> allocations_;
+  std::optional<Touch> last_allocation_;
   bool relinquished_ = false;
 };
 

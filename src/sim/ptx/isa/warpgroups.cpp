@@ -113,7 +113,7 @@ void issue(Warp& warp, const Instruction& instruction, Lanes lanes) {
   const Issuer by{warp, instruction, 0};
   const int member = warp.index % kWarps;
   Warpgroup& group = group_of(warp);
-  if (!group.fenced[member])
+  if (!group.fenced[member] && !warp.block.device.ignored.at(instruction.pc))
     by.raise(Fault::Kind::Race, "no `wgmma.fence` comes before the warp's first product");
   const uint32_t step = group.reader.step = group.committed[member];
   const Touch reader = warp.block.order.touch(group.reader, warp.index, kAllLanes, instruction.pc);

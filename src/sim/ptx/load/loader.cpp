@@ -27,6 +27,7 @@ class Loader {
   Program load(const Function& kernel) {
     program_.name = kernel.name;
     program_.tuning = kernel.tuning;
+    program_.sm = module_.sm;
 
     symbols_.open_scope(true);
     for (const syntax::Variable& parameter : kernel.parameters) symbols_.declare_kernel_parameter(parameter);

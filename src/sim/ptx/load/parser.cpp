@@ -1,4 +1,5 @@
 #include <array>
+#include <charconv>
 
 #include "sim/ptx/load/operand_parser.h"
 
@@ -44,7 +45,9 @@ class Parser : OperandParser {
       expect(Token::Kind::Number, "a version");
     } else if (accept(".target")) {
       do {
-        expect(Token::Kind::Word, "a target");
+        const std::string_view target = expect(Token::Kind::Word, "a target");
+        if (target.starts_with("sm_"))
+          std::from_chars(target.data() + 3, target.data() + target.size(), module_.sm);
       } while (accept(","));
     } else if (at(".address_size")) {
       const int line = advance().line;

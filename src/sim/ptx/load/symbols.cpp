@@ -44,6 +44,18 @@ Segment append(const Variable& variable, uint32_t& end, uint64_t limit, std::str
           static_cast<uint32_t>(variable.type.bytes())};
 }
 
+std::optional<Tile> tile_named(std::string_view symbol) {
+  Tile tile;
+  for (const auto& [word, number] :
+       {std::pair(std::string_view("tl_tile_at_"), &tile.offset), {"_of_", &tile.bytes}}) {
+    if (!symbol.starts_with(word)) return std::nullopt;
+    const char* end =
+        std::from_chars(symbol.data() + word.size(), symbol.data() + symbol.size(), *number).ptr;
+    symbol.remove_prefix(end - symbol.data());
+  }
+  return tile;
+}
+
 }  // namespace
 
 uint64_t literal_bits(const Operand& literal, Type type, int line) {
@@ -181,8 +193,13 @@ Slot Symbols::upper_half(Slot slot, int line) const {
 
 Slot Symbols::place_shared(const Variable& variable) {
   if (variable.external) {
-    if (dynamic_shared_ == kNoSlot) dynamic_shared_ = new_register(64);
-    return dynamic_shared_;
+    if (const std::optional<Tile> tile = tile_named(variable.name);
+        tile && program_.tiles.size() < Tile::kMost) {
+      program_.tiles.push_back(*tile);
+      return dynamic_shared_.emplace_back(new_register(64));
+    }
+    if (dynamic_shared_[0] == kNoSlot) dynamic_shared_[0] = new_register(64);
+    return dynamic_shared_[0];
   }
   program_.shared_variables.push_back(append(variable, shared_end_, kMostStaticSharedBytes, "shared memory"));
   shared_end_ = round_up(shared_end_ + kSharedGap, kSharedGap);
@@ -240,8 +257,11 @@ void Symbols::finish() {
     for (uint32_t& target : instruction.targets) target = label_positions_[target];
   }
   program_.dynamic_shared_offset = round_up(shared_end_, kSharedAlignment);
-  if (dynamic_shared_ != kNoSlot)
-    program_.shared_addresses.emplace_back(dynamic_shared_, program_.dynamic_shared_offset);
+  for (size_t tile = 0; tile < dynamic_shared_.size(); ++tile) {
+    if (dynamic_shared_[tile] == kNoSlot) continue;
+    program_.shared_addresses.emplace_back(dynamic_shared_[tile],
+                                           program_.dynamic_shared_offset + tile * program_.tile_step());
+  }
 }
 
 }  // namespace tl::sim::ptx

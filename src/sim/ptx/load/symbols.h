@@ -75,7 +75,7 @@ class Symbols {
   std::vector<uint32_t> label_positions_;
   uint32_t local_bytes_ = 0;
   uint32_t shared_end_;
-  Slot dynamic_shared_ = kNoSlot;
+  std::vector<Slot> dynamic_shared_{kNoSlot};  ///< Its start: plain, then as each of the program's tiles.
 };
 
 }  // namespace tl::sim::ptx

@@ -83,6 +83,7 @@ struct Module {
   std::vector<Variable> variables;
   std::map<std::string_view, Function> functions;
   std::map<int, std::string> files;
+  int sm = 80;
 };
 
 [[nodiscard]] Module parse(std::string_view text);

@@ -92,7 +92,7 @@ class Visit {
     const std::span<History> histories = place.page->histories(place.in_page(), bytes);
     for (size_t i = 0; i < histories.size(); ++i) {
       if (const auto conflict = histories[i].read(touch, block_.order)) race(place, i, *conflict);
-      if (touch.is(Touch::kByAgent) && place.scratch != nullptr) require_proxy_fence(place, histories[i]);
+      if (in_async_proxy(touch)) require_fenced_write(place, histories[i]);
     }
   }
 
@@ -108,8 +108,10 @@ class Visit {
       const uint32_t step = place.page->bytes_per_history();
       for (size_t i = 0; i < histories.size(); ++i) {
         const bool unchanged = same(place.data + i * step, value + i * step, step);
+        const auto unfenced = in_async_proxy(touch) ? find_unfenced(place, histories[i]) : std::nullopt;
         if (const auto conflict = histories[i].write(touch, block_.order, unchanged))
           race(place, i, *conflict);
+        if (unfenced) report::missing_proxy_fence(block_, place.address + i * step, {*unfenced, touch});
       }
     }
     if (same(place.data, value, bytes)) return;
@@ -194,17 +196,42 @@ class Visit {
   [[nodiscard]] Touch stamp(Lanes lanes) const { return touch_.by(access_.actor ? 0 : lanes); }
   [[nodiscard]] int issuer(int lane) const { return access_.actor ? std::countr_zero(touch_.lanes) : lane; }
 
+  [[nodiscard]] bool in_async_proxy(const Touch& touch) const {
+    return touch.is(Touch::kByAgent) && !warp_.program.code[touch.pc].in_generic_proxy;
+  }
+
+  /// The lanes of an access in the generic proxy that no proxy fence separates from this asynchronous one.
+  [[nodiscard]] Lanes unfenced_lanes(const Place& place, const Touch& old) const {
+    if (in_async_proxy(old) || block_.device.ignored.between(old, touch_)) return 0;
+    return old.lanes & ~block_.order.fenced(old, warp_.index, issuer(0), place.scratch != nullptr);
+  }
+
   /// Of several writes of one value, one that was fenced will do.
-  void require_proxy_fence(const Place& place, History& history) const {
+  void require_fenced_write(const Place& place, History& history) const {
     const Touch* unfenced = nullptr;
     for (const Touch& old : history.touches()) {
-      if ((old.flags & (Touch::kWrite | Touch::kByAgent)) != Touch::kWrite) continue;
-      const bool visible =
-          warp_.program.code[old.pc].needs_no_proxy_fence || block_.order.fenced(old, warp_.index, issuer(0));
+      if (!old.is(Touch::kWrite) || in_async_proxy(old)) continue;
+      const bool visible = unfenced_lanes(place, old) != old.lanes;
       if (!visible && (unfenced == nullptr || old.is(Touch::kStrong))) unfenced = &old;
       if (visible && unfenced != nullptr && !unfenced->is(Touch::kStrong)) unfenced = nullptr;
     }
     if (unfenced != nullptr) report::missing_proxy_fence(block_, place.address, {*unfenced, touch_});
+  }
+
+  /// An asynchronous write needs a fence after every earlier access, since even a load may still be in
+  /// flight.
+  [[nodiscard]] std::optional<Touch> find_unfenced(const Place& place, History& history) const {
+    // Threads have acted on such a word, so their accesses are over. Triton reuses its memory without a
+    // fence.
+    const auto wrote_control_word = [&](const Touch& old) {
+      return old.is(Touch::kWrite) && warp_.program.code[old.pc].writes_control_word;
+    };
+    if (std::ranges::any_of(history.touches(), wrote_control_word)) return std::nullopt;
+    for (Touch old : history.touches()) {
+      old.lanes = unfenced_lanes(place, old);
+      if (old.lanes != 0 && !old.is(Touch::kOldValue)) return old;
+    }
+    return std::nullopt;
   }
 
   void enter(int lane, uint32_t bytes) {
@@ -232,11 +259,21 @@ class Visit {
     if (rank != block_.rank && (access_.space == Space::Shared || rank >= block_.cluster.blocks.size()))
       stray(lane, bytes);
     Block& owner = block_.cluster.blocks[rank];
-    if (&owner != &block_) owner.receive_visit(stamp(access_.lanes), address);
-    const uint64_t base = shared_address::generic(0, rank);
+    if (&owner != &block_) {
+      const Touch visit = stamp(access_.lanes);
+      owner.require_running(warp_, visit, [&] { return report::place(block_, address, {instruction_.pc}); });
+      owner.receive_visit(visit, address);
+    }
+    const uint32_t tile = warp_.program.tile_of(address);
+    const uint64_t base = shared_address::generic(tile == 0 ? 0 : tile * warp_.program.tile_step(), rank);
     uint64_t offset = warp_.program.dynamic_shared_offset, size = block_.device.launch.shared_bytes;
+    if (tile != 0) {
+      const Tile& bounds = warp_.program.tiles[tile - 1];
+      const uint64_t start = std::min<uint64_t>(bounds.offset, size);
+      offset += start, size = std::min<uint64_t>(bounds.bytes, size - start);
+    }
     for (const Segment& variable : warp_.program.shared_variables) {
-      if (within(address, bytes, base + variable.offset, variable.bytes))
+      if (tile == 0 && within(address, bytes, base + variable.offset, variable.bytes))
         offset = variable.offset, size = variable.bytes;
     }
     range_ = {base + offset,
@@ -425,7 +462,7 @@ void complete(Warp& warp, const Touch& writer, const Access& access, Lanes lanes
   now.lanes = 0;
   now.flags |= Touch::kWrite;
   for (const int lane : each(lanes)) {
-    const uint32_t offset = shared_address::offset(access.addresses[lane]);
+    const uint32_t offset = shared_address::offset(warp.program.without_tile(access.addresses[lane]));
     for (History& history :
          block.shared_pages[offset / Page::kBytes].histories(offset % Page::kBytes, access.bytes)) {
       history.land(now.by(lane_bit(lane)), block.order);

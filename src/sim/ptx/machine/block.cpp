@@ -27,7 +27,7 @@ Block::Block(Cluster& cluster, uint32_t rank)
       device(cluster.device),
       ledger(cluster.ledger),
       activity(cluster.activity),
-      order(static_cast<int>(device.warps_per_block()), rank, cluster.roster, ledger.facts),
+      order(static_cast<int>(device.warps_per_block()), rank, cluster.roster, ledger.facts, device.ignored),
       shared(round_up(device.program.dynamic_shared_offset + device.launch.shared_bytes, Page::kBytes)),
       shared_pages(std::make_unique<Page[]>(shared.bytes.size() / Page::kBytes)),
       local(device.program.local_bytes * device.launch.block.count()) {
@@ -49,6 +49,8 @@ void Block::start(uint32_t index) {
   visits_.clear();
   order.start(index);
   shared.clear();
+  // The loser of a race that is let pass may read what has not been written yet.
+  if (device.ignored.any()) std::ranges::fill(shared.undefined, std::byte{0});
   local.clear();
   extensions.clear();
   for (size_t page = 0; page < shared.bytes.size() / Page::kBytes; ++page) shared_pages[page].clear();
@@ -72,6 +74,15 @@ void Block::warp_exited() {
   }
 }
 
+void Block::require_running(const Warp& user, const Touch& touch,
+                            const std::function<std::string()>& what) const {
+  if (user.block.order.knows_running(index_, user.index, std::countr_zero(touch.lanes)) ||
+      device.ignored.at(touch.pc))
+    return;
+  throw Fault(Fault::Kind::Race, concat(what(), " is used when that block may not have started"),
+              {report::note(*this, touch, "use")}, "a cluster barrier must come first");
+}
+
 void Block::receive_visit(const Touch& touch, uint64_t address) {
   if (live_warps_ == 0) outlived(touch, address);
   std::erase_if(visits_, [&](const auto& visit) {
@@ -84,6 +95,7 @@ void Block::receive_visit(const Touch& touch, uint64_t address) {
 }
 
 void Block::outlived(const Touch& visit, uint64_t address) const {
+  if (device.ignored.at(visit.pc)) return;
   const Block& visitor = *std::ranges::find(cluster.blocks, visit.block, &Block::index);
   throw Fault(
       Fault::Kind::Race,

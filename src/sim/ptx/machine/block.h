@@ -12,6 +12,7 @@ struct Device {
   const Launch& launch;
   Dim3 cluster;
   GlobalMemory memory;
+  IgnoredRaces ignored{program, launch.ignored_races};
   /// Takes a cluster that has not started out of the launch, and gives its number.
   std::function<std::optional<uint64_t>()> cancel_cluster;
   /// Grows after global memory has changed, which is what a waiting block needs.
@@ -67,6 +68,8 @@ class Block {
   [[nodiscard]] uint32_t index() const { return index_; }
   [[nodiscard]] uint32_t live_warps() const { return live_warps_; }
   void warp_exited();
+  /// A thread of another block uses this one's `what`, which exists only once this one has started.
+  void require_running(const Warp& user, const Touch& touch, const std::function<std::string()>& what) const;
   /// Another block accesses this one's memory, which it may do only before this one exits.
   void receive_visit(const Touch& touch, uint64_t address);
   /// Adds one to the launch's `stage_uses`.
@@ -87,7 +90,7 @@ class Block {
   Extensions extensions;
 
  private:
-  [[noreturn]] void outlived(const Touch& visit, uint64_t address) const;
+  void outlived(const Touch& visit, uint64_t address) const;
 
   uint32_t index_ = 0;
   uint32_t live_warps_ = 0;

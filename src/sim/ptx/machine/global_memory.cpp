@@ -74,7 +74,8 @@ Array dense_array(std::string name, std::byte* data, int64_t element_bytes, std:
 }
 
 GlobalMemory::GlobalMemory(const Program& program, const Launch& launch,
-                           std::vector<ModuleVariable>& variables) {
+                           std::vector<ModuleVariable>& variables)
+    : launch_(launch) {
   if (launch.arguments.size() != program.parameters.size()) {
     throw std::invalid_argument(concat("`", program.name, "` takes ", program.parameters.size(),
                                        " arguments but got ", launch.arguments.size()));
@@ -125,6 +126,30 @@ std::optional<uint64_t> GlobalMemory::from_host(uint64_t host_address, int64_t b
     address = buffer.address + offset;
   }
   return address;
+}
+
+const Buffer* GlobalMemory::follow(uint64_t host_address) const {
+  const auto start_of = [](const Buffer& buffer) { return std::bit_cast<uintptr_t>(buffer.array.data); };
+  const auto holds_it = [&](const Buffer& buffer) {
+    const auto offset = static_cast<int64_t>(host_address - start_of(buffer));
+    return buffer.low_ <= offset && offset < buffer.high_;
+  };
+  const std::lock_guard lock(mutex_);
+  if (const auto known = std::ranges::find_if(followed_, holds_it); known != followed_.end()) return &*known;
+  // An argument keeps its history, so that a race between the two ways to reach it is found.
+  const auto argument = std::ranges::find_if(
+      buffers_, [&](const Buffer& buffer) { return holds_it(buffer) && !buffer.has_gaps_; });
+  const std::optional<Array> array =
+      argument != buffers_.end() ? argument->array : launch_.find_array(host_address);
+  if (!array) return nullptr;
+  Buffer& buffer = followed_.emplace_back(argument != buffers_.end() ? *argument : Buffer(*array));
+  buffer.address = start_of(buffer);
+  if (argument == buffers_.end() && array->writable) {
+    buffer.offset_in_pages = static_cast<int64_t>((buffer.address + buffer.low_) % 32) - buffer.low_;
+    const int64_t bytes = buffer.offset_in_pages + buffer.high_;
+    buffer.pages = pages_.emplace_back(std::make_unique<Page[]>(ceil_div(bytes, Page::kBytes))).get();
+  }
+  return &buffer;
 }
 
 /// A tensor map that points into no known array is believed, as a driver would believe it.

@@ -1,4 +1,6 @@
 #pragma once
+#include <mutex>
+
 #include "sim/ptx/machine/history.h"
 
 namespace tl::sim::ptx {
@@ -44,8 +46,9 @@ class GlobalMemory {
   GlobalMemory(const Program& program, const Launch& launch, std::vector<ModuleVariable>& variables);
   GlobalMemory(const GlobalMemory&) = delete;
 
-  /// The buffer whose window holds the address, or null.
+  /// The buffer whose window holds the address, or the one that a host address points into; else null.
   [[nodiscard]] const Buffer* find(uint64_t address) const {
+    if (window::of(address) < window::kShared) return follow(address);
     const uint64_t index = window::of(address) - window::kParameters;
     return index < buffers_.size() ? &buffers_[index] : nullptr;
   }
@@ -54,6 +57,7 @@ class GlobalMemory {
   [[nodiscard]] std::optional<uint64_t> from_host(uint64_t host_address, int64_t bytes) const;
 
  private:
+  const Buffer* follow(uint64_t host_address) const;
   void add_mapped_memory(const Launch& launch);
   size_t add(const Array& array);
   void place_buffers();
@@ -62,7 +66,11 @@ class GlobalMemory {
   /// What the driver provides for the grid barrier of cooperative groups.
   std::vector<std::byte> grid_workspace_ = std::vector<std::byte>(8);
   std::vector<Buffer> buffers_;
-  std::vector<std::unique_ptr<Page[]>> pages_;
+  const Launch& launch_;
+  mutable std::mutex mutex_;  // Guards what follows, once the kernel runs.
+  mutable std::deque<Buffer>
+      followed_;  ///< Reached by pointers in memory, and so seen at their host addresses.
+  mutable std::vector<std::unique_ptr<Page[]>> pages_;
 };
 
 }  // namespace tl::sim::ptx

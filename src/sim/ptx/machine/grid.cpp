@@ -5,17 +5,33 @@
 #include <thread>
 #include <utility>
 
+#include "support/integer.h"
+#include "target/target.h"
+
 namespace tl::sim::ptx {
 namespace {
 
 using namespace std::chrono_literals;
 
-/// How many blocks the largest GPU that we know of can hold, registers aside.
+int multiprocessors_of(const Device& device) {
+  const int given = device.launch.multiprocessors;
+  return given > 0 ? given : target::cuda_limits(device.program.sm).multiprocessors;
+}
+
+/// How many blocks the chip can hold at once.
 uint64_t most_resident_blocks(const Device& device) {
-  constexpr uint64_t kMultiprocessors = 192, kBlocksEach = 32, kThreadsEach = 2048,
-                     kSharedBytesEach = 228 << 10;
-  const uint64_t by_shared = kSharedBytesEach / std::max<uint64_t>(device.launch.shared_bytes, 1);
-  return kMultiprocessors * std::min({kBlocksEach, kThreadsEach / device.launch.block.count(), by_shared});
+  const target::CudaLimits limits = target::cuda_limits(device.program.sm);
+  int64_t shared_bytes = device.launch.shared_bytes + limits.reserved_bytes;
+  for (const Segment& variable : device.program.shared_variables) shared_bytes += variable.bytes;
+  // Each quarter of a multiprocessor has its own registers, and hands them out 8 to a thread.
+  const int64_t warps = device.warps_per_block();
+  const int64_t registers_each = round_up(std::max(device.launch.registers, 1), 8) * kWarpSize;
+  const int64_t blocks_each =
+      std::min({int64_t{limits.resident_blocks}, limits.resident_threads / kWarpSize / warps,
+                limits.registers / 4 / registers_each * 4 / warps,
+                (limits.shared_bytes + limits.reserved_bytes) / shared_bytes});
+  return std::max<uint64_t>(multiprocessors_of(device) * std::max<int64_t>(blocks_each, 1),
+                            device.cluster.count());
 }
 
 class Grid {
@@ -146,8 +162,9 @@ class Grid {
         throw cluster.deadlock("every block in flight waits for global memory to change",
                                started_ == clusters_
                                    ? ""
-                                   : concat("a GPU holds at most ", capacity_, " of these ", clusters_,
-                                            device_.cluster.count() == 1 ? " blocks" : " clusters",
+                                   : concat("the ", multiprocessors_of(device_), " multiprocessors of sm_",
+                                            device_.program.sm, " hold at most ", capacity_, " of these ",
+                                            clusters_, device_.cluster.count() == 1 ? " blocks" : " clusters",
                                             " at once; the rest start only when one ends"));
       }
       changed_.wait_for(lock, 100us);

@@ -115,8 +115,8 @@ void History::remember(const Touch& now, const Order& order) {
     for (const int lane : each(now.lanes)) {
       const Lanes concurrent = order.concurrent(old, now.warp, lane);
       if (!is_plain_write(old)) {
-        if (concurrent != 0) return narrow(old, concurrent, now, lane);
-      } else if (concurrent != old.lanes) {
+        if (concurrent != 0 && !order.ignored.between(old, now)) return narrow(old, concurrent, now, lane);
+      } else if (concurrent != old.lanes || order.ignored.between(old, now)) {
         informed |= lane_bit(lane);
       } else {
         unseen_write = &old;
@@ -143,7 +143,8 @@ void History::remember(const Touch& now, const Order& order) {
   for (const Touch& old : touches()) {
     const bool concerns_this_value = old.is(Touch::kWrite) ? is_plain_write(old) : !old.is(Touch::kOldValue);
     if (atomic_together(old, now) || (twin && concerns_this_value)) continue;
-    if (const Lanes lanes = concurrent(old)) return narrow(old, lanes, now, lane);
+    if (const Lanes lanes = concurrent(old); lanes != 0 && !order.ignored.between(old, now))
+      return narrow(old, lanes, now, lane);
   }
 
   if (is_plain_write(now) && now.is(Touch::kByAgent)) {

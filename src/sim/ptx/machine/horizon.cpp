@@ -36,15 +36,20 @@ void Horizon::advance(uint32_t member, uint32_t time) {
 void Horizon::merge(const Horizon& other) {
   if (other.size() > size()) times_.resize(other.size());
   for (size_t member = 0; member < other.size(); ++member) {
-    times_[member].seen = std::max(times_[member].seen, other.times_[member].seen);
-    times_[member].fenced = std::max(times_[member].fenced, other.times_[member].fenced);
+    for (const auto which : {&Times::seen, &Times::fenced_shared, &Times::fenced_global})
+      times_[member].*which = std::max(times_[member].*which, other.times_[member].*which);
   }
 }
 
-void Horizon::fence(const Horizon& known) {
+void Horizon::fence(const Horizon& known, Space space) {
   if (known.size() > size()) times_.resize(known.size());
-  for (size_t member = 0; member < known.size(); ++member)
-    times_[member].fenced = std::max(times_[member].fenced, known.times_[member].seen);
+  for (size_t member = 0; member < known.size(); ++member) {
+    Times& times = times_[member];
+    const uint32_t seen = known.times_[member].seen;
+    if (space != Space::Global) times.fenced_shared = std::max(times.fenced_shared, seen);
+    if (space == Space::Global || space == Space::Generic)
+      times.fenced_global = std::max(times.fenced_global, seen);
+  }
 }
 
 Touch Order::touch(Agent& agent, int warp, Lanes lanes, uint32_t pc) {
@@ -70,15 +75,20 @@ Horizon& Order::horizon(int warp, Lanes lanes) {
   return clock.partial.emplace_back(lanes, Horizon()).second;
 }
 
-Lanes Order::within_horizon(const Touch& touch, int warp, int lane, uint32_t Horizon::Times::* which) const {
+inline bool Order::has_passed(uint32_t member, uint32_t time, int warp, int lane,
+                              uint32_t Horizon::Times::* which) const {
   const WarpClock& clock = warps_[warp];
+  return time < clock.horizon[member].*which ||
+         std::ranges::any_of(
+             clock.partial,
+             [&](const auto& part) {
+               return (part.first & lane_bit(lane)) != 0 && time < part.second[member].*which;
+             });
+}
+
+Lanes Order::within_horizon(const Touch& touch, int warp, int lane, uint32_t Horizon::Times::* which) const {
   const auto passed = [&](uint32_t member, uint32_t time) {
-    return time < clock.horizon[member].*which ||
-           std::ranges::any_of(
-               clock.partial,
-               [&](const auto& part) {
-                 return (part.first & lane_bit(lane)) != 0 && time < part.second[member].*which;
-               });
+    return has_passed(member, time, warp, lane, which);
   };
   if (touch.is(Touch::kByAgent))
     return is_our_agent(touch) && passed(touch.agent(), touch.step()) ? kAllLanes : 0;
@@ -91,8 +101,19 @@ Lanes Order::within_horizon(const Touch& touch, int warp, int lane, uint32_t Hor
   return lanes;
 }
 
-bool Order::fenced(const Touch& touch, int warp, int lane) const {
-  return (touch.lanes & within_horizon(touch, warp, lane, &Horizon::Times::fenced)) != 0;
+Lanes Order::fenced(const Touch& touch, int warp, int lane, bool in_shared) const {
+  if (!roster_.warp_of(touch)) return touch.lanes;
+  return touch.lanes &
+         within_horizon(touch, warp, lane,
+                        in_shared ? &Horizon::Times::fenced_shared : &Horizon::Times::fenced_global);
+}
+
+bool Order::knows_running(uint32_t block, int warp, int lane) const {
+  for (uint32_t member = 0; member < roster_.members.size(); ++member) {
+    if (roster_.members[member].block == block && has_passed(member, 0, warp, lane, &Horizon::Times::seen))
+      return true;
+  }
+  return false;
 }
 
 const Fact* Order::state(const Fact* parent, const Horizon& horizon) {
@@ -124,6 +145,7 @@ void Order::release(int warp, Lanes lanes, News& news) {
 }
 
 void Order::release_last_fence(int warp, News& news) {
+  news.horizon.advance(first_warp_ + warp, 1);  // No access is this early; it says that the warp has started.
   news.horizon.merge(warps_[warp].last_fence.horizon);
   news.facts = join(news.facts, warps_[warp].last_fence.facts);
 }
@@ -139,10 +161,10 @@ void Order::acquire(int warp, Lanes lanes, const News& news) {
     thread(warp, lane).acquired.root = join(thread(warp, lane).acquired.root, news.facts);
 }
 
-void Order::proxy_fence(int warp, Lanes lanes) {
+void Order::proxy_fence(int warp, Lanes lanes, Space space) {
   News known;
   release(warp, lanes, known);
-  horizon(warp, lanes).fence(known.horizon);
+  horizon(warp, lanes).fence(known.horizon, space);
 }
 
 }  // namespace tl::sim::ptx

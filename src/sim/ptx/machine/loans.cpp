@@ -13,6 +13,7 @@ void Loans::lend(const Warp& warp, const Instruction& instruction, Slot slot, Us
 void Loans::check(const Warp& warp, const Instruction& instruction, Lanes lanes) {
   const auto refuse = [&](const Loan& loan, bool writes) {
     const Touch now = warp.block.order.touch(warp.index, instruction.pc, 0).by(lanes);
+    if (warp.block.device.ignored.at(loan.pc) || warp.block.device.ignored.at(now.pc)) return;
     throw Fault(Fault::Kind::Race,
                 concat(loan.use == Use::Operand ? "an operand in registers" : "an accumulator", " is ",
                        writes ? "overwritten" : "read", " while an asynchronous product may be using it"),

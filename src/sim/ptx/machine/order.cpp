@@ -49,6 +49,21 @@ const Fact& Knowledge::read_next() {
   return *fact;
 }
 
+IgnoredRaces::IgnoredRaces(const Program& program, const std::vector<Lines>& lines) {
+  for (const auto& [file, first, last] : lines) {
+    for (size_t pc = 0; pc < program.positions.size(); ++pc) {
+      const Position& position = program.positions[pc];
+      const int line = file.empty() ? position.ptx_line : position.line;
+      if (line < first || line > last) continue;
+      if (!file.empty() && (position.file < 0 || (program.files[position.file] != file &&
+                                                  !program.files[position.file].ends_with('/' + file))))
+        continue;
+      by_pc_.resize(program.positions.size());
+      by_pc_[pc] = true;
+    }
+  }
+}
+
 void Order::start(uint32_t block) {
   block_ = block;
   clock_ = 1;

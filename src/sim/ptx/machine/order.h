@@ -80,7 +80,8 @@ class Horizon {
  public:
   struct Times {
     uint32_t seen = 0;
-    uint32_t fenced = 0;  ///< Up to here, a proxy fence also lies between.
+    uint32_t fenced_shared = 0;  ///< Up to here, a proxy fence for shared memory also lies between.
+    uint32_t fenced_global = 0;
   };
   Times operator[](uint32_t member) const { return member < times_.size() ? times_[member] : Times{}; }
   [[nodiscard]] uint32_t size() const { return times_.size(); }
@@ -90,8 +91,8 @@ class Horizon {
     if (agent.number != 0) advance(agent.number, step);
   }
   void merge(const Horizon& other);
-  /// Puts a proxy fence after all that is `known`.
-  void fence(const Horizon& known);
+  /// Puts a proxy fence for the space, or if that is generic for all spaces, after all that is `known`.
+  void fence(const Horizon& known, Space space);
 
  private:
   std::vector<Times> times_;
@@ -150,6 +151,18 @@ struct News {
 
 enum class Scope : uint8_t { Block, Device };
 
+/// The instructions whose races the user knows of, and wants to go on past.
+class IgnoredRaces {
+ public:
+  IgnoredRaces(const Program& program, const std::vector<Lines>& lines);
+  [[nodiscard]] bool any() const { return !by_pc_.empty(); }
+  [[nodiscard]] bool at(uint32_t pc) const { return any() && by_pc_[pc]; }
+  [[nodiscard]] bool between(const Touch& a, const Touch& b) const { return at(a.pc) || at(b.pc); }
+
+ private:
+  std::vector<bool> by_pc_;
+};
+
 class Order {
  public:
   /// What the warps that have arrived at a barrier know.
@@ -159,8 +172,8 @@ class Order {
     Horizon horizon;
   };
 
-  Order(int warps, uint32_t rank, Roster& roster, std::deque<Fact>& arena)
-      : warps_(warps), first_warp_(rank * warps), roster_(roster), arena_(arena) {}
+  Order(int warps, uint32_t rank, Roster& roster, std::deque<Fact>& arena, const IgnoredRaces& ignored)
+      : ignored(ignored), warps_(warps), first_warp_(rank * warps), roster_(roster), arena_(arena) {}
   void start(uint32_t block);
 
   [[nodiscard]] Touch touch(int warp, uint32_t pc, uint32_t flags) const {
@@ -184,8 +197,11 @@ class Order {
   }
   /// The lanes of `touch` that do not happen before what this thread does next.
   Lanes concurrent(const Touch& touch, int warp, int lane);
-  /// Whether a proxy fence lies between an ordinary access and what this thread does next.
-  [[nodiscard]] bool fenced(const Touch& touch, int warp, int lane) const;
+  /// The lanes of `touch` that a proxy fence separates from what this thread does next. Fences are followed
+  /// only within a cluster, so an access from outside it is given the benefit of the doubt.
+  [[nodiscard]] Lanes fenced(const Touch& touch, int warp, int lane, bool in_shared) const;
+  /// Whether a barrier has told this thread that another block of its cluster has started.
+  [[nodiscard]] bool knows_running(uint32_t block, int warp, int lane) const;
 
   // Here `lanes` is `kAllLanes` if it leaves no live lane out.
   void release(int warp, Lanes lanes, News& news);
@@ -197,7 +213,7 @@ class Order {
   void wait(int warp, Lanes lanes, const Agent& agent, uint32_t step) {
     horizon(warp, lanes).finish(agent, step);
   }
-  void proxy_fence(int warp, Lanes lanes);
+  void proxy_fence(int warp, Lanes lanes, Space space);
 
   void synchronise_block();
   /// `whole` if the warp has no other live lane.
@@ -211,6 +227,8 @@ class Order {
   /// A strong write; one that does not release passes on the thread's last fence.
   void publish(int warp, int lane, Signal& signal, Scope scope, bool releases);
   [[nodiscard]] bool has_fenced(int warp) const { return warps_[warp].fenced; }
+
+  const IgnoredRaces& ignored;
 
  private:
   /// What a thread knew at some moment, apart from its own accesses up to `time`.
@@ -250,6 +268,8 @@ class Order {
     return touch.agent() < roster_.members.size() && roster_.members[touch.agent()].block == touch.block;
   }
   Horizon& horizon(int warp, Lanes lanes);
+  [[nodiscard]] bool has_passed(uint32_t member, uint32_t time, int warp, int lane,
+                                uint32_t Horizon::Times::* which) const;
   /// The lanes of `touch` that lie before `which` time in one of the thread's horizons.
   [[nodiscard]] Lanes within_horizon(const Touch& touch, int warp, int lane,
                                      uint32_t Horizon::Times::* which) const;

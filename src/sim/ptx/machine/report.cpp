@@ -32,8 +32,10 @@ std::string demangled(const std::string& name) {
   return text ? text.get() : name;
 }
 
-/// The part that holds the offset or, failing that, lies nearest to it.
-SharedPart shared_part(const Device& device, int64_t offset, std::initializer_list<uint32_t> pcs) {
+/// The part that holds the address or, failing that, lies nearest to it. If the address was derived from a
+/// tile's symbol, it is that tile.
+SharedPart shared_part(const Device& device, uint64_t address, int64_t offset,
+                       std::initializer_list<uint32_t> pcs) {
   const Program& program = device.program;
   std::vector<std::pair<SharedPart, int>> parts;  // With how badly each misses the lines of `pcs`.
   for (const Segment& variable : program.shared_variables) {
@@ -58,6 +60,16 @@ SharedPart shared_part(const Device& device, int64_t offset, std::initializer_li
   parts.emplace_back(
       SharedPart{"dynamic shared memory", program.dynamic_shared_offset, device.launch.shared_bytes},
       INT32_MAX);
+  if (const uint32_t number = program.tile_of(address)) {
+    const Tile& tile = program.tiles[number - 1];
+    const SharedPart unnamed{concat("the tile at byte ", tile.offset, " of dynamic shared memory"),
+                             program.dynamic_shared_offset + tile.offset, tile.bytes};
+    std::erase_if(parts, [&](const auto& other) {
+      return other.first.offset != unnamed.offset || other.first.bytes != unnamed.bytes ||
+             !other.first.elements;
+    });
+    parts.emplace_back(unnamed, INT32_MAX);
+  }
   return std::ranges::min(parts, {},
                           [&](const auto& candidate) {
                             const auto& [part, misses] = candidate;
@@ -74,7 +86,8 @@ int64_t offset_in_window(uint64_t address) {
 
 /// The block of the cluster whose shared memory the address is in or next to, and the offset there.
 std::pair<const Block&, int64_t> shared_owner(const Block& block, uint64_t address) {
-  const int64_t offset = offset_in_window(address), stride = int64_t{1} << shared_address::kRankShift;
+  const int64_t offset = offset_in_window(block.device.program.without_tile(address)),
+                stride = int64_t{1} << shared_address::kRankShift;
   const int64_t rank =
       std::clamp<int64_t>((offset + stride / 2) / stride, 0, std::ssize(block.cluster.blocks) - 1);
   return {block.cluster.blocks[rank], offset - rank * stride};
@@ -128,7 +141,7 @@ std::string place(const Block& block, uint64_t address, std::initializer_list<ui
     return concat("byte ", offset_in_window(address), " of local memory");
   if (window::of(address) != window::kShared) return concat("address ", static_cast<int64_t>(address));
   const auto [owner, in_owner] = shared_owner(block, address);
-  const SharedPart part = shared_part(block.device, in_owner, pcs);
+  const SharedPart part = shared_part(block.device, address, in_owner, pcs);
   const int64_t offset = in_owner - part.offset;
   const std::string whose =
       &owner == &block ? "" : concat(" of block ", coordinates(block.device.launch.grid, owner.index()));
@@ -161,7 +174,8 @@ void out_of_bounds(const Warp& warp, const Instruction& instruction, int lane, u
                    uint32_t bytes, bool writes) {
   const Device& device = warp.block.device;
   std::string why = window::of(address) == 0 ? "the pointer is null, or belongs to another state space"
-                                             : "no argument or variable is near it";
+                    : window::of(address) < window::kShared ? "no live NumPy array or PyTorch tensor holds it"
+                                                            : "no argument or variable is near it";
   if (const Buffer* buffer = device.memory.find(address)) {
     const auto [first, last] = buffer->run_around(static_cast<int64_t>(address - buffer->address), bytes);
     const bool inside = first != last;
@@ -171,7 +185,7 @@ void out_of_bounds(const Warp& warp, const Instruction& instruction, int lane, u
     why = concat("a thread has ", device.program.local_bytes, " bytes");
   } else if (window::of(address) == window::kShared) {
     const auto [owner, offset] = shared_owner(warp.block, address);
-    const SharedPart part = shared_part(device, offset, {instruction.pc});
+    const SharedPart part = shared_part(device, address, offset, {instruction.pc});
     why = part.elements ? concat("`", part.elements->name, "` has shape ", shape_of(*part.elements))
                         : concat("it has ", part.bytes, " bytes");
     if (offset >= part.offset && offset + bytes <= part.offset + part.bytes) {
@@ -207,11 +221,15 @@ void race(const Block& block, const std::string& what, const Conflict& conflict)
 
 void missing_proxy_fence(const Block& block, uint64_t address, const Conflict& conflict) {
   const auto& [earlier, later] = conflict;
+  const bool overwrites = later.is(Touch::kWrite);
   throw Fault(Fault::Kind::Race,
-              concat("no proxy fence lies between a write to ", place(block, address, {later.pc, earlier.pc}),
-                     " and its asynchronous read"),
+              concat("no proxy fence lies between a ", earlier.is(Touch::kWrite) ? "write to " : "read of ",
+                     place(block, address, {later.pc, earlier.pc}), " and its asynchronous ",
+                     overwrites ? "overwrite" : "read"),
               {note(block, earlier, action(earlier)), note(block, later, action(later))},
-              "the copy engine and the tensor cores see a thread's stores only after `fence.proxy.async`");
+              overwrites
+                  ? "a barrier does not keep TMA from overtaking a thread's access; `fence.proxy.async` does"
+                  : "TMA and the tensor cores see a thread's stores only after `fence.proxy.async`");
 }
 
 void undefined_use(const Warp& warp, const Instruction& instruction, int lane, Origin origin,
