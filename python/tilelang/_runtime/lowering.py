@@ -149,6 +149,8 @@ class CompiledArtifact:
     def _build_and_warn(self) -> dict[str, bytes]:
         built = self._build()
         if self.target.kind.name == "cuda":
+            for found in self._native.warnings:
+                ptxas.warn_of_speed(f"{found.message}; {found.hint}", found.place.file, found.place.line)
             ptxas.warn(built, self._native.register_use)
         return built
 
@@ -181,7 +183,7 @@ class CompiledArtifact:
     def _load_simulated(self, built: Mapping[str, bytes], host: ModuleType) -> Any:
         from tilelang._runtime import simulated
 
-        launch = simulated.launcher(built["ptx"], self._native.kernels)
+        launch = simulated.launcher(built["ptx"], self._native.kernels, built["log"])
         others = self._other_versions(CompiledArtifact._load_simulated, host)
         return _core.Executable.in_simulator(self._native.plan, host, launch, others).call
 

@@ -33,7 +33,7 @@ _CAUSES = {
 }
 """By a phrase of ptxas's reason."""
 
-_shown: dict[bytes, dict[Any, Any]] = collections.defaultdict(dict)
+_shown: dict[str, dict[Any, Any]] = collections.defaultdict(dict)
 """For each file, what Python's filters remember so as to show a warning once."""
 
 
@@ -94,19 +94,19 @@ def _complaints(log: str, ptx: bytes, entry: str, budget: int, arrays: Mapping[s
         yield f'may be slow, as ptxas says "{loss}"{cause}'
 
 
+def warn_of_speed(message: str, file: str, line: int) -> None:
+    if not is_quiet.get():
+        warnings.warn_explicit(message, PerformanceWarning, file, line, registry=_shown[file])
+
+
 def warn(
     built: Mapping[str, bytes], register_use: Sequence[tuple[str, bytes, int, int, Mapping[str, int]]]
 ) -> None:
     """One warning at the line of each kernel that ptxas complains of."""
-    if is_quiet.get():
-        return
     text, warned = built["log"].decode(errors="replace"), set()
     for entry, file, line, budget, arrays in register_use:
         if (file, line) not in warned and (
             found := [*_complaints(text, built["ptx"], entry, budget, arrays)]
         ):
             warned.add((file, line))
-            message = f"`{entry}` " + ". It ".join(found)
-            warnings.warn_explicit(
-                message, PerformanceWarning, os.fsdecode(file), line, registry=_shown[file]
-            )
+            warn_of_speed(f"`{entry}` " + ". It ".join(found), os.fsdecode(file), line)

@@ -6,12 +6,15 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tilelang._pose.chips import CHIPS
-from tilelang._runtime import targets
+from tilelang._runtime import ptxas, targets
 from tilelang.simulator._module import Array, Module, SharedBuffer
 
 
-def launcher(ptx: bytes, kernels: Sequence[Any]) -> Callable[[int, Sequence[int], list[Any]], None]:
+def launcher(
+    ptx: bytes, kernels: Sequence[Any], log: bytes = b""
+) -> Callable[[int, Sequence[int], list[Any]], None]:
     module = Module(ptx)
+    usage = ptxas.usage(log.decode(errors="replace"))
     posed = CHIPS.get(f"sm_{targets.posed_sm}")
 
     def launch(number: int, grid: Sequence[int], arguments: list[Any]) -> None:
@@ -24,6 +27,7 @@ def launcher(ptx: bytes, kernels: Sequence[Any]) -> Callable[[int, Sequence[int]
             shared_bytes=shared_bytes,
             shared_buffers=[SharedBuffer(*each) for each in shared_buffers],
             multiprocessors=posed.multi_processor_count if posed else 0,
+            registers=usage[name].registers if name in usage else 0,
         )
 
     return launch

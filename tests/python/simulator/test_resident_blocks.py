@@ -7,6 +7,7 @@ import tilelang
 import tilelang.language as T
 from tilelang import simulator
 from tilelang._runtime import targets
+from tilelang.simulator._module import Array, Module
 
 
 def meeting(arch, shared_kib, threads=32):
@@ -42,6 +43,16 @@ def test_the_named_chip_sets_the_limit(monkeypatch, arch, posed, shared_kib, thr
     np.testing.assert_array_equal(a[:most], np.arange(most))
     with pytest.raises(simulator.Fault, match=f"{arch[:5]} hold at most {most} of these {most + 1} blocks"):
         kernel(a)
+
+
+def test_registers_count_too():
+    kernel = meeting("sm_80", 1, threads=256)
+    module, a = Module(kernel.ptx), np.zeros(3, np.int32)
+    launch = {"grid": 3, "block": 256, "shared_bytes": 1024, "multiprocessors": 1}
+    arguments = [Array.of("A", a), np.int32(3).tobytes()]
+    module.launch("main_kernel", arguments=arguments, registers=80, **launch)
+    with pytest.raises(simulator.Fault, match="at most 2 of these 3"):
+        module.launch("main_kernel", arguments=arguments, registers=81, **launch)
 
 
 def test_a_smaller_gpu_can_be_named():
