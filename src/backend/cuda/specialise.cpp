@@ -229,6 +229,9 @@ class Specialiser {
       const auto* gemm = stmt.as<ir::Gemm>();
       accounted_for += stmt.as<ir::Let>() || stmt.as<ir::Alloc>();
       if (!gemm || gemm->background || gemm->barrier || gemm->a.buffer->scope != Scope::Shared) continue;
+      // Such an operand goes through registers, so its product is awaited at once. A second wait, for all
+      // products but the last, would have ptxas serialise them.
+      if (gemm->by_warp_groups && gemm->transpose_a && gemm->a.buffer->dtype.bits != 16) continue;
       const Scope scope = gemm->c.buffer->scope;
       accounted_for += (gemm->by_warp_groups && scope == Scope::Fragment) || scope == Scope::TensorMemory;
       results.insert(gemm->c.buffer);
