@@ -33,7 +33,7 @@ def _compiler() -> str:
 
 
 def _nvrtc() -> str:
-    found = nvrtc.find()
+    found = nvrtc.find(targets.built_for(targets.resolve("cuda").arch))
     return f"{found.version[0]}.{found.version[1]} at {found.path}"
 
 

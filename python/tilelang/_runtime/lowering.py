@@ -151,7 +151,7 @@ class CompiledArtifact:
         if self.target.kind.name == "cuda":
             for found in self._native.warnings:
                 ptxas.warn_of_speed(f"{found.message}; {found.hint}", found.place.file, found.place.line)
-            ptxas.warn(built, self._native.register_use)
+            ptxas.warn(built, self._native.register_use, self._is_version)
         return built
 
     @property

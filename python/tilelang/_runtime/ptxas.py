@@ -15,12 +15,15 @@ from tilelang._errors import PerformanceWarning
 is_quiet = contextvars.ContextVar("is_quiet", default=False)
 """Set while the autotuner builds kernels that the user may never get."""
 
+_RegisterUse = tuple[str, bytes, int, int, Mapping[str, int]]
+"""A kernel's name, file and line, the registers that a thread may use, and what each array takes."""
+
 _MOST_NAMED = 3
 _FEWEST_WORTH_NAMING = 8
 _MOST_FOR_A_THREAD = 255
 
 _CALL = "the kernel calls a function that is not inlined, as `T.print` and assertions do"
-_TOUCHED = "a fragment of a product is used before `T.wait_wgmma` has waited for that product"
+_TOUCHED = "a fragment is touched while its product may be running, as when `T.wait_wgmma` comes late"
 _CAUSES = {
     "Extern calls": _CALL,
     "function boundary": _CALL,
@@ -99,14 +102,13 @@ def warn_of_speed(message: str, file: str, line: int) -> None:
         warnings.warn_explicit(message, PerformanceWarning, file, line, registry=_shown[file])
 
 
-def warn(
-    built: Mapping[str, bytes], register_use: Sequence[tuple[str, bytes, int, int, Mapping[str, int]]]
-) -> None:
+def warn(built: Mapping[str, bytes], register_use: Sequence[_RegisterUse], is_for_offsets: bool) -> None:
     """One warning at the line of each kernel that ptxas complains of."""
+    which = ", in its version for tensors that are not aligned," * is_for_offsets
     text, warned = built["log"].decode(errors="replace"), set()
     for entry, file, line, budget, arrays in register_use:
         if (file, line) not in warned and (
             found := [*_complaints(text, built["ptx"], entry, budget, arrays)]
         ):
             warned.add((file, line))
-            warn_of_speed(f"`{entry}` " + ". It ".join(found), os.fsdecode(file), line)
+            warn_of_speed(f"`{entry}`{which} " + ". It ".join(found), os.fsdecode(file), line)

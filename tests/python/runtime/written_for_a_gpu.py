@@ -156,3 +156,9 @@ def test_a_kernel_with_its_own_ptx_runs():
             out[T.get_thread_binding()] = T.call_extern("int32", "lane")
 
     assert tilelang.compile(lanes, out_idx=0)().tolist() == [*range(32)] * 2
+
+
+def test_a_slice_that_starts_one_element_in():
+    x = torch.arange(513.0, device="cuda")[1:]
+    y = scale(x, 2)
+    assert y.is_cuda and torch.equal(y, 2 * x)
