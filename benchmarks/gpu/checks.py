@@ -43,7 +43,6 @@ def _pytest(
     (folder / OUTCOMES).touch()
     command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "--disable-warnings"]
     command += ["-p", "no:cacheprovider", "--continue-on-collection-errors", f"--basetemp={folder / 'tests'}"]
-    command += ["--ignore=tests/python/language/test_lang_tuning.py"]  # It needs tqdm to load.
     command += [f"-n{settings.workers}"] * (settings.workers > 1)
     command += ["-p", "benchmarks.gpu.recorder", f"--record-in={folder}", f"--sample={settings.sample}"]
     command += [f"--record-for={arch}" for arch in settings.archs if record]

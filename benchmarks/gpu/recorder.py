@@ -4,6 +4,7 @@ The tests see no GPU, so they behave as they do everywhere, and a kernel that ha
 """
 
 import functools
+import itertools
 import json
 import pickle
 import random
@@ -20,6 +21,7 @@ from benchmarks.gpu.storages import Immovable, Snapshot, as_list
 from tilelang._runtime import host, targets
 from tilelang._runtime.lowering import CompiledArtifact
 from tilelang.simulator import Fault
+from tilelang.simulator._ignore import ignored_in
 
 OUTCOMES = "outcomes.jsonl"
 _UNNEEDED_PACKAGES = ("tqdm", "matplotlib", "IPython")
@@ -66,7 +68,7 @@ class Recorder:
             return functools.partial(self._record, artifact, built, call) if wanted else call
 
         def call_and_note(kernel: tilelang.JITKernel, *args: Any) -> Any:
-            before = self._snapshot(args) if _arch(kernel) and targets.simulating() else None
+            before = self._snapshot(kernel.artifact, args) if _arch(kernel) and targets.simulating() else None
             result = call_kernel(kernel, *args)
             if before:
                 self._seen.append((kernel, before))
@@ -78,15 +80,19 @@ class Recorder:
     def _left_out(self, why: str) -> None:
         self._item.user_properties.append(("left out", why))
 
-    def _snapshot(self, args: tuple[Any, ...]) -> Snapshot | None:
+    def _snapshot(self, artifact: CompiledArtifact, args: tuple[Any, ...]) -> Snapshot | None:
+        if not self._item:
+            return None
+        if any(ignored_in(name) for name, *_ in artifact._native.kernels):
+            return self._left_out("it has a race on purpose")
         try:
-            return Snapshot.of_arguments(args) if self._item else None
+            return Snapshot.of_arguments(args)
         except Immovable as error:
             return self._left_out(str(error))
 
     def _record(self, artifact: CompiledArtifact, built: Any, call: Callable[..., Any], *args: Any) -> Any:
         self._calls = number = self._calls + 1
-        if not (before := self._snapshot(args)):
+        if not (before := self._snapshot(artifact, args)):
             return call(*args)
         marks = host.marks_outputs.set(True)
         try:
@@ -108,17 +114,17 @@ class Recorder:
 
     def _call_for_other_archs(self) -> None:
         """A test that is written for one chip also shows whether its program is right for the others."""
-        seen, self._seen = self._seen, []
-        for arch in self._archs:
-            for kernel, before in seen:
-                if _arch(kernel) == arch:
-                    continue
-                try:
-                    _rebuilt(kernel, arch)(*before.restore("cpu")[0])
-                except (tilelang.CompileError, tilelang.ToolchainError, tilelang.ArgumentError):
-                    self._left_out(f"a program for {_arch(kernel)} is refused for {arch}")
-                except Fault:
-                    self._left_out(f"the simulator stops a program for {_arch(kernel)} as {arch} code")
+        for arch, (kernel, before) in itertools.product(self._archs, self._seen):
+            if _arch(kernel) == arch:
+                continue
+            try:
+                _rebuilt(kernel, arch)(*before.restore("cpu")[0])
+            except (tilelang.CompileError, tilelang.ToolchainError, tilelang.ArgumentError):
+                self._left_out(f"a program for {_arch(kernel)} is refused for {arch}")
+            except Fault as fault:
+                self._left_out(
+                    f"{self._item.nodeid} as {arch} code is stopped by the simulator ({fault.kind})"
+                )
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
@@ -130,21 +136,31 @@ class Recorder:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Iterator[None]:
-        self._item, self._seen = item, []
+        self._item = item
         try:
             yield
-            if not _target_of(item):
-                self._call_for_other_archs()
         except ModuleNotFoundError as error:
             if error.name in _UNNEEDED_PACKAGES:
                 pytest.skip(f"needs {error.name}")
             raise
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_teardown(self, item: pytest.Item) -> Iterator[None]:
+        """Waits until the test's fixtures have undone what they did, such as damage to the PTX."""
+        try:
+            yield
+            if self._seen and not _target_of(item):
+                with pytest.MonkeyPatch.context() as patch:
+                    patch.setenv("TILELANG_SIMULATE", "1")
+                    self._call_for_other_archs()
         finally:
-            self._item = None
+            self._item, self._seen = None, []
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if report.when == "call" or not report.passed:
-            self._save(report, [why for key, why in report.user_properties if key == "left out"])
+        notes = report.user_properties if report.when == "teardown" else []
+        left_out = [why for key, why in notes if key == "left out"]
+        if report.when == "call" or not report.passed or left_out:
+            self._save(report, left_out)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-import ml_dtypes  # noqa: F401  (It teaches NumPy the names of the narrow floats.)
 import numpy as np
 import torch
 
@@ -61,7 +60,11 @@ def _view(array: Any, spans: list[tuple[int, int]]) -> View:
         address, dtype = first + array.storage_offset() * array.itemsize, array.dtype
         strides = [stride * array.itemsize for stride in array.stride()]
     else:
-        address, dtype, strides = array.ctypes.data, host.torch_dtype(array.dtype.name), list(array.strides)
+        address, strides = array.ctypes.data, list(array.strides)
+        try:
+            dtype = host.torch_dtype(array.dtype.name)
+        except AttributeError:
+            raise Immovable(f"PyTorch has no {array.dtype.name}") from None
     start = spans[number][0]
     offset = _MARGIN + start % _MARGIN + address - start
     if any(step < 0 or step % array.itemsize for step in (offset, *strides)):
@@ -142,7 +145,7 @@ def call_on_gpu(call: Callable[..., Any], args: Sequence[Any]) -> Any:
     def back(output: torch.Tensor) -> Any:
         if not isinstance(first_tensor, np.ndarray):
             return bits(output).cpu().view(output.dtype)
-        name = str(output.dtype).removeprefix("torch.")
-        return bits(output).cpu().numpy().view("uint8" if name.endswith("_x2") else name)
+        name = str(output.dtype).removeprefix("torch.").removesuffix("_x2")
+        return bits(output).cpu().numpy().view(host._numpy_dtype(name))
 
     return [*map(back, result)] if isinstance(result, list) else None if result is None else back(result)

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import tilelang
-from benchmarks.gpu.storages import call_on_gpu
+from benchmarks.gpu.storages import Immovable, call_on_gpu
 from tilelang._runtime.lowering import CompiledArtifact
 
 os.environ["TILELANG_VERIFY_IR"] = "1"
@@ -41,7 +41,10 @@ def _taking_host_tensors(load, artifact, *rest):
     def call_anywhere(*args):
         if any(getattr(arg, "is_cuda", False) for arg in args):
             return call(*args)
-        result = call_on_gpu(call, args)
+        try:
+            result = call_on_gpu(call, args)
+        except Immovable as why:
+            pytest.skip(str(why))
         ctypes.CDLL(None).fflush(None)  # The driver leaves what a kernel prints in C's buffer.
         return result
 

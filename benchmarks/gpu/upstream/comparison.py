@@ -18,6 +18,7 @@ from benchmarks.gpu.upstream.builds import Build, Launch, Scalar, TensorMap
 from benchmarks.gpu.upstream.kernel_list import KERNELS, SIZES
 from benchmarks.gpu.upstream.tracing import target_of, trace
 from tilelang import _core
+from tilelang.simulator import Fault
 
 TOLERANCE = 2e-2  # Of the difference's norm, relative to the result's.
 _PROMOTE_TO_128_BYTES = 2  # As our runtime asks of the L2 cache for every tensor map.
@@ -74,15 +75,21 @@ def our_build(name: str, examples: Path) -> Build:
     return Build(kernel.cubin, kernel.ptx.encode(), tensors, workspaces, launches)
 
 
-def error_of(ours: torch.Tensor, theirs: torch.Tensor, initial: torch.Tensor) -> float | None:
-    """Over the elements that either has changed, if any. Integers must be equal, and floats finite."""
+def error_of(
+    ours: torch.Tensor, theirs: torch.Tensor, initial: torch.Tensor, sampled: bool = False
+) -> float | None:
+    """Over the elements that either has changed, if any. Integers must be equal, and floats finite.
+
+    If only some blocks ran, it is over those that both have changed: `T.use_swizzle` gives the last block
+    another tile with each compiler.
+    """
     changed, difference, size = 0, 0.0, 0.0
     for a, b, old in zip(
         *(bits(each).flatten().split(_CHUNK) for each in (ours, theirs, initial)), strict=True
     ):
-        if torch.equal(a, old) and torch.equal(b, old):
+        written = (a != old) & (b != old) if sampled else (a != old) | (b != old)
+        if not written.any():
             continue
-        written = (a != old) | (b != old)
         changed += 1
         a, b = (each[written].view(ours.dtype).double() for each in (a, b))
         difference, size = difference + float((a - b).square().sum()), size + float(b.square().sum())
@@ -97,7 +104,7 @@ def compare(settings: Settings, name: str) -> dict[str, Any]:
     ours = processes.alone(partial(our_build, name, settings.prepared / "examples"), 30 * settings.patience)
     if isinstance(ours, processes.Lost):
         raise RuntimeError(f"we do not build it: {ours.why}")
-    builds = {"upstream": Build.load(settings.prepared / settings.arch / name), "ours": ours}
+    builds = {"ours": ours, "upstream": Build.load(settings.prepared / settings.arch / name)}
     if builds["ours"].tensors != (described := builds["upstream"].tensors):
         raise ValueError(f"the tensors are {builds['ours'].tensors}, but were {described} when prepared")
 
@@ -115,21 +122,22 @@ def compare(settings: Settings, name: str) -> dict[str, Any]:
             entries[side]()
             torch.cuda.synchronize()
         except RuntimeError as error:
+            if side == "upstream" and isinstance(error, Fault) and error.kind == "unsupported":
+                return {"problems": [], "summary": f"only ours ran, since {str(error).partition(': ')[2]}"}
             raise RuntimeError(f"{side}: {error}") from error
 
-    errors = {
-        each: error
-        for each, initial in inputs.tensors_for(name, described).items()
-        if not inputs.is_table(name, each)
-        and (error := error_of(tensors["ours"][each], tensors["upstream"][each], initial)) is not None
-    }
+    errors = {}
+    for each, initial in inputs.tensors_for(name, described).items():
+        error = error_of(tensors["ours"][each], tensors["upstream"][each], initial, settings.rehearsing)
+        if error is not None and not inputs.is_table(name, each):
+            errors[each] = error
     problems = [
         f"the two builds' `{each}` differ by {error:.1e}"
         for each, error in errors.items()
         if error > TOLERANCE
     ]
     return {
-        "problems": problems + ["neither build wrote anything"] * (not errors),
+        "problems": problems + ["the builds have no result to compare"] * (not errors),
         "arch": KERNELS[name][0],
         "errors": {each: f"{error:.1e}" for each, error in errors.items()},
         "beside_upstream": timing.measure(entries, settings.rehearsing),

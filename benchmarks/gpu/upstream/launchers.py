@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from benchmarks.gpu.upstream.builds import Build, Launch, Scalar, TensorMap
-from tilelang.simulator import tensor_map
+from tilelang.simulator import ignore_races, tensor_map
 from tilelang.simulator._module import Array, Module, Sample, sample
 
 Tensors = Mapping[str, torch.Tensor]
@@ -125,7 +125,10 @@ def on_gpu(build: Build, tensors: Tensors) -> Callable[[], None]:
 
 
 def in_simulator(build: Build, tensors: Tensors) -> Callable[[], None]:
-    """Only the first and the last cluster of each grid runs."""
+    """Only the first and the last cluster of a grid run. Races pass, since some examples have them.
+
+    With several launches only the first cluster does, since a later one would show which tile came last.
+    """
     module = Module(build.ptx)
     arrays = {
         name: Array(
@@ -141,15 +144,16 @@ def in_simulator(build: Build, tensors: Tensors) -> Callable[[], None]:
 
     def run(launch: Launch) -> None:
         sample.set(Sample(ends_only=True, stage_uses=[]))
-        module.launch(
-            launch.name,
-            grid=launch.grid,
-            block=launch.block,
-            cluster=launch.cluster if max(launch.cluster) > 1 else None,
-            arguments=[*map(argument, launch.arguments)],
-            shared_bytes=launch.shared_bytes,
-            mapped_arrays=[array for name, array in arrays.items() if name not in launch.arguments],
-        )
+        with ignore_races(launch.name):
+            module.launch(
+                launch.name,
+                grid=launch.grid if len(build.launches) == 1 else launch.cluster,
+                block=launch.block,
+                cluster=launch.cluster if max(launch.cluster) > 1 else None,
+                arguments=[*map(argument, launch.arguments)],
+                shared_bytes=launch.shared_bytes,
+                mapped_arrays=[array for name, array in arrays.items() if name not in launch.arguments],
+            )
 
     return _in_order(
         [functools.partial(contextvars.copy_context().run, run, launch) for launch in build.launches]

@@ -8,8 +8,6 @@ import logging
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from tqdm.auto import tqdm
-
 from tilelang.autotuner._journal import Journal
 from tilelang.autotuner._trials import Status, Trial
 
@@ -27,6 +25,8 @@ class Ledger:
     def __init__(
         self, configs: Sequence[Config], timeout: float, drops_early: bool, observer: Observer | None
     ) -> None:
+        from tqdm.auto import tqdm  # `tilelang.pytorch` imports this module, and shows no progress.
+
         self._configs = configs
         self._timeout = timeout
         self._drops_early = drops_early
