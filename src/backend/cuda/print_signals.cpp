@@ -18,7 +18,9 @@ bool reaches_other_blocks(const Lowering& lowering) {
 }  // namespace
 
 void CudaPrinter::fence_tensor_memory(bool before) {
-  if (lowering_->background.tensor_slot) out_.line(before ? "tl::before_meeting();" : "tl::after_meeting();");
+  if (!lowering_->background.tensor_slot) return;
+  out_.line(before ? "tl::before_meeting();" : "tl::after_meeting();");
+  if (before) mark_line(marked_);  // Or the meeting itself would count as the next line.
 }
 
 void CudaPrinter::emit_signal(const ir::Signal& signal) {

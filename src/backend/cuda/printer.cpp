@@ -333,7 +333,7 @@ void CudaPrinter::before(const ir::Stmt& stmt) {
 
 void CudaPrinter::mark_line(const Span& span) {
   if (!span) return;
-  if (std::exchange(file_, span.file) == span.file) return out_.verbatim(concat("#line ", span.line));
+  if (std::exchange(marked_, span).file == span.file) return out_.verbatim(concat("#line ", span.line));
   // The name goes on into the PTX, where ptxas ends a string at any quote, escaped or not.
   std::string name(span.file);
   std::ranges::replace(name, '"', '\'');

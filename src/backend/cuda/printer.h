@@ -43,7 +43,7 @@ class CudaPrinter : private Printer {
   std::set<std::string> preludes_;
   std::set<std::string> definitions_;
   std::set<std::string> conversions_;
-  std::string_view file_;  ///< Named by the last `#line`.
+  Span marked_;  ///< By the last `#line`.
 };
 
 }  // namespace tl::backend::cuda

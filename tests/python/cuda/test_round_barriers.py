@@ -1,5 +1,8 @@
 """Roles that share a loop stay in step, unless their own barriers say when a tile may be filled again."""
 
+import linecache
+import re
+
 import numpy as np
 import pytest
 from chips import SM_90, SM_100, product, small_numbers
@@ -113,3 +116,11 @@ def test_roles_that_hand_tiles_back_run_freely(case):
     kernel = tilelang.compile(main, [1], target=target)
     np.testing.assert_array_equal(kernel(given), expected)
     assert barriers_in_the_loop(kernel) == 0
+
+
+def test_an_arrival_beside_tensor_memory_keeps_its_line():
+    main, target, *_ = products("early")
+    source = tilelang.compile(main, [1], target=target).get_kernel_source()
+    lines = re.findall(r"#line (\d+)\n *tl::arrive\(", source)
+    assert len(lines) == source.count("tl::arrive(") > 0
+    assert all("T.mbarrier_arrive" in linecache.getline(__file__, int(line)) for line in lines)
