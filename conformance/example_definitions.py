@@ -82,9 +82,13 @@ def definition_at(path: str, line: int) -> Definition | None:
     return next((each for each in definitions() if each.file == file and line in each.lines), None)
 
 
+def _lines_of(body: list[ast.stmt]) -> range:
+    return range(body[0].lineno, body[-1].end_lineno + 1)
+
+
 @functools.cache
 def lines_in_loops(path: str) -> set[int]:
-    """The lines of a file's sequential loops, and of the macros that those call."""
+    """The lines of a file's sequential loops, and of their macros, less those that one round alone runs."""
     nodes = list(ast.walk(ast.parse(Path(path).read_text())))
     functions = [node for node in nodes if isinstance(node, ast.FunctionDef)]
     macros = [each for each in functions if "T.macro" in map(ast.unparse, each.decorator_list)]
@@ -98,4 +102,11 @@ def lines_in_loops(path: str) -> set[int]:
         names = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
         found += [macro for macro in macros if macro.name in names and macro not in found]
     # What the compiler adds once, around a loop, has the line of its head.
-    return {line for node in found for line in range(node.body[0].lineno, node.end_lineno + 1)}
+    lines = {line for node in found for line in _lines_of(node.body)}
+    for loop in (node for node in found if isinstance(node, ast.For)):
+        for branch in (node for node in ast.walk(loop) if isinstance(node, ast.If)):
+            if isinstance(branch.test, ast.Compare) and ast.unparse(branch.test).startswith(
+                f"{ast.unparse(loop.target)} == "
+            ):
+                lines -= set(_lines_of(branch.body))
+    return lines

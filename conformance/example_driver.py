@@ -9,6 +9,7 @@ import importlib.machinery
 import os
 import random
 import sys
+import traceback
 import types
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -213,16 +214,15 @@ def drive(run: Run, report: Callable[[Result], None]) -> None:
     example = types.ModuleType(path.stem if run.code else "__main__")
     sys.modules[example.__name__] = example
     vars(example).update(__file__=os.fspath(path), randn=randn, integers=integers, with_random=with_random)
+    resizer = _Resizer(settings, set(settings.pop("without", ast.Constant("")).value.split()))
+    tree = resizer.visit(ast.parse(path.read_text()))
+    if unused := settings.keys() - resizer.used:
+        raise ValueError(f"the example has no constant named {', '.join(unused)}")
     try:
-        dropped = set(settings.pop("without", ast.Constant("")).value.split())
-        resizer = _Resizer(settings, dropped)
-        tree = resizer.visit(ast.parse(path.read_text()))
-        if unused := settings.keys() - resizer.used:
-            raise ValueError(f"the example has no constant named {', '.join(unused)}")
         exec(compile(tree, path, "exec", dont_inherit=True), vars(example))
         exec(run.code, vars(example))
     except Finished:
         pass
     except (Exception, SystemExit) as error:
         report({"stopped": f"{type(error).__name__}: {brief(error)}"})
-        raise
+        traceback.print_exc()

@@ -55,8 +55,9 @@ def results_of(run: Run, folder: Path, options: argparse.Namespace, report: Repo
         code = process.exitcode
         process.kill()
         process.join()
-        if code is None or code < 0:
-            report.surprise(f"{run.file}: {f'signal {-code}' if code else 'out of time'}")
+        if code != 0:
+            ending = "out of time" if code is None else f"exit status {code}"
+            report.surprise(f"{run.file}: {ending}; see {partial.with_suffix('.log')}")
             return []
         partial.rename(saved)
     results = [json.loads(line) for line in saved.read_text().splitlines()]

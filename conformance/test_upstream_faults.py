@@ -5,7 +5,7 @@ import pytest
 from test_upstream_async_ptx import example
 from test_upstream_ptx import normal
 
-from tilelang.simulator import Fault
+from tilelang.simulator import Fault, ignore_races
 
 
 def like(arrays):
@@ -13,8 +13,9 @@ def like(arrays):
 
 
 def assert_faults(kernel, arrays, pattern):
-    with pytest.raises(Fault, match=f"(?s)^{pattern}"):
+    with pytest.raises(Fault, match=f"(?s)^{pattern}") as raised:
         kernel.run(arrays)
+    return raised.value
 
 
 @pytest.mark.parametrize("splits", [1, 2])
@@ -40,6 +41,9 @@ def test_sparse_attention_passes_its_sums_unordered(upstream):
     kernel = upstream(program, "sm_90a", symbols=symbols, **like(arrays), **settings)
     arrays |= {"Output": normal(2, 64, 512, dtype="bfloat16"), "Lse": np.zeros((2, 64), np.float32)}
     arrays |= {name: np.int32(size) for name, size in symbols.items()}
+    # Upstream also lacks the proxy fence between `cp.async` and `wgmma`, which we add.
+    assert_faults(kernel, arrays, "race: no proxy fence")
+    kernel.ptx = kernel.ptx.replace("wgmma.fence", "fence.proxy.async; wgmma.fence")
     assert_faults(kernel, arrays, "race: .*write.*sum_exp_shared.*read.*sum_exp_shared")
 
 
@@ -83,7 +87,9 @@ def test_one_lane_arrives_for_its_warps_reads_of_the_next_tile(upstream, name, s
     program = example(f"gemm_tcgen05/gemm_tcgen5mma_ws_clc.py:gemm_clc_persistent_{name}")
     kernel = upstream(program, "sm_100a", group_size=1, **like(arrays), **BLACKWELL_GEMM, **settings)
     arrays["C"] = np.zeros((512, 2048), "bfloat16")
-    assert_faults(kernel, arrays, "race: .*read.*schedule_valid.*write.*schedule_valid")
+    fault = assert_faults(kernel, arrays, "race: .*read.*schedule_valid.*write.*schedule_valid")
+    with ignore_races("{}:{}".format(*fault.places[1])):
+        assert_faults(kernel, arrays, "race: .*read.*schedule_tile_id.*write.*schedule_tile_id")
 
 
 def test_stream_k_reads_the_tile_of_a_cluster_that_may_not_have_written_it(upstream):
