@@ -1,10 +1,13 @@
 """The faults that the simulator finds in our code for TileLang's examples are in TileLang's own PTX too."""
 
+import runpy
+
 import numpy as np
 import pytest
 from test_upstream_async_ptx import example
 from test_upstream_ptx import normal
 
+import tilelang
 from tilelang.simulator import Fault, ignore_races
 
 
@@ -102,3 +105,36 @@ def test_stream_k_reads_the_tile_of_a_cluster_that_may_not_have_written_it(upstr
     kernel = upstream(program, "sm_100a", **like(arrays), **BLACKWELL_GEMM, **settings)
     arrays["C"] = np.zeros((256, 1280), "bfloat16")
     assert_faults(kernel, arrays, rf"race: .*`args\[{kernel.parameters.index('PartialTile')}\]")
+
+
+def test_the_delta_rules_gradient_amplifies_rounding(upstream, monkeypatch):
+    """After 16 rounds upstream's PTX is as far from the CPU as ours is."""
+    path, name = example("gdn/example_chunk_delta_bwd.py"), "tilelang_chunk_gated_delta_rule_bwd_dhu"
+    settings = {"B": 1, "S": 1024, "H": 1, "DK": 128, "DV": 128, "chunk_size": 64, "scale": 128**-0.5}
+    settings |= dict.fromkeys(["input_dtype", "output_dtype"], "bfloat16")
+    settings |= dict.fromkeys(["accum_dtype", "gate_dtype", "state_dtype"], "float32")
+    settings |= {"block_DV": 32, "threads": 128, "num_stages": 1}
+    arrays = dict(zip(["Q", "K", "W", "dO", "dv"], normal(5, 1, 1024, 1, 128, dtype="bfloat16"), strict=True))
+    arrays["K"][:] = arrays["K"] * 128**-0.5
+    arrays["G"] = -np.logaddexp(0, normal(1, 1024, 1))
+    arrays["h0"], arrays["dht"] = normal(2, 1, 1, 128, 128, dtype="bfloat16")
+
+    monkeypatch.setenv("TILELANG_SIMULATE", "1")
+    monkeypatch.syspath_prepend(example("gdn"))
+    function = runpy.run_path(path)[name].get_tir(**settings)
+    inputs = [arrays[each.name] for each in function.params[:-3]]
+    cpu, ours = (
+        tilelang.compile(function, [-3, -2, -1], target=target)(*inputs)
+        for target in ("c", {"kind": "cuda", "arch": "sm_90a"})
+    )
+    arrays |= dict(zip(["dh", "dh0", "dv2"], map(np.zeros_like, cpu), strict=True))
+    kernel = upstream(f"{path}:{name}", "sm_90a", **settings)
+    with ignore_races(kernel.name):  # Upstream reads the last state without waiting for its copy.
+        kernel.run(arrays)
+
+    expected = cpu[0].astype(float)
+    our_error, their_error = (
+        abs(dh.astype(float) - expected).max() / abs(expected).max() for dh in (ours[0], arrays["dh"])
+    )
+    assert 0.005 < their_error < 0.1
+    assert our_error < 1.5 * their_error
