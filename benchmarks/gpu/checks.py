@@ -94,8 +94,8 @@ def against_the_simulator(settings: Settings, paths: Sequence[str]) -> dict[str,
 def with_cuda_tensors(settings: Settings) -> dict[str, Any]:
     """These tests choose the GPU by themselves, so a rehearsal runs them on the CPU."""
     outcomes, _, problems = _pytest(settings, _WITH_CUDA_TENSORS, record=False)
-    passed = sum(each["outcome"] == "passed" for each in outcomes)
-    return {"problems": problems, "summary": f"{passed} of {len(outcomes)} tests pass"}
+    counts = collections.Counter(each["outcome"] for each in outcomes)
+    return {"problems": problems, "summary": ", ".join(f"{count} {how}" for how, count in counts.items())}
 
 
 def under_the_sanitizer(settings: Settings) -> dict[str, Any]:
@@ -125,7 +125,7 @@ def under_the_sanitizer(settings: Settings) -> dict[str, Any]:
         print(f"{tool}:", *lines[:2000], sep="\n")
         made = sum(line.startswith("calling:") for line in lines)
         summaries.append(f"{made} of {len(calls)} calls under {tool}")
-        if process.returncode != 0:
+        if process.returncode != 0 or made < len(calls):
             found = [line.strip("= ") for line in lines if line.startswith("=====")][1:4] or lines[-1:]
             ending = (
                 "was stopped" if process.returncode is None else f"ended with status {process.returncode}"

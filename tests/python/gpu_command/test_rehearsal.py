@@ -6,6 +6,7 @@ import pickle
 import shutil
 import subprocess
 import sys
+import time
 from dataclasses import replace
 from functools import partial
 
@@ -14,7 +15,7 @@ import pytest
 
 import tilelang
 import tilelang.language as T
-from benchmarks.gpu import processes
+from benchmarks.gpu import processes, timing
 from benchmarks.gpu.replay import Call, replay
 from benchmarks.gpu.settings import ROOT, pose
 from benchmarks.gpu.storages import Snapshot, call_on_gpu
@@ -125,3 +126,23 @@ def test_a_kernel_on_the_gpu_can_be_given_host_arrays():
         return whole.tolist(), result.dtype.name, result.astype(int).tolist()
 
     assert posing(task) == ([0] * 4 + [1] * 4, "float8_e4m3fn", [1, 2, 3, 4])
+
+
+@pytest.mark.parametrize("on_host, rounds, calls", [(False, 15, 1), (True, 50, 200)])
+def test_entries_are_timed_in_turns(on_host, rounds, calls, monkeypatch):
+    """With a GPU's numbers of rounds, on a clock that only the entries move."""
+    clock, order = [0.0], []
+    monkeypatch.setattr(timing, "_EVICTED_BYTES", 64)
+
+    def entry(name, ms):
+        order.append(name)
+        clock[0] += ms / 1e3
+
+    def task():
+        time.perf_counter = lambda: clock[0]
+        entries = {"a": partial(entry, "a", 100), "b": partial(entry, "b", 300)}
+        return timing.measure(entries, rehearsing=False, on_host=on_host), "".join(order[::calls])
+
+    times, turns = posing(task)
+    assert [times[name]["ms"] for name in "ab"] == pytest.approx([100, 300])
+    assert turns.startswith("abbaab") and turns.count("a") == turns.count("b") == rounds
