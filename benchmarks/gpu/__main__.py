@@ -8,6 +8,7 @@ import argparse
 import fnmatch
 import math
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -139,4 +140,5 @@ def main() -> int:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So the item in progress is ended too.
     sys.exit(main())
