@@ -179,6 +179,19 @@ ir::Function without_unused_tensors(ir::Function function) {
   return function;
 }
 
+/// Whether a kernel has C code of the user's, or calls a C function.
+bool has_own_code(const ir::Function& function) {
+  bool found = false;
+  const auto look = [&](const ir::Expr& e) { found |= e->op == ir::Op::Extern; };
+  for (const ir::Kernel& kernel : function.kernels) {
+    found |= !kernel.prelude.empty();
+    ir::walk(kernel.body, [&](const ir::Stmt& stmt) {
+      ir::for_each_expr(stmt, [&](const ir::Expr& root) { ir::walk(root, look); });
+    });
+  }
+  return found;
+}
+
 /// Whether it takes a number for an address, as it does with a table of pointers.
 bool makes_addresses(const ir::Function& function) {
   bool found = false;
@@ -217,6 +230,7 @@ void bind_ir(nb::module_& module) {
                      return places;
                    })
       .def_prop_ro("makes_addresses", makes_addresses)
+      .def_prop_ro("has_own_code", has_own_code)
       .def("without_unused_tensors", without_unused_tensors)
       .def("__str__", [](const ir::Function& function) { return to_string(function); });
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from tilelang import _core, env
 from tilelang._errors import ToolchainError
-from tilelang._runtime import cache, cxx
+from tilelang._runtime import cache, cxx, includes
 
 _FLAGS = ["-O2", "-fPIC", "-std=c++20", "-mllvm", "-cce-aicore-dcpreload-args=false", "--cce-aicore-only"]
 _LINK_FLAGS = ["-m", "aicorelinux", "-Ttext", "0"]
@@ -51,7 +51,7 @@ def build(source: bytes, headers: Mapping[str, bytes], arch: str, flags: Sequenc
                     raise ToolchainError(f"{command[0]} did not build the kernel:\n{log[:8000]}")
             return {"binary": (folder / "kernel.bin").read_bytes()}
 
-    if cache.may_read_user_files(source, headers, flags):
+    if includes.may_be_the_users(source, headers, flags):
         return run()
     tools = [cache.identity(compiler), cache.identity(linker)]
     return cache.cached([*tools, *commands[0], source, *headers.values()], run)

@@ -12,7 +12,6 @@ import hashlib
 import json
 import os
 import re
-import shutil
 import tempfile
 import threading
 import time
@@ -28,14 +27,21 @@ _FORMAT = b"tilewright-cache 1"
 _FOLDER = "tilewright"
 _MOST_IN_MEMORY = 512
 _ENTRY = re.compile("[0-9a-f]{64}")
-_DRAFT = ".tmp"
+_DRAFT = re.compile(r"tilewright-\w+\.tmp")
+_JOURNAL = re.compile(r"[0-9a-f]{32}\.jsonl")
 _SECONDS_TO_WRITE = 3600  # An older draft was left by a process that was killed.
 _SWEEPS_PER_FILLING = 20
 
 _lock = threading.Lock()
 _recent: OrderedDict[str, Parts] = OrderedDict()  # Guarded by `_lock`.
 
-os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+
+def _renew_lock() -> None:
+    global _lock
+    _lock = threading.Lock()
+
+
+os.register_at_fork(after_in_child=_renew_lock)
 
 
 def _heading(path: str, body: bytes) -> bytes:
@@ -71,20 +77,35 @@ def _most_bytes() -> float:
     return float(text) * 2**20
 
 
+def _delete_if_ours(file: os.DirEntry[str]) -> None:
+    """The folder may have other files, even with names like ours: a checkout has the same name."""
+    with contextlib.suppress(FileNotFoundError):  # Other processes delete too.
+        if not file.is_file(follow_symlinks=False):
+            return
+        if _ENTRY.fullmatch(file.name) or _JOURNAL.fullmatch(file.name):
+            with open(file, "rb") as opened:
+                if not opened.read(64).startswith(
+                    (b"tilewright-cache ", b'\n{"format": "tilewright-trials ')
+                ):
+                    return
+        elif not _DRAFT.fullmatch(file.name):
+            return
+        os.unlink(file)
+
+
 def _sweep(folder: str, most_bytes: float) -> None:
     files = []
     for file in os.scandir(folder):
         with contextlib.suppress(FileNotFoundError):  # Other processes sweep too.
             status = file.stat()
             if _ENTRY.fullmatch(file.name):
-                files.append((status.st_mtime_ns, status.st_size, file.path))
-            elif file.name.endswith(_DRAFT) and status.st_mtime < time.time() - _SECONDS_TO_WRITE:
-                os.unlink(file.path)
-    for _, size, path in sorted(files, reverse=True):
+                files.append((status.st_mtime_ns, status.st_size, file))
+            elif _DRAFT.fullmatch(file.name) and status.st_mtime < time.time() - _SECONDS_TO_WRITE:
+                _delete_if_ours(file)
+    for _, size, file in sorted(files, key=lambda each: each[0], reverse=True):
         most_bytes -= size
         if most_bytes < 0:
-            with contextlib.suppress(FileNotFoundError):
-                os.unlink(path)
+            _delete_if_ours(file)
 
 
 def _write(path: str, parts: Parts) -> None:
@@ -94,7 +115,7 @@ def _write(path: str, parts: Parts) -> None:
     folder, name = os.path.split(path)
     for each in (os.path.dirname(folder), folder):
         os.makedirs(each, mode=0o700, exist_ok=True)
-    handle, draft = tempfile.mkstemp(dir=folder, suffix=_DRAFT)
+    handle, draft = tempfile.mkstemp(dir=folder, prefix="tilewright-", suffix=".tmp")
     try:
         with open(handle, "wb") as file:
             file.write(_heading(path, body) + b"\n" + body)
@@ -156,24 +177,16 @@ def cached(inputs: Collection[str | bytes], build: Callable[[], Parts]) -> Parts
 def clear() -> None:
     with _lock:
         _recent.clear()
-    with contextlib.suppress(FileNotFoundError):
-        shutil.rmtree(os.path.join(env.get_cache_write_dir(), _FOLDER))
+    root = os.path.join(env.get_cache_write_dir(), _FOLDER)
+    for folder in (os.path.join(root, "tuning"), root):
+        if os.path.isdir(folder):
+            for file in list(os.scandir(folder)):
+                _delete_if_ours(file)
+            with contextlib.suppress(OSError):  # It holds something else.
+                os.rmdir(folder)
 
 
 def identity(path: str) -> str:
     """Changes whenever the program or library at `path` does."""
     status = os.stat(path)
     return f"{os.path.realpath(path)} {status.st_size} {status.st_mtime_ns}"
-
-
-def foreign_includes(source: bytes, headers: Collection[str]) -> list[str]:
-    """The files that a kernel's prelude includes."""
-    names = re.findall(rb'^[ \t]*#[ \t]*include[ \t]*[<"]([^>"]*)', source, re.MULTILINE)
-    return [name for name in map(os.fsdecode, names) if name not in headers]
-
-
-def may_read_user_files(source: bytes, headers: Collection[str], flags: Iterable[str]) -> bool:
-    """Such files can change while the inputs of `cached` do not, so what is built from them is not kept."""
-    included = foreign_includes(source, headers)
-    searches = any(flag.startswith(("-I", "--include-path")) for flag in flags)
-    return bool(included) and (searches or any(map(os.path.exists, included)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import os
 import shlex
 import shutil
@@ -12,7 +13,7 @@ from pathlib import Path
 
 from tilelang import env
 from tilelang._errors import ToolchainError
-from tilelang._runtime import cache
+from tilelang._runtime import cache, includes
 
 _FLAGS = [
     *("-std=c++17", "-O2", "-fPIC", "-pipe", "-w", "-fno-exceptions", "-fno-stack-protector"),
@@ -46,7 +47,9 @@ def find_compiler() -> list[str]:
 
 def _applies_here(flag: str) -> bool:
     """The same program passes its flags to every target, and most of those are for nvcc."""
-    return flag.startswith(("-D", "-U", "-I", "-L", "-l", "-O", "-f", "-m", "-g", "-std=", "-Wl,")) and not (
+    if flag.startswith(includes.SEARCH_FLAGS + includes.INCLUDE_FLAGS):
+        return True
+    return flag.startswith(("-D", "-U", "-L", "-l", "-O", "-f", "-m", "-g", "-std=", "-Wl,")) and not (
         flag.startswith(("-ftz", "-fmad", "-maxrregcount", "-gencode", "-lineinfo"))
     )
 
@@ -86,24 +89,70 @@ def _compile(command: list[str], files: Mapping[str, bytes]) -> bytes:
         return output.read_bytes()
 
 
+def _words(flag: str) -> list[str]:
+    """As the C++ compiler takes it."""
+    name, _, value = flag.partition("=")
+    if value and name in includes.SEARCH_FLAGS[1:] + includes.INCLUDE_FLAGS:
+        return [{"--include-path": "-I", "--pre-include": "-include"}.get(name, name), value]
+    return [flag]
+
+
+def _command(level: str, flags: Sequence[str]) -> list[str]:
+    own = [word for flag in flags if _applies_here(flag) for word in _words(flag)]
+    return [*find_compiler(), *_FLAGS, *_LEVEL_FLAGS[level], "kernel.cpp", *own]
+
+
+def _includes_more(source: bytes, headers: Mapping[str, bytes], flags: Sequence[str]) -> bool:
+    """Than our own headers."""
+    return bool(includes.foreign(source, headers)) or any(
+        flag.startswith(includes.INCLUDE_FLAGS) for flag in flags
+    )
+
+
+def _files_read(command: list[str], files: Mapping[str, bytes]) -> str:
+    """A digest of the source with every header that the compiler finds, and of the libraries named."""
+    digest = hashlib.sha256(_compile([*command, "-E", "-P", '-D__FILE__=""'], files))
+    folders = [word[2:] for word in command if word.startswith("-L")]
+    folders += filter(None, os.environ.get("LIBRARY_PATH", "").split(os.pathsep))
+    names = [word[2:] for word in command if word.startswith("-l")]
+    names = [each for name in names for each in (name.removeprefix(":"), f"lib{name}.a", f"lib{name}.so")]
+    paths = [os.path.join(folder, name) for folder in folders for name in names]
+    paths += [part for word in command if word.startswith("-Wl,") for part in word.split(",")]
+    digest.update(ascii([cache.identity(path) for path in paths if os.path.isfile(path)]).encode())
+    return digest.hexdigest()
+
+
+def user_files(source: bytes, headers: Mapping[str, bytes], level: str, flags: Sequence[str]) -> list[str]:
+    """Changes with the headers and libraries of the user's that a build reads. Empty if it reads none."""
+    words = [*os.environ.get("CXX", "").split(), *flags]
+    if not includes.may_be_the_users(source, headers, words) and not any(map(is_for_linker, flags)):
+        return []
+    return [_files_read(_command(level, flags), {**headers, "kernel.cpp": source})]
+
+
 def _build(
     source: bytes, headers: Mapping[str, bytes], level: str, flags: Sequence[str], link: list[str]
 ) -> cache.Parts:
-    compiler = find_compiler()
-    command = [*compiler, *_FLAGS, *_LEVEL_FLAGS[level], "kernel.cpp", *filter(_applies_here, flags), *link]
+    compiler, command = find_compiler(), _command(level, flags)
     files = {**headers, "kernel.cpp": source}
-
-    def compiled() -> cache.Parts:
-        return {"library": _compile(command, files)}
-
-    if cache.may_read_user_files(source, headers, flags):
-        return compiled()
     tools = [cache.identity(path) for word in compiler if (path := shutil.which(word))]
-    return cache.cached([*tools, *command, *files.values()], compiled)
+    # Asking takes a run of the compiler, which a kernel that has only our own headers is spared.
+    asks = _includes_more(source, headers, [*compiler, *flags]) or any(map(is_for_linker, flags))
+
+    def key() -> list[str | bytes]:
+        return [*tools, *command, *link, *files.values(), *([_files_read(command, files)] if asks else [])]
+
+    if not env.is_cache_enabled():
+        return {"library": _compile([*command, *link], files)}
+    if (parts := cache.load(before := key())) is None:
+        parts = {"library": _compile([*command, *link], files)}
+        if key() == before:  # Otherwise a header was saved meanwhile.
+            cache.store(before, parts)
+    return parts
 
 
 def build(source: bytes, headers: Mapping[str, bytes], level: str, flags: Sequence[str]) -> cache.Parts:
-    bare = [] if cache.foreign_includes(source, headers) else _BARE_LINK
+    bare = [] if _includes_more(source, headers, flags) else _BARE_LINK
     return _build(source, headers, level, flags, ["-shared", *bare])
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import os
 import sys
@@ -13,6 +12,7 @@ from typing import Any, NamedTuple
 
 from tilelang import _core, env
 from tilelang._errors import ToolchainError
+from tilelang._lazy import lazy_property
 from tilelang._runtime import host, posed, ptxas, reports, targets
 from tilelang._runtime.adapter import BaseKernelAdapter
 from tilelang._runtime.lowering import CompiledArtifact, Flags, OutIdx, configs_of, outputs_of, postprocessors
@@ -99,21 +99,24 @@ class JITKernel(LikeAFunction):
                 f"tilewright: compiled `{func.__name__}` for {self.target} in {spent:.0f} ms", file=sys.stderr
             )
 
-    @functools.cached_property
+    @lazy_property
     def artifact(self) -> CompiledArtifact:
         return self._lower(self.target)
 
-    @functools.cached_property
+    @lazy_property
     def _built(self) -> dict[str, bytes]:
         return self.artifact._build_and_warn()
 
     def _stand_in(self) -> Any:
         """What runs in place of a GPU under `tilewright run`."""
         if not targets.simulating() and "cuda" not in postprocessors:
-            # The host's compiler fails on a kernel's own CUDA C, which the simulator can run.
-            with contextlib.suppress(ToolchainError):
-                on_cpu = self._lower("c")
+            on_cpu = self._lower("c")
+            try:
                 return on_cpu._load(on_cpu._build(), posed)
+            except ToolchainError:
+                # The host's compiler fails on a kernel's own CUDA C, which the simulator can run.
+                if not self.prim_func._ir.has_own_code:
+                    raise
         return self.artifact._load_simulated(self._built, posed)
 
     def _load_for_ascend(self) -> Callable[..., Any]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import operator
 import os
 import shlex
@@ -12,7 +11,8 @@ from typing import Any
 
 from tilelang import _core
 from tilelang._errors import ToolchainError
-from tilelang._runtime import host, ptxas, targets
+from tilelang._lazy import lazy_property
+from tilelang._runtime import forks, host, includes, ptxas, targets
 from tilelang._runtime.params import KernelParam
 from tilelang._runtime.targets import TargetLike
 from tilelang.language import PrimFunc
@@ -126,10 +126,11 @@ class CompiledArtifact:
         version._generate(alignments)
         return version
 
-    @functools.cached_property
+    @lazy_property
     def kernel_source(self) -> str:
         return self._source.decode(errors="replace")
 
+    @forks.held_off()
     def _build(self) -> dict[str, bytes]:
         """The "library" for the CPU; the "cubin", "ptx" and "log" for CUDA; the "binary" for Ascend."""
         source, headers = self._source, self._native.headers
@@ -145,6 +146,16 @@ class CompiledArtifact:
         from tilelang._runtime import cxx
 
         return cxx.build(source, headers, self.target.attrs["level"], self._flags)
+
+    @forks.held_off()
+    def _user_files(self) -> list[str]:
+        """Changes with the headers and libraries of the user's that the build reads, if there are any."""
+        source, headers = self._source, self._native.headers
+        if self.target.kind.name == "c":
+            from tilelang._runtime import cxx
+
+            return cxx.user_files(source, headers, self.target.attrs["level"], self._flags)
+        return [os.urandom(16).hex()] * includes.may_be_the_users(source, headers, self._flags)
 
     def _build_and_warn(self) -> dict[str, bytes]:
         built = self._build()

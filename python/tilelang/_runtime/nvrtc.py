@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from tilelang import _core, env
 from tilelang._errors import ToolchainError
-from tilelang._runtime import cache, targets
+from tilelang._runtime import cache, includes, targets
 
 HOW_TO_INSTALL = (
     'run `pip install "tilewright[cuda]"`, or set CUDA_HOME to a CUDA toolkit of version 12.8 or later'
@@ -59,7 +59,7 @@ def _installations(major: int) -> Iterator[tuple[str, str]]:
             yield os.path.join(root, name), os.path.join(root, "include")
 
 
-def _open(path: str, includes: str) -> Nvrtc:
+def _open(path: str, folder: str) -> Nvrtc:
     library = ctypes.CDLL(path)
     major, minor = ctypes.c_int(), ctypes.c_int()
     library.nvrtcVersion(ctypes.byref(major), ctypes.byref(minor))
@@ -70,7 +70,7 @@ def _open(path: str, includes: str) -> Nvrtc:
     )
     for builtins in glob.glob(pattern):
         ctypes.CDLL(builtins)
-    folders = [folder for folder in (includes, os.path.join(includes, "cccl")) if os.path.isdir(folder)]
+    folders = [each for each in (folder, os.path.join(folder, "cccl")) if os.path.isdir(each)]
     return Nvrtc(path, (major.value, minor.value), library, folders)
 
 
@@ -99,12 +99,12 @@ def find(arch: str | None = None) -> Nvrtc:
     driver_major = _core.cuda_driver_version() // 1000 if targets.gpus() else max(_MAJORS)
     problems, tried = [], dict[str, Nvrtc]()
     for major in sorted(_MAJORS, key=lambda major: major > driver_major):
-        for folder, includes in _installations(major):
+        for folder, include_folder in _installations(major):
             path = os.path.join(folder, f"libnvrtc.so.{major}")
             if not os.path.exists(path):
                 continue
             try:
-                nvrtc = _open(path, includes)
+                nvrtc = _open(path, include_folder)
             except OSError as error:
                 problems.append(f"; {error}")
                 continue
@@ -170,6 +170,8 @@ def build(
         options.append("--use_fast_math")
     options += [f"-I{folder}" for folder in nvrtc.include_folders]
     run = functools.partial(_compile, nvrtc.library, source, headers, list(dict.fromkeys(options)))
-    if cache.may_read_user_files(source, headers, flags):
+    # NVRTC cannot say which files it reads, so what may come from the user's is not kept.
+    if includes.may_be_the_users(source, headers, flags):
         return run()
-    return cache.cached([cache.identity(nvrtc.path), *options, *headers, *headers.values(), source], run)
+    tools = map(cache.identity, [nvrtc.path, *nvrtc.include_folders])
+    return cache.cached([*tools, *options, *headers, *headers.values(), source], run)

@@ -145,6 +145,7 @@ def jit(
 def _map_on_threads(
     build: Callable[[Any], Any], items: Iterable[Any], workers: int | None, ignore_error: bool, executor: str
 ) -> list[Any]:
+    import logging
     from concurrent.futures import ThreadPoolExecutor
 
     # The compilers run outside Python's lock, so processes would gain nothing over threads.
@@ -152,9 +153,17 @@ def _map_on_threads(
         raise ValueError(f'`executor` must be "thread" or "process", not {executor!r}')
     if workers is not None and workers < 1:
         raise ValueError(f"`num_workers` must be at least 1, not {workers}")
-    with ThreadPoolExecutor(workers or len(os.sched_getaffinity(0))) as pool:
-        jobs = [pool.submit(build, item) for item in items]
-        return [None if ignore_error and job.exception() else job.result() for job in jobs]
+    pool, kernels = ThreadPoolExecutor(workers or len(os.sched_getaffinity(0))), list[Any]()
+    try:
+        for number, job in enumerate([pool.submit(build, item) for item in items]):
+            if ignore_error and (error := job.exception()):
+                logging.getLogger("tilelang").warning("kernel %d was not compiled: %s", number, error)
+                kernels.append(None)
+            else:
+                kernels.append(job.result())
+    finally:
+        pool.shutdown(cancel_futures=True)  # After Ctrl-C or an error, no more builds begin.
+    return kernels
 
 
 def par_compile(
@@ -170,7 +179,10 @@ def par_compile(
     ignore_error: bool = False,
     executor: str = "thread",
 ) -> list[Any]:
-    """`tilelang.compile` for each function, on several threads. With `ignore_error`, a failure gives None."""
+    """`tilelang.compile` for each function, on several threads.
+
+    With `ignore_error`, a failure is logged and gives None.
+    """
     options = out_idx, execution_backend, target, target_host, verbose, pass_configs, compile_flags
     return _map_on_threads(
         lambda func: tilelang.compile(func, *options), funcs, num_workers, ignore_error, executor

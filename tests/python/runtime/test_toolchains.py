@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import subprocess
+import threading
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,7 +12,8 @@ import pytest
 import tilelang
 import tilelang.language as T
 from tilelang import _cli
-from tilelang._runtime import cache, cxx, nvrtc
+from tilelang._runtime import cache, cxx, nvrtc, targets
+from tilelang.autotuner._journal import Journal
 
 
 def filled(value, prelude=None):
@@ -170,3 +173,69 @@ def test_doctor(capsys, monkeypatch, tmp_path):
     report = capsys.readouterr().out
     assert "no   package: TileLang 0.1.9 is installed too" in report
     assert "no   C++ compiler: CPU kernels need a C++ compiler, and CXX is 'no-such-compiler'" in report
+
+
+@pytest.mark.parametrize(
+    "way", ["CPATH", "CPLUS_INCLUDE_PATH", "CXX", "-isystem", "-iquote", "-include", "macro"]
+)
+def test_a_header_is_in_the_key_however_it_is_found(folder, tmp_path, monkeypatch, way):
+    header, prelude, flags = tmp_path / "answer.h", '#include "answer.h"', []
+    if way == "CXX":
+        monkeypatch.setenv(way, f"{cxx.find_compiler()[0]} -I{tmp_path}")
+    elif way.isupper():
+        monkeypatch.setenv(way, str(tmp_path))
+    elif way == "macro":
+        prelude = f'#define MINE "{header}"\n#include MINE'
+    else:
+        prelude, flags = ("//", [way, str(header)]) if way == "-include" else (prelude, [way, str(tmp_path)])
+    header.write_text('#include "value.h"\nint answer() { return VALUE; }')
+    for n in (5, 6, 5):
+        (tmp_path / "value.h").write_text(f"#define VALUE {n}")
+        assert value_of(filled(0, prelude), compile_flags=flags) == n
+    assert len(list(folder.iterdir())) == 2
+
+
+def test_a_library_is_in_the_key(folder, tmp_path):
+    for n in (5, 6):
+        compile_it = [*cxx.find_compiler(), "-xc++", "-fPIC", "-c", "-", "-o", tmp_path / "answer.o"]
+        subprocess.run(compile_it, input=f"int answer() {{ return {n}; }}", text=True, check=True)
+        subprocess.run(["ar", "rcs", tmp_path / "libanswer.a", tmp_path / "answer.o"], check=True)
+        assert value_of(filled(0, "int answer();"), compile_flags=[f"-L{tmp_path}", "-lanswer"]) == n
+
+
+def test_clearing_and_sweeping_delete_only_what_the_cache_wrote(folder, monkeypatch):
+    value_of(filled(1))
+    Journal(["a search"]).add("key", {})
+    theirs = [folder / name for name in ("README.md", "notes.tmp", "a" * 64, "tuning/mine.jsonl")]
+    for path in theirs:
+        path.write_text("mine")
+        os.utime(path, (0, 0))
+    monkeypatch.setenv("TILELANG_CACHE_MEGABYTES", "0")
+    value_of(filled(2))
+    monkeypatch.delenv("TILELANG_CACHE_MEGABYTES")
+    value_of(filled(3))
+    tilelang.clear_cache()
+    assert {path for path in folder.rglob("*") if path.is_file()} == {*theirs}
+
+
+def test_par_compile_builds_side_by_side(folder, monkeypatch):
+    build, together = nvrtc._compile, threading.Barrier(2, timeout=60)
+
+    def once_both_are_here(*args):
+        together.wait()
+        return build(*args)
+
+    monkeypatch.setattr(nvrtc, "_compile", once_both_are_here)
+    assert all(tilelang.par_compile([filled(1), filled(2)], target="cuda -arch=sm_80", num_workers=2))
+
+
+def test_par_compile_logs_the_errors_that_it_ignores(caplog):
+    assert tilelang.par_compile([filled(0, "nonsense")], target="c", ignore_error=True) == [None]
+    assert "nonsense" in caplog.text
+
+
+def test_posing_as_a_gpu_does_not_hide_a_missing_compiler(monkeypatch):
+    monkeypatch.setattr(targets, "posed_sm", 80)
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    with pytest.raises(tilelang.ToolchainError, match="no-such-compiler"):
+        tilelang.compile(filled(1), target="cuda")
