@@ -4,6 +4,7 @@
 
 #include "backend/common/arguments.h"
 #include "compile/formulas.h"
+#include "compile/in_place.h"
 #include "compile/size_checks.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
@@ -56,6 +57,7 @@ class Planner {
     }
     for (const ir::Kernel& kernel : function_.kernels) add_size_checks(kernel);
     check_solvable();
+    plan_.separations = separations_of(declared_);
     return std::move(plan_);
   }
 

@@ -50,6 +50,13 @@ struct Solution {
   std::vector<int> needs;  ///< The symbols in `factor` and `rest`.
 };
 
+/// Two tensors that must share no memory, since a kernel stores to the first while it uses the other.
+struct Separation {
+  int written = 0;
+  int other = 0;
+  bool may_coincide = false;  ///< They may still be the very same elements, for a call in place.
+};
+
 struct Check {
   Formula condition;
   std::string message;
@@ -87,6 +94,7 @@ struct Plan {
   std::vector<int> outputs;  ///< The tensors that the caller gets back, in order.
   std::vector<Solution> solutions;
   std::vector<Check> checks;
+  std::vector<Separation> separations;
   std::vector<Launch> launches;
 };
 

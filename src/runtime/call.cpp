@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 
+#include "runtime/overlap.h"
 #include "support/tensor_map.h"
 #include "support/text.h"
 
@@ -11,6 +12,8 @@ namespace tl::runtime {
 namespace {
 
 using Kind = plan::Type::Kind;
+
+constexpr int kForTma = 16;  ///< The alignment that it needs.
 
 std::string tuple_text(std::span<const int64_t> values) {
   return concat("(", join(values, ", "), values.size() == 1 ? ",)" : ")");
@@ -66,7 +69,11 @@ uint64_t as_word(plan::Value value, plan::Type type) {
 }  // namespace
 
 int64_t TensorView::stride(size_t axis) const {
-  return strides.empty() ? row_major_stride(shape, axis) : strides[axis] / stride_unit;
+  if (strides.empty()) return row_major_stride(shape, axis);
+  // A division would be a good part of a call's time.
+  if (std::has_single_bit<uint64_t>(stride_unit))
+    return strides[axis] >> std::countr_zero<uint64_t>(stride_unit);
+  return strides[axis] / stride_unit;
 }
 
 std::string to_string(Device device) {
@@ -167,6 +174,9 @@ std::vector<int> Call::alignments() const {
     const int past = excess(*tensors_[index], std::max(kWidestVector, wanted.alignment));
     alignments[index] = past & -past;
   }
+  for (const int index : kept_from_tma_) {
+    if (alignments[index] % kForTma == 0) alignments[index] = kForTma / 2;
+  }
   return alignments;
 }
 
@@ -189,6 +199,7 @@ void Call::resolve() {
   for (int index = 0; index < std::ssize(tensors_); ++index) {
     if (tensors_[index]) check_layout(index);
   }
+  if (device_kind_) check_overlaps();
   for (const plan::Check& check : plan_.checks) {
     if (!evaluate(check.condition)) throw ArgumentError(check.message + explain({check.condition}));
   }
@@ -270,6 +281,38 @@ void Call::check_layout(int index) const {
                                      " and strides ", tuple_text(strides), "; pass a contiguous copy")
                             : concat("have strides ", tuple_text(strides_of(index)), ", but it has ",
                                      tuple_text(strides), explain(wanted.strides)));
+  }
+}
+
+bool Call::is_copied_by_tma(int index) const {
+  return std::ranges::any_of(plan_.launches, [&](const plan::Launch& launch) {
+    return std::ranges::count(launch.maps, index, &plan::TensorMap::tensor) > 0;
+  });
+}
+
+void Call::check_overlaps() {
+  for (int index = 0; index < std::ssize(tensors_); ++index) {
+    const plan::Tensor& wanted = plan_.tensors[index];
+    if (!wanted.written || wanted.strides.empty() || !tensors_[index] || !overlaps_itself(*tensors_[index]))
+      continue;
+    refuse(wanted.name,
+           concat("have memory for each element, since the kernel stores to it, but it has shape ",
+                  tuple_text(tensors_[index]->shape), " and strides ", tuple_text(strides_of(index)),
+                  "; pass a contiguous tensor"));
+  }
+  for (const auto& [written, other, may_coincide] : plan_.separations) {
+    const std::optional<TensorView>&a = tensors_[written], &b = tensors_[other];
+    if (!a || !b || !overlap(*a, *b)) continue;
+    // No proxy fence orders a store by TMA after the other tensor's loads, so a version without TMA must run.
+    if (may_coincide && coincide(*a, *b)) {
+      if (is_copied_by_tma(written)) kept_from_tma_.push_back(misaligned_ = written);
+      continue;
+    }
+    refuse(plan_.tensors[written].name,
+           concat(may_coincide ? "either be exactly `" : "not overlap `", plan_.tensors[other].name,
+                  may_coincide ? "` or not overlap it" : "`",
+                  ", since the kernel stores to it; pass a copy of one, or name both in "
+                  "`T.annotate_restrict_buffers` if the kernel is written for that"));
   }
 }
 

@@ -70,7 +70,7 @@ class Call {
   /// Notes the device of a tensor that stands for a pointer.
   void use_device(const std::string& parameter, Device device);
 
-  /// Works out the symbols, and checks shapes, strides and the function's own assertions.
+  /// Works out the symbols, and checks shapes, strides, overlaps and the function's own assertions.
   void resolve();
 
   /// Whether each tensor is as aligned as the plan's code needs. If not, another version must take the call.
@@ -99,6 +99,8 @@ class Call {
   bool try_solution(const plan::Solution& solution, bool trust_every_stride);
   [[nodiscard]] ReadyMap ready(const plan::TensorMap& map) const;
   void check_layout(int index) const;
+  void check_overlaps();
+  [[nodiscard]] bool is_copied_by_tma(int index) const;
   [[nodiscard]] int64_t evaluate(const plan::Formula& formula) const;
   [[nodiscard]] std::vector<int64_t> evaluate(const std::vector<plan::Formula>& formulas) const;
   [[nodiscard]] std::string explain(const std::vector<plan::Formula>& formulas) const;
@@ -110,7 +112,8 @@ class Call {
   std::optional<Device::Kind> device_kind_;
   std::optional<Device> device_;
   const std::string* first_on_device_ = nullptr;
-  int misaligned_ = -1;  ///< A tensor that is less aligned than the plan says.
+  int misaligned_ = -1;             ///< A tensor that is less aligned than the plan says.
+  std::vector<int> kept_from_tma_;  ///< Tensors that count as less aligned than they are.
   std::vector<std::optional<TensorView>> tensors_;
   std::vector<plan::Value> symbols_;
   std::vector<int> sources_;  ///< For each symbol, the tensor that gave its value, or one of the above.

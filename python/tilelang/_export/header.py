@@ -19,7 +19,7 @@ _RESERVED = """alignas alignof and and_eq asm auto bitand bitor bool break case 
 _OPENING = """\
 /* The kernels of `{file}`, as Tilewright exported them.
    Each takes its inputs, then its outputs, then a CUDA stream or null. It runs where its tensors are.
-   A tensor that it writes must not overlap another. */
+   It refuses tensors whose overlap could change the result. */
 #ifndef {guard}
 #define {guard}
 
