@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from types import FunctionType
 from typing import Any
 
 from tilelang import _core
 from tilelang._errors import CompileError
-from tilelang.jit._keys import key_of, make_splitter, parameter_names
+from tilelang.jit._keys import Keys
+from tilelang.jit._loaded import Kept
+from tilelang.jit._parameters import make_splitter, parameter_names
 from tilelang.language._decorators import POINTER, run_time_type
 from tilelang.language._traced import ConstantSource, PrimFunc, TracedFunction
 
@@ -25,7 +27,10 @@ class Lazy:
         self._split = (
             make_splitter(factory, ()) if isinstance(factory, FunctionType) else lambda *a, **k: ((), (a, k))
         )
-        self.kernels: dict[Hashable, Any] = {}
+        self._keys = Keys(
+            factory, parameter_names(factory) if isinstance(factory, FunctionType) else ["*", "**"]
+        )
+        self.kernels = Kept()
 
     def trace(self, /, *args: Any, **kwargs: Any) -> PrimFunc:
         function = self._factory(*args, **kwargs)
@@ -35,11 +40,10 @@ class Lazy:
         return function
 
     def compile(self, /, *args: Any, **kwargs: Any) -> Any:
-        key = key_of(self._split(*args, **kwargs)[1])
-        if key in self.kernels:
-            return self.kernels[key]
-        kernel = self._compiler(self.trace(*args, **kwargs))
-        return kernel if key is None else self.kernels.setdefault(key, kernel)
+        key = self._keys.of(self._split(*args, **kwargs)[1])
+        if (kernel := self.kernels.get(key)) is not None:
+            return kernel
+        return self.kernels.keep(key, self._compiler(self.trace(*args, **kwargs)))
 
     call = compile
 
@@ -51,10 +55,9 @@ def _stride(tensor: Any, axis: int) -> Any:
 class _Family:
     """The kernels for one set of compile-time arguments: one for each set of `T.const` values."""
 
-    def __init__(self, values: dict[str, Any], sources: list[ConstantSource]) -> None:
-        self.values = values
+    def __init__(self, sources: list[ConstantSource]) -> None:
         self.sources = sources
-        self.kernels: dict[tuple[int, ...], Any] = {}
+        self.kernels = Kept()
         first = {source.name: source for source in reversed(sources)}
         self.names = list(first)
         reads = "".join(
@@ -79,17 +82,22 @@ class Eager:
                 self.types[name] = annotation
         self._static = [name for name in parameter_names(traced.function) if name not in self.types]
         self._split = make_splitter(traced.function, self.types)
-        self.kernels: dict[Hashable, _Family] = {}
+        self._keys = Keys(traced.function, self._static)
+        self.kernels = Kept()
 
-    def _family(self, static: tuple[Any, ...]) -> _Family:
-        key = key_of(static)
-        if key in self.kernels:
-            return self.kernels[key]
+    def _by_name(self, static: tuple[Any, ...]) -> dict[str, Any]:
         values: dict[str, Any] = {}
         for name, value in zip(self._static, static, strict=True):
             values.update(value if name.startswith("**") else {"*" if name.startswith("*") else name: value})
-        family = _Family(values, self._traced.find_constants(self.types, values))
-        return family if key is None else self.kernels.setdefault(key, family)
+        return values
+
+    def _family(self, static: tuple[Any, ...]) -> _Family:
+        """It keeps none of the arguments, which their owner may change later."""
+        key = self._keys.of(static)
+        family: _Family = self.kernels.get(key) or self.kernels.keep(
+            key, _Family(self._traced.find_constants(self.types, self._by_name(static)))
+        )
+        return family
 
     def constants_in(
         self, family: _Family, arguments: tuple[Any, ...], given: dict[str, Any]
@@ -124,15 +132,20 @@ class Eager:
     def family_of(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Family:
         return self._family(self._split(*args, **kwargs)[1])
 
-    def trace_family(self, family: _Family, constants: Mapping[str, int | None]) -> PrimFunc:
-        """A constant that is None stays a symbol."""
-        return self._traced.trace(self.types, family.values, constants)
+    def _trace(self, static: tuple[Any, ...], constants: Mapping[str, int | None]) -> PrimFunc:
+        return self._traced.trace(self.types, self._by_name(static), constants)
 
-    def _kernel(self, family: _Family, constants: dict[str, int]) -> Any:
+    def trace_with(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], constants: Mapping[str, int | None]
+    ) -> PrimFunc:
+        """A constant that is None stays a symbol."""
+        return self._trace(self._split(*args, **kwargs)[1], constants)
+
+    def _kernel(self, family: _Family, static: tuple[Any, ...], constants: dict[str, int]) -> Any:
         key = tuple(constants[name] for name in family.names)
-        if key not in family.kernels:
-            family.kernels.setdefault(key, self._compiler(self.trace_family(family, constants)))
-        return family.kernels[key]
+        if (kernel := family.kernels.get(key)) is not None:
+            return kernel
+        return family.kernels.keep(key, self._compiler(self._trace(static, constants)))
 
     def call(self, /, *args: Any, **kwargs: Any) -> Any:
         arguments, static = self._split(*args, **kwargs)
@@ -142,10 +155,12 @@ class Eager:
         except (AttributeError, IndexError, TypeError):
             kernel = None
         if kernel is None:
-            kernel = self._kernel(family, self.constants_in(family, arguments, {}))
+            kernel = self._kernel(family, static, self.constants_in(family, arguments, {}))
         return kernel(*arguments)
 
-    def _instance(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[_Family, dict[str, int]]:
+    def _instance(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[_Family, tuple[Any, ...], dict[str, int]]:
         """As for a call, except that run-time arguments may be left out and constants given by keyword."""
         code = self._traced.function.__code__
         parameters = self._traced.rewritten.parameter_lines
@@ -160,12 +175,14 @@ class Eager:
         for name in others:
             if not collects and name not in family.names:
                 raise TypeError(f"`{code.co_name}` has no parameter or constant `{name}`")
-        return family, self.constants_in(
-            family, arguments, {n: v for n, v in others.items() if n in family.names}
+        return (
+            family,
+            static,
+            self.constants_in(family, arguments, {n: v for n, v in others.items() if n in family.names}),
         )
 
     def trace(self, /, *args: Any, **kwargs: Any) -> PrimFunc:
-        return self.trace_family(*self._instance(args, kwargs))
+        return self._trace(*self._instance(args, kwargs)[1:])
 
     def compile(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._kernel(*self._instance(args, kwargs))

@@ -151,8 +151,7 @@ class EagerSource(_FunctionSource):
 
     def _lower(self, call: inspect.BoundArguments, sizes: _Sizes) -> Plan:
         def lower(function: JITImpl, kwargs: dict[str, Any]) -> Plan:
-            style = function._eager()
-            return _plan_of(function, style.trace_family(style.family_of(call.args, kwargs), sizes))
+            return _plan_of(function, function._eager().trace_with(call.args, kwargs, sizes))
 
         plan: Plan = _with_first_that_works(self._function, call.args, call.kwargs, lower)
         return plan

@@ -324,3 +324,17 @@ def test_a_tensor_whose_negation_is_pending_is_refused():
     assert kernel(z.imag).tolist() == [1] * 4
     with pytest.raises(tilelang.ArgumentError, match="resolve_neg"):
         kernel(z.conj().imag)
+
+
+def test_an_output_before_the_input_that_sizes_it():
+    n = T.dynamic("n")
+
+    @T.prim_func
+    def main(doubled: T.Tensor((2 * n,), "float32"), x: T.Tensor((n,), "float32")):
+        with T.Kernel(1, threads=32):
+            for i in T.Parallel(2 * n):
+                doubled[i] = x[i // 2]
+
+    assert torch.equal(
+        tilelang.compile(main, out_idx=[0], target="c")(x := torch.arange(8.0)), x.repeat_interleave(2)
+    )
