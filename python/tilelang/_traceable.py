@@ -2,17 +2,28 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 import sys
 import weakref
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 _numbers = itertools.count()
 by_handle: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
 
 
-class LikeAFunction:
+# In the closure of an `autograd.Function`, Dynamo refuses objects of all but a few classes. This empty one is
+# the only one of them that can be had without importing PyTorch.
+if TYPE_CHECKING:
+    _KnownToDynamo = object
+else:
+    _KnownToDynamo = getattr(dataclasses, "_HAS_DEFAULT_FACTORY_CLASS", object)
+
+
+class LikeAFunction(_KnownToDynamo):
     """A module that holds it can be copied, and pickled if it has a name to go by."""
+
+    __repr__ = object.__repr__
 
     def __deepcopy__(self, memo: object) -> LikeAFunction:
         return self
@@ -38,11 +49,12 @@ def is_being_traced() -> bool:
         return False
     if torch.compiler.is_dynamo_compiling():
         return True
-    if torch._C._is_tracing():
+    native = torch._C  # Each attribute of `torch` is slow to find.
+    if native._is_tracing():
         raise NotImplementedError("`torch.jit.trace` cannot see a plain call of a kernel; use `custom_op`")
-    if torch._C._len_torch_dispatch_stack() == 0:
+    if native._len_torch_dispatch_stack() == 0:
         return False
-    recorder = torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY)
+    recorder = native._get_dispatch_mode(native._TorchDispatchModeKey.PROXY)
     return recorder is not None or torch._guards.active_fake_mode() is not None
 
 

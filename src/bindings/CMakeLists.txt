@@ -5,6 +5,8 @@ find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 nanobind_add_module(_core NB_STATIC NB_SUPPRESS_WARNINGS ${sources})
+# nanobind optimises for size, but every call of a kernel goes through these.
+set_source_files_properties(runtime.cpp tensors.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
 get_property(layers GLOBAL PROPERTY TL_LAYERS)
 target_link_libraries(_core PRIVATE ${layers})
 

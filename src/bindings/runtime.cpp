@@ -8,6 +8,7 @@
 #include <bit>
 #include <variant>
 
+#include "gil.h"
 #include "runtime/cpu/module.h"
 #include "runtime/cpu/routines.h"
 #include "runtime/cpu/workers.h"
@@ -82,7 +83,7 @@ class Arguments {
       call.refuse(name, "be a tensor in pinned host memory, since it is host-mapped");
     borrowed_.back().view.device =
         call.device().value_or(Device{Device::Kind::Cuda, nb::cast<int>(host_.attr("current_gpu")())});
-    call.give_tensor(index, *view);
+    accept(index);
   }
 
   void give_tensor(int index, nb::handle object) {
@@ -94,17 +95,19 @@ class Arguments {
       call.refuse(wanted.name,
                   concat("have dtype ", wanted.type, ", but it has ", text_of(object.attr("dtype"))));
     }
-    call.give_tensor(index, *view);
+    accept(index);
   }
 
   /// Whether the first tensor was PyTorch's; None if there was no tensor.
   [[nodiscard]] nb::object came_from_torch() const {
-    return borrowed_.empty() ? nb::none() : nb::cast(borrowed_[0].is_torch);
+    return borrowed_.empty() ? nb::none() : nb::cast(borrowed_[0].torch.is_valid());
   }
 
   void hand_back(void* stream) const {
     for (const BorrowedTensor& tensor : borrowed_) bindings::hand_back(tensor, stream, host_);
   }
+
+  void tell_autograd() const { bindings::tell_autograd(plan_.name, borrowed_); }
 
   /// For the simulator, which must know the bounds of each tensor: a tuple for one, or a scalar's bytes.
   [[nodiscard]] nb::object describe(plan::Slot slot, uint64_t word) const {
@@ -124,6 +127,17 @@ class Arguments {
   runtime::Call call;
 
  private:
+  /// Gives the call the tensor that was borrowed last.
+  void accept(int index) {
+    using Use = BorrowedTensor::Use;
+    const plan::Tensor& wanted = plan_.tensors[index];
+    BorrowedTensor& tensor = borrowed_.back();
+    if (wanted.written) tensor.use = Use::Written;
+    if (!wanted.used || wanted.role == plan::Tensor::Role::Workspace) tensor.use = Use::None;
+    if (wanted.role == plan::Tensor::Role::Output) tensor.use = Use::Returned;
+    call.give_tensor(index, tensor.view);
+  }
+
   const runtime::TensorView* borrow(const std::string& name, nb::handle object) {
     try {
       auto tensor = borrow_tensor(object, host_);
@@ -201,6 +215,7 @@ class Executable {
       allocated[index] = allocate(index, arguments, gpu);
     }
     run(arguments, gpu);
+    arguments.tell_autograd();
 
     if (plan_.outputs.size() <= 1) return plan_.outputs.empty() ? nb::none() : allocated[plan_.outputs[0]];
     nb::list results;
@@ -217,14 +232,16 @@ class Executable {
     if (const auto found = loaded_versions_.find(alignments); found != loaded_versions_.end())
       return found->second;
     // Building lets other threads run. If one of them is done first, its version stays.
-    nb::object version = versions_(alignments);
+    nb::object version = or_sleep_at_exit([&] { return versions_(alignments); });
     return loaded_versions_.try_emplace(alignments, std::move(version)).first->second;
   }
 
   nb::object allocate(int index, Arguments& arguments, nb::handle gpu) const {
     const runtime::Call& call = arguments.call;
-    nb::object tensor = allocate_(call.shape_of(index), call.strides_of(index),
-                                  to_string(plan_.tensors[index].type), arguments.came_from_torch(), gpu);
+    nb::object tensor = or_sleep_at_exit([&] {
+      return allocate_(call.shape_of(index), call.strides_of(index), to_string(plan_.tensors[index].type),
+                       arguments.came_from_torch(), gpu);
+    });
     arguments.give_tensor(index, tensor);
     if (gpu.is_none())
       runtime::prefer_huge_pages(call.tensor(index)->data, extent_in_bytes(*call.tensor(index)));
@@ -239,14 +256,15 @@ class Executable {
           launch.chosen_blocks =
               nb::cast<decltype(launch.chosen_blocks)>(choose_blocks(launch.number, launch.grid));
       }
-      const nb::gil_scoped_release others_may_run;
+      const WithoutGil others_may_run;
       return cpu->run(launches, run_signal_handlers);
     }
     if (auto* cuda = std::get_if<runtime::cuda::Module>(&runner_)) {
-      void* const stream = std::bit_cast<void*>(nb::cast<uintptr_t>(host_.attr("current_stream")(gpu)));
+      void* const stream = std::bit_cast<void*>(
+          nb::cast<uintptr_t>(or_sleep_at_exit([&] { return host_.attr("current_stream")(gpu); })));
       const int device = nb::cast<int>(gpu);
       {
-        const nb::gil_scoped_release others_may_run;
+        const WithoutGil others_may_run;
         cuda->run(launches, device, stream);
       }
       if (!launches.empty()) arguments.hand_back(stream);
@@ -271,7 +289,7 @@ class Executable {
                                    map.box);
         values.append(nb::bytes(encoded.data(), encoded.size()));
       }
-      std::get<nb::callable>(runner_)(launch.number, launch.grid, values);
+      or_sleep_at_exit([&] { std::get<nb::callable>(runner_)(launch.number, launch.grid, values); });
     }
   }
 

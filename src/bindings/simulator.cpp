@@ -1,4 +1,5 @@
 #include "sim/ptx/simulator.h"
+#include "gil.h"
 #include "signals.h"
 
 #include <nanobind/nanobind.h>
@@ -94,7 +95,7 @@ nb::list run(ptx::Module& module, const std::string& kernel, Extents grid, Exten
       .poll = tl::bindings::run_signal_handlers,
   };
   const std::vector<ptx::LineCounts> lines = [&] {
-    const nb::gil_scoped_release others_may_run;
+    const tl::bindings::WithoutGil others_may_run;
     return module.run(kernel, launch, host);
   }();
 

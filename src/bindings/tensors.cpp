@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "exported/tensors.h"
+#include "gil.h"
 #include "runtime/cuda/streams.h"
 #include "support/span.h"
 
@@ -41,6 +42,15 @@ struct VersionedTensor {
   void (*deleter)(VersionedTensor*);
   uint64_t flags;
   nb::dlpack::dltensor tensor;
+};
+
+/// DLPack's `DLPackExchangeAPI`, as far as we use it.
+struct ExchangeApi {
+  uint32_t major;
+  uint32_t minor;
+  void* previous;
+  void* with_owners[3];
+  int (*describe)(PyObject* object, tw_tensor* tensor);
 };
 
 /// An attribute of a module that the program has imported; we never import these ourselves.
@@ -96,7 +106,7 @@ BorrowedTensor from_numpy(nb::handle array) {
 }
 
 /// The capsule is not marked as used, so it frees the tensor when it goes.
-BorrowedTensor from_dlpack(nb::object capsule, bool is_torch) {
+BorrowedTensor from_dlpack(nb::object capsule) {
   const nb::dlpack::dltensor* tensor = nullptr;
   bool read_only = false;
   if (PyCapsule_IsValid(capsule.ptr(), "dltensor_versioned")) {
@@ -111,7 +121,7 @@ BorrowedTensor from_dlpack(nb::object capsule, bool is_torch) {
   }
   runtime::TensorView view = exported::view_of(std::bit_cast<tw_tensor>(*tensor));
   view.read_only = read_only;
-  return {view, std::move(capsule), is_torch};
+  return {view, std::move(capsule)};
 }
 
 /// A producer on a GPU makes the stream that it is told of wait for its own work.
@@ -137,8 +147,23 @@ nb::object export_dlpack(nb::handle object, nb::handle host) {
   return object.attr("__dlpack__")(**options);
 }
 
-BorrowedTensor from_torch(nb::handle tensor, nb::handle to_dlpack) {
-  BorrowedTensor borrowed = from_dlpack(to_dlpack(tensor), true);
+/// Null before PyTorch 2.10.
+const ExchangeApi* exchange_api_of(nb::handle type) {
+  const nb::object capsule = nb::getattr(type, "__dlpack_c_exchange_api__", nb::none());
+  if (!PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api")) return nullptr;
+  const auto* api = static_cast<ExchangeApi*>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
+  return api->major == 1 && api->describe ? api : nullptr;
+}
+
+/// Both ways are many times quicker than `Tensor.__dlpack__`, and take tensors that require gradients.
+BorrowedTensor from_torch(nb::handle tensor, nb::handle type) {
+  static const ExchangeApi* const kApi = exchange_api_of(type);
+  static Imported to_dlpack("torch._C", "_to_dlpack");
+  tw_tensor described{};
+  if (kApi && kApi->describe(tensor.ptr(), &described) != 0) throw nb::python_error();
+  BorrowedTensor borrowed = kApi ? BorrowedTensor{exported::view_of(described), nb::borrow(tensor)}
+                                 : from_dlpack(to_dlpack.get()(tensor));
+  borrowed.torch = tensor;
   // DLPack cannot say that elements stand for their negations. Only the imaginary part of a conjugate does,
   // and it has gaps, so most calls are spared the question.
   const runtime::TensorView& view = borrowed.view;
@@ -156,13 +181,10 @@ BorrowedTensor from_torch(nb::handle tensor, nb::handle to_dlpack) {
 std::optional<BorrowedTensor> borrow_tensor(nb::handle object, nb::handle host) {
   static Imported ndarray("numpy", "ndarray");
   static Imported torch_tensor("torch", "Tensor");
-  // Many times quicker than `Tensor.__dlpack__`, and it takes tensors that require gradients.
-  static Imported torch_to_dlpack("torch.utils.dlpack", "to_dlpack");
   if (ndarray.is_type_of(object)) return from_numpy(object);
-  if (torch_tensor.is_type_of(object) && torch_to_dlpack.get())
-    return from_torch(object, torch_to_dlpack.get());
+  if (torch_tensor.is_type_of(object)) return from_torch(object, torch_tensor.get());
   if (!nb::hasattr(object, "__dlpack__")) return std::nullopt;
-  BorrowedTensor borrowed = from_dlpack(export_dlpack(object, host), false);
+  BorrowedTensor borrowed = from_dlpack(export_dlpack(object, host));
   if (borrowed.view.device.kind == runtime::Device::Kind::Cuda) borrowed.foreign = object;
   return borrowed;
 }
@@ -172,8 +194,32 @@ void hand_back(const BorrowedTensor& tensor, void* stream, nb::handle host) {
   const nb::object named = host.attr("stream_of")(tensor.foreign);
   std::optional<void*> theirs;
   if (!named.is_none()) theirs = std::bit_cast<void*>(nb::cast<uintptr_t>(named));
-  const nb::gil_scoped_release others_may_run;
+  const WithoutGil others_may_run;
   runtime::cuda::order_before(tensor.view.device.number, stream, theirs);
+}
+
+void tell_autograd(const std::string& kernel, std::span<const BorrowedTensor> tensors) {
+  using Use = BorrowedTensor::Use;
+  static Imported increment_version("torch._C", "_increment_version");
+  static Imported is_grad_enabled("torch", "is_grad_enabled");
+  static const nb::handle kRequiresGrad = PyUnicode_InternFromString("requires_grad");
+  bool needs_gradient = false;
+  for (const BorrowedTensor& tensor : tensors) {
+    if (!tensor.torch || tensor.use == Use::None || tensor.use == Use::Returned) continue;
+    if (tensor.use == Use::Written) increment_version.get()(nb::make_tuple(tensor.torch));
+    needs_gradient = needs_gradient || nb::getattr(tensor.torch, kRequiresGrad).is(Py_True);
+  }
+  if (!needs_gradient || !is_grad_enabled.get()().is(Py_True)) return;
+  nb::list arguments;
+  nb::list results;
+  for (const BorrowedTensor& tensor : tensors) {
+    if (!tensor.torch || tensor.use == Use::None) continue;
+    if (tensor.use != Use::Returned) arguments.append(tensor.torch);
+    if (tensor.use != Use::Read) results.append(tensor.torch);
+  }
+  or_sleep_at_exit([&] {
+    nb::module_::import_("tilelang.pytorch._gradients").attr("cut_off")(kernel.c_str(), arguments, results);
+  });
 }
 
 }  // namespace tl::bindings

@@ -1,5 +1,7 @@
 // The inside of an exported library: it picks the build that suits a call, and runs it.
 #include <algorithm>
+#include <atomic>
+#include <bit>
 #include <deque>
 #include <memory>
 #include <mutex>
@@ -24,6 +26,12 @@ using runtime::Device;
 struct NoCode : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
+
+std::atomic<MustStop> must_stop = nullptr;
+
+void poll() {
+  if (must_stop.load()()) throw std::runtime_error("the call was stopped");
+}
 
 /// A build, which is made ready at its first call.
 class Runner {
@@ -50,7 +58,8 @@ class Runner {
       arguments.call.give_tensor(index, view);
     }
     std::vector<runtime::ReadyLaunch> launches = arguments.call.launches();
-    cpu_ ? cpu_->run(launches) : cuda_->run(launches, device.number, context.stream);
+    cpu_ ? cpu_->run(launches, must_stop ? poll : nullptr)
+         : cuda_->run(launches, device.number, context.stream);
   }
 
   const Build& build;
@@ -138,6 +147,10 @@ Runner& best_for(Device device, std::deque<Runner>& runners) {
 }
 
 void run(const char* name, const tw_argument* arguments, int32_t count, const tw_context& context) {
+  if (name && name == kWatch && count == 1 && arguments) {
+    must_stop = std::bit_cast<MustStop>(arguments->integer);
+    return;
+  }
   const auto kernel = contents.kernels.find(name ? name : "");
   if (kernel == contents.kernels.end())
     throw NoCode(

@@ -34,4 +34,6 @@ def custom_op(
     operator = Operator(source, plan, name, pairing.digest if pairing else "")
     if pairing:
         operator.definition.register_autograd(pairing.backward, setup_context=pairing.save)
+    else:
+        operator.guard_writes()
     return operator.definition

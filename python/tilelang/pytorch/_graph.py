@@ -17,7 +17,9 @@ import torch
 from tilelang._errors import ArgumentError
 from tilelang._runtime import JITKernel
 from tilelang._traceable import by_handle, is_being_traced
+from tilelang.autotuner._values import as_list
 from tilelang.language import dtypes
+from tilelang.pytorch._gradients import cut_off
 from tilelang.pytorch._operator import Operator, interface_of
 from tilelang.pytorch._sources import EagerSource, FactorySource, KernelSource, Source, untuned
 
@@ -81,9 +83,10 @@ def _call_operator(handle: str, source: Source, values: list[Any]) -> Any:
             raise NotImplementedError(f"inside a graph, `{parameter.name}` of `{plan.name}` must be {wanted}")
     if (key := (source, interface_of(plan))) not in _operators:
         _operators[key] = Operator(source, plan)
-    # As outside a graph, autograd does not see a plain call.
     detached = [each.detach() if getattr(each, "requires_grad", False) else each for each in values]
     results = _operators[key].definition(*detached)
+    written = [value for each, value in zip(plan.inputs, values, strict=False) if each.is_written]
+    cut_off(plan.name, values, [*written, *as_list(results)])
     return list(results) if isinstance(results, tuple) else results
 
 

@@ -9,6 +9,8 @@ from typing import Any
 
 import torch
 
+from tilelang.autotuner._values import as_list
+from tilelang.pytorch._gradients import cut_off
 from tilelang.pytorch._plan import Plan
 from tilelang.pytorch._sources import Source
 
@@ -57,6 +59,7 @@ class Operator:
         name = (
             name or f"tilewright::{_identifiers([f'{plan.name}_{plan.digest}{backward_digest}'], _taken)[0]}"
         )
+        self._name = name
         names = _identifiers([*(each.name for each in plan.inputs), *["size"] * source.extra_sizes], set())
         written = [name for name, each in zip(names, plan.inputs, strict=False) if each.is_written]
         kinds = [*(each.kind for each in plan.inputs), *["SymInt"] * source.extra_sizes]
@@ -68,6 +71,20 @@ class Operator:
         schema = f"({', '.join(parameters)}) -> {results}"
         self.definition = torch.library.custom_op(name, self._run, mutates_args=written, schema=schema)
         self.definition.register_fake(self._pretend)
+
+    def guard_writes(self) -> None:
+        """Autograd refuses a gradient through what an operator returns, but overlooks what it writes."""
+        written = [at for at, each in enumerate(self._interface[0]) if each.is_written]
+
+        def call(*values: Any) -> Any:
+            with torch._C._AutoDispatchBelowAutograd():
+                results = self.definition(*values)
+            cut_off(self._name, values, [*(values[at] for at in written), *as_list(results)])
+            return results
+
+        if written:
+            for key in ("AutogradCPU", "AutogradCUDA"):
+                torch.library.impl(self._name, key, call)
 
     def _run(self, *values: Any) -> Any:
         for position, alignment in self._demands:

@@ -11,6 +11,7 @@ import torch
 
 from tilelang._runtime import JITKernel
 from tilelang.autotuner._values import as_list
+from tilelang.pytorch._gradients import cut_off, refuse
 from tilelang.pytorch._operator import Operator
 from tilelang.pytorch._plan import Plan
 from tilelang.pytorch._sources import declared_source, is_kernel
@@ -82,27 +83,45 @@ class Pairing:
         ctx.tensor_names = [name for name in self._saved if isinstance(values[name], torch.Tensor)]
         ctx.save_for_backward(*(values[name] for name in ctx.tensor_names))
         ctx.others = {name: values[name] for name in self._saved if name not in ctx.tensor_names}
-        ctx.shapes = {of: values[of].shape for of, _ in self._sums.values() if values[of] is not None}
+        ctx.layouts = {
+            name: {"size": each.shape, "dtype": each.dtype, "device": each.device}
+            for name, each in values.items()
+            if isinstance(each, torch.Tensor)
+        }
+        ctx.set_materialize_grads(False)  # So that an output which nothing uses costs no check.
 
-    def backward(self, ctx: Any, *incoming: torch.Tensor) -> tuple[Any, ...]:
+    def backward(self, ctx: Any, *incoming: torch.Tensor | None) -> tuple[Any, ...]:
+        given = dict(zip(self._outputs, incoming, strict=True))
+        taken = [_gradient_of(name, self._outputs) for name in self._parameters if name not in self._saved]
+        zeros = [
+            refuse(each.detach(), f"`{name}` has a gradient, but `{self._name}` takes no `d{name}`")
+            for name, each in given.items()
+            if each is not None and name not in taken
+        ]
+        gradients = self._gradients(ctx, given)
+        for zero in zeros:
+            gradients = tuple(each if each is None else each + zero.to(each.dtype) for each in gradients)
+        return gradients
+
+    def _gradients(self, ctx: Any, incoming: dict[str, torch.Tensor | None]) -> tuple[Any, ...]:
         values = {**ctx.others, **dict(zip(ctx.tensor_names, ctx.saved_tensors, strict=True))}
         gradients = {}
         for name in self._parameters:
             if name in self._sums:
                 of, dtype = self._sums[name]
-                zeros = incoming[0].new_zeros(ctx.shapes[of], dtype=dtype) if of in ctx.shapes else None
+                zeros = torch.zeros(**{**ctx.layouts[of], "dtype": dtype}) if of in ctx.layouts else None
                 values[name] = gradients[of] = zeros
             elif name not in values:
+                gradient = incoming[of := _gradient_of(name, self._outputs) or ""]
                 # Autograd hands over whatever strides arose, such as the zeros of a broadcast.
-                values[name] = incoming[
-                    self._outputs.index(_gradient_of(name, self._outputs) or "")
-                ].contiguous()
+                values[name] = torch.zeros(**ctx.layouts[of]) if gradient is None else gradient.contiguous()
         results = self._call(*(values[name] for name in self._parameters))
         if self._results is None:
             if len(given := as_list(results) or [None]) != len(self._inputs):
                 wanted_for = ", ".join(self._inputs)
                 raise RuntimeError(f"`{self._name}` must return a gradient or None for each of {wanted_for}")
             return tuple(given)
+        cut_off(self._name, [*values.values()], [*gradients.values()], "there are no second derivatives")
         gradients.update(zip(self._results, as_list(results), strict=True))
         wanted = dict(zip(self._inputs, ctx.needs_input_grad, strict=True))
         if lacking := [name for name in self._inputs if wanted[name] and name not in gradients]:

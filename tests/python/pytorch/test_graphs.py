@@ -181,7 +181,7 @@ def test_a_tuned_function_searches_when_the_graph_runs():
     assert len(tuned._tuner_cache) == 1
 
 
-def test_a_plain_call_is_not_differentiated_but_may_be_in_a_function():
+def test_a_plain_call_may_be_a_constant_or_in_a_function():
     class Multiply(torch.autograd.Function):
         @staticmethod
         def forward(ctx, x, w):
@@ -193,7 +193,7 @@ def test_a_plain_call_is_not_differentiated_but_may_be_in_a_function():
             return multiply(dy.contiguous(), *ctx.saved_tensors, 1.0), None
 
     x, w = normal(8, requires_grad=True), normal(8)
-    compiled(lambda: (Multiply.apply(x, w) + multiply(x, x, 1.0)).sum())[0]().backward()
+    compiled(lambda: (Multiply.apply(x, w) + multiply(x, x, 1.0).detach()).sum())[0]().backward()
     torch.testing.assert_close(x.grad, w)
 
 

@@ -228,3 +228,78 @@ for kind in ("while", "vectors", "products", "fibers", "blocks"):
 def test_ctrl_c_stops_a_kernel_and_it_can_be_called_again(start):
     process = start(ENDLESS, TILELANG_CPU_THREADS="3")
     assert ending(process) == (["while", "vectors", "products", "fibers", "blocks"], 0)
+
+
+def test_a_fork_can_compile_while_a_thread_of_its_parent_was_compiling(start):
+    script = """
+def build(number):
+    tilelang.compile(fill, target="cuda -arch=sm_80", compile_flags=f"-DNUMBER={number}")
+
+build(0)
+(thread := threading.Thread(target=lambda: [build(n) for n in range(1, 10)])).start()
+for number in (10, 11, 12):
+    thread.join(0.05)
+    if (child := os.fork()) == 0:
+        signal.alarm(60)
+        build(number)
+        os._exit(0)
+    print(os.waitpid(child, 0)[1], flush=True)
+"""
+    assert ending(start(script)) == (["0"] * 3, 0)
+
+
+@pytest.mark.parametrize("target", ["c", "cuda -arch=sm_80"])
+def test_exit_is_clean_while_a_daemon_thread_calls_a_kernel(start, target):
+    script = f"""
+kernel, called = tilelang.compile(fill, out_idx=0, target={target!r}), threading.Event()
+
+def serve():
+    while True:
+        kernel()
+        called.set()
+
+for _ in range(3):
+    threading.Thread(target=serve, daemon=True).start()
+called.wait()
+"""
+    assert ending(start(script, TILELANG_SIMULATE="1")) == ([], 0)
+
+
+def test_ctrl_c_stops_par_compile(start):
+    script = """
+begun = []
+
+def build(number):
+    begun.append(number)
+    if number == 2:
+        os.kill(os.getpid(), signal.SIGINT)
+    return fill
+
+try:
+    tilelang.jit(build, target="c").par_compile([[n] for n in range(2000)], num_workers=1)
+except KeyboardInterrupt:
+    print(len(begun) < 2000)
+"""
+    assert ending(start(script)) == (["True"], 0)
+
+
+def test_ctrl_c_stops_a_kernel_of_an_exported_library(start, tmp_path):
+    script = f"""
+@T.prim_func
+def count(y: T.Tensor((1,), "float32"), n: T.int32):
+    with T.Kernel(1, threads=1):
+        while y[0] < n:
+            y[0] += 1  # It stays at 2**24.
+
+path = {str(tmp_path / "count.so")!r}
+tilelang.export_library({{"count": count}}, path, {{"kind": "c", "level": "portable"}})
+library, y = tilelang.load_library(path), np.zeros(1, np.float32)
+try:
+    threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+    library(y, 2**30)
+except KeyboardInterrupt:
+    y[0] = 0
+    library(y, 3)
+    print(y[0])
+"""
+    assert ending(start(script)) == (["3.0"], 0)
