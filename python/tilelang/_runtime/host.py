@@ -19,7 +19,12 @@ _IN_TORCH = {
 
 
 marks_outputs = contextvars.ContextVar("marks_outputs", default=False)
-"""While it is set, every bit of a new tensor is 1, so that an element which a kernel skips is NaN or -1."""
+"""While it is set, new tensors are filled with `mark_of` their type, to show what a kernel skips."""
+
+
+def mark_of(dtype: str) -> int:
+    """A byte that makes a float NaN, and an integer unlike the -1 that kernels often store."""
+    return 0xFF if "float" in dtype else 0xA5
 
 
 @functools.cache
@@ -63,7 +68,7 @@ def allocate(
     if gpu is None and (like_torch is False or torch is None):
         array = _numpy_empty(shape, strides, dtype)
         if marks_outputs.get():
-            array.view(f"i{array.itemsize}").fill(-1)
+            array.view(f"u{array.itemsize}").fill(int.from_bytes([mark_of(dtype)] * array.itemsize, "little"))
         return array
     if torch is None:
         raise RuntimeError("allocating a kernel's tensors on a GPU needs PyTorch; import it before the call")
@@ -74,7 +79,7 @@ def allocate(
     else:
         tensor = torch.empty(shape, dtype=stored, device=device)
     if marks_outputs.get():
-        tensor.untyped_storage().fill_(255)
+        tensor.untyped_storage().fill_(mark_of(dtype))
     return tensor
 
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from tilelang import _core
 from tilelang._errors import CompileError
+from tilelang._lazy import lazy_property
 from tilelang._runtime import ptxas, targets
 from tilelang._runtime.lowering import CompiledArtifact, outputs_of
 from tilelang._runtime.params import KernelParam
@@ -60,7 +61,7 @@ class Candidate:
             if not targets.posed_sm or error.code.endswith("-limit"):
                 raise
 
-    @functools.cached_property
+    @lazy_property
     def key(self) -> str:
         """Holds the generated code, so it changes with whatever the kernel was made from, and little else."""
         if targets.posed_sm:
@@ -68,7 +69,8 @@ class Candidate:
         made = self._artifact
         code = re.sub(rb"(?m)^\s*#line .*\n", b"", made._source)
         options = [self.target, made._flags, made._options.fast_math]
-        return digest([self.function.script(), self.signature.text, code, made._native.headers, options])
+        parts = [self.function.script(), self.signature.text, code, made._native.headers, options]
+        return digest([*parts, *made._user_files()])
 
     def can_run_elsewhere(self, inputs: Sequence[Any]) -> bool:
         """An address means nothing in another process."""

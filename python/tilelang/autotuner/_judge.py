@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import logging
 from collections.abc import Callable
 from typing import Any
 
+from tilelang._lazy import lazy_property
 from tilelang._runtime import targets
 from tilelang._runtime.params import KernelParam
 from tilelang.autotuner._crew import Worker
-from tilelang.autotuner._station import Case, Program, Timing
+from tilelang.autotuner._station import Case, Findings, Program, Timing
 from tilelang.autotuner._values import Tolerance, as_list, copies_of, is_array, unpacked
 from tilelang.autotuner.capture import get_autotune_inputs
-from tilelang.autotuner.param import ProfileArgs
+from tilelang.autotuner.param import ProfileArgs, _Default
 from tilelang.utils.tensor import get_tensor_supply
 
 _EXACT = Tolerance(0, 0, 0)
+_NOISE = 1e-6  # What rounding may leave of terms that cancel.
 _log = logging.getLogger("tilelang.autotuner")
 
 
@@ -44,13 +45,19 @@ def _make_inputs(options: ProfileArgs, signature: Signature) -> list[Any]:
         raise ValueError(f"{error}, with `set_autotune_inputs` or `supply_prog`") from None
 
 
+def tolerance_of(options: ProfileArgs) -> Tolerance:
+    floor = _NOISE if isinstance(options.atol, _Default) else options.atol
+    gross_above = floor if isinstance(options.max_mismatched_ratio, _Default) else None
+    return Tolerance(options.rtol, float(options.atol), float(options.max_mismatched_ratio), gross_above)
+
+
 class Judge:
     """Runs the kernels of one signature on workers, and says what is wrong with their results."""
 
     def __init__(self, options: ProfileArgs, signature: Signature) -> None:
         self.signature = signature
         self.inputs = _make_inputs(options, signature)
-        self.tolerance = Tolerance(options.rtol, options.atol, options.max_mismatched_ratio)
+        self.tolerance = tolerance_of(options)
         self._options = options
         self._timeout = options.timeout if options.timeout > 0 else None
         self._timing = Timing(options.warmup, options.rep, options.backend)
@@ -71,9 +78,12 @@ class Judge:
                     "results of all zeros would pass for `ref_prog`'s; lower `atol`, or give other inputs"
                 )
         self._by_hand = options.manual_check_prog if self._wanted is not None else None
-        self._case = Case(self.inputs, None if self._by_hand else self._wanted, self.tolerance, updated)
+        counts = options.ref_prog is None and not options.skip_check
+        self._case = Case(
+            self.inputs, None if self._by_hand else self._wanted, self.tolerance, updated, counts
+        )
 
-    @functools.cached_property
+    @lazy_property
     def _sent_case(self) -> Case:
         return self._case.for_sending()
 
@@ -88,19 +98,19 @@ class Judge:
         first: Any = next(filter(is_array, self.inputs), None)
         like_torch = hasattr(first, "is_cuda")
         gpu = first.device.index if like_torch and first.is_cuda else None
-        return unpacked(self._run(worker, program, built, True)[1], gpu, like_torch)
+        return unpacked(self._run(worker, program, built, True).results, gpu, like_torch)
 
-    def fault(self, worker: Worker, program: Program, built: Any) -> str | None:
+    def examine(self, worker: Worker, program: Program, built: Any) -> Findings:
         """Runs the kernel once."""
         if self._by_hand is None:
-            fault: str | None = self._run(worker, program, built, False)[0]
-            return fault
+            findings: Findings = self._run(worker, program, built, False)
+            return findings
         results = self.results(worker, program, built)
         try:
             self._by_hand(results, copies_of(self._wanted or []))
         except Exception as error:
-            return str(error) or repr(error)
-        return None
+            return Findings(str(error) or repr(error))
+        return Findings()
 
     def time(self, worker: Worker, hopeless: float | None) -> tuple[float, bool]:
         """Of the kernel that the worker ran last."""

@@ -36,6 +36,8 @@ class Ledger:
         self.journal = Journal()
         self.keys: dict[int, str] = {}
         self.trials: dict[int, Trial] = {}
+        self.unwritten: dict[int, int] = {}
+        """How many elements of its results each left as they were. It is counted only without a reference."""
         self.recalled: set[int] = set()
         self.last_failure: BaseException | None = None
         self.best: float | None = None
@@ -56,9 +58,13 @@ class Ledger:
             was_rushed = trial.status == "timeout" and not 0 < self._timeout <= record["timeout"]
         except (KeyError, TypeError):
             return False
-        if was_rushed or (trial.status == "slow" and not self._drops_early):
+        # A full disk or a lack of memory passes, and nothing tells it from a mistake in the kernel.
+        may_pass = trial.status in ("not built", "failed")
+        if was_rushed or may_pass or (trial.status == "slow" and not self._drops_early):
             return False
         self.recalled.add(index)
+        if isinstance(record.get("unwritten"), int):
+            self.unwritten[index] = record["unwritten"]
         self._note(index, trial)
         return True
 
@@ -83,7 +89,7 @@ class Ledger:
         if index in self.keys:
             fields = {name: value for name, value in vars(trial).items() if name != "config"}
             record = {"config": repr(trial.config), "timeout": self._timeout, "trial": fields}
-            self.journal.add(self.keys[index], record)
+            self.journal.add(self.keys[index], {**record, "unwritten": self.unwritten.get(index)})
 
     def amend(self, index: int, **changes: Any) -> None:
         self._store(index, dataclasses.replace(self.trials[index], **changes))

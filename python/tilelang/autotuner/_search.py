@@ -22,11 +22,12 @@ from tilelang.autotuner._candidate import Candidate
 from tilelang.autotuner._crew import NoWorkers, Worker, WorkerDied
 from tilelang.autotuner._executors import Executor, InProcess
 from tilelang.autotuner._journal import Journal, digest
-from tilelang.autotuner._judge import Judge, Signature
+from tilelang.autotuner._judge import Judge, Signature, tolerance_of
 from tilelang.autotuner._ledger import Config, Ledger, Observer
 from tilelang.autotuner._station import Program
 from tilelang.autotuner._trials import Status, Trials
-from tilelang.autotuner._values import without_contents
+from tilelang.autotuner._values import Tolerance, without_contents
+from tilelang.autotuner._vote import Verdict, vote
 from tilelang.autotuner._workshop import Workshop
 from tilelang.autotuner.capture import get_autotune_inputs
 from tilelang.autotuner.param import AutotuneResult, ProfileArgs
@@ -89,6 +90,7 @@ class Search:
         self._observer = observer
         self._has_reference = options.ref_prog is not None and not options.skip_check
         self._judge: Judge | None = None
+        self._signatures: dict[int, str] = {}
         self._cleanup = contextlib.ExitStack()
 
     def run(self) -> AutotuneResult:
@@ -107,7 +109,7 @@ class Search:
                 ) from failure
             if len(ledger.recalled) == len(ledger.keys):
                 ledger.tell_observer("cache_hit")
-            while o.ref_prog is None and not o.skip_check and self._is_winner_outvoted():
+            while o.ref_prog is None and not o.skip_check and self._is_winner_refuted():
                 pass
         return self._result(ledger.ranked()[0])
 
@@ -153,13 +155,15 @@ class Search:
             started = time.thread_time()
             try:
                 candidate = self._trace(self._configs[index])
+                key = candidate.key
             except Exception as error:
                 self._ledger.fail(index, "not built", error)
                 continue
             seconds = time.thread_time() - started
             if not self._ledger.keys:
                 self._begin(candidate)
-            if not self._ledger.recall(index, candidate.key):
+            self._signatures[index] = candidate.signature.text
+            if not self._ledger.recall(index, key):
                 yield _Entry(index, candidate.signature, self._workshop.program_of(candidate), seconds)
 
     def _run_round(self, entries: Iterable[_Entry]) -> None:
@@ -178,8 +182,10 @@ class Search:
         ledger, timers = self._ledger, self._workshop.timers
 
         def measure(entry: _Entry, worker: Worker) -> str | tuple[float, bool]:
-            if fault := judge.fault(worker, entry.program, entry.built):
-                return fault
+            findings = judge.examine(worker, entry.program, entry.built)
+            if findings.fault:
+                return findings.fault
+            ledger.unwritten[entry.index] = findings.unwritten
             factor = self._early_stop_factor
             latency, is_estimate = judge.time(
                 worker, factor * ledger.best if factor and ledger.best else None
@@ -221,41 +227,69 @@ class Search:
         candidate = self._trace(self._configs[ranked[0]])
         judge = self._judge_of(candidate.signature)
         try:
-            fault = self._run_again(candidate, judge.fault)
+            fault = self._run_again(candidate, judge.examine).fault
         except (RuntimeError, TimeoutError) as error:
             fault = str(error)
         if fault:
             _log.info("searching again, since %s no longer works: %s", self._configs[ranked[0]], fault)
         return not fault
 
-    def _is_winner_outvoted(self) -> bool:
-        """With no reference, the first and the last other configuration that work are its witnesses."""
-        winner, *others = self._ledger.ranked()
-        if self._ledger.trials[winner].checked or not others:
+    def _results_of(self, index: int) -> list[Any]:
+        candidate = self._trace(self._configs[index])
+        return self._run_again(candidate, self._judge_of(candidate.signature).results)
+
+    def _unwritten_by(self, index: int) -> int:
+        """A stored trial need not have the count."""
+        if index not in self._ledger.unwritten:
+            candidate = self._trace(self._configs[index])
+            examine = self._judge_of(candidate.signature).examine
+            self._ledger.unwritten[index] = self._run_again(candidate, examine).unwritten
+            self._ledger.amend(index)
+        return self._ledger.unwritten[index]
+
+    def _skippers(self, alike: list[int], tolerance: Tolerance) -> dict[int, str]:
+        """Those that leave more unwritten than another does, and differ from it. They get no vote."""
+        fullest = min(alike, key=self._unwritten_by)
+        suspects = [index for index in alike if self._unwritten_by(index) > self._unwritten_by(fullest)]
+        theirs = self._results_of(fullest) if suspects else []
+        return {
+            index: f"it leaves elements unwritten that {self._configs[fullest]} writes: {fault}"
+            for index in suspects
+            if (fault := tolerance.fault_in(self._results_of(index), theirs))
+        }
+
+    def _is_winner_refuted(self) -> bool:
+        """With no reference, by the other configurations."""
+        ledger = self._ledger
+        winner = ledger.ranked()[0]
+        alike = [index for index in ledger.ranked() if self._signatures[index] == self._signatures[winner]]
+        if len(alike) == 1:
             return False
-        best, *witnesses = (
-            self._trace(self._configs[i]) for i in dict.fromkeys([winner, min(others), max(others)])
-        )
-        if not (witnesses := [each for each in witnesses if each.signature == best.signature]):
-            return False
-        judge, theirs = self._judge_of(best.signature), []
+        tolerance = tolerance_of(self._options)
         try:
-            ours = self._run_again(best, judge.results)
-            for witness in witnesses:
-                theirs.append(self._run_again(witness, judge.results))
-                if not (fault := judge.tolerance.fault_in(ours, theirs[-1])):
-                    self._ledger.amend(winner, checked=True)
-                    return False
+            verdict = Verdict(self._skippers(alike, tolerance))
+            if not verdict.wrong and ledger.trials[winner].checked:
+                return False
+            if not verdict.wrong:
+                verdict = vote(winner, alike[1:], self._results_of, tolerance)
         except (RuntimeError, TimeoutError) as error:
-            fault = str(error)
-        if len(theirs) < 2 or judge.tolerance.fault_in(*theirs):
-            advice = "pass `ref_prog` to say which is right, or `skip_check=True`"
-            _log.warning("%s wins, but no other confirms it (%s); %s", self._configs[winner], fault, advice)
-            return False
-        fault = f"against two others that agree, {fault}"
-        _log.warning("skipping %s: %s", self._configs[winner], fault)
-        self._ledger.amend(winner, status="wrong", latency=None, error=fault)
-        return True
+            verdict = Verdict(doubt=str(error))
+        for index, fault in verdict.wrong.items():
+            _log.warning("skipping %s: %s", self._configs[index], fault)
+            ledger.amend(index, status="wrong", latency=None, error=fault)
+        advice = "pass `ref_prog` to say which is right, or `skip_check=True` if they may differ"
+        if verdict.is_dispute:
+            config = self._configs[winner]
+            raise RuntimeError(
+                f"{config} is the fastest, but others contradict it ({verdict.doubt}); {advice}"
+            )
+        if verdict.doubt:
+            _log.warning(
+                "%s wins, but no other confirms it (%s); %s", self._configs[winner], verdict.doubt, advice
+            )
+        elif not verdict.wrong:
+            ledger.amend(winner, checked=True)
+        return bool(verdict.wrong)
 
     def _reference_latency(self, candidate: Candidate) -> float | None:
         """It is timed in this process, so it is left out where the kernels were timed elsewhere."""

@@ -5,18 +5,19 @@ from __future__ import annotations
 import contextvars
 import dataclasses
 import importlib.metadata
+import itertools
 import os
 import platform
 import re
 import resource
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from tilelang import _core
 from tilelang._runtime import cache, host, targets
-from tilelang.autotuner._values import Tolerance, as_list, packed, unpacked
+from tilelang.autotuner._values import Tolerance, as_list, count_unwritten, packed, unpacked
 from tilelang.profiler import do_bench
 
 _SHARE_FOR_ESTIMATE = 0.05  # Of the time for a full measurement.
@@ -39,11 +40,21 @@ class Case:
     tolerance: Tolerance
     updated: list[int]
     """The places of the arguments that count as results, after those that are returned."""
+    counts_unwritten: bool = False
 
     def for_sending(self) -> Case:
         return dataclasses.replace(
             self, inputs=packed(self.inputs), wanted=self.wanted and packed(self.wanted)
         )
+
+
+class Findings(NamedTuple):
+    """Of one call."""
+
+    fault: str | None = None
+    results: Sequence[Any] = ()
+    unwritten: int = 0
+    """The elements of its results that it left as they were."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -129,7 +140,7 @@ class Station:
         self._case = case
         self._wanted = case.wanted and unpacked(case.wanted, self._gpu)
 
-    def run(self, program: Program, built: Any, send_results: bool) -> tuple[str | None, list[Any]]:
+    def run(self, program: Program, built: Any, send_results: bool) -> Findings:
         """Loads a kernel and calls it once. Gives what is wrong with its results, and those if asked."""
         assert self._case
         self._call = program._load(built)
@@ -137,15 +148,21 @@ class Station:
         # New memory is often where the last kernel left the right answer.
         marking = contextvars.copy_context()
         marking.run(host.marks_outputs.set, True)
-        results = as_list(marking.run(self._call, *inputs))
-        results += [inputs[position] for position in self._case.updated]
+        returned = as_list(marking.run(self._call, *inputs))
+        results = [*returned, *(inputs[position] for position in self._case.updated)]
         if self._gpu is not None:
             import torch
 
             torch.cuda.synchronize()
         if send_results:
-            return None, packed(results) if self._is_apart else results
-        return None if self._wanted is None else self._case.tolerance.fault_in(results, self._wanted), []
+            return Findings(results=packed(results) if self._is_apart else results)
+        if self._case.counts_unwritten:
+            before = (unpacked([self._case.inputs[n]], self._gpu)[0] for n in self._case.updated)
+            counts = map(count_unwritten, results, itertools.chain([None] * len(returned), before))
+            return Findings(unwritten=sum(counts))
+        return Findings(
+            None if self._wanted is None else self._case.tolerance.fault_in(results, self._wanted)
+        )
 
     def time(self, timing: Timing, hopeless: float | None) -> tuple[float, bool]:
         """Of the kernel that was run last."""

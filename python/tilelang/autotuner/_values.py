@@ -7,7 +7,7 @@ import dataclasses
 import math
 import numbers
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,8 @@ import numpy as np
 from tilelang._runtime import host
 
 _CHUNK = 1 << 20  # Elements that are widened and compared at a time.
+_GROSS = 0.25  # Of an element, or of a typical one. No rounding, even to float8, moves it further.
+_GROSS_OVERALL = 0.1  # For the root mean square of the errors.
 
 
 def _is_torch(value: object) -> bool:
@@ -30,7 +32,8 @@ def can_be_sent(value: object) -> bool:
 
 
 def without_contents(value: Any) -> Any:
-    return (tuple(value.shape), str(value.dtype)) if hasattr(value, "shape") else value
+    """Of a tensor. NumPy's scalars have shapes too, but they are numbers."""
+    return (tuple(value.shape), str(value.dtype)) if hasattr(value, "__dlpack__") else value
 
 
 def as_list(results: Any) -> list[Any]:
@@ -119,39 +122,97 @@ def unpacked(values: Sequence[Any], gpu: int | None, like_torch: bool = False) -
     ]
 
 
+def _chunks(array: Any) -> Iterator[Any]:
+    flat = array.reshape(-1)
+    return (flat[start : start + _CHUNK] for start in range(0, len(flat), _CHUNK))
+
+
+def _widened(chunk: Any, like: Any) -> Any:
+    """In float64, and of the library and on the device of `like`."""
+    wide = chunk.detach().double() if _is_torch(chunk) else chunk.astype(np.float64)
+    if _is_torch(like):
+        return sys.modules["torch"].as_tensor(wide).to(like.device)
+    return wide.numpy(force=True) if _is_torch(wide) else wide
+
+
+def _bytes_of(chunk: Any) -> Any:
+    """A row for each element."""
+    if _is_torch(chunk):
+        dense = chunk.new_empty(chunk.shape).copy_(chunk.detach())
+        return dense.view(sys.modules["torch"].uint8).reshape(len(chunk), -1)
+    return chunk.copy().view(np.uint8).reshape(len(chunk), -1)
+
+
+def _is_marked(chunk: Any) -> Any:
+    return (_bytes_of(chunk) == host.mark_of(_dtype_name(chunk))).all(1)
+
+
+def count_unwritten(array: Any, before: Any = None) -> int:
+    """The elements that are as they were `before` a call, or in a new tensor still have its mark."""
+    if before is None:
+        return sum(int(_is_marked(chunk).sum()) for chunk in _chunks(array))
+    pairs = zip(_chunks(array), _chunks(before), strict=True)
+    return sum(int((_bytes_of(new) == _bytes_of(old)).all(1).sum()) for new, old in pairs)
+
+
+def _typical_size(array: Any, library: Any, like: Any) -> float:
+    """The root mean square of the finite elements."""
+    wide = (_widened(chunk, like) for chunk in _chunks(array))
+    squares = sum(float((each[library.isfinite(each)] ** 2).sum()) for each in wide)
+    return math.sqrt(squares / max(1, math.prod(array.shape)))
+
+
 @dataclasses.dataclass(frozen=True)
 class Tolerance:
+    """A share of the elements may be further off than `rtol` and `atol` allow, but none may be unwritten."""
+
     rtol: float
     atol: float
     max_mismatched_ratio: float
+    gross_above: float | None = None
+    """An error above this that is also large beside the values is a fault, whatever the others allow."""
 
-    def _mismatches(self, got: Any, want: Any) -> Any:
-        got, want = (each.double() if _is_torch(each) else each.astype(np.float64) for each in (got, want))
-        if _is_torch(got):
-            torch = sys.modules["torch"]
-            return ~torch.isclose(got, torch.as_tensor(want).to(got.device), self.rtol, self.atol, True)
-        return ~np.isclose(
-            got, want.numpy(force=True) if _is_torch(want) else want, self.rtol, self.atol, True
-        )
-
+    @np.errstate(all="ignore")
     def _fault_in(self, got: Any, want: Any) -> str | None:
         want = want if is_array(want) else np.asarray(want)
         ours, theirs = (f"{_dtype_name(each)} of shape {tuple(each.shape)}" for each in (got, want))
         if ours != theirs:
             return f"is {ours}, but should be {theirs}"
         shape, size = tuple(got.shape), math.prod(got.shape)
-        got, want = got.reshape(-1), want.reshape(-1)
-        count, first = 0, 0
-        for start in range(0, size, _CHUNK):
-            wrong = self._mismatches(got[start : start + _CHUNK], want[start : start + _CHUNK])
-            if not count and wrong.any():
-                first = start + int((wrong * 1).argmax())
+        library = sys.modules["torch"] if _is_torch(got) else np
+        typical = _typical_size(want, library, got)
+        # Where all should be zero, nothing says what is large. An integer may round either way.
+        floor = max(self.gross_above or 0, 0 if typical else self.atol, "float" not in _dtype_name(got))
+        count, squares, first, worst = 0, 0.0, None, None
+        for number, (chunk, wanted) in enumerate(zip(_chunks(got), _chunks(want), strict=True)):
+            a, b = _widened(chunk, got), _widened(wanted, got)
+            wrong, error = ~library.isclose(a, b, self.rtol, self.atol, True), abs(a - b)
+            is_finite = library.isfinite(error)
+            far = error > (abs(b).clip(min=typical) * _GROSS).clip(min=floor)
+            far = far | (wrong & ~is_finite)
+            if self.gross_above is None and far.any():
+                far = far & wrong & (_is_marked(chunk) | library.isnan(a))
+            gross = far & (wrong | (self.rtol < _GROSS))
+            squares += float((error[is_finite & (error > floor) & (error > self.rtol * abs(b))] ** 2).sum())
             count += int(wrong.sum())
-        if count <= int(size * self.max_mismatched_ratio):
-            return None
-        place = tuple(map(int, np.unravel_index(first, shape)))
-        example = f"the first, at {place}, is {float(got[first])} against {float(want[first])}"
-        return f"differs in {count} of {size} elements; {example}"
+            if first is None and wrong.any():
+                first = number * _CHUNK + int((wrong * 1).argmax())
+            if worst is None and gross.any():
+                worst = number * _CHUNK + int((gross * 1).argmax())
+
+        def example(at: int) -> str:
+            place = tuple(map(int, np.unravel_index(at, shape)))
+            return f"at {place}, is {float(got[place])} against {float(want[place])}"
+
+        if first is not None and count > int(size * self.max_mismatched_ratio):
+            return f"differs in {count} of {size} elements; the first, {example(first)}"
+        if worst is not None:
+            return f"has an element that is unwritten or far off: the first, {example(worst)}"
+        if self.gross_above is not None and typical and squares > size * (_GROSS_OVERALL * typical) ** 2:
+            return (
+                f"is off by {math.sqrt(squares / size):.3g} on the whole, with values of about {typical:.3g}"
+            )
+        return None
 
     def takes_zeros_for(self, want: Sequence[Any]) -> bool:
         arrays = [*filter(is_array, want)]

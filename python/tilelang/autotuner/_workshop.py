@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Any
 
+from tilelang._lazy import lazy_property
 from tilelang._runtime import targets
 from tilelang.autotuner._candidate import Candidate
 from tilelang.autotuner._crew import Crew
@@ -40,7 +40,7 @@ class Workshop(contextlib.ExitStack):
         """None if kernels are timed on other machines."""
         self.is_timing = False
 
-    @functools.cached_property
+    @lazy_property
     def _executor(self) -> Executor:
         if isinstance(self._asked_for, InProcess) or self._sample.can_run_elsewhere(self._inputs()):
             return self._asked_for or Processes()
@@ -51,12 +51,12 @@ class Workshop(contextlib.ExitStack):
             "PyTorch's, so it can be tuned only with `executor=InProcess()`"
         )
 
-    @functools.cached_property
+    @lazy_property
     def builders(self) -> Crew:
         crew = Crew(self._executor._builders()[: self._most], are_timers=False)
         return self.enter_context(contextlib.closing(crew))
 
-    @functools.cached_property
+    @lazy_property
     def timers(self) -> Crew:
         seats = self._executor._timers(self._on_gpu)[: self._most]
         self.is_timing = True

@@ -36,6 +36,10 @@ class CompileArgs:
         return tilelang.compile(program, **vars(self))
 
 
+class _Default(float):
+    """A tolerance that the user did not choose, so it excuses no gross error."""
+
+
 @dataclasses.dataclass(frozen=True)
 class ProfileArgs:
     """How each configuration is checked and timed. `timeout` is in seconds, and 0 or less is none."""
@@ -47,8 +51,8 @@ class ProfileArgs:
     ref_prog: Callable[..., Any] | None = None
     supply_prog: Callable[[list[Any]], Sequence[Any]] | None = None
     rtol: float = 1e-2
-    atol: float = 1e-2
-    max_mismatched_ratio: float = 0.01
+    atol: float = _Default(1e-2)
+    max_mismatched_ratio: float = _Default(0.01)
     skip_check: bool = False
     manual_check_prog: Callable[[list[Any], list[Any]], Any] | None = None
     cache_input_tensors: bool = False

@@ -10,17 +10,17 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from types import MethodType
 from typing import Any
 
-from tilelang._runtime import targets
+from tilelang._lazy import lazy_property
+from tilelang._runtime import JITKernel, targets
 from tilelang._traceable import LikeAFunction, call_traced, is_being_traced, new_handle
 from tilelang.autotuner._candidate import Candidate
 from tilelang.autotuner._executors import Executor, Processes
 from tilelang.autotuner._ledger import Config, Observer
 from tilelang.autotuner._search import Search
-from tilelang.autotuner._values import without_contents
 from tilelang.autotuner.capture import get_autotune_inputs, set_autotune_inputs
 from tilelang.autotuner.param import AutotuneResult, CompileArgs, ProfileArgs
 from tilelang.jit import JITImpl
-from tilelang.jit._keys import key_of
+from tilelang.jit._keys import Keys, is_large_tensor, key_of
 from tilelang.jit._styles import Eager
 from tilelang.language import PrimFunc, dtype
 
@@ -44,6 +44,11 @@ def _refuse_unknown_keys(function: Callable[..., Any], configs: list[Config]) ->
     if unknown := {name for config in configs for name in config} - {*parameters, "pass_configs"}:
         name = getattr(function, "__name__", function)
         raise ValueError(f"the configurations set {sorted(unknown)}, which `{name}` does not take")
+
+
+def _layout(value: Any) -> Any:
+    """Of a tensor. It is text, which is the quickest to make a key of."""
+    return f"{value.shape} {value.dtype}" if hasattr(value, "shape") else value
 
 
 def _jitted(function: JITImpl, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Candidate:
@@ -145,13 +150,15 @@ class AutoTuneImpl(LikeAFunction):
         self.jit_impl = jit_impl
         self.configs = configs if callable(configs) else list(configs)
         self._parameters = jit_impl.signature.parameters
+        self._positional = [n for n, p in self._parameters.items() if p.kind <= p.POSITIONAL_OR_KEYWORD]
         self._defaults = {n: p.default for n, p in self._parameters.items() if p.default is not p.empty}
         self._options = options
-        self._unspecialized = unspecialized
+        self._unspecialized = [unspecialized] if isinstance(unspecialized, str) else unspecialized
         self._early_stop_factor = early_stop_factor
         self._executor = executor
         self._handle = new_handle(self)
-        self._tuner_cache: dict[Hashable, tuple[JITImpl, dict[str, Any]]] = {}
+        self._keys = Keys(vars(jit_impl)["__wrapped__"], ())
+        self._tuner_cache: dict[Hashable, tuple[JITImpl, dict[str, Any], dict[str, Any]]] = {}
         self._variants: dict[str, JITImpl] = {}
 
     def _candidates(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Config]:
@@ -176,47 +183,79 @@ class AutoTuneImpl(LikeAFunction):
             function, arguments = self._variant({n: v for n, v in config.items() if given.get(n) is None})
             yield function, {**kwargs, **arguments}
 
-    def _search(self, configs: list[Config], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Config:
+    def _with(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], tuned: dict[str, Any]
+    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """A call with the `tuned` arguments in place of any that it gave, by position or by name."""
+        kwargs = {**kwargs, **tuned}
+        if tuned.keys().isdisjoint(names := self._positional[: len(args)]):
+            return args, kwargs
+        first = [kwargs.pop(name) if name in tuned else args[at] for at, name in enumerate(names)]
+        return (*first, *args[len(names) :]), kwargs
+
+    def _search(self, configs: list[Config], args: tuple[Any, ...], kwargs: dict[str, Any]) -> AutotuneResult:
         def trace(config: Config) -> Candidate:
             function, arguments = self._variant(config)
-            return _jitted(function, args, {**kwargs, **arguments})
+            return _jitted(function, *self._with(args, kwargs, arguments))
 
         search = Search(configs, trace, self._options, self._executor, self._early_stop_factor)
         _refuse_unknown_keys(self.jit_impl, configs)
-        style = self.jit_impl._styled(args, {**kwargs, **self._variant(configs[0])[1]})
+        style = self.jit_impl._styled(*self._with(args, kwargs, self._variant(configs[0])[1]))
         given = {**dict(zip(self._parameters, args, strict=False)), **kwargs}
         inputs: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
         has_inputs = get_autotune_inputs() is not None or self._options.supply_prog
         if not has_inputs and isinstance(style, Eager) and all(name in given for name in style.types):
             inputs = set_autotune_inputs([given[name] for name in style.types])
         with inputs:
-            return search.run().config or {}
+            return search.run()
 
-    @functools.cached_property
-    def _run_time_numbers(self) -> list[str]:
-        """A new value of one is no new kernel."""
-        types = {} if self.jit_impl._is_factory() else self.jit_impl._eager().types
-        return [name for name, kind in types.items() if isinstance(kind, dtype)]
+    @lazy_property
+    def _run_time_types(self) -> dict[str, Any]:
+        return {} if self.jit_impl._is_factory() else self.jit_impl._eager().types
+
+    def _what_matters(self, name: str, value: Any) -> Any:
+        """Of an argument, to the search."""
+        if name in self._run_time_types:
+            return None if isinstance(self._run_time_types[name], dtype) else _layout(value)
+        if type(value) is int:
+            return value
+        if is_large_tensor(value):
+            return _layout(value)
+        return value if callable(self.configs) else self._keys.visible_part(name, value)
+
+    def _choose(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], given: dict[str, Any]
+    ) -> tuple[JITImpl, dict[str, Any], dict[str, Any]]:
+        """The function to call, its tuned arguments, and the attributes that the search gives its kernel."""
+        configs = self._candidates(args, kwargs)
+        tunable = {name for config in configs for name in config}
+        fixed = {name for name in tunable if given.get(name) is not None and name not in self._unspecialized}
+        has_seed = any(name in given and name in tunable for name in self._unspecialized)
+        if fixed and not has_seed and tunable <= {*self._defaults, *given, "pass_configs"}:
+            return self.jit_impl, {}, {}
+        rest = [{n: v for n, v in config.items() if n not in fixed} for config in configs]
+        found = self._search([*{repr(config): config for config in rest}.values()], args, kwargs)
+        attributes = {name: getattr(found, name) for name in ("config", "latency", "ref_latency", "trials")}
+        return *self._variant(found.config or {}), attributes
 
     def _tuned(self, method: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        given = {**dict(zip(self._parameters, args, strict=False)), **kwargs}
+        given = {**dict(zip(self._positional, args, strict=False)), **kwargs}
         named = {**self._defaults, **given}
-        ignored = {*self._unspecialized, *self._run_time_numbers}
-        facts = [(n, without_contents(named[n]), n in given) for n in sorted(named) if n not in ignored]
-        key = key_of((*facts, *map(without_contents, args[len(self._parameters) :])))
-        if key is None or key not in self._tuner_cache:
-            configs = self._candidates(args, kwargs)
-            fixed = {name for config in configs for name in config if given.get(name) is not None}
-            if fixed and all(
-                name in named for config in configs for name in config if name != "pass_configs"
-            ):
-                self._tuner_cache[key] = self.jit_impl, {}
-            else:
-                rest = [{n: v for n, v in config.items() if n not in fixed} for config in configs]
-                distinct = list({repr(config): config for config in rest}.values())
-                self._tuner_cache[key] = self._variant(self._search([*distinct], args, kwargs))
-        function, arguments = self._tuner_cache[key]
-        return getattr(function, method)(*args, **{**kwargs, **arguments})
+        facts = [
+            (n, self._what_matters(n, named[n]), n in given and n not in self._run_time_types)
+            for n in sorted(named)
+            if n not in self._unspecialized
+        ]
+        key = key_of((*facts, *args[len(self._positional) :]))
+        if key is None or (chosen := self._tuner_cache.get(key)) is None:
+            self._tuner_cache[key] = chosen = self._choose(args, kwargs, given)
+        function, arguments, attributes = chosen
+        args, kwargs = self._with(args, kwargs, arguments)
+        result = getattr(function, method)(*args, **kwargs)
+        # The winner may have been dropped and compiled again, or be for other unspecialised arguments.
+        if isinstance(result, JITKernel) and result.config is None:
+            vars(result).update(attributes)
+        return result
 
     def _call(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._tuned("compile" if kwargs.pop("__return_kernel", False) else "_call", args, kwargs)
@@ -254,7 +293,8 @@ def autotune(
     With `ref_prog`, each configuration is checked against it (`rtol`, `atol`, `max_mismatched_ratio`,
     `manual_check_prog`, `skip_check`) on inputs from `supply_prog` or `supply_type`. Each is timed for
     `warmup` and then `rep` milliseconds, unless a first estimate is `early_stop_factor` times the best.
-    Arguments named in `do_not_specialize` start no new search. `executor` says where the trials run.
+    Arguments named in `do_not_specialize` start no new search, and a tuned one is searched for even if
+    it is given. `executor` says where the trials run.
     """
     decorate = functools.partial(
         AutoTuneImpl,

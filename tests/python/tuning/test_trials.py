@@ -134,8 +134,10 @@ def test_without_a_reference_the_winner_must_agree_with_others(caplog):
     assert statuses(result) == ["ok", "wrong", "ok"] and result.config == slow[0] and result.trials[0].checked
     assert "two others that agree" in caplog.text
 
-    result = search([slow[0], {"amount": 3}], ref_prog=None)
-    assert result.config == {"amount": 3} and "no other confirms it" in caplog.text
+    with pytest.raises(RuntimeError, match="others contradict it.*pass `ref_prog`"):
+        search([slow[0], {"amount": 3}], ref_prog=None)
+    result = search([slow[0], {"amount": 1.1}], ref_prog=None)
+    assert result.config == {"amount": 1.1} and "no other confirms it" in caplog.text
 
 
 def test_only_a_round_of_kernels_is_alive_at_a_time(monkeypatch):
@@ -310,7 +312,7 @@ def test_skipped_elements_and_wrongly_written_arguments_are_found(executor, capl
 def test_a_check_that_zeros_would_pass_is_pointed_out(caplog):
     tuner = AutoTuner(doubling, [{"block": 32}]).set_compile_args(out_idx=2, target="c")
     with inputs(np.full(96, 1e-3, np.float32), np.zeros(1, np.float32)):
-        tuner.set_profile_args(**QUICK, ref_prog=lambda x, calls: 2 * x).run(executor=InProcess())
+        tuner.set_profile_args(**QUICK, atol=0.01, ref_prog=lambda x, calls: 2 * x).run(executor=InProcess())
     assert "all zeros would pass" in caplog.text
 
 
@@ -327,3 +329,11 @@ def test_a_run_time_number_starts_no_new_search():
         return y
 
     assert [scale(np.ones(8, np.float32), by)[0] for by in (2.0, 3.0)] == [2, 3] and len(searches) == 1
+
+
+def test_a_trial_is_run_again_once_a_header_has_changed(tmp_path, monkeypatch):
+    monkeypatch.setenv("CPATH", str(tmp_path))
+    configs = [{"does": '\n#include "mine.h"\n'}]
+    for text, again in [("", [0]), ("", []), ("usleep(1);", [0])]:
+        (tmp_path / "mine.h").write_text(text)
+        assert tried(configs, executor=InProcess()) == again
