@@ -70,7 +70,7 @@ Lowered lower(const sandbox::Program& program, const NamedTarget& target) {
     if (!wants_room && !fails_with(lowered, "missing-instruction")) break;
     lowered = lower_for(program, {.kind = target.target.kind, .sm = sm});
   }
-  if (!lowered.failure) lowered.needs_later_chip = too_large;
+  if (!lowered.failure) lowered.needs_later_chip = std::move(too_large);
   return lowered;
 }
 

@@ -127,7 +127,7 @@ class Fencer {
   [[nodiscard]] Unfenced accesses_of(const Stmt& stmt) const {
     Unfenced found;
     ir::for_each_access(stmt, [&](const Buffer& buffer, ir::Access access) {
-      const Buffer storage = buffer.storage();
+      const Buffer& storage = buffer.storage();
       const bool may_be_a_tile = pointer_is_kept_ && storage->address;
       found |= {ir::writes(access) && (may_be_a_tile || accessed_async_.contains(storage)),
                 ir::reads(access) && (may_be_a_tile || overwritten_async_.contains(storage))};

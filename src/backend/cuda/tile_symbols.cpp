@@ -20,9 +20,10 @@ std::vector<Span> tiles_that_may_be_overrun(const Lowering& lowering) {
       check(buffer, [&] { return known.proves(ir::within(indices, buffer->shape)); });
     };
     const auto check_region = [&](const ir::Region& region) {
-      check_element(region.buffer, region.origin, {});
+      check_element(region.buffer, region.origin, ir::Access::Read);
       check_element(region.buffer,
-                    region.at(ir::map_all(region.extents, [](const auto& n) { return n - 1; })), {});
+                    region.at(ir::map_all(region.extents, [](const auto& n) { return n - 1; })),
+                    ir::Access::Read);
     };
     ir::for_each_element(stmt, check_element);
     if (const auto* gemm = stmt.as<ir::Gemm>())

@@ -262,7 +262,9 @@ def test_all_errors_at_once_with_their_columns():
 
 
 def test_a_failed_pass_keeps_the_layouts():
-    text = MATMUL.replace("num_stages=2", "num_stages=40") + "matmul.compile(M=256, N=512, K=4096)"
+    text = (
+        MATMUL.replace(", 32)", ", 1024)").replace("(32,", "(1024,") + "matmul.compile(M=256, N=512, K=4096)"
+    )
     result = analyze(text)
     assert (result.mode, [p[:2] for p in result.problems]) == ("partial", [(ERROR, "shared-memory-limit")])
     assert "Fragment(" in hint(text, "c = T")
@@ -363,10 +365,14 @@ def test_text_from_the_file_stays_text():
 
 def test_hover_lists_the_configs_that_cannot_fit():
     text = MATMUL.replace(
-        "@tilelang.jit", "@tilelang.autotune(configs=[{'n': n} for n in (2, 40)])\n@tilelang.jit"
+        "@tilelang.jit", "@tilelang.autotune(configs=[{'n': n} for n in (32, 1024)])\n@tilelang.jit"
     )
-    text = text.replace("block=64", "n, block=64").replace("num_stages=2", "num_stages=n")
-    assert "1 of the 2 configurations checked cannot be compiled:\nn=40\n" in document(text).hover(4, 3)
+    text = (
+        text.replace("block=64", "n, block=64")
+        .replace("(block, 32)", "(block, n)")
+        .replace("(32, block)", "(n, block)")
+    )
+    assert "1 of the 2 configurations checked cannot be compiled:\nn=1024\n" in document(text).hover(4, 3)
 
 
 def test_completion_signature_and_definition():
