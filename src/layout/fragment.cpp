@@ -219,8 +219,15 @@ Fragment Fragment::compacted() const {
   std::set<int32_t, decltype(by_content)> distinct(by_content);
   Column kept;
   for (int32_t r = 0; r < registers(); ++r) {
-    const bool used = std::ranges::any_of(register_row(*this, r), [](int32_t e) { return e != kNothing; });
-    if (used && distinct.insert(r).second) kept.push_back(r);
+    const auto row = register_row(*this, r);
+    const auto holes = std::ranges::count(row, kNothing);
+    // The last step of a ragged loop repeats an earlier one in the threads that take it.
+    const auto repeats = [&](int32_t earlier) {
+      return std::ranges::equal(row, register_row(*this, earlier),
+                                [](int32_t own, int32_t other) { return own == kNothing || own == other; });
+    };
+    if (holes == std::ssize(row) || (holes > 0 && std::ranges::any_of(kept, repeats))) continue;
+    if (distinct.insert(r).second) kept.push_back(r);
   }
   if (std::ssize(kept) == registers()) return *this;
   if (kept.empty()) kept.push_back(0);

@@ -29,14 +29,16 @@ def between_guard_zones(tensor):
 def check_values(path, run):
     case = runpy.run_path(str(path))
     given = case["arguments"]()
-    changed = case["expected"](*case["arguments"]())
+    changed = case["expected"](*(arg.clone() if torch.is_tensor(arg) else arg for arg in given))
     guarded = {i: between_guard_zones(arg) for i, arg in enumerate(given) if torch.is_tensor(arg)}
 
     run(case["kernel"](), *(guarded[i][0] if i in guarded else arg for i, arg in enumerate(given)))
 
     for i, (tensor, memory) in guarded.items():
         rtol, atol = case["TOLERANCE"] if i in changed else (0, 0)
-        torch.testing.assert_close(tensor, changed.get(i, given[i]), rtol=rtol, atol=atol)
+        torch.testing.assert_close(
+            tensor, changed.get(i, given[i]), rtol=rtol, atol=atol, equal_nan=i not in changed
+        )
         assert (memory[:GUARD_BYTES] == POISON).all() and (memory[-GUARD_BYTES:] == POISON).all()
 
 

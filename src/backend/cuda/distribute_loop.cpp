@@ -118,6 +118,11 @@ Block Distributor::distribute_loop(const ir::Parallel& loop, const Site& site) {
 /// Runs the loop on shared copies of the fragments that it cannot reach in registers.
 Block Distributor::stage(const ir::Parallel& loop, const std::set<Buffer>& staged, const Site& site) {
   Block out;
+  // A layout that cannot serve even the copy of its own fragment leaves it no place but shared memory.
+  for (const Buffer& fragment : staged) {
+    if (!being_staged_.insert(fragment).second) misfits_.emplace(fragment, site.span);
+  }
+  if (!misfits_.empty()) return out;
   std::map<Buffer, Buffer> moves;
   const ir::Effects effects = ir::effects_of(loop.body);
   for (const Buffer& fragment : staged) {
@@ -139,6 +144,7 @@ Block Distributor::stage(const ir::Parallel& loop, const std::set<Buffer>& stage
   for (const auto& [fragment, tile] : moves) {
     if (effects.written.contains(fragment))
       copy(ir::Region::whole(tile), ir::Region::whole(fragment), site, out);
+    being_staged_.erase(fragment);
   }
   return out;
 }

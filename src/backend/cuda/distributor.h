@@ -95,6 +95,7 @@ class Distributor {
   std::vector<Contribution> contributions_;
   std::map<ir::Buffer, ir::Buffer> registers_;
   std::map<ir::Buffer, Span> misfits_;
+  std::set<ir::Buffer> being_staged_;
   /// The address of each array and tile that background products use, with the threads that started them.
   std::vector<std::pair<ThreadRange, ir::Expr>> running_;
 };
