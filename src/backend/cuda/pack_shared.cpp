@@ -160,8 +160,19 @@ int64_t place(Lowering& lowering, std::vector<Lifetime> lives, bool reuse) {
   return total;
 }
 
+/// The lengths of the rows of the kernel's tensors.
+std::set<int64_t> row_lengths(const Lowering& lowering) {
+  std::set<int64_t> lengths;
+  ir::for_each_element(lowering.kernel.body, [&](const Buffer& buffer, const ir::Exprs&, ir::Access) {
+    if (buffer->scope == ir::Scope::Global && !buffer->shape.empty())
+      lengths.insert(ir::as_int(buffer->shape.back()).value_or(0));
+  });
+  return lengths;
+}
+
 /// Halves the longest axis of the largest tile until all fit, then restores the tiles that gained nothing.
 std::string smaller_tiles(Lowering lowering, std::vector<Lifetime> lives, bool reuse, int64_t limit) {
+  const std::set<int64_t> whole_rows = row_lengths(lowering);
   const std::vector<Lifetime> original = lives;
   std::map<size_t, std::vector<int64_t>> shapes;
   const auto fits = [&] { return place(lowering, lives, reuse) <= limit; };
@@ -170,7 +181,11 @@ std::string smaller_tiles(Lowering lowering, std::vector<Lifetime> lives, bool r
         std::ranges::max_element(lives, {}, [](const Lifetime& life) { return life.placement.bytes; });
     auto& shape = shapes.try_emplace(largest - lives.begin(), ir::static_shape(largest->placement.buffer))
                       .first->second;
-    const auto longest = std::ranges::max_element(shape);
+    // A row as long as a tensor's is the problem's own size, such as that of an attention head.
+    constexpr int64_t kShortestSide = 16;
+    const bool keeps_rows = shape.size() > 1 && whole_rows.contains(shape.back()) &&
+                            *std::max_element(shape.begin(), shape.end() - 1) > kShortestSide;
+    const auto longest = std::max_element(shape.begin(), shape.end() - keeps_rows);
     if (longest == shape.end() || *longest == 1) return "use fewer tiles";
     const int64_t length = std::exchange(*longest, ceil_div(*longest, 2));
     largest->placement.bytes = round_up(ceil_div(largest->placement.bytes * *longest, length), 16);
@@ -185,7 +200,7 @@ std::string smaller_tiles(Lowering lowering, std::vector<Lifetime> lives, bool r
     changes.push_back(concat('`', tile->name, "` shrinks from ", ir::shape_text(tile->shape), " to ",
                              ir::shape_text(ir::indices(shape))));
   }
-  return concat("it fits if ", join(changes, ", and "));
+  return concat("it fits if ", join(changes, ", and "), ", along with whatever shares that size");
 }
 
 }  // namespace
@@ -220,6 +235,10 @@ bool pack_shared_memory(Lowering& lowering, bool must_fit) {
               " bytes of shared memory, but sm_", lowering.target.sm, " gives a block at most ", limit);
     for (const SharedPlacement& placed : lowering.shared)
       refusal.note(placed.buffer->span, concat("`", placed.buffer->name, "` takes ", placed.bytes, " bytes"));
+    int64_t apart = 0;
+    for (const SharedPlacement& placed : lowering.shared) apart += placed.bytes;
+    if (apart > total)
+      refusal.note(lowering.kernel.span, "tiles that are never live together already share memory");
     refusal.help(smaller_tiles(lowering, lives, may_reuse, limit)).raise();
   }
   lowering.facts.push_back({.kind = Fact::Kind::Memory,
