@@ -7,7 +7,8 @@
 
 namespace tl::analysis {
 
-Data::Data(const ir::Block& body, arith::Analyzer known) : known_(std::move(known)) {
+Data::Data(const ir::Block& body, arith::Analyzer known, std::set<ir::Expr> given)
+    : known_(std::move(known)), values_(std::move(given)) {
   const auto count = [&] { return values_.size() + variables_.size(); };
   for (size_t before = SIZE_MAX; std::exchange(before, count()) != count();) {
     ir::walk(body, [&](const ir::Stmt& stmt) {

@@ -9,7 +9,8 @@ namespace tl::analysis {
 /// Finds what a block computes from the contents of memory or by hashing, not from sizes and counters alone.
 class Data {
  public:
-  Data(const ir::Block& body, arith::Analyzer known);
+  /// The variables in `given` count as data too.
+  Data(const ir::Block& body, arith::Analyzer known, std::set<ir::Expr> given = {});
 
   [[nodiscard]] bool reaches(const ir::Expr& e) const;
 

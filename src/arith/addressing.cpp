@@ -46,7 +46,10 @@ Expr in_bounds(const ir::Buffer& buffer, const ir::Exprs& indices, const Analyze
   for (size_t axis = 0; axis < checked.size(); ++axis) {
     const bool is_long =
         shape[axis]->dtype == ir::kInt64 || (has_product(shape[axis]) && !fits_its_type(shape[axis], known));
-    if (!is_long && !wraps_on_purpose(checked[axis], known)) continue;
+    // The last tile of an axis that nearly fills int32 may reach past it.
+    const bool overhangs =
+        ir::as_int(shape[axis]).value_or(0) > INT32_MAX / 2 && !fits_its_type(checked[axis], known);
+    if (!is_long && !overhangs && !wraps_on_purpose(checked[axis], known)) continue;
     checked[axis] = widen(checked[axis]);
     shape[axis] = widen(shape[axis]);
   }

@@ -44,7 +44,7 @@ nb::object binary(Binary op, nb::handle left, nb::handle right) {
     return (v.as<lang::Host>() || v.as<lang::List>()) && !PyLong_Check(object.ptr());
   };
   if (is_foreign(left, a) || is_foreign(right, b)) return nb::not_implemented();
-  return nb::cast(lang::apply(op, a, b));
+  return nb::cast(lang::apply(op, a, b, current_builder().facts()));
 }
 
 nb::object get_attribute(nb::handle self, std::string_view name) {

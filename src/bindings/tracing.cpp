@@ -4,6 +4,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "lang/indexing.h"
 #include "lang/scalar.h"
 #include "values.h"
 
@@ -114,10 +115,20 @@ void bind_names(nb::module_& hooks) {
   hooks.def(
       "read",
       [](const std::string& name, nb::handle value) {
-        if (tracing) tracing->read(name);
-        return nb::borrow(value);
+        if (!tracing) return nb::borrow(value);
+        const bool may_be_variable = nb::isinstance<ir::Expr>(value);
+        return or_unchanged(tracing->read(name, may_be_variable ? to_shallow_value(value) : Value()), value);
       },
       nb::arg(), nb::arg().none());
+  hooks.def("change", [](nb::handle container, bool uses_old) {
+    active_builder().change(to_shallow_value(container), uses_old);
+  });
+  hooks.def(
+      "store_if_variable",
+      [](nb::handle place, nb::handle value) {
+        return lang::store_if_variable(active_builder(), to_shallow_value(place), to_shallow_value(value));
+      },
+      nb::arg().none(), nb::arg().none());
   hooks.def(
       "snapshot",
       [](nb::handle value) {

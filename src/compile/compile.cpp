@@ -11,6 +11,7 @@
 #include "passes/narrow_operands.h"
 #include "passes/nested_loads.h"
 #include "passes/overflow.h"
+#include "passes/scopes.h"
 #include "passes/stored_types.h"
 #include "support/diagnostic.h"
 
@@ -88,7 +89,9 @@ Compiled compile(const ir::Function& function, const std::vector<int>& outputs, 
       ir::verified(passes::emulate_instructions(ir::verified(function), is_gpu ? target.sm : 0));
   const ir::Function declared = ir::verified(passes::unfold_vectors(emulated));
   check_dtypes(declared);
-  const ir::Function named = ir::verified(passes::name_nested_loads(declared));
+  ir::Function settled = ir::verified(passes::settle_scopes(declared, is_gpu));
+  if (!options.plan_barriers) settled = ir::verified(passes::join_barriers_of_roles(std::move(settled)));
+  const ir::Function named = ir::verified(passes::name_nested_loads(settled));
   const ir::Function wrapped = ir::verified(passes::make_wrapping_explicit(named));
   const ir::Function widened = ir::verified(passes::widen_narrow_operands(wrapped, is_gpu));
   const ir::Function stored = ir::verified(passes::store_in_bytes(widened));

@@ -6,6 +6,7 @@
 #include "ir/build.h"
 #include "ir/print.h"
 #include "ir/traverse.h"
+#include "support/integer.h"
 #include "support/text.h"
 
 namespace tl::compile {
@@ -24,7 +25,13 @@ class SizeChecks {
     for (const ir::Param& param : function.params) {
       if (!param.buffer) formulas_.erase(param.var);
     }
-    if (!formulas_.empty()) visit(kernel.body);
+    if (formulas_.empty()) return;
+    for (const Expr& blocks : kernel.grid) {
+      // The last block's indices go on to a whole tile. Only a power of two is sure to end within int32.
+      const int64_t tile = blocks->op == Op::FloorDiv ? ir::as_int(blocks->args[1]).value_or(1) : 1;
+      if (!is_power_of_two(tile)) visit(blocks * tile - 1, true, kernel.span);
+    }
+    visit(kernel.body);
   }
 
   ir::Block found;

@@ -59,7 +59,7 @@ double to_odd_double(int64_t integer, bool is_signed) {
 Value binary(Op op, DType dtype, Value a, Value b, bool& exact) {
   if (!dtype.is_float()) {
     const auto result = ir::fold_integers(op, dtype, a.integer, b.integer);
-    if (!result) undefined("a division by zero, or a shift by the type's width or more");
+    if (!result) undefined("a division by zero");
     return {*result};
   }
   const double result = ir::fold_floats(op, a.real, b.real).value();
@@ -106,12 +106,7 @@ Value convert(Value value, DType from, DType to) {
   }
   if (to.is_float()) return rounded(value.real, to);
   if (to.is_bool()) return {value.real != 0};
-  const DType wide = to.is_tiny() ? ir::computed_in(to) : to;
-  const double whole = std::trunc(value.real);
-  const double end = std::ldexp(1, wide.bits - wide.is_signed());
-  const bool fits = whole < end && whole >= (wide.is_signed() ? -end : 0);
-  if (!fits) undefined(concat(std::to_string(value.real), " does not fit in ", to));
-  return from_bits(whole < 0 ? static_cast<int64_t>(whole) : static_cast<uint64_t>(whole), to);
+  return from_bits(ir::truncate(value.real, from, to.is_tiny() ? ir::computed_in(to) : to), to);
 }
 
 Value apply(Math function, DType dtype, const Value* operands, bool& exact) {

@@ -93,6 +93,12 @@ Expr cast(const Expr& value, DType dtype) {
   return make({.op = Op::Cast, .dtype = dtype, .args = {value}});
 }
 
+Expr through_word(const Expr& conversion) {
+  const DType to = conversion->dtype;
+  if (!conversion->args[0]->dtype.is_float() || !to.is_integer() || to.bits >= 32) return {};
+  return cast(cast(conversion->args[0], {to.kind, 32}), to);
+}
+
 Expr reinterpret(const Expr& value, DType dtype) {
   return value->dtype == dtype ? value : make({.op = Op::Reinterpret, .dtype = dtype, .args = {value}});
 }

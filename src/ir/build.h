@@ -17,6 +17,8 @@ namespace tl::ir {
 [[nodiscard]] Expr var(std::string name, DType dtype = kInt32);
 
 [[nodiscard]] Expr cast(const Expr& value, DType dtype);
+/// A cast of a float to 8 or 16 bits as the two that it stands for, the first to 32. Null for other casts.
+[[nodiscard]] Expr through_word(const Expr& conversion);
 [[nodiscard]] Expr reinterpret(const Expr& value, DType dtype);
 [[nodiscard]] Expr unary(Op op, const Expr& a);
 /// Both operands must have one type, except that int32 is widened to meet int64.

@@ -92,7 +92,7 @@ enum class Op : uint8_t {
   Int,    ///< `integer`; also for bool.
   Float,  ///< `real`, already rounded to the type.
   Var,
-  Cast,  ///< To float: nearest, ties to even. Float to integer: toward zero. To bool: `!= 0`.
+  Cast,  ///< To float: nearest, ties to even. To integer: see `truncate`. To bool: `!= 0`.
          ///< A tiny type is only cast from and to the one it is computed in, and from float64.
   Reinterpret,
   Add,
@@ -108,7 +108,7 @@ enum class Op : uint8_t {
   BitAnd,
   BitOr,
   BitXor,
-  Shl,
+  Shl,  ///< A negative count, or one of the type's width or more, shifts every bit out.
   Shr,  ///< Arithmetic for signed types.
   Eq,
   Ne,
@@ -172,6 +172,7 @@ struct ExprNode {
 [[nodiscard]] inline bool is_lazy(const Expr& e) {
   return e->op == Op::Select || e->op == Op::And || e->op == Op::Or;
 }
+[[nodiscard]] inline bool is_fma(const Expr& e) { return e->op == Op::Math && e->math() == Math::Fma; }
 /// Nothing unless every one is a constant.
 [[nodiscard]] std::optional<std::vector<int64_t>> as_ints(const Exprs& list);
 

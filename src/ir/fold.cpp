@@ -51,7 +51,7 @@ std::optional<int64_t> fold_unwrapped(Op op, DType dtype, int64_t a, int64_t b) 
       return a ^ b;
     case Op::Shl:
     case Op::Shr:
-      if (ub >= dtype.bits) return std::nullopt;
+      if (ub >= dtype.bits) return op == Op::Shr && dtype.is_signed() && a < 0 ? -1 : 0;
       if (op == Op::Shl) return static_cast<int64_t>(ua << ub);
       return dtype.is_signed() ? a >> b : static_cast<int64_t>(ua >> ub);
     case Op::Eq:
@@ -101,6 +101,23 @@ std::optional<double> fold_floats(Op op, double a, double b) {
   }
 }
 
+int64_t truncate(double real, DType from, DType to) {
+  const int bits = std::max<int>(to.bits, 32);
+  const uint64_t sign = uint64_t{1} << (bits - 1);
+  const double end = std::ldexp(1, bits - to.is_signed());
+  uint64_t whole = 0;
+  if (std::isnan(real)) {
+    whole = bits == 64 || from == kFloat64 ? sign : 0;
+  } else if (real >= end) {
+    whole = to.is_signed() ? sign - 1 : UINT64_MAX;
+  } else if (real >= 0) {
+    whole = static_cast<uint64_t>(real);
+  } else if (to.is_signed()) {
+    whole = static_cast<int64_t>(std::max(real, -end));
+  }
+  return wrap_to(to, static_cast<int64_t>(whole));
+}
+
 Expr fold_cast(const Expr& value, DType dtype) {
   if (!is_computable(dtype) || !is_computable(value->dtype)) return {};
   if (value->op == Op::Int) {
@@ -112,10 +129,7 @@ Expr fold_cast(const Expr& value, DType dtype) {
   } else if (value->op == Op::Float) {
     if (dtype.is_float()) return float_const(value->real, dtype);
     if (dtype.is_bool()) return bool_const(value->real != 0);
-    if (std::abs(value->real) < 0x1p63) {
-      const auto whole = static_cast<int64_t>(value->real);
-      if (wrap_to(dtype, whole) == whole) return int_const(whole, dtype);
-    }
+    return int_const(truncate(value->real, value->dtype, dtype), dtype);
   }
   return {};
 }

@@ -4,6 +4,14 @@
 
 namespace tl::ir {
 
+Expr Kernel::thread_number() const {
+  Expr number = index(0);
+  for (int axis = 2; axis >= 0; --axis) {
+    if (threads[axis] > 1) number = number * threads[axis] + thread_index[axis];
+  }
+  return number;
+}
+
 Expr Kernel::block_rank() const {
   Expr rank = index(0);
   for (int axis = 2; axis >= 0; --axis) {
@@ -15,6 +23,14 @@ Expr Kernel::block_rank() const {
 Expr Kernel::safe_value(const Buffer& buffer) const {
   const auto found = safe_values.find(buffer);
   return found != safe_values.end() ? found->second : number(0, buffer->dtype);
+}
+
+std::set<Expr> Function::scalar_parameters() const {
+  std::set<Expr> scalars;
+  for (const Param& param : params) {
+    if (!param.buffer) scalars.insert(param.var);
+  }
+  return scalars;
 }
 
 }  // namespace tl::ir

@@ -1,5 +1,6 @@
 #pragma once
 #include <array>
+#include <set>
 
 #include "ir/stmt.h"
 
@@ -40,6 +41,8 @@ struct Kernel {
 
   [[nodiscard]] int thread_count() const { return threads[0] * threads[1] * threads[2]; }
   [[nodiscard]] int cluster_size() const { return cluster[0] * cluster[1] * cluster[2]; }
+  /// The thread's number in its block.
+  [[nodiscard]] Expr thread_number() const;
   /// The block's number in its cluster.
   [[nodiscard]] Expr block_rank() const;
   [[nodiscard]] Expr safe_value(const Buffer& buffer) const;
@@ -64,6 +67,9 @@ struct Function {
   std::vector<Buffer> host_mapped;  ///< Parameters that a GPU reaches in the host's pinned memory.
   Block checks;                     ///< `Assert`s on the symbols, tested before anything is launched.
   std::vector<Kernel> kernels;      ///< Launched in order.
+
+  /// The variables of the parameters that are not tensors.
+  [[nodiscard]] std::set<Expr> scalar_parameters() const;
 };
 
 }  // namespace tl::ir

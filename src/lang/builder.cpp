@@ -132,10 +132,10 @@ void Builder::refuse_if_overwritten(const ir::Expr& element) const {
   const auto check = [&](const auto& writes, const auto& key) {
     const auto write = writes.find(key);
     if (write == writes.end() || write->second.time <= read->second.time) return;
-    mistake("stale-element", "an element of ", quoted(element->buffer),
-            " was picked before a store to it, but is read only here")
+    mistake("stale-element", is_variable(element->buffer) ? "the value of " : "an element of ",
+            quoted(element->buffer), " was picked before a store to it, but is read only here")
         .note(write->second.span, "the store")
-        .help("assign the element to a name, in a kernel or a `T.macro`, to keep its old value")
+        .help("assign it to a name, in a kernel or a `T.macro`, to keep its old value")
         .raise();
   };
   check(element_writes_, element);

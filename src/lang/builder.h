@@ -67,8 +67,11 @@ class Builder {
   };
   /// Gives what the name reads as from now on, or nothing if that is `value` itself.
   std::optional<Value> assign(const std::string& name, const Value& value, Target target = Target::Local);
-  /// Refuses if the name's value would depend on run-time control flow.
-  void read(const std::string& name);
+  /// Refuses if the name's value would depend on run-time control flow. For a variable, which `value` is if
+  /// the name is its own, gives a read that no store may come after.
+  std::optional<Value> read(const std::string& name, const Value& value);
+  /// Changing a list, set or dict binds each of its names again. With `uses_old`, it also reads them.
+  void change(const Value& container, bool uses_old);
   /// Fixes a value that a later store might change, as `a, b = b, a` needs. Nothing if there is no need.
   std::optional<Value> snapshot(const Value& value);
   /// A macro has names of its own.
@@ -209,6 +212,9 @@ class Builder {
     ScopeId newest_at_read = 0;     ///< The same for its last read.
     ScopeId path = 0;               ///< The innermost run-time branch or loop around it.
     bool depends_on_path = false;   ///< On another path, the name has another value.
+    bool changed_in_place = false;
+
+    [[nodiscard]] std::string_view last_event() const { return changed_in_place ? "changed" : "bound again"; }
   };
   struct Activation {
     std::unordered_map<std::string, Binding> names;
@@ -239,6 +245,8 @@ class Builder {
   void define_symbols(const ir::Buffer& buffer);
   void close_kernel(ir::Block body);
   [[nodiscard]] ir::Expr host_condition() const;
+  /// The innermost run-time branch or loop; 0 if there is none.
+  [[nodiscard]] ScopeId current_path() const;
   Value value_to_bind(const Value& value);
   void refuse_carried_value(const std::string& name, const Binding& old) const;
   /// Traces an operand that is evaluated only on some paths; gives the statements that it needs.

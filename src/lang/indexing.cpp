@@ -165,13 +165,26 @@ void store_lanes(Builder& b, const Value& places, const Value& value) {
   });
 }
 
-void store_subscript(Builder& b, const Value& base, const Value& key, const Value& value) {
+void store_subscript(Builder& b, const Value& base, const Value& key, const Value& assigned) {
+  // Python computes what it stores before it computes where.
+  const auto has_effects = [](const Value& index) {
+    return index.as<Expr>() && (*index.as<Expr>())->has_effects;
+  };
+  const bool moves = key.as<List>() ? std::ranges::any_of(*key.as<List>(), has_effects) : has_effects(key);
+  const Value value = moves ? b.snapshot(assigned).value_or(assigned) : assigned;
   const Value target = subscript(b, base, key);
   const auto* region = target.as<ir::Region>();
   if (is_vector(target) || (region && is_vector(value))) return store_lanes(b, target, value);
   if (!region) return store(b, to_expr(target), value);
   if (is_scalar(value)) return fill(b, *region, value);
   copy(b, to_operand(b, value, "the value assigned to a slice"), {*region, Operand::Form::Slice});
+}
+
+bool store_if_variable(Builder& b, const Value& item, const Value& value) {
+  const auto* variable = item.as<ir::Buffer>();
+  if (!variable || !is_variable(*variable) || !is_scalar(value) || value.as<ir::Buffer>()) return false;
+  store(b, to_expr(item), value);
+  return true;
 }
 
 std::string_view scope_name(const ir::Buffer& buffer) {

@@ -12,6 +12,9 @@ void store_lanes(Builder& b, const Value& places, const Value& value);
 void store_subscript(Builder& b, const Value& base, const Value& key, const Value& value);
 /// Stores to the place that the `Load` expression `element` reads.
 void store(Builder& b, const ir::Expr& element, const Value& value);
+/// Assigning a number to an item of a list or dict that is a `T.alloc_var` stores to it. False for other
+/// items.
+bool store_if_variable(Builder& b, const Value& item, const Value& value);
 
 /// `base.name`, for data; methods are operations (`find_method`). Nothing if there is no such attribute.
 [[nodiscard]] std::optional<Value> attribute(const Value& base, std::string_view name);

@@ -19,6 +19,13 @@ bool is_alias(const ir::Expr& e) {
          ((e->dtype.is_index() || e->dtype.is_bool()) && e->size <= kLargestAlias);
 }
 
+ir::Expr pin_conditions(Builder& b, const ir::Expr& choice) {
+  if (choice->op != ir::Op::Select) return choice;
+  // A later condition is evaluated only on some paths, so it cannot be fixed ahead of them.
+  if (!ir::is_pure(choice->args[1]) || !ir::is_pure(choice->args[2])) return b.let(choice);
+  return ir::select(b.pin(choice->args[0]), choice->args[1], choice->args[2]);
+}
+
 void give_name(const Value& value, const std::string& name) {
   if (const auto* buffer = value.as<ir::Buffer>(); buffer && (*buffer)->name.empty()) (*buffer)->name = name;
   if (const auto* expr = value.as<ir::Expr>(); expr && (*expr)->op == ir::Op::Var && (*expr)->name.empty()) {
@@ -28,6 +35,12 @@ void give_name(const Value& value, const std::string& name) {
 
 }  // namespace
 
+Builder::ScopeId Builder::current_path() const {
+  const auto found = std::find_if(scopes_.rbegin(), scopes_.rend(),
+                                  [](const Scope& scope) { return scope.kind >= ScopeKind::Branch; });
+  return found == scopes_.rend() ? 0 : found->id;
+}
+
 Value Builder::value_to_bind(const Value& value) {
   const auto* expr = value.as<ir::Expr>();
   if (!expr) return value;
@@ -36,6 +49,7 @@ Value Builder::value_to_bind(const Value& value) {
     return make_vector(
         ir::map_all(lanes_of(e), [&](const ir::Expr& lane) { return is_alias(lane) ? lane : pin(lane); }));
   if (e->op == ir::Op::Int && e->dtype == ir::kInt32) return e->integer;
+  if (chooses_literal(e) && in_kernel()) return pin_conditions(*this, e);
   return is_alias(e) || (ir::is_pure(e) && !in_kernel()) ? value : Value(let(e));
 }
 
@@ -50,8 +64,8 @@ void Builder::refuse_carried_value(const std::string& name, const Binding& old) 
   for (const Scope& scope : scopes_) {
     const bool loops = scope.kind >= ScopeKind::Loop;
     if (!loops || scope.id <= old.newest_at_binding || scope.id > old.newest_at_read) continue;
-    mistake("loop-carried-name", '`', name, "` is read in a run-time loop and then bound again, ",
-            "but the next iteration would not see the new value")
+    mistake("loop-carried-name", '`', name, "` is read in a run-time loop and then ", old.last_event(),
+            ", but the next iteration would not see the new value")
         .note(old.span, concat("every iteration would read the `", name, "` bound here"))
         .help(concat("make it a variable, `", name, " = T.alloc_var(dtype, init)`, or use another name"))
         .raise();
@@ -75,10 +89,8 @@ std::optional<Value> Builder::assign(const std::string& name, const Value& value
     return old->value;
   }
 
-  Binding binding{.scope = scopes_.back().id, .span = here(), .newest_at_binding = newest_scope_};
-  for (const Scope& scope : scopes_) {
-    if (scope.kind >= ScopeKind::Branch) binding.path = scope.id;
-  }
+  Binding binding{
+      .scope = scopes_.back().id, .span = here(), .newest_at_binding = newest_scope_, .path = current_path()};
   if (target == Target::Reference && !value.as<ir::Region>()) {
     const ir::Expr element = is_scalar(value) ? to_expr(value) : ir::Expr();
     if (!element || element->op != ir::Op::Load) {
@@ -111,17 +123,36 @@ std::optional<Value> Builder::assign(const std::string& name, const Value& value
   return std::nullopt;
 }
 
-void Builder::read(const std::string& name) {
+void Builder::change(const Value& container, bool uses_old) {
+  if (!constants_) return;
+  const ScopeId path = current_path();
+  for (Activation& activation : activations_) {
+    for (auto& [name, binding] : activation.names) {
+      if (!same(binding.value, container)) continue;
+      binding.changed_in_place = true;
+      if (uses_old) binding.newest_at_read = newest_scope_;
+      refuse_carried_value(name, binding);
+      binding.depends_on_path = path != 0 && (binding.depends_on_path || binding.path != path);
+      binding.path = path;
+      binding.span = here();
+      binding.newest_at_binding = newest_scope_;
+    }
+  }
+}
+
+std::optional<Value> Builder::read(const std::string& name, const Value& value) {
   // While constants are still symbols, branches on them only seem to be taken at run time.
-  if (activations_.empty() || !constants_) return;
+  if (activations_.empty() || !constants_) return std::nullopt;
   const auto found = activations_.back().names.find(name);
-  if (found == activations_.back().names.end()) return;
+  if (found == activations_.back().names.end()) return std::nullopt;
   Binding& binding = found->second;
   binding.newest_at_read = newest_scope_;
+  if (binding.place && same(binding.value, value))
+    return expect_no_store(ir::load(binding.place->buffer, binding.place->args));
   // Any other value is the same on every path; whether its parts still exist is checked where it is used.
-  if (!binding.depends_on_path || find_scope(binding.path)) return;
-  mistake("out-of-scope", '`', name,
-          "` was bound again inside a run-time branch or loop, so it has no one value here")
+  if (!binding.depends_on_path || find_scope(binding.path)) return std::nullopt;
+  mistake("out-of-scope", '`', name, "` was ", binding.last_event(),
+          " inside a run-time branch or loop, so it has no one value here")
       .note(binding.span, "last bound here")
       .help(concat("make it a variable before the branch or loop: `", name, " = T.alloc_var(dtype, init)`"))
       .raise();

@@ -1,11 +1,14 @@
 #include "lang/scalar.h"
 
+#include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "arith/analyzer.h"
 #include "arith/hashes.h"
 #include "ir/build.h"
 #include "lang/vectors.h"
+#include "support/integer.h"
 
 namespace tl::lang {
 namespace {
@@ -111,16 +114,33 @@ Expr integer_division(Binary op, Op node, const Value& a, const Value& b) {
 
 Expr true_division(const Value& a, const Value& b) {
   const DType dtype = arithmetic_type(a, b);
-  if (dtype.is_float()) return arithmetic(Op::Div, a, b);
-  if (!to_expr(a)->dtype.is_unsigned() && !to_expr(b)->dtype.is_unsigned()) {
+  if (!dtype.is_float()) {
     mistake("integer-division", "`/` between two integers could mean either kind of division")
         .help("use `//` to round down, or convert an operand with `T.float32(...)`")
         .raise();
   }
-  return integer_division(Binary::Div, Op::TruncDiv, a, b);
+  return arithmetic(Op::Div, a, b);
 }
 
-Expr power(const Value& a, const Value& b) {
+/// By squaring. Null unless the result is sure to be a whole number that fits int64.
+Expr integer_power(const Value& a, const Value& b, DType dtype, const arith::Analyzer& facts) {
+  const Expr exponent = to_expr(b);
+  const arith::Interval bases = facts.bounds(to_expr(a)), exponents = facts.bounds(exponent);
+  const bool may_repeat = !exponent->has_effects && !to_expr(a)->has_effects &&
+                          (ir::is_constant(to_expr(a)) || exponents.max < 64);
+  const double largest =
+      std::pow(static_cast<double>(std::max(-bases.min, bases.max)), static_cast<double>(exponents.max));
+  if (!may_repeat || exponents.min < 0 || largest >= 0x1p63) return {};
+  dtype = promote(dtype.bits < 32 ? ir::kInt32 : dtype, largest > INT32_MAX ? ir::kInt64 : ir::kInt32);
+  const Expr one = ir::number(1, dtype), count = ir::cast(exponent, dtype);
+  Expr square = convert(a, dtype), product = one;
+  if (ir::is_int(square, 2)) return ir::binary(Op::Shl, one, count);
+  for (int bit = 0; exponents.max >> bit != 0 && square != one; ++bit, square = square * square)
+    product = product * ir::select(ir::ne(ir::binary(Op::BitAnd, count, int64_t{1} << bit), 0), square, one);
+  return product;
+}
+
+Expr power(const Value& a, const Value& b, const arith::Analyzer& facts) {
   const auto exponent = as_integer(b);
   DType dtype = arithmetic_type(a, b);
   if (exponent && *exponent >= 0 && *exponent <= kLargestUnrolledPower && !to_expr(a)->has_effects) {
@@ -130,8 +150,16 @@ Expr power(const Value& a, const Value& b) {
     for (int64_t done = 1; done < *exponent; ++done) product = product * base;
     return ir::cast(product, dtype);
   }
-  if (!dtype.is_float()) dtype = ir::kFloat32;
-  return ir::math(ir::Math::Pow, {convert(a, dtype), convert(b, dtype)});
+  const auto in_floats = [&](DType type) {
+    return ir::math(ir::Math::Pow, {convert(a, type), convert(b, type)});
+  };
+  if (dtype.is_float()) return in_floats(dtype);
+  if (Expr exact = integer_power(a, b, dtype, facts)) return exact;
+  // A float, as in Python for a negative exponent. `pow` may miss a whole result by a unit or two.
+  if (is_power_of_two(as_integer(a).value_or(0))) return in_floats(ir::kFloat32);
+  Expr real = in_floats(ir::kFloat64);
+  if (real->has_effects) return real;
+  return ir::select(ir::lt(real->args[1], 0), real, ir::math(ir::Math::Nearbyint, {real}));
 }
 
 Expr in_common_type(Op node, const Value& a, const Value& b) {
@@ -139,7 +167,48 @@ Expr in_common_type(Op node, const Value& a, const Value& b) {
   return ir::binary(node, convert(a, dtype), convert(b, dtype));
 }
 
-Expr apply_unchecked(Binary op, const Value& a, const Value& b) {
+/// `a > b` or `a >= b`. The operands change places unless the order in which they are evaluated matters.
+Expr greater(Op mirrored, const Value& a, const Value& b) {
+  Expr swapped = in_common_type(mirrored, b, a);
+  if (!swapped->has_effects || !to_expr(a)->reads_memory || !to_expr(b)->reads_memory) return swapped;
+  const Expr &left = swapped->args[1], &right = swapped->args[0];
+  if (left->dtype.is_float())
+    return ir::binary(mirrored, ir::unary(Op::Neg, left), ir::unary(Op::Neg, right));
+  return ir::negation(ir::binary(mirrored == Op::Lt ? Op::Le : Op::Lt, left, right));
+}
+
+/// A float32 that stands for a literal has the literal's own bits where an `Int` has its value.
+constexpr uint8_t kLiteral = 1;
+
+std::optional<double> literal_of(const Value& value) {
+  if (const auto* real = value.as<double>()) return *real;
+  const auto* integer = value.as<int64_t>();
+  return integer && std::abs(*integer >> 1) < int64_t{1} << 52 ? std::optional<double>(*integer)
+                                                               : std::nullopt;
+}
+
+/// An arm of a choice that can be rounded later; null if the value is none.
+Expr literal_arm(const Value& value) {
+  if (const auto* expr = value.as<Expr>()) return chooses_literal(*expr) ? *expr : Expr();
+  const auto exact = literal_of(value);
+  if (!exact) return {};
+  ir::ExprNode node = *ir::float_const(*exact, ir::kFloat32);
+  node.code = kLiteral;
+  node.integer = std::bit_cast<int64_t>(*exact);
+  return ir::make(std::move(node));
+}
+
+Expr round_literals(const Expr& e, DType dtype) {
+  if (e->op == Op::Float) return convert(std::bit_cast<double>(e->integer), dtype);
+  return ir::select(e->args[0], round_literals(e->args[1], dtype), round_literals(e->args[2], dtype));
+}
+
+bool holds_literal(DType dtype, const Value& value) {
+  const auto exact = literal_of(value);
+  return exact && ir::round_to(dtype, *exact) == *exact;
+}
+
+Expr apply_unchecked(Binary op, const Value& a, const Value& b, const arith::Analyzer& facts) {
   switch (op) {
     case Binary::Add:
       return arithmetic(Op::Add, a, b);
@@ -158,7 +227,7 @@ Expr apply_unchecked(Binary op, const Value& a, const Value& b) {
     case Binary::TruncMod:
       return integer_division(op, Op::TruncMod, a, b);
     case Binary::Pow:
-      return power(a, b);
+      return power(a, b, facts);
     case Binary::Min:
       return in_common_type(Op::Min, a, b);
     case Binary::Max:
@@ -182,9 +251,9 @@ Expr apply_unchecked(Binary op, const Value& a, const Value& b) {
     case Binary::Le:
       return in_common_type(Op::Le, a, b);
     case Binary::Gt:
-      return in_common_type(Op::Lt, b, a);
+      return greater(Op::Lt, a, b);
     case Binary::Ge:
-      return in_common_type(Op::Le, b, a);
+      return greater(Op::Le, a, b);
   }
   internal_error("unknown operator");
 }
@@ -209,6 +278,7 @@ Expr to_expr(const Value& value) {
 
 Expr convert(const Value& value, DType dtype) {
   Expr expr = to_expr(value);
+  if (chooses_literal(expr) && dtype.lanes == 1) return round_literals(expr, dtype);
   if (expr->dtype == dtype) return expr;
   if (is_vector(value) && dtype.lanes == 1)
     mistake("vector-lanes", "expected one value, but got a ", expr->dtype)
@@ -266,7 +336,11 @@ DType common_type(const List& values) {
     require_computable(dtype);
     common = promote(common, dtype.is_float() && dtype.is_tiny() ? ir::kFloat32 : dtype);
   }
-  return common;
+  const auto would_change = [&](const Value& value) {
+    return value.as<int64_t>() && !holds_literal(common, value);
+  };
+  const bool too_narrow = common.is_float() && common.bits == 16 && std::ranges::any_of(values, would_change);
+  return too_narrow ? ir::kFloat32 : common;
 }
 
 void require_computable(DType dtype) {
@@ -290,10 +364,10 @@ Expr within_limits(Expr e) {
       .raise();
 }
 
-Expr apply(Binary op, const Value& a, const Value& b) {
+Expr apply(Binary op, const Value& a, const Value& b, const arith::Analyzer& facts) {
   if (is_vector(a) || is_vector(b))
-    return lanewise({a, b}, [op](const List& v) { return apply(op, v[0], v[1]); });
-  return within_limits(apply_unchecked(op, a, b));
+    return lanewise({a, b}, [&](const List& v) { return apply(op, v[0], v[1], facts); });
+  return within_limits(apply_unchecked(op, a, b, facts));
 }
 
 Expr apply(Unary op, const Value& a) {
@@ -320,9 +394,24 @@ Expr choose(const Value& condition, const Value& if_true, const Value& if_false)
   if (is_vector(condition) || is_vector(if_true) || is_vector(if_false))
     return lanewise({condition, if_true, if_false}, [](const List& v) { return choose(v[0], v[1], v[2]); });
   DType dtype = to_expr(if_true)->dtype;
-  if (dtype != to_expr(if_false)->dtype) dtype = common_type({if_true, if_false});
-  return within_limits(
-      ir::select(to_condition(condition), convert(if_true, dtype), convert(if_false, dtype)));
+  if (const DType other = to_expr(if_false)->dtype; dtype != other) {
+    // Through float32, a tiny float would lose its infinities on the way back.
+    const auto keeps = [](DType type, const Value& literal) {
+      return type.is_float() && type.is_tiny() && holds_literal(type, literal);
+    };
+    dtype = keeps(dtype, if_false) ? dtype : keeps(other, if_true) ? other : common_type({if_true, if_false});
+  }
+  const Expr first = literal_arm(if_true), second = literal_arm(if_false), test = to_condition(condition);
+  if (dtype == ir::kFloat32 && first && second && !ir::is_constant(test))
+    return within_limits(ir::select(test, first, second));
+  return within_limits(ir::select(test, convert(if_true, dtype), convert(if_false, dtype)));
+}
+
+bool chooses_literal(const Expr& e) {
+  const auto is_literal = [](const Expr& arm) {
+    return (arm->op == Op::Float && arm->code == kLiteral) || chooses_literal(arm);
+  };
+  return e->op == Op::Select && is_literal(e->args[1]) && is_literal(e->args[2]);
 }
 
 std::optional<bool> known_truth(const Value& value) {

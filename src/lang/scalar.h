@@ -1,4 +1,5 @@
 #pragma once
+#include "arith/analyzer.h"
 #include "lang/value.h"
 
 /// The language's arithmetic: how literals get their types, promotion, and Python's operators.
@@ -46,10 +47,14 @@ void require_computable(ir::DType dtype);
 /// `e`, unless it is too deep or too large to compile.
 ir::Expr within_limits(ir::Expr e);
 
-[[nodiscard]] ir::Expr apply(Binary op, const Value& a, const Value& b);
+/// `facts` tells whether a power of integers is an integer, and how wide.
+[[nodiscard]] ir::Expr apply(Binary op, const Value& a, const Value& b, const arith::Analyzer& facts = {});
 [[nodiscard]] ir::Expr apply(Unary op, const Value& a);
 /// `T.if_then_else`.
 [[nodiscard]] ir::Expr choose(const Value& condition, const Value& if_true, const Value& if_false);
+
+/// Whether `e` only chooses between literals, and so can still take its neighbour's type as they would.
+[[nodiscard]] bool chooses_literal(const ir::Expr& e);
 
 /// Whether the value is true, if that is known while tracing.
 [[nodiscard]] std::optional<bool> known_truth(const Value& value);

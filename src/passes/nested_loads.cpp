@@ -1,6 +1,7 @@
 #include "passes/nested_loads.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "ir/build.h"
 #include "ir/traverse.h"
@@ -24,7 +25,7 @@ int chain_length(const Expr& e) {
 
 class Namer {
  public:
-  explicit Namer(Span span) : span_(span) {}
+  Namer(Span span, std::set<ir::Buffer> contested) : span_(span), contested_(std::move(contested)) {}
 
   /// `e` is evaluated only if `reached` holds.
   Expr rewrite(const Expr& e, const Expr& reached, bool in_index) {
@@ -37,7 +38,8 @@ class Namer {
       const bool if_true = place == 2 && e->op != Op::Or;
       return rewrite(arg, ir::both(reached, if_true ? test : ir::negation(test)), in_index);
     });
-    return in_index && e->buffer && e->op != Op::Address ? name(changed, reached) : changed;
+    const bool must_name = e->buffer && (in_index || contested_.contains(e->buffer.storage()));
+    return must_name && e->op != Op::Address && e->dtype != ir::kVoid ? name(changed, reached) : changed;
   }
 
   Block names;
@@ -50,12 +52,34 @@ class Namer {
   }
 
   Span span_;
+  std::set<ir::Buffer> contested_;
 };
 
+/// The storages that an atomic changes while another operand of the statement uses them.
+std::set<ir::Buffer> contested_in(const Stmt& stmt) {
+  std::set<ir::Buffer> changed;
+  std::map<ir::Buffer, int> uses;
+  ir::for_each_expr(stmt, [&](const Expr& root) {
+    if (!root->has_effects) return;
+    ir::walk(root, [&](const Expr& e) {
+      const bool is_last = e.is(root) && !stmt.as<ir::Store>();
+      if (e->op == Op::Atomic && writes(e->access()) && !is_last) changed.insert(e->buffer.storage());
+    });
+  });
+  if (changed.empty()) return changed;
+  ir::for_each_access(stmt, [&](const ir::Buffer& buffer, ir::Access access) {
+    uses[buffer.storage()] += reads(access) ? 1 : 0;
+  });
+  std::erase_if(changed, [&](const ir::Buffer& storage) { return uses[storage] < 2; });
+  return changed;
+}
+
 Block with_names(const Stmt& original) {
-  Namer namer(original->span);
+  const std::set<ir::Buffer> contested = contested_in(original);
+  Namer namer(original->span, contested);
   const Stmt stmt = ir::map_exprs(original, [&](const Expr& e) {
-    return chain_length(e) > kLongestUnnamedChain ? namer.rewrite(e, ir::bool_const(true), false) : e;
+    const bool is_long = chain_length(e) > kLongestUnnamedChain;
+    return is_long || !contested.empty() ? namer.rewrite(e, ir::bool_const(true), false) : e;
   });
   Block result = std::move(namer.names);
   const auto* loop = stmt.as<ir::While>();

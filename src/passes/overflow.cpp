@@ -7,6 +7,7 @@
 #include "arith/hashes.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
+#include "passes/positions.h"
 
 namespace tl::passes {
 namespace {
@@ -115,13 +116,10 @@ class Overflows {
 }  // namespace
 
 ir::Function make_wrapping_explicit(ir::Function function) {
-  std::set<Expr> scalars;
-  for (const ir::Param& param : function.params) {
-    if (!param.buffer) scalars.insert(param.var);
-  }
   for (ir::Kernel& kernel : function.kernels) {
     const Analyzer known = analysis::known_at_entry(function, kernel);
-    kernel.body = Overflows({kernel.body, known}, scalars).rewrite(kernel.body, known);
+    kernel.body = spell_out_named_indices(kernel.body, known);
+    kernel.body = Overflows({kernel.body, known}, function.scalar_parameters()).rewrite(kernel.body, known);
   }
   return function;
 }

@@ -72,8 +72,8 @@ Value Interpreter::evaluate(const Node& node, Frame& frame) {
     }
     case Kind::Name: {
       Value value = look_up(node.text, *frame.scope);
-      if (frame.rebound.contains(node.text) && !is_unknown(value)) builder_->read(node.text);
-      return value;
+      if (!frame.rebound.contains(node.text) || is_unknown(value)) return value;
+      return builder_->read(node.text, value).value_or(value);
     }
     case Kind::Attribute:
       return attribute(part(Field::value), node.text);

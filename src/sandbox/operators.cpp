@@ -141,7 +141,7 @@ Value Interpreter::binary(std::string_view spelling, const Value& a, const Value
     const auto is_foreign = [](const Value& v) { return object_of(v) || v.as<List>(); };
     const bool applies = is_equality ? is_ours(a) && is_ours(b) && !(a.as<ir::Buffer>() && b.as<ir::Buffer>())
                                      : !is_foreign(a) && !is_foreign(b);
-    if (applies) return lang::apply(op, a, b);
+    if (applies) return lang::apply(op, a, b, builder_->facts());
   }
   if (is_equality) {
     const auto holds = equal(a, b);
@@ -259,13 +259,16 @@ Value Interpreter::subscript(const Value& base, const Value& key) {
 
 void Interpreter::store_subscript(const Value& base, const Value& key, const Value& value) {
   Object* object = object_of(base);
+  const auto replace = [&](Value& item) {
+    if (!lang::store_if_variable(*builder_, item, value)) item = value;
+  };
   if (is_traced(base)) {
     const Value parts = frozen(List{key, value});
     if (is_unknown(parts)) return void(skip(parts));
     lang::store_subscript(*builder_, base, (*parts.as<List>())[0], (*parts.as<List>())[1]);
   } else if (object && object->type == Type::Mapping) {
     if (const auto found = find(touch(*object).items, key)) {
-      object->values[*found] = value;
+      replace(object->values[*found]);
     } else {
       object->items.push_back(key);
       object->values.push_back(value);
@@ -274,7 +277,7 @@ void Interpreter::store_subscript(const Value& base, const Value& key, const Val
     if (object_of(key) || key.as<lang::Slice>()) {
       object->type = Type::Unknown;
     } else {
-      touch(*object).items[position_in(object->items.size(), key)] = value;
+      replace(touch(*object).items[position_in(object->items.size(), key)]);
     }
   } else if (is_unknown(base)) {
     if (builder_->in_kernel()) skip(base);

@@ -261,6 +261,7 @@ void Interpreter::run_assignment(const Node& node, Frame& frame) {
   }
   if (!is_element) return assign(*target, value, frame, Target::Local);
   move_to(*target, frame);
+  if (frame.traced && object_of(base) && !subscript(base, key).as<ir::Buffer>()) builder_->change(base, true);
   store_subscript(base, key, value);
 }
 

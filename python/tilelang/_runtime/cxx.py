@@ -25,6 +25,8 @@ _AVX2 = ["-mavx2", "-mfma", "-mf16c"]
 _AVX512 = [*_AVX2, "-mavx512bw", "-mavx512dq", "-mavx512vl"]
 _LEVEL_FLAGS = {"portable": [], "avx2": _AVX2, "avx512": _AVX512, "avx512_bf16": [*_AVX512, "-mavx512bf16"]}
 
+_FROM_NVCC = {"-fmad=false": "-ffp-contract=off", "--fmad=false": "-ffp-contract=off"}
+
 # Generated code needs only libc and libm, which Python has loaded; not reading them halves the link's time.
 _BARE_LINK = ["-nostdlib", "-lgcc"]
 
@@ -98,7 +100,8 @@ def _words(flag: str) -> list[str]:
 
 
 def _command(level: str, flags: Sequence[str]) -> list[str]:
-    own = [word for flag in flags if _applies_here(flag) for word in _words(flag)]
+    translated = (_FROM_NVCC.get(flag, flag) for flag in flags)
+    own = [word for flag in translated if _applies_here(flag) for word in _words(flag)]
     return [*find_compiler(), *_FLAGS, *_LEVEL_FLAGS[level], "kernel.cpp", *own]
 
 

@@ -790,15 +790,15 @@ def view(src: _Any, shape: _Any=None, dtype: _Any=None, strides: _Any=None) -> _
 def wait_wgmma(id: _Any) -> _Any:
     """Waits until at most `id` of the started products still run."""
 def warp_reduce_bitand(value: _Any) -> _Any:
-    """Combines the values of the warp's 32 lanes; each gets the result."""
+    """Combines the values of the warp's lanes; each gets the result."""
 def warp_reduce_bitor(value: _Any) -> _Any:
-    """Combines the values of the warp's 32 lanes; each gets the result."""
+    """Combines the values of the warp's lanes; each gets the result."""
 def warp_reduce_max(value: _Any) -> _Any:
-    """Combines the values of the warp's 32 lanes; each gets the result."""
+    """Combines the values of the warp's lanes; each gets the result."""
 def warp_reduce_min(value: _Any) -> _Any:
-    """Combines the values of the warp's 32 lanes; each gets the result."""
+    """Combines the values of the warp's lanes; each gets the result."""
 def warp_reduce_sum(value: _Any) -> _Any:
-    """Combines the values of the warp's 32 lanes; each gets the result."""
+    """Combines the values of the warp's lanes; each gets the result."""
 def warpgroup_arrive() -> _Any:
     """Does nothing, since the compiler puts this instruction wherever it is needed."""
 def warpgroup_commit_batch() -> _Any:

@@ -82,6 +82,8 @@ class AscendPrinter : public Printer {
   }
 
  private:
+  Code print_shift(const ir::Expr& e) override { return print_operator(e); }
+
   std::string pointer_type(const Buffer& buffer) {
     return concat(qualifier_of(buffer), element_type(buffer->dtype), '*');
   }

@@ -108,6 +108,9 @@ Code Printer::print(const Expr& e) {
     case Op::TruncDiv:
     case Op::TruncMod:
       return print_division(e);
+    case Op::Shl:
+    case Op::Shr:
+      return print_shift(e);
     case Op::Min:
       return call("tl::min", e->args);
     case Op::Max:
@@ -189,6 +192,17 @@ Code Printer::print_cast(const Expr& e) {
 }
 
 Code Printer::print_narrow_float(const Expr& e) { return print(in_float32(e)); }
+
+std::string Printer::shift_function(const Expr& e) const {
+  const int bits = e->dtype.bits;
+  if ((e->op != Op::Shl && e->op != Op::Shr) || known_.bounds(e->args[1]).inside(0, bits - 1)) return {};
+  return concat(e->op == Op::Shl ? "tl::shift_left<" : "tl::shift_right<", bits, ">");
+}
+
+Code Printer::print_shift(const Expr& e) {
+  const std::string function = shift_function(e);
+  return function.empty() ? print_operator(e) : call(function, e->args);
+}
 
 Code Printer::print_operator(const Expr& e) {
   const auto [symbol, binding] = c_operator(e->op);

@@ -44,6 +44,7 @@ inline const std::string& to_string(const Code& code) { return code.text; }
 /// The text relies on a device header for `tl::half` and `tl::bfloat16`, and for these, overloaded on type:
 ///
 ///   tl::floor_div, tl::floor_mod, tl::min, tl::max, tl::bit_cast<To>(x), tl::convert<To>(x)
+///   tl::shift_left<bits>(x, count), tl::shift_right<bits>(x, count)
 ///   tl::NAME for each name in `TL_MATH_FUNCTIONS`; with a rounding mode, tl::NAME_rz, _ru or _rd
 ///   tl::atomic_NAME(pointer, operand, order), and tl::NAME for warp operations, as `ir::name_of` has them
 ///   tl::fail(message)
@@ -89,6 +90,11 @@ class Printer {
   virtual Code print_cast(const ir::Expr& e);
   /// Arithmetic, a comparison or a function on 16-bit floats. By default in float32, rounded once.
   virtual Code print_narrow_float(const ir::Expr& e);
+  /// C leaves a shift by the type's width or more undefined, so one that may be that long is a call.
+  virtual Code print_shift(const ir::Expr& e);
+  /// The name of that function; empty if `e` needs none.
+  [[nodiscard]] std::string shift_function(const ir::Expr& e) const;
+  Code print_operator(const ir::Expr& e);
   /// The four integer divisions.
   virtual Code print_division(const ir::Expr& e);
   virtual Code print_math(const ir::Expr& e);
@@ -131,7 +137,6 @@ class Printer {
   arith::Analyzer known_;  ///< What holds at the place being printed.
 
  private:
-  Code print_operator(const ir::Expr& e);
   Code print_lookup(const ir::Expr& e);
   Code wrapped(const Code& value, ir::DType dtype);
 

@@ -1,6 +1,5 @@
 #include "backend/cpu/background.h"
 
-#include "backend/cpu/structure.h"
 #include "ir/build.h"
 #include "ir/places.h"
 #include "ir/traverse.h"
@@ -56,7 +55,7 @@ ir::Region scaled(const ir::Region& operand, bool k_major, const ir::Region& wor
 class Finisher {
  public:
   explicit Finisher(const ir::Kernel& kernel)
-      : kernel_(kernel), divergence_(kernel), thread_(thread_number(kernel)) {}
+      : kernel_(kernel), divergence_(kernel), thread_(kernel.thread_number()) {}
 
   [[nodiscard]] Block run(const Block& block) const {
     Block out;

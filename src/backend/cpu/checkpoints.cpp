@@ -15,6 +15,7 @@ using ir::Stmt;
 constexpr std::string_view kCheckpoint = "tl::must_stop";
 constexpr double kLongWork = abi::kWorkBetweenChecks;
 constexpr double kWorkOfTightLoop = 16;
+constexpr int64_t kRoundsInStretch = 1 << 20;
 constexpr double kProductsInUnitOfWork = 64;
 
 Stmt checkpoint(const Expr& work, Span span) {
@@ -39,6 +40,24 @@ double most_rounds(const Stmt& stmt, const arith::Analyzer& known) {
                                         : INFINITY;
 }
 
+/// A checkpoint in each round would slow a tight loop, so one stands ahead of each stretch of rounds.
+Stmt in_stretches(const ir::For& loop, double most, const Expr& work, Span span, Block& before) {
+  const auto ahead_of = [&](const Expr& rounds) {
+    return checkpoint(ir::cast(rounds, ir::kInt64) * work, span);
+  };
+  const Expr total = ir::max(loop.extent, 0);
+  if (most <= kRoundsInStretch) {
+    before.push_back(ahead_of(total));
+    return {loop, span};
+  }
+  const Expr stretch = ir::var("stretch", total->dtype), round = ir::var("round", total->dtype);
+  const Expr rounds = ir::min(total - stretch * kRoundsInStretch, kRoundsInStretch);
+  Block body{{ir::Let{loop.var, stretch * kRoundsInStretch + round}, span}};
+  ir::append(body, loop.body);
+  const Stmt inner(ir::For{round, rounds, body, loop.kind, loop.factor}, span);
+  return {ir::For{stretch, (total - 1) / kRoundsInStretch + 1, {ahead_of(rounds), inner}}, span};
+}
+
 /// Adds to `uncounted` the most work that the block can do beyond what its checkpoints count.
 Block add_checkpoints(const Block& block, arith::Analyzer known, double& uncounted) {
   Block out;
@@ -56,7 +75,7 @@ Block add_checkpoints(const Block& block, arith::Analyzer known, double& uncount
       uncounted += rounds * each_round;
     } else if (loop && rounds <= INT32_MAX && each_round <= kWorkOfTightLoop && !ir::as_int(loop->extent) &&
                !ir::contains(loop->body, [](const Stmt& s) { return s.as<ir::Jump>() != nullptr; })) {
-      out.push_back(checkpoint(ir::cast(ir::max(loop->extent, 0), ir::kInt64) * work(), stmt->span));
+      rewritten = in_stretches(*rewritten.as<ir::For>(), rounds, work(), stmt->span, out);
     } else {
       rewritten = ir::map_blocks(rewritten, [&](Block body) {
         body.insert(body.begin(), checkpoint(work(), stmt->span));

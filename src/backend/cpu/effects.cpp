@@ -50,6 +50,27 @@ std::optional<ir::Combiner> combiner_of(ir::AtomicOp op) {
   return op <= ir::AtomicOp::BitXor ? std::optional(kInOrder[static_cast<int>(op)]) : std::nullopt;
 }
 
+bool only_looks(const Expr& atomic) {
+  return atomic->atomic_op() == ir::AtomicOp::Load ||
+         (atomic->atomic_op() == ir::AtomicOp::Add && ir::is_int(atomic->args.back(), 0));
+}
+
+/// The storages that a `while` loop reads with atomics. One that only draws tickets waits for nobody.
+std::set<ir::Buffer> polled_by(const Stmt& loop) {
+  std::set<ir::Buffer> flags;
+  if (!loop.as<ir::While>()) return flags;
+  ir::walk({loop}, [&](const Stmt& inner) {
+    ir::for_each_expr(inner, [&](const Expr& root) {
+      ir::walk(root, [&](const Expr& e) {
+        if (e->op != Op::Atomic || (inner.as<ir::Evaluate>() && e.is(root))) return;
+        const bool draws = e->atomic_op() == ir::AtomicOp::Add && ir::as_int(e->args.back()).value_or(0) != 0;
+        if (!draws || inner.get() == loop.get()) flags.insert(e->buffer.storage());
+      });
+    });
+  });
+  return flags;
+}
+
 }  // namespace
 
 Block separate_effects(const Block& block) {
@@ -76,24 +97,29 @@ Block separate_effects(const Block& block) {
 }
 
 Block yield_in_spin_loops(const Block& block, const Services& services, SpinWaits& found) {
-  return ir::rewrite(block, [&](const Stmt& stmt) -> Block {
-    const auto* loop = stmt.as<ir::While>();
-    if (!loop) return {stmt};
-    bool polls = false;
-    ir::walk({stmt}, [&](const Stmt& inner) {
-      ir::for_each_expr(inner, [&](const Expr& root) {
-        ir::walk(root, [&](const Expr& e) {
-          if (e->op != Op::Atomic || (e->atomic_op() != ir::AtomicOp::Load && inner.get() != stmt.get()))
-            return;
-          (e->buffer->scope == ir::Scope::Global ? found.on_blocks : found.on_warps) = true;
-          polls = true;
-        });
+  // A write that follows the loop, with no barrier between them, can be another warp's answer to it.
+  std::set<ir::Buffer> awaited;
+  ir::walk(block, [&](const Stmt& stmt) {
+    if (const auto* barrier = stmt.as<ir::Barrier>(); barrier && !barrier->id) awaited.clear();
+    ir::for_each_expr(stmt, [&](const Expr& root) {
+      ir::walk(root, [&](const Expr& e) {
+        const bool answers = e->op == Op::Atomic && !only_looks(e) && awaited.contains(e->buffer.storage());
+        if (answers) found.flags_of_warps.insert(e->buffer.storage());
       });
     });
-    if (!polls) return {stmt};
+    if (const auto* store = stmt.as<ir::Store>(); store && awaited.contains(store->buffer.storage()))
+      found.flags_of_warps.insert(store->buffer.storage());
+    for (const ir::Buffer& flag : polled_by(stmt)) {
+      const bool is_global = flag->scope == ir::Scope::Global;
+      found.on_blocks |= is_global;
+      (is_global ? awaited : found.flags_of_warps).insert(flag);
+    }
+  });
+  return ir::rewrite(block, [&](const Stmt& stmt) -> Block {
+    if (polled_by(stmt).empty()) return {stmt};
     Block body{services.run("yield", {}, stmt->span)};
-    ir::append(body, loop->body);
-    return {{ir::While{loop->condition, body}, stmt->span}};
+    ir::append(body, stmt.as<ir::While>()->body);
+    return {{ir::While{stmt.as<ir::While>()->condition, body}, stmt->span}};
   });
 }
 

@@ -1,4 +1,6 @@
 #pragma once
+#include <set>
+
 #include "backend/cpu/services.h"
 
 namespace tl::backend::cpu {
@@ -12,7 +14,8 @@ namespace tl::backend::cpu {
 /// What the loops of a kernel may be waiting for.
 struct SpinWaits {
   bool on_blocks = false;
-  bool on_warps = false;
+  std::set<ir::Buffer>
+      flags_of_warps;  ///< The storages that another warp of the block may have to write first.
 };
 
 /// Makes each loop that polls memory with an atomic give way to the others in every iteration.

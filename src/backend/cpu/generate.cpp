@@ -23,7 +23,9 @@
 #include "ir/tiny_types.h"
 #include "ir/verify.h"
 #include "passes/expand.h"
+#include "passes/positions.h"
 #include "passes/roles.h"
+#include "passes/scopes.h"
 #include "passes/simplify.h"
 #include "support/integer.h"
 
@@ -38,15 +40,6 @@ Block rewrite_exprs(const Block& block, const ir::ExprMap& change) {
   return ir::rewrite(block, [&](const Stmt& stmt) -> Block {
     return {ir::map_exprs(stmt, [&](const Expr& root) { return ir::rewrite(root, change); })};
   });
-}
-
-/// A program that neither asks for threads nor looks at them was written for one, as TileLang's own CPU
-/// target has it.
-bool is_single_threaded(const ir::Kernel& kernel) {
-  bool looks = kernel.threads_declared;
-  for_each_var(kernel.body,
-               [&](const Expr& var) { looks = looks || std::ranges::count(kernel.thread_index, var); });
-  return !looks && !passes::signals(kernel.body) && !ir::contains(kernel.body, warp_operation);
 }
 
 LoweredKernel lower(const ir::Function& function, ir::Kernel kernel, target::CpuLevel level,
@@ -71,22 +64,23 @@ LoweredKernel lower(const ir::Function& function, ir::Kernel kernel, target::Cpu
   // From the code of many threads to the code of one.
   SpinWaits waits;
   take(separate_effects(yield_in_spin_loops(body, services, waits)));
-  if (is_single_threaded(kernel)) kernel.threads = {1, 1, 1};
+  if (!passes::uses_threads(kernel)) kernel.threads = {1, 1, 1};
   arith::Analyzer known = analysis::known_at_entry(function, kernel);
   take(passes::separate_overlapping_copies(passes::simplify(body, known), known));
-  take(settle_scopes(kernel));
+  take(keep_scalars_in_registers(kernel));
   const bool branches_wait =
       ir::contains(body, [](const Stmt& stmt) { return stmt.as<ir::Barrier>() || stmt.as<ir::Signal>(); }) &&
       std::ranges::any_of(body, std::bind_front(&Roles::waits_across_branches, Roles(kernel)));
-  const bool one_warp = kernel.thread_count() > 32 && (waits.on_warps || branches_wait);
+  const bool polls_warps = !waits.flags_of_warps.empty();
+  const bool one_warp = kernel.thread_count() > 32 && (polls_warps || branches_wait);
   lowered.has_grid_barrier = ir::contains(
       body, [](const Stmt& stmt) { return stmt.as<ir::Barrier>() && stmt.as<ir::Barrier>()->whole_grid; });
   lowered.waits_for_other_blocks = lowered.has_grid_barrier || waits.on_blocks;
   lowered.fibers = one_warp ? static_cast<int>(ceil_div(kernel.thread_count(), 32))
-                            : lowered.waits_for_other_blocks || waits.on_warps;
+                            : lowered.waits_for_other_blocks || polls_warps;
   known.bind(services.warp, std::max(1, lowered.fibers));
   take(structure_control_flow(kernel));
-  take(relax_block_atomics(run_in_lockstep(kernel, services, one_warp, waits.on_warps)));
+  take(relax_block_atomics(run_in_lockstep(kernel, services, one_warp, waits.flags_of_warps)));
 
   // From tiles to loops and calls of micro-kernels.
   const bool multiplies = ir::contains(body, [](const Stmt& stmt) { return stmt.as<ir::Gemm>(); });
@@ -109,6 +103,7 @@ LoweredKernel lower(const ir::Function& function, ir::Kernel kernel, target::Cpu
   if (!multiplies) take(prefetch_in_loops(kernel));
   take(guard_accesses(body, kernel, known, options.guard_global_accesses));
   take(passes::simplify(vectorize(body, known, options.vectorize ? lanes_at(level) : 1), known));
+  take(passes::compute_positions_exactly(body, known, function.scalar_parameters()));
   lowered.body = add_checkpoints(body, known);
   return lowered;
 }

@@ -42,7 +42,7 @@ uint32_t warps_of(const analysis::ThreadSet& threads) {
   return warps;
 }
 
-bool has_expr(const Block& block, bool (*matches)(const Expr&)) {
+bool has_expr(const Block& block, const std::function<bool(const Expr&)>& matches) {
   bool found = false;
   ir::walk(block, [&](const Stmt& stmt) {
     ir::for_each_expr(stmt, [&](const Expr& e) { found = found || matches(e); });
@@ -54,9 +54,11 @@ bool has_effects(const Block& block) {
   return has_expr(block, [](const Expr& e) { return e->has_effects; });
 }
 
-bool signals_in_block(const Stmt& stmt) {
-  return has_expr(
-      {stmt}, [](const Expr& e) { return e->op == ir::Op::Atomic && e->buffer->scope == ir::Scope::Shared; });
+bool signals_in_block(const Stmt& stmt, const std::set<ir::Buffer>& flags) {
+  return !flags.empty() && has_expr({stmt}, [&](const Expr& e) {
+    return e->op == ir::Op::Atomic &&
+           (e->buffer->scope == ir::Scope::Shared || flags.contains(e->buffer.storage()));
+  });
 }
 
 /// What all blocks of one kernel are lowered with.
@@ -64,10 +66,10 @@ struct Context {
   const ir::Kernel& kernel;
   const Services& services;
   bool one_warp;
-  bool polls;
+  const std::set<ir::Buffer>& flags;
   Roles roles{kernel};
   ThreadLoops loops{kernel, services, one_warp};
-  Expr thread = thread_number(kernel);
+  Expr thread = kernel.thread_number();
   int meeting_places = 0;
 };
 
@@ -81,7 +83,7 @@ class Lockstep {
     // While warps wait for each other from different branches, making them all meet would be a deadlock.
     const auto waits = [&](const Stmt& stmt) {
       return context_.one_warp &&
-             (roles_.waits_across_branches(stmt) || (context_.polls && signals_in_block(stmt)));
+             (roles_.waits_across_branches(stmt) || signals_in_block(stmt, context_.flags));
     };
     auto waiting_ahead = std::ranges::count_if(block, waits);
     for (const Stmt& stmt : block) {
@@ -369,8 +371,9 @@ class Lockstep {
 
 }  // namespace
 
-Block run_in_lockstep(const ir::Kernel& kernel, const Services& services, bool one_warp, bool polls) {
-  Context context{kernel, services, one_warp, polls};
+Block run_in_lockstep(const ir::Kernel& kernel, const Services& services, bool one_warp,
+                      const std::set<ir::Buffer>& flags) {
+  Context context{kernel, services, one_warp, flags};
   const Block body = context.loops.finish(Lockstep(context, ir::bool_const(true)).lower(kernel.body));
   // What is left of the thread indices are the axes along which there is only one thread.
   const auto& [x, y, z] = kernel.thread_index;

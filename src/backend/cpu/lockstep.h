@@ -1,4 +1,6 @@
 #pragma once
+#include <set>
+
 #include "backend/cpu/services.h"
 #include "ir/function.h"
 
@@ -13,11 +15,11 @@ namespace tl::backend::cpu {
 ///
 /// Threads in different branches cannot wait for each other that way. With `one_warp` the code is for one
 /// warp, to be run as a fiber beside the others; the warps meet, and one of them acts, wherever something
-/// must happen once. `polls` says that they also wait for each other through atomics on shared memory.
+/// must happen once. They also wait for each other by polling the storages in `flags`.
 ///
 /// Needs: effects separated, control flow structured.
 /// Gives: no thread index, warp exchange or barrier; parallel loops may nest and hold tile operations.
 [[nodiscard]] ir::Block run_in_lockstep(const ir::Kernel& kernel, const Services& services, bool one_warp,
-                                        bool polls);
+                                        const std::set<ir::Buffer>& flags);
 
 }  // namespace tl::backend::cpu

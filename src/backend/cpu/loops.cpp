@@ -172,6 +172,13 @@ Block fuse(const Block& block) {
   return result;
 }
 
+/// A GPU cannot fuse a product with a sum once it has been through shared memory.
+bool is_rounded_by_storing(const ir::Store& store) {
+  const Expr& value = store.value->op == ir::Op::Neg ? store.value->args[0] : store.value;
+  return store.buffer->scope == ir::Scope::Shared && value->dtype.is_float() &&
+         (value->op == ir::Op::Mul || value->op == ir::Op::Var);
+}
+
 /// Within one iteration, reads of an element of a tile that was just stored use the stored value.
 Block forward_stores(const Block& body) {
   Block result;
@@ -189,7 +196,7 @@ Block forward_stores(const Block& body) {
                   [&](const auto& each) { return effects.written.contains(each.first->buffer.storage()); });
     const auto* store = stmt.as<ir::Store>();
     if (!store || store->buffer->scope == ir::Scope::Global || store->indices.empty() ||
-        !std::ranges::all_of(store->indices, ir::is_pure)) {
+        is_rounded_by_storing(*store) || !std::ranges::all_of(store->indices, ir::is_pure)) {
       result.push_back(stmt);
       continue;
     }

@@ -162,7 +162,10 @@ Code Printer::vector(const Expr& e, const std::string& mask) {
   if (e.is(lanes_->lane())) return {"tl::ramp(0)"};
   if (!has_vector_form(e)) return each_lane(e, mask);
   const bool computes = (e->op >= Op::Add && e->op <= Op::BitNot) || e->op == Op::Math;
+  if (ir::is_fma(e) && is_narrow_float(e->dtype))
+    return vector_call(concat("tl::narrow_fma<", type_name(e->dtype), ">"), e->args, mask);
   if (computes && is_narrow_float(e->args[0]->dtype)) return vector(in_float32(e), mask);
+  if (const std::string shift = shift_function(e); !shift.empty()) return vector_call(shift, e->args, mask);
   switch (e->op) {
     case Op::Var:
       return {names_.of(e)};
@@ -239,9 +242,11 @@ Code Printer::vector_cast(const Expr& e, const std::string& mask) {
     return vector_call(concat("tl::widen<", type_name(value->dtype), ">"), e->args, mask);
   }
   if (is_narrow_float(e->dtype) && value->dtype != ir::kFloat32) return through(ir::kFloat32);
-  return vector_call(
-      concat(is_narrow_float(e->dtype) ? "tl::narrow<" : "tl::cast<", type_name(e->dtype), ">"), e->args,
-      mask);
+  if (const Expr steps = ir::through_word(e)) return vector(steps, mask);
+  const std::string_view function = is_narrow_float(e->dtype)                          ? "tl::narrow<"
+                                    : value->dtype.is_float() && e->dtype.is_integer() ? "tl::truncate_lanes<"
+                                                                                       : "tl::cast<";
+  return vector_call(concat(function, type_name(e->dtype), ">"), e->args, mask);
 }
 
 /// By a positive constant.

@@ -103,6 +103,19 @@ backend::Code Printer::print_division(const Expr& e) {
   return call(kGuarded[static_cast<int>(e->op) - static_cast<int>(ir::Op::FloorDiv)], e->args);
 }
 
+backend::Code Printer::print_cast(const Expr& e) {
+  const Expr& value = e->args[0];
+  if (!value->dtype.is_float() || value->dtype.is_float8() || !e->dtype.is_integer())
+    return backend::Printer::print_cast(e);
+  if (const Expr steps = ir::through_word(e)) return print(steps);
+  return call(concat("tl::truncate<", type_name(e->dtype), ">"),
+              {is_narrow_float(value->dtype) ? ir::cast(value, ir::kFloat32) : value});
+}
+
+backend::Code Printer::print_narrow_float(const Expr& e) {
+  return ir::is_fma(e) ? call("tl::narrow_fma", e->args) : backend::Printer::print_narrow_float(e);
+}
+
 backend::Code Printer::print_math(const Expr& e) {
   if (is_ieee(e->math())) includes_.insert("tl_ieee.h");
   return backend::Printer::print_math(e);

@@ -35,24 +35,6 @@ void walk_outside_loops(const Block& block, const std::function<void(const Stmt&
   }
 }
 
-std::set<Buffer> locals_used_as_tiles(const Block& body) {
-  std::set<Buffer> tiles;
-  walk_outside_loops(body, [&](const Stmt& stmt) {
-    const auto* loop = stmt.as<ir::Parallel>();
-    if (!loop) return;
-    const std::set<Expr> vars(loop->vars.begin(), loop->vars.end());
-    const std::set<Buffer> inner = allocated_in(loop->body);
-    for (const ElementAccess& access : element_accesses(loop->body)) {
-      const Buffer& storage = access.buffer.storage();
-      if (storage->scope == Scope::Local && !inner.contains(storage) && access.writes &&
-          std::ranges::any_of(access.indices, [&](const Expr& index) { return ir::uses_any(index, vars); })) {
-        tiles.insert(storage);
-      }
-    }
-  });
-  return tiles;
-}
-
 std::set<Buffer> fragments_used_as_registers(const ir::Kernel& kernel) {
   std::set<Buffer> stored;
   std::set<Buffer> tiles;
@@ -129,9 +111,8 @@ Block privatize_scalars(const Block& body) {
 
 }  // namespace
 
-Block settle_scopes(ir::Kernel kernel) {
-  kernel.body = with_scope(kernel.body, fragments_used_as_registers(kernel), Scope::Local);
-  return privatize_scalars(with_scope(kernel.body, locals_used_as_tiles(kernel.body), Scope::Fragment));
+Block keep_scalars_in_registers(const ir::Kernel& kernel) {
+  return privatize_scalars(with_scope(kernel.body, fragments_used_as_registers(kernel), Scope::Local));
 }
 
 }  // namespace tl::backend::cpu

@@ -7,6 +7,7 @@
 #include "backend/cpu/roles.h"
 #include "ir/build.h"
 #include "passes/expand.h"
+#include "passes/jumps.h"
 
 namespace tl::backend::cpu {
 namespace {
@@ -16,37 +17,12 @@ using ir::Buffer;
 using ir::Expr;
 using ir::Stmt;
 using JumpKind = ir::Jump::Kind;
+using passes::remove_jumps;
 
 Stmt set(const Buffer& flag, bool value, Span span) {
   return {ir::Store{flag, {}, ir::bool_const(value)}, span};
 }
 Expr is_set(const Buffer& flag) { return ir::load(flag, {}); }
-
-/// Removes the jumps of one kind that leave `block`. Each runs `instead`, sets `left`, and skips the rest.
-Block remove_jumps(std::span<const Stmt> block, JumpKind kind, const Buffer& left, const Block& instead) {
-  const auto remove = [&](std::span<const Stmt> inner) { return remove_jumps(inner, kind, left, instead); };
-  const auto always_jumps = [&](const Block& inner) {
-    return !inner.empty() && inner.back().as<ir::Jump>() && has_jump({inner.back()}, kind);
-  };
-  const auto first = std::ranges::find_if(block, [&](const Stmt& stmt) { return has_jump({stmt}, kind); });
-  Block result(block.begin(), first);
-  if (first == block.end()) return result;
-  const Stmt& stmt = *first;
-  const Block rest(first + 1, block.end());
-  if (stmt.as<ir::Jump>()) {
-    ir::append(result, instead);
-    result.push_back(set(left, true, stmt->span));
-  } else if (const auto* branch = stmt.as<ir::If>(); branch && always_jumps(branch->then)) {
-    // With no flag in the way, the threads that go on are still known from the condition.
-    Block otherwise = branch->otherwise;
-    ir::append(otherwise, rest);
-    result.emplace_back(ir::If{branch->condition, remove(branch->then), remove(otherwise)}, stmt->span);
-  } else {
-    result.push_back(ir::map_blocks(stmt, remove));
-    if (!rest.empty()) result.emplace_back(ir::If{ir::negation(is_set(left)), remove(rest)}, stmt->span);
-  }
-  return result;
-}
 
 Block remove_returns(const Block& body, Span span) {
   const Buffer returned = make_local("returned", ir::kBool);
@@ -110,12 +86,12 @@ Block deal_out(const ir::Parallel& loop, const analysis::ThreadSet& threads, con
   const int count = static_cast<int>(threads.count());
   Expr rank;
   if (const auto range = analysis::as_range(threads)) {
-    rank = thread_number(kernel) - range->first;
+    rank = kernel.thread_number() - range->first;
   } else {
     std::vector<int32_t> ranks(kernel.thread_count());
     for (size_t thread = 1; thread < ranks.size(); ++thread)
       ranks[thread] = ranks[thread - 1] + threads[thread - 1];
-    rank = ir::lookup(std::move(ranks), thread_number(kernel));
+    rank = ir::lookup(std::move(ranks), kernel.thread_number());
   }
   if (const auto& layout = loop.layout; layout && layout->thread) {
     ir::Substitution position = ir::pair_up(layout->vars, loop.vars);
@@ -165,14 +141,6 @@ Block structure_control_flow(ir::Kernel kernel) {
         changed ? remove_returns(kernel.body, kernel.span) : restructure(kernel.body, roles, kernel, changed);
   }
   return kernel.body;
-}
-
-Expr thread_number(const ir::Kernel& kernel) {
-  const auto& [x, y, z] = kernel.thread_index;
-  const auto along = [&](const Expr& index, int axis) {
-    return kernel.threads[axis] > 1 ? index : ir::index(0);
-  };
-  return (along(z, 2) * kernel.threads[1] + along(y, 1)) * kernel.threads[0] + along(x, 0);
 }
 
 }  // namespace tl::backend::cpu

@@ -14,7 +14,4 @@ namespace tl::backend::cpu {
 /// state is dealt out to the threads that reach it, inside a `Lowered`.
 [[nodiscard]] ir::Block structure_control_flow(ir::Kernel kernel);
 
-/// The thread's number in its block.
-[[nodiscard]] ir::Expr thread_number(const ir::Kernel& kernel);
-
 }  // namespace tl::backend::cpu

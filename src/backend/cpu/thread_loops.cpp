@@ -1,7 +1,6 @@
 #include "backend/cpu/thread_loops.h"
 
 #include "backend/cpu/buffers.h"
-#include "backend/cpu/structure.h"
 #include "ir/traverse.h"
 
 namespace tl::backend::cpu {
@@ -42,7 +41,7 @@ ThreadLoops::Spills ThreadLoops::plan_spills() const {
 
   Spills spills;
   const Expr count = ir::index(kernel_.thread_count());
-  const Expr thread = thread_number(kernel_);
+  const Expr thread = kernel_.thread_number();
   for (const Stretch& stretch : stretches_) {
     const Block whole{{ir::If{stretch.active, stretch.body}, {}}};
     for_each_var(whole, [&](const Expr& var) {
@@ -67,7 +66,7 @@ ThreadLoops::Spills ThreadLoops::plan_spills() const {
 
 Block ThreadLoops::with_spills(const Stretch& stretch, const Spills& spills) const {
   const Span span = stretch.body.front()->span;
-  const Expr thread = thread_number(kernel_);
+  const Expr thread = kernel_.thread_number();
   Block body;
   for (const Stmt& stmt : stretch.body) {
     if (const auto* alloc = stmt.as<ir::Alloc>(); alloc && spills.locals.contains(alloc->buffer)) {

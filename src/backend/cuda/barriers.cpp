@@ -23,7 +23,8 @@ struct Touch {
   Footprint footprint;
   const ir::StmtNode* operation = nullptr;  ///< The tile operation that it is part of, if any.
   bool in_role = false;                     ///< In a branch that keeps order with the others by itself.
-  bool in_own_lanes = false;  ///< A copy of tensor memory, where each warp of a group has its own lanes.
+  bool in_own_lanes = false;      ///< A copy of tensor memory, where each warp of a group has its own lanes.
+  bool before_sync_warp = false;  ///< The program has since ordered it within its warp.
 };
 using Touches = std::vector<Touch>;
 
@@ -83,8 +84,9 @@ Block separate_reads_from_stores(const Block& block) {
 
 class Planner {
  public:
-  Planner(const Lowering& lowering, bool last_attempt)
+  Planner(const Lowering& lowering, JoinedLoops& joined, bool last_attempt)
       : lowering_(lowering),
+        joined_(joined),
         last_attempt_(last_attempt),
         divergence_(lowering.kernel, analysis::Divergence::Returns::Ignored),
         survivors_(lowering.kernel),
@@ -97,18 +99,20 @@ class Planner {
       if (ir::is_signal(stmt, ir::Signal::Kind::ArriveNamed))
         taken_ids_.insert(ir::as_int(stmt.as<ir::Signal>()->operands[0]).value_or(0));
       if (const auto* let = stmt.as<ir::Let>()) computed_.insert(let->var);
+      roles_meet_ |= waits_for_other_roles(stmt);
     });
   }
 
   Block run() { return statements(sequence(plan_each(lowering_.kernel.body), {}).first); }
 
   /// The kernel with the branches split in which a barrier was needed but could not stand.
-  [[nodiscard]] Block split_stuck_branches(const Block& block) const {
+  [[nodiscard]] Block split_stuck_branches(const Block& block) {
     Block out;
     for (const Stmt& stmt : block) {
       // Inner ones first, since splitting leaves some loops whole.
       const Stmt done = ir::map_blocks(stmt, [&](const Block& inner) { return split_stuck_branches(inner); });
-      ir::append(out, to_split_.contains(stmt.get()) ? split_branch(done, divergence_) : Block{done});
+      ir::append(out,
+                 to_split_.contains(stmt.get()) ? split_branch(done, divergence_, joined_) : Block{done});
     }
     return out;
   }
@@ -235,6 +239,30 @@ class Planner {
 
   // ---- Which barrier ----
 
+  /// Whether it is a named barrier that threads from other branches come to as well.
+  [[nodiscard]] bool waits_for_other_roles(const Stmt& stmt) const {
+    const auto* barrier = stmt.as<ir::Barrier>();
+    if (!barrier || !barrier->id) return ir::is_signal(stmt, ir::Signal::Kind::ArriveNamed);
+    const analysis::Reach& reach = divergence_.reach(stmt);
+    const int64_t needed =
+        barrier->threads ? ir::as_int(barrier->threads).value_or(INT64_MAX) : lowering_.kernel.thread_count();
+    return reach.threads.any() && (!reach.together || std::cmp_greater(needed, reach.threads.count()));
+  }
+
+  /// Whether `condition` holds in any of the threads that `barrier` stands for.
+  Expr vote(const Expr& condition, const Stmt& barrier) {
+    const Stmt named = name_barrier(barrier);
+    if (const auto* in_warp = named.as<ir::Evaluate>())
+      return ir::ne(ir::warp(ir::WarpOp::Ballot, {in_warp->value->args[0], condition}), 0);
+    const ir::Barrier& group = *named.as<ir::Barrier>();
+    const int of_block = lowering_.background.producer ? Producer::kBarrierOfOthers : 0;
+    const int whole_warps = (lowering_.kernel.thread_count() + 31) / 32 * 32;
+    return ir::call_extern("tl::any_in_group",
+                           {group.id ? group.id : ir::index(of_block),
+                            group.id ? group.threads : ir::index(whole_warps), condition},
+                           ir::kBool);
+  }
+
   /// The warps in which some thread is sure to reach the statement, if no others can.
   [[nodiscard]] std::optional<ThreadRange> surviving_warps(const Stmt& stmt) const {
     const analysis::Reach& reach = survivors_.reach(stmt);
@@ -327,6 +355,11 @@ class Planner {
         all.pending.clear();
         inherited.clear();
       }
+      if (const auto* call = step.planned.stmt.as<ir::Evaluate>(); call && call->value->op == ir::Op::Warp) {
+        for (Touches* earlier : {&all.pending, &inherited}) {
+          for (Touch& touch : *earlier) touch.before_sync_warp |= call->value->warp_op() == ir::WarpOp::Sync;
+        }
+      }
       extend(all.pending, next.pending);
       all.transparent &= next.transparent;
       all.jumps |= next.jumps;
@@ -351,8 +384,9 @@ class Planner {
         if (later.footprint.buffer->scope != ir::Scope::Shared) continue;
         stuck_ = true;
         const bool same_store = earlier.footprint.element == later.footprint.element;
-        if (overlap == Overlap::Certain && !same_store && !race_)
-          race_ = {earlier.footprint, later.footprint};
+        if (same_store || earlier.before_sync_warp) continue;
+        exchanges_ |= overlap == Overlap::Certain || earlier.footprint.access != later.footprint.access;
+        if (overlap == Overlap::Certain && !race_) race_ = {earlier.footprint, later.footprint};
       }
     }
     return false;
@@ -360,12 +394,15 @@ class Planner {
 
   Planned plan(const Stmt& stmt, const std::optional<Stmt>& barrier) {
     if (stmt.as<ir::If>()) return plan_branch(stmt, barrier.has_value());
-    if (stmt.as<ir::For>() || stmt.as<ir::While>()) return plan_loop(stmt);
+    if (stmt.as<ir::For>() || stmt.as<ir::While>()) return plan_loop(stmt, barrier);
     if (const auto* written = stmt.as<ir::Barrier>()) {
       const auto arriving = static_cast<int64_t>(divergence_.reach(stmt).threads.count());
       const bool orders_only_some = ir::as_int(written->threads).value_or(arriving) < arriving;
       if (written->id || written->whole_grid)
-        return {stmt, {.transparent = orders_only_some, .hand_synchronised = !written->whole_grid}};
+        return {stmt,
+                {.transparent = orders_only_some,
+                 .hand_synchronised =
+                     !written->whole_grid && (roles_meet_ || lowering_.background.signalled_by_hand)}};
       if (!barrier) {
         error("unplaceable-barrier", stmt->span,
               "a barrier needs all threads of the block, whole warps, or part of one warp")
@@ -391,7 +428,8 @@ class Planner {
   Planned plan_branch(const Stmt& stmt, bool barrier_can_stand) {
     const bool uniform = divergence_.is_uniform(stmt.as<ir::If>()->condition);
     const Touches tested = touches_of(stmt);
-    const bool stuck_before = std::exchange(stuck_, false);
+    const bool stuck_before = std::exchange(stuck_, false),
+               exchanges_before = std::exchange(exchanges_, false);
     const auto race_before = race_;
     Summary all{.exposed = tested, .transparent = false};
     const Stmt planned = ir::map_blocks(stmt, [&](const Block& block) {
@@ -421,6 +459,7 @@ class Planner {
     if (stuck_ && !uniform && barrier_can_stand && !all.hand_synchronised) to_split_.insert(stmt.get());
     if (all.hand_synchronised) race_ = race_before;
     stuck_ = stuck_before || (stuck_ && !barrier_can_stand);
+    exchanges_ = exchanges_before || (exchanges_ && !barrier_can_stand);
     return {planned, all};
   }
 
@@ -455,14 +494,15 @@ class Planner {
     return touches;
   }
 
-  Planned plan_loop(const Stmt& stmt) {
+  Planned plan_loop(const Stmt& stmt, const std::optional<Stmt>& barrier) {
+    const bool exchanges_before = std::exchange(exchanges_, false);
     const auto repeats = repeats_of(stmt);
     const auto* counted = stmt.as<ir::For>();
     const int64_t least_trips = counted ? lowering_.known.bounds(counted->extent).min : 0;
     const bool goes_round = !counted || (counted->kind != ir::For::Kind::Vectorized &&
                                          lowering_.known.bounds(counted->extent).max > 1);
     Summary all;
-    const Stmt planned = ir::map_blocks(stmt, [&](const Block& body) {
+    Stmt planned = ir::map_blocks(stmt, [&](const Block& body) {
       auto [steps, once] = sequence(plan_each(body), {});
       Touches carried = once.pending;
       extend(carried, once.at_jumps);
@@ -487,11 +527,25 @@ class Planner {
              .hand_synchronised = once.hand_synchronised};
       return statements(steps);
     });
+    if (const auto* loop = planned.as<ir::While>(); loop && joined_.votes.contains(loop->condition)) {
+      const Expr& own_say = joined_.votes.at(loop->condition);
+      planned = {ir::While{barrier ? vote(own_say, *barrier) : own_say, loop->body}, stmt->span};
+    }
+    // Threads that have returned would never come to the vote.
+    const bool can_join = !all.hand_synchronised && !returns_ && !last_attempt_;
+    if (exchanges_ && can_join) {
+      joined_.wanted.push_back(stmt->span);
+      if (barrier) to_split_.insert(stmt.get());
+    }
+    exchanges_ = exchanges_before || (exchanges_ && !barrier);
     return {planned, all};
   }
 
   const Lowering& lowering_;
+  JoinedLoops& joined_;
   bool last_attempt_;
+  bool returns_ = ir::has_jump(lowering_.kernel.body);
+  bool roles_meet_ = false;  ///< At named barriers, so that they must run side by side.
   analysis::Divergence divergence_;
   analysis::Divergence survivors_;  ///< The same, without the threads that have returned.
   bool withheld_ = false;  ///< A barrier was not offered, in the hope that splitting gives a safer one.
@@ -503,6 +557,8 @@ class Planner {
   std::set<int64_t> taken_ids_;
   std::map<std::pair<int64_t, int64_t>, int64_t> ids_;
   bool stuck_ = false;  ///< A barrier was needed where none can stand.
+  bool exchanges_ =
+      false;  ///< Also, a value may go from thread to thread there, which is worth a slower loop.
   std::set<const ir::StmtNode*> to_split_;
   std::optional<std::pair<Footprint, Footprint>> race_;
 };
@@ -511,11 +567,12 @@ class Planner {
 
 void plan_barriers(Lowering& lowering) {
   lowering.kernel.body = separate_reads_from_stores(lowering.kernel.body);
-  Planner first(lowering, false);
+  JoinedLoops joined;
+  Planner first(lowering, joined, false);
   Block planned = first.run();
   if (first.wants_another_attempt()) {
     lowering.kernel.body = first.split_stuck_branches(lowering.kernel.body);
-    Planner second(lowering, true);
+    Planner second(lowering, joined, true);
     planned = second.run();
     second.refuse_if_racy();
   } else {

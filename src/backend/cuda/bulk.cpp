@@ -3,12 +3,15 @@
 #include <algorithm>
 #include <bit>
 
+#include "analysis/data.h"
 #include "analysis/knowledge.h"
 #include "arith/addressing.h"
+#include "arith/hashes.h"
 #include "backend/cuda/panels.h"
 #include "ir/traverse.h"
 #include "passes/expand.h"
 #include "passes/narrow_operands.h"
+#include "passes/positions.h"
 #include "passes/roles.h"
 #include "support/diagnostic.h"
 #include "support/integer.h"
@@ -31,6 +34,8 @@ constexpr size_t kMostAxes = 5;
 constexpr int64_t kLongestBox = 256;
 constexpr int64_t kGlobalAlignment = 16;
 constexpr int64_t kSharedAlignment = 128;
+constexpr int64_t kFarthestCoordinate =
+    (int64_t{1} << 31) - 2 * kLongestBox;  ///< Aligned, and a box short of 2^31.
 
 bool is_load(const ir::Copy& copy) { return copy.source.buffer->scope == ir::Scope::Global; }
 const ir::Region& global_side(const ir::Copy& copy) { return is_load(copy) ? copy.source : copy.destination; }
@@ -130,17 +135,28 @@ class Boxes {
   }
 
  private:
+  /// One that is too far outside the tensor for 32 bits must still be outside.
+  [[nodiscard]] Expr coordinate(const Expr& index) const {
+    const Expr simple = known_.simplify(index);
+    const bool fits =
+        simple->dtype == ir::kInt32
+            ? !arith::can_overflow(simple) || arith::fits_its_type(simple, known_) ||
+                  !analysis::Data(lowering_.kernel.body, known_, lowering_.scalars).reaches(simple)
+            : known_.bounds(simple).inside(INT32_MIN, INT32_MAX);
+    return fits ? ir::cast(simple, ir::kInt32)
+                : passes::saturated(simple, known_, {-kFarthestCoordinate, kFarthestCoordinate});
+  }
+
   [[nodiscard]] Exprs coordinates(const Exprs& position) const {
     Exprs place = tensor_.at_squeezed(position);
     for (size_t axis = 0; axis < place.size(); ++axis) {
       const Expr is_empty = known_.simplify(ir::eq(tensor_.buffer->shape[axis], 0));
-      place[axis] =
-          ir::select(is_empty, ir::index(kEmptyMapRow), ir::cast(known_.simplify(place[axis]), ir::kInt32));
+      place[axis] = ir::select(is_empty, ir::index(kEmptyMapRow), coordinate(place[axis]));
     }
     std::ranges::reverse(place);
     if (copy_.transfer.rows.empty()) return place;
     place.pop_back();
-    for (const Expr& row : copy_.transfer.rows) place.push_back(ir::cast(row, ir::kInt32));
+    for (const Expr& row : copy_.transfer.rows) place.push_back(coordinate(row));
     return place;
   }
 
@@ -284,7 +300,7 @@ class BulkLowerer {
   }
 
   void note_fill(const Buffer& destination, const Stmt& copy) {
-    const Buffer tile = destination.storage();
+    const Buffer& tile = destination.storage();
     lowering_.background.filled_by_tma.insert(tile);
     if (!loops_around_[copy.get()].empty() || writers_[tile] > 1)
       lowering_.background.refilled_by_tma.insert(tile);

@@ -29,7 +29,7 @@ bool has_operand_in(const Stmt& stmt, Scope scope) {
 
 /// A fragment that threads never divide between them is one copy per thread: a local.
 /// One seen in another element type has no registers to speak of, and lives in shared memory.
-Block settle_scopes(const ir::Kernel& kernel) {
+Block choose_fragment_storage(const ir::Kernel& kernel) {
   const Block& body = kernel.body;
   const analysis::Divergence divergence(kernel);
   std::set<Buffer> fragments, spread, retyped;
@@ -238,7 +238,7 @@ void reduce_to_core_operations(Lowering& lowering) {
   Block& body = lowering.kernel.body;
   ir::walk(body, refuse_atomics_on_bytes);
   body = passes::separate_overlapping_copies(name_awaited_tiles(body), lowering.known);
-  body = test_conditions_inside_loops(settle_scopes(lowering.kernel));
+  body = test_conditions_inside_loops(choose_fragment_storage(lowering.kernel));
   const OperationRewriter rewriter(lowering);
   body = analysis::rewrite_knowing(body, lowering.known, std::cref(rewriter));
 }

@@ -195,8 +195,14 @@ Block Distributor::distribute(const Block& block, const SerialLoops& around) {
     if (const auto* alloc = stmt.as<ir::Alloc>()) {
       const ir::Scope scope = alloc->buffer->scope;
       if (scope == ir::Scope::Reducer) {
-        const ThreadRange team =
-            analysis::as_range(reach.threads).value_or(ThreadRange{0, lowering_.kernel.thread_count()});
+        // It belongs to the threads that start it, which may be fewer than those that declare it.
+        analysis::ThreadSet users;
+        ir::walk(block, [&](const Stmt& each) {
+          const auto* start = each.as<ir::Fill>();
+          if (start && start->destination.buffer == alloc->buffer) users |= divergence_.reach(each).threads;
+        });
+        const ThreadRange team = analysis::as_range(users.any() ? users : reach.threads)
+                                     .value_or(ThreadRange{0, lowering_.kernel.thread_count()});
         partials_.settle(alloc->buffer, Fragment::replicated(ir::static_shape(alloc->buffer), team));
       }
       const bool spread = scope == ir::Scope::Fragment || scope == ir::Scope::Reducer;

@@ -13,6 +13,7 @@
 #include "ir/traverse.h"
 #include "ir/verify.h"
 #include "passes/guard.h"
+#include "passes/positions.h"
 #include "passes/roles.h"
 #include "passes/simplify.h"
 #include "passes/unroll.h"
@@ -51,6 +52,14 @@ void guard_accesses(Lowering& lowering) {
   };
   guard(lowering.kernel.body);
   if (lowering.background.producer) guard(lowering.background.producer->body);
+}
+
+void compute_positions_exactly(Lowering& lowering) {
+  const auto compute = [&](ir::Block& body) {
+    body = passes::compute_positions_exactly(body, lowering.known, lowering.scalars);
+  };
+  compute(lowering.kernel.body);
+  if (lowering.background.producer) compute(lowering.background.producer->body);
 }
 
 /// Fast paths that cost shared memory. They are given up one by one until the kernel fits.
@@ -113,6 +122,7 @@ bool lower(const ir::Function& function, Lowering& lowering, int ambition) {
   run(balance_roles);
   if (lowering.options.explanations) explain_accesses(lowering);
   run(guard_accesses);
+  run(compute_positions_exactly);
   run(protect_integer_products);
   run(wrap_arithmetic);
   return true;
@@ -127,6 +137,7 @@ Lowering lower(const ir::Function& function, const ir::Kernel& kernel, const tar
     Lowering lowering{target, options, &definitions, with_linear_threads(kernel)};
     lowering.known = analysis::known_at_entry(function, lowering.kernel);
     for (const ir::Expr& symbol : symbols_of(function)) lowering.symbols.insert(symbol);
+    lowering.scalars = function.scalar_parameters();
     lowering.known.bind(lowering.warp, (kernel.thread_count() + 31) / 32);
     if (target.has_bulk_copies() && ambition == kPlain)
       lowering.facts.push_back(

@@ -104,8 +104,16 @@ class Products {
 void protect_integer_products(Lowering& lowering) {
   Products products(lowering);
   lowering.kernel.body = ir::rewrite(lowering.kernel.body, [&](const ir::Stmt& stmt) -> ir::Block {
-    if (stmt.as<ir::For>()) return {stmt};  // An extent may hold no call.
-    return {ir::map_exprs(stmt, [&](const Expr& e) { return products.rewrite(e); })};
+    ir::Block result;
+    const ir::Stmt changed = ir::map_exprs(stmt, [&](const Expr& e) {
+      Expr safe = products.rewrite(e);
+      if (!stmt.as<ir::For>() || !safe->has_effects) return safe;
+      Expr rounds = ir::var("rounds", e->dtype);  // An extent may hold no call.
+      result.emplace_back(ir::Let{rounds, safe}, stmt->span);
+      return rounds;
+    });
+    result.push_back(changed);
+    return result;
   });
 }
 

@@ -54,6 +54,7 @@ struct Lowering {
   ir::Kernel kernel;           ///< With one-dimensional threads.
   arith::Analyzer known;       ///< At the kernel's entry.
   std::set<ir::Expr> symbols;  ///< The values that the host knows.
+  std::set<ir::Expr> scalars;  ///< Those of them that a caller passes as numbers, which may be anything.
   Storage storage;
   std::vector<SharedPlacement> shared;
   std::vector<Span> declared_tiles;  ///< Where the program itself allocates shared memory.

@@ -276,6 +276,7 @@ std::string CudaPrinter::define_conversion(ir::DType from, ir::DType to) {
 
 Code CudaPrinter::print_cast(const Expr& e) {
   using Kind = ir::DType::Kind;
+  if (const Expr steps = ir::through_word(e)) return print(steps);
   const bool narrows = e->dtype.is_float8();
   const ir::DType tiny = narrows ? e->dtype : e->args[0]->dtype;
   const bool is_e4m3 = tiny.kind == Kind::Float8E4M3 || tiny.kind == Kind::Float8E4M3FN;
@@ -290,7 +291,7 @@ Code CudaPrinter::print_narrow_float(const Expr& e) {
   if (e->dtype == ir::kFloat16 && (e->op == Op::Add || e->op == Op::Sub || e->op == Op::Mul)) {
     return call(e->op == Op::Add ? "tl::add" : e->op == Op::Sub ? "tl::sub" : "tl::mul", e->args);
   }
-  return Printer::print_narrow_float(e);
+  return ir::is_fma(e) ? call("tl::fma", e->args) : Printer::print_narrow_float(e);
 }
 
 Code CudaPrinter::element(const ir::Buffer& buffer, const ir::Exprs& indices) {

@@ -123,14 +123,7 @@ Value device_assert(Builder& b, const Args& args) {
 
 }  // namespace
 
-ir::Expr thread_number(Builder& b) {
-  const ir::Kernel& kernel = b.kernel();
-  ir::Expr number = ir::index(0);
-  for (size_t axis = 3; axis-- > 0;) {
-    if (kernel.threads[axis] > 1) number = number * kernel.threads[axis] + kernel.thread_index[axis];
-  }
-  return number;
-}
+ir::Expr thread_number(Builder& b) { return b.kernel().thread_number(); }
 
 void add_kernel(Table& table) {
   table.push_back({"Kernel",

@@ -1,6 +1,7 @@
 // Run-time loops. Every one counts from 0 in the IR; starts and steps become arithmetic on the index.
 #include "arith/hashes.h"
 #include "ir/build.h"
+#include "ir/traverse.h"
 #include "lang/ops/families.h"
 #include "lang/scalar.h"
 #include "lang/tiles.h"
@@ -32,7 +33,10 @@ Expr open_counted_loop(Builder& b, const Expr& trips, Kind kind, int factor, Bui
   return counter;
 }
 
-Expr trip_count(const Expr& start, const Expr& stop, const Expr& step) {
+Expr trip_count(Expr start, const Expr& stop, const Expr& step) {
+  // The distance between two constants need not fit their type.
+  if (ir::is_constant(start) && ir::is_constant(stop) && ir::is_constant(step))
+    start = ir::cast(start, ir::kInt64);
   const auto forward = [&] { return (stop - start + (step - 1)) / step; };
   const auto backward = [&] { return (start - stop - (step + 1)) / ir::unary(ir::Op::Neg, step); };
   if (const auto constant = ir::as_int(step)) return *constant > 0 ? forward() : backward();
@@ -40,21 +44,30 @@ Expr trip_count(const Expr& start, const Expr& stop, const Expr& step) {
   return ir::select(ir::lt(zero, step), forward(), ir::select(ir::lt(step, zero), backward(), zero));
 }
 
+/// Fixes what a bound reads. A name for the whole of it would wrap, as any named value does.
+Expr pin_operands(Builder& b, const Expr& bound) {
+  if (ir::is_pure(bound) || bound->op < ir::Op::Add || bound->op > ir::Op::Max) return b.pin(bound);
+  return ir::map_args(bound, [&](const Expr& operand) { return pin_operands(b, operand); });
+}
+
 Value range_loop(const Args& args, std::string_view name, Kind kind, int64_t factor) {
   const Expr first = args.has("stop") ? args.index("start") : ir::index(0);
   const Expr last = args.index(args.has("stop") ? "stop" : "start");
   const Expr stride = args.has("step") ? args.index("step") : ir::index(1);
   if (ir::is_int(stride, 0)) args.refuse("step", "other than zero");
-  Construct loop{
-      Construct::Statement::For, name, [=](Builder& b) -> Value {
-        const Expr start = b.pin(first);
-        const Expr stop = b.pin(last);
-        const Expr step = b.pin(stride);
-        Expr trips = trip_count(start, stop, step);
-        if (b.facts().proves(ir::lt(ir::index(0), step))) trips = (stop - start + (step - 1)) / step;
-        return open_counted_loop(b, trips, kind, static_cast<int>(factor), Builder::ScopeKind::Loop) * step +
-               start;
-      }};
+  Construct loop{Construct::Statement::For, name, [=](Builder& b) -> Value {
+                   const Expr start = pin_operands(b, first);
+                   const Expr stop = pin_operands(b, last);
+                   const Expr step = b.pin(stride);
+                   Expr trips = trip_count(start, stop, step);
+                   if (!ir::is_constant(step) && b.facts().proves(ir::lt(ir::index(0), step)))
+                     trips = (stop - start + (step - 1)) / step;
+                   const Expr counter =
+                       open_counted_loop(b, trips, kind, static_cast<int>(factor), Builder::ScopeKind::Loop);
+                   const bool is_long = ir::is_constant(stop) && stop->dtype == ir::kInt64 &&
+                                        !ir::is_int(step, 1) && ir::index(stop->integer)->dtype == ir::kInt64;
+                   return (is_long ? ir::cast(counter, ir::kInt64) : counter) * step + start;
+                 }};
   if (const auto trips = ir::as_int(trip_count(first, last, stride)); trips && ir::is_constant(first)) {
     loop.unroll = [=] {
       if (*trips > kMaxHostIterations) {

@@ -112,8 +112,7 @@ class Generator {
 };
 
 Value start(Builder& b, const Args& args) {
-  (void)args.choice("generator",
-                    {"curandStatePhilox4_32_10_t", "curandStateMRG32k3a_t", "curandStateXORWOW_t"});
+  (void)args.choice("generator", {"curandStatePhilox4_32_10_t"});
   const ir::Kernel& kernel = b.kernel();
   const Expr own = ir::cast(kernel.block_index[0], ir::kInt64) * kernel.threads[0] + kernel.thread_index[0];
   const auto whole = [&](std::string_view name) {

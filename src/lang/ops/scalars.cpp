@@ -156,13 +156,13 @@ constexpr Named kOperators[] = {
 
 void add_operators(Table& table) {
   for (const Named& named : kOperators) {
-    table.push_back({named.name, named.parameters, Anywhere, named.doc, [&named](Builder&, const Args& args) {
-                       const bool xy = named.parameters.starts_with('x');
-                       const bool truncates =
-                           named.op == Binary::Div && !common_type({args["a"], args["b"]}).is_float();
-                       return apply(truncates ? Binary::TruncDiv : named.op, args.scalar(xy ? "x" : "a"),
-                                    args.scalar(xy ? "y" : "b"));
-                     }});
+    table.push_back(
+        {named.name, named.parameters, Anywhere, named.doc, [&named](Builder& b, const Args& args) {
+           const bool xy = named.parameters.starts_with('x');
+           const bool truncates = named.op == Binary::Div && !common_type({args["a"], args["b"]}).is_float();
+           return apply(truncates ? Binary::TruncDiv : named.op, args.scalar(xy ? "x" : "a"),
+                        args.scalar(xy ? "y" : "b"), b.facts());
+         }});
   }
   table.push_back({"max", "a, b, *more", Anywhere, "The larger value; of a number and NaN, the number.",
                    [](Builder&, const Args& args) { return extreme(args, Binary::Max); }});

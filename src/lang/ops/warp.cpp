@@ -16,13 +16,15 @@ Expr lane_mask(const Args& args) {
   return convert(args.has("mask") ? args.scalar("mask") : Value(-1), ir::kUInt32);
 }
 
-Value shuffle(const Args& args, WarpOp op, std::string_view lane) {
+Value shuffle(Builder& b, const Args& args, WarpOp op, std::string_view lane) {
   const Expr value = to_expr(args.scalar("value"));
   require_computable(value->dtype);
   const int64_t width = args.integer("width", 1, kWarpSize);
   if (!is_power_of_two(width)) args.refuse("width", "a power of two");
-  return within_limits(
+  const Expr moved = within_limits(
       ir::warp(op, {lane_mask(args), value, convert(args.index(lane), ir::kInt32), ir::index(width)}));
+  // Widening a tiny type looks at its operand more than once.
+  return value->dtype.is_tiny() ? b.let(moved) : moved;
 }
 
 Expr ballot(const Args& args, const Expr& condition) {
@@ -33,12 +35,24 @@ Value reduce_warp(Builder& b, const Args& args, ir::Combiner combiner) {
   Expr value = b.pin(to_expr(args.scalar("value")));
   require_computable(value->dtype);
   if (combiner >= ir::Combiner::BitAnd && value->dtype.is_float()) args.refuse("value", "an integer");
-  for (int distance = kWarpSize / 2; distance > 0; distance /= 2) {
-    const Expr other =
-        ir::warp(WarpOp::ShuffleXor, {lane_mask(args), value, ir::index(distance), ir::index(kWarpSize)});
-    value = b.let(ir::combine(combiner, value, b.let(other)));
+  const auto from = [&](WarpOp op, const Expr& lane) {
+    return b.let(ir::warp(op, {lane_mask(args), value, lane, ir::index(kWarpSize)}));
+  };
+  const int threads = b.kernel().thread_count();
+  if (threads % kWarpSize == 0) {
+    for (int distance = kWarpSize / 2; distance > 0; distance /= 2)
+      value = b.let(ir::combine(combiner, value, from(WarpOp::ShuffleXor, ir::index(distance))));
+    return value;
   }
-  return value;
+  // The last warp lacks lanes, so only its first is sure to meet all the others.
+  const Expr thread = thread_number(b);
+  for (int distance = kWarpSize / 2; distance > 0; distance /= 2) {
+    const Expr exists = ir::lt(thread ^ ir::index(distance), threads);
+    const Expr other =
+        from(WarpOp::ShuffleIndex, ir::select(exists, thread ^ ir::index(distance), thread) % kWarpSize);
+    value = b.let(ir::select(exists, ir::combine(combiner, value, other), value));
+  }
+  return from(WarpOp::ShuffleIndex, ir::index(0));
 }
 
 /// Waits for the block and counts the threads for which `condition` holds.
@@ -68,7 +82,8 @@ void add_shuffles(Table& table) {
     const bool by_index = op == WarpOp::ShuffleIndex;
     table.push_back(
         {name, by_index ? "value, srcLane, width=32, mask=None" : "value, delta, width=32, mask=None", Tile,
-         doc, [=](Builder&, const Args& args) { return shuffle(args, op, by_index ? "srcLane" : "delta"); }});
+         doc,
+         [=](Builder& b, const Args& args) { return shuffle(b, args, op, by_index ? "srcLane" : "delta"); }});
   };
   add("shfl_sync", WarpOp::ShuffleIndex, "The value of lane `srcLane`.");
   add("shfl_xor", WarpOp::ShuffleXor, "The value of the lane whose number is this one's xor `delta`.");
@@ -83,7 +98,7 @@ void add_shuffles(Table& table) {
       {"warp_reduce_bitor", ir::Combiner::BitOr}};
   for (const auto& reduction : kReductions) {
     table.push_back({reduction.first, "value", Tile,
-                     "Combines the values of the warp's 32 lanes; each gets the result.",
+                     "Combines the values of the warp's lanes; each gets the result.",
                      [combiner = reduction.second](Builder& b, const Args& args) {
                        return reduce_warp(b, args, combiner);
                      }});

@@ -117,6 +117,8 @@ def test_a_race_that_no_barrier_can_mend_is_refused():
             for _ in T.serial(trips[me]):
                 board[me] = me
                 out[me] = board[63 - me]
+                if out[me] < 0:
+                    T.thread_return()
 
     with pytest.raises(
         tilelang.CompileError, match=r"(?s)`board`.*no barrier can be placed.*board\[63 - me\]"

@@ -194,6 +194,11 @@ def endless(kind):
                 for i in T.Parallel(64):
                     for _j, _k in T.grid(n, T.min(n, 1000)):
                         y[i] = y[i] * (n < 2) + 1
+            elif kind == "tight":
+                value = T.alloc_var("float32", init=0.5)
+                for _j in T.serial(n):
+                    value = T.sin(value) + T.pow(value, 0.3)
+                y[me] = value
             elif kind == "products":
                 a = T.alloc_shared((64, 64), "float32")
                 c = T.alloc_fragment((64, 64), "float32")
@@ -212,7 +217,7 @@ def endless(kind):
                 y[me] = 1
     return tilelang.compile(main, target="c")
 
-for kind in ("while", "vectors", "products", "fibers", "blocks"):
+for kind in ("while", "vectors", "tight", "products", "fibers", "blocks"):
     kernel, y = endless(kind), np.zeros(64, np.float32)
     try:
         # The timer runs only if the kernel has let go of the interpreter.
@@ -227,7 +232,7 @@ for kind in ("while", "vectors", "products", "fibers", "blocks"):
 
 def test_ctrl_c_stops_a_kernel_and_it_can_be_called_again(start):
     process = start(ENDLESS, TILELANG_CPU_THREADS="3")
-    assert ending(process) == (["while", "vectors", "products", "fibers", "blocks"], 0)
+    assert ending(process) == (["while", "vectors", "tight", "products", "fibers", "blocks"], 0)
 
 
 def test_a_fork_can_compile_while_a_thread_of_its_parent_was_compiling(start):

@@ -55,6 +55,19 @@ TL_INLINE floats fma(floats a, floats b, floats c) {
   return each_lane<float>([](float x, float y, float z) { return __builtin_fmaf(x, y, z); }, a, b, c);
 }
 #endif
+/// Rounding to odd on the way to float32 keeps the second rounding from seeing a false tie.
+template <class Narrow>
+TL_INLINE vec<Narrow> narrow_fma(vec<Narrow> a, vec<Narrow> b, vec<Narrow> c) {
+  const floats x = widen<Narrow>(a), y = widen<Narrow>(b), z = widen<Narrow>(c);
+  const floats sum = fma(x, y, z), product = x * y, part = sum - product;
+  const floats lost = (product - (sum - part)) + (z - part);
+  const mask inexact = fabs(lost) > 0, rounded_away = (mask(lost) ^ mask(sum)) < 0;
+  return narrow<Narrow>(floats(inexact ? (mask(sum) + rounded_away) | 1 : mask(sum)));
+}
+template <class Narrow>
+TL_INLINE auto narrow_fma(Narrow a, Narrow b, Narrow c) -> decltype(Narrow{a.bits}) {
+  return {narrow_fma<Narrow>(splat(a), splat(b), splat(c))[0]};
+}
 TL_INLINE floats rsqrt(floats x) { return 1.0F / sqrt(x); }
 TL_INLINE floats round(floats x) { return trunc(x + copysign(splat(0.49999997F), x)); }
 

@@ -27,6 +27,13 @@ TL_INLINE To convert(From x) {
   }
 }
 
+template <class To, class From>
+TL_INLINE To truncate(From x) {
+  using Ends = Range<To, From>;
+  if (x < Ends::kEnd) return static_cast<To>(x > Ends::kLowest ? x : Ends::kLowest);
+  return x >= Ends::kEnd ? Ends::kHighest : Ends::kOfNan;
+}
+
 // ---- Integers --------------------------------------------------------------------------------------
 // The processor would end the process for a zero divisor or an overflow. As on a GPU, they give a number.
 

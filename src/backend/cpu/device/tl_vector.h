@@ -334,6 +334,25 @@ TL_INLINE vec<To> cast(V values) {
   }
 }
 
+/// Where floats meet the integers of 32 or 64 bits, as a GPU has it: they saturate, and NaN is one number.
+template <class Integer, class Float>
+struct Range {
+  static constexpr bool kSigned = Integer(-1) < 0;
+  static constexpr Integer kTopBit = Integer(1ULL << (8 * sizeof(Integer) - 1));
+  static constexpr Integer kHighest = kSigned ? ~kTopBit : Integer(-1);
+  static constexpr Integer kOfNan = sizeof(Integer) == 8 || sizeof(Float) == 8 ? kTopBit : 0;
+  static constexpr Float kLowest = kSigned ? Float(kTopBit) : 0;
+  static constexpr Float kEnd = Float(kHighest / 2 + 1) * 2;
+};
+
+template <class To, class V>
+TL_INLINE vec<To> truncate_lanes(V x) {
+  using Ends = Range<To, decltype(+x[0])>;
+  const vec<To> inside = cast<To>(x > Ends::kLowest ? x : splat(Ends::kLowest));
+  return select(as_mask(x < Ends::kEnd), inside,
+                select(as_mask(x >= Ends::kEnd), splat(Ends::kHighest), splat(Ends::kOfNan)));
+}
+
 template <class Narrow>
 TL_INLINE floats widen(vec<Narrow> values) {
   if constexpr (kSame<Narrow, bfloat16>) return floats(cast<unsigned>(values) << 16);
@@ -386,6 +405,16 @@ TL_INLINE vec<bfloat16> narrow_for_dot(floats values) {
 #endif
 
 // ---- Arithmetic ------------------------------------------------------------------------------------
+
+/// These two take vectors and single values.
+template <int kBits, class V>
+TL_INLINE V shift_left(V a, V count) {
+  return count >> __builtin_ctz(kBits) == 0 ? V(a << (count & (kBits - 1))) : V{};
+}
+template <int kBits, class V>
+TL_INLINE V shift_right(V a, V count) {
+  return count >> __builtin_ctz(kBits) == 0 ? V(a >> (count & (kBits - 1))) : V(a >> (kBits - 1) >> 1);
+}
 
 template <class V>
 TL_INLINE V floor_div_positive(V a, V b) {

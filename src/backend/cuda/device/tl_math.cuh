@@ -37,6 +37,31 @@ TL_INLINE int dp4a(int a, int b, int sum) {
   }
   return sum;
 }
+// The instructions take any count, but NVRTC is free to drop a `<<` or `>>` whose count is too large.
+template <class T>
+TL_INLINE unsigned shift_count(T count) {
+  return sizeof(T) == 8 && (unsigned long long)count > 64 ? 64 : (unsigned)count;
+}
+#define TL_SHIFT(instruction, Word, constraint)                                                              \
+  {                                                                                                          \
+    Word result;                                                                                             \
+    asm(instruction " %0, %1, %2;" : "=" constraint(result) : constraint((Word)a), "r"(shift_count(count))); \
+    return (T)result;                                                                                        \
+  }
+// clang-format off
+template <int kBits, class T>
+TL_INLINE T shift_left(T a, T count) {
+  if constexpr (kBits == 64) TL_SHIFT("shl.b64", long long, "l")
+  else TL_SHIFT("shl.b32", int, "r")
+}
+template <int kBits, class T>
+TL_INLINE T shift_right(T a, T count) {
+  if constexpr (kBits == 64 && T(-1) < 0) TL_SHIFT("shr.s64", long long, "l")
+  else if constexpr (kBits == 64) TL_SHIFT("shr.u64", long long, "l")
+  else if constexpr (T(-1) < 0) TL_SHIFT("shr.s32", int, "r")
+  else TL_SHIFT("shr.u32", int, "r")
+}
+// clang-format on
 template <class T>
 TL_INLINE T floor_div(T a, T b) {
   return a / b - (a % b != 0 && (a < 0) != (b < 0));
@@ -77,6 +102,14 @@ TL_INLINE T clz(T a) {
 TL_HALF_OPERATION(add)
 TL_HALF_OPERATION(sub)
 TL_HALF_OPERATION(mul)
+#define TL_NARROW_FMA(T, suffix)                                                                          \
+  TL_INLINE T fma(T a, T b, T c) {                                                                        \
+    T result;                                                                                             \
+    asm("fma.rn." suffix " %0, %1, %2, %3;" : "=h"(result.bits) : "h"(a.bits), "h"(b.bits), "h"(c.bits)); \
+    return result;                                                                                        \
+  }
+TL_NARROW_FMA(half, "f16")
+TL_NARROW_FMA(bfloat16, "bf16")
 
 #define TL_UNARY(name, in_float, in_double)               \
   TL_INLINE float name(float a) { return ::in_float(a); } \

@@ -27,6 +27,15 @@ TL_INLINE void sync_warp(unsigned mask) { __syncwarp(mask); }
 TL_INLINE void sync_group(int id, int threads) {
   asm volatile("bar.sync %0, %1;" ::"r"(id), "r"(threads) : "memory");
 }
+// The barrier, which also tells whether `condition` holds in any of its threads.
+TL_INLINE bool any_in_group(int id, int threads, bool condition) {
+  int any;
+  asm volatile("{.reg .pred p; setp.ne.s32 p, %3, 0; bar.red.or.pred p, %1, %2, p; selp.s32 %0, 1, 0, p;}"
+               : "=r"(any)
+               : "r"(id), "r"(threads), "r"((int)condition)
+               : "memory");
+  return any;
+}
 TL_INLINE void arrive_named(int id, int threads) {
   asm volatile("bar.arrive %0, %1;" ::"r"(id), "r"(threads) : "memory");
 }

@@ -1,0 +1,253 @@
+#include "passes/positions.h"
+
+#include <algorithm>
+
+#include "analysis/data.h"
+#include "analysis/knowledge.h"
+#include "arith/hashes.h"
+#include "ir/build.h"
+#include "ir/places.h"
+#include "ir/traverse.h"
+
+namespace tl::passes {
+namespace {
+
+using arith::Analyzer;
+using arith::Interval;
+using arith::Sum;
+using ir::Block;
+using ir::Expr;
+using ir::Op;
+using ir::Stmt;
+
+constexpr Interval kAnyInt32{INT32_MIN, INT32_MAX};
+/// Beyond every tensor, and small enough that a few such terms have a sum in int64.
+constexpr int64_t kFar = int64_t{1} << 60;
+
+bool is_widening(const Expr& e) {
+  return e->op == Op::Cast && e->dtype == ir::kInt64 && e->args[0]->dtype == ir::kInt32;
+}
+
+/// Whether it is cheap in 64 bits too.
+bool can_be_widened(const Expr& e) {
+  const bool divides = e->op == Op::FloorDiv || e->op == Op::TruncDiv;
+  return e->dtype.is_index() && (arith::can_overflow(e) || is_widening(e) || e->op == Op::Min ||
+                                 e->op == Op::Max || (divides && ir::is_constant(e->args[1])));
+}
+
+Expr clamped(Expr e, Interval bounds, Interval range) {
+  if (bounds.max > range.max) e = ir::min(e, ir::int_const(range.max, e->dtype));
+  return bounds.min < range.min ? ir::max(e, ir::int_const(range.min, e->dtype)) : e;
+}
+
+/// `e` in int64. `leaf` is applied to the parts that stay as they are.
+Expr widened(const Expr& e, const Analyzer& known, const ir::ExprMap& leaf) {
+  if (!can_be_widened(e)) return ir::cast(leaf(e), ir::kInt64);
+  const Expr result = ir::map_args(e, [&](const Expr& arg) { return widened(arg, known, leaf); });
+  if (result->op != Op::Mul || !ir::is_constant(result->args[1])) return ir::cast(result, ir::kInt64);
+  const int64_t factor = std::clamp(result->args[1]->integer, -kFar, kFar);
+  const int64_t most = kFar / std::abs(factor);
+  return clamped(result->args[0], known.bounds(result->args[0]), {-most, most}) * factor;
+}
+
+Expr narrowed(const Expr& wide, const Analyzer& known, Interval range) {
+  return ir::cast(clamped(wide, known.bounds(wide), range), ir::kInt32);
+}
+
+void collect_conjuncts(const Expr& e, ir::Exprs& terms) {
+  if (e->op != Op::And) return terms.push_back(e);
+  for (const Expr& arg : e->args) collect_conjuncts(arg, terms);
+}
+
+class Positions {
+ public:
+  Positions(const analysis::Data& data, const Analyzer& known) : data_(data), known_(known) {}
+
+  [[nodiscard]] Stmt rewrite(const Stmt& stmt) const {
+    if (stmt.as<ir::Assume>()) return stmt;
+    if (const auto* store = stmt.as<ir::Store>()) {
+      const auto in_place = [&](const Expr& e) {
+        return visit(e, store->buffer->scope == ir::Scope::Global);
+      };
+      return {ir::Store{store->buffer, ir::map_all(store->indices, in_place), visit(store->value, false)},
+              stmt->span};
+    }
+    return ir::map_exprs(stmt, [&](const Expr& e) {
+      const bool counts = stmt.as<ir::For>() && e->dtype == ir::kInt32 && may_overflow(e);
+      return counts ? narrowed(exact(e), known_, {0, INT32_MAX}) : visit(e, false);
+    });
+  }
+
+ private:
+  [[nodiscard]] bool may_overflow(const Expr& e) const {
+    if (!can_be_widened(e) || e->has_effects || !data_.reaches(e)) return false;
+    return (arith::can_overflow(e) && !arith::fits_its_type(e, known_)) ||
+           std::ranges::any_of(e->args, [&](const Expr& arg) { return may_overflow(arg); });
+  }
+
+  [[nodiscard]] bool is_doubtful(const Expr& comparison) const {
+    return comparison->op >= Op::Eq && comparison->op <= Op::Le && !comparison->has_effects &&
+           std::ranges::any_of(comparison->args, [&](const Expr& arg) { return may_overflow(arg); });
+  }
+
+  [[nodiscard]] Expr exact(const Expr& e) const {
+    return widened(e, known_, [&](const Expr& part) { return visit(part, true); });
+  }
+
+  [[nodiscard]] Expr visit(const Expr& e, bool is_index) const {
+    if (is_doubtful(e)) return compare(e);
+    if (e->op == Op::And && !e->has_effects) return conjunction(e);
+    // A sum needs nothing: where its guard lets it through, its low bits are all of it.
+    if (is_index && !arith::can_overflow(e) && !is_widening(e) && may_overflow(e))
+      return e->dtype == ir::kInt32 ? narrowed(exact(e), known_, kAnyInt32) : exact(e);
+    size_t place = 0;
+    return ir::map_args(e, [&](const Expr& arg) {
+      if (!e->buffer) return visit(arg, is_index);
+      const bool is_operand = e->op == Op::Atomic && ++place == e->args.size();
+      return visit(arg, e->buffer->scope == ir::Scope::Global && !is_operand);
+    });
+  }
+
+  /// What comes from sizes and counters, which fits, and what may be anything.
+  struct Parts {
+    Sum near;
+    Sum far;
+  };
+  [[nodiscard]] Parts parts_of(const Sum& sum) const {
+    Parts parts;
+    for (const auto& [atom, coefficient] : sum.terms)
+      (data_.reaches(atom) ? parts.far : parts.near).add(atom, coefficient);
+    (std::abs(sum.constant / 2) < INT32_MAX / 4 ? parts.near : parts.far).constant = sum.constant;
+    return parts;
+  }
+
+  /// One value as it is, or its negation.
+  [[nodiscard]] bool is_lone(const Sum& far) const {
+    return far.terms.size() == 1 && far.constant == 0 && std::abs(far.terms[0].coefficient) == 1 &&
+           !may_overflow(far.terms[0].atom);
+  }
+
+  [[nodiscard]] Expr fitted(const Sum& far, ir::DType dtype) const {
+    if (is_lone(far) && far.terms[0].coefficient == 1) return ir::cast(visit(far.terms[0].atom, true), dtype);
+    const Expr wide = exact(far.to_expr(ir::kInt64));
+    return dtype == ir::kInt32 ? narrowed(wide, known_, kAnyInt32) : wide;
+  }
+
+  [[nodiscard]] Sum right_minus_left(const Expr& comparison) const {
+    return known_.normalize(comparison->args[1]).add(known_.normalize(comparison->args[0]), -1);
+  }
+
+  [[nodiscard]] Expr compare(const Expr& e) const {
+    const ir::DType dtype = e->args[0]->dtype;
+    const auto [near, far] = parts_of(right_minus_left(e));
+    if (is_lone(far) && far.terms[0].coefficient == -1)
+      return ir::binary(e->op, fitted(Sum().add(far, -1), dtype), near.to_expr(dtype));
+    return ir::binary(e->op, Sum().add(near, -1).to_expr(dtype), fitted(far, dtype));
+  }
+
+  /// `0 <= x and x < n` as one comparison without signs, which costs what it would if `x` could not overflow.
+  /// Null if the two are not of that form.
+  [[nodiscard]] Expr range_check(const Expr& lower, const Expr& upper) const {
+    const auto slack = [&](const Expr& e) {
+      return right_minus_left(e).add(Sum{.constant = e->op == Op::Lt}, -1);
+    };
+    const auto is_bound = [&](const Expr& e) {
+      return (e->op == Op::Lt || e->op == Op::Le) && is_doubtful(e);
+    };
+    if (!is_bound(lower) || !is_bound(upper)) return {};
+    const Sum x = slack(lower);
+    const auto [count, unbounded] = parts_of(slack(upper).add(x).add(Sum{.constant = 1}));
+    if (unbounded != Sum() || known_.bounds(count.to_expr(ir::kInt64)).min < 0) return {};
+    const auto [near, far] = parts_of(x);
+    // An int32 plus a natural one cannot wrap into the range, and saturating keeps it on its side of it.
+    const bool stays_narrow = lower->args[0]->dtype == ir::kInt32 && upper->args[0]->dtype == ir::kInt32 &&
+                              (is_lone(far) || !near.terms.empty()) &&
+                              known_.bounds(near.to_expr(ir::kInt64)).min >= 0;
+    const ir::DType dtype = stays_narrow ? ir::kInt32 : ir::kInt64,
+                    word = stays_narrow ? ir::kUInt32 : ir::kUInt64;
+    return ir::lt(ir::cast(near.to_expr(dtype), word) + ir::cast(fitted(far, dtype), word),
+                  ir::cast(count.to_expr(dtype), word));
+  }
+
+  [[nodiscard]] Expr conjunction(const Expr& e) const {
+    ir::Exprs terms;
+    collect_conjuncts(e, terms);
+    if (std::ranges::none_of(terms, [&](const Expr& term) { return is_doubtful(term); }))
+      return ir::map_args(e, [&](const Expr& arg) { return visit(arg, false); });
+    Expr all = ir::bool_const(true);
+    for (size_t at = 0; at < terms.size(); ++at) {
+      const Expr pair = at + 1 < terms.size() ? range_check(terms[at], terms[at + 1]) : Expr();
+      all = ir::both(all, pair ? pair : visit(terms[at], false));
+      if (pair) ++at;
+    }
+    return all;
+  }
+
+  const analysis::Data& data_;
+  const Analyzer& known_;
+};
+
+Block exact_in(const Block& block, const Analyzer& outside, const analysis::Data& data) {
+  return analysis::rewrite_knowing(block, outside, [&](const Stmt& stmt, const Analyzer& known) {
+    const Stmt inner = analysis::map_blocks_knowing(
+        stmt, known, [&](const Block& body, const Analyzer& inside) { return exact_in(body, inside, data); });
+    return Block{Positions(data, known).rewrite(inner)};
+  });
+}
+
+void collect_terms(const Expr& e, std::set<Expr>& vars) {
+  if (e->op == Op::Var) vars.insert(e);
+  if (!can_be_widened(e)) return;
+  for (const Expr& arg : e->args) collect_terms(arg, vars);
+}
+
+Expr name_loads(const Expr& e, Span span, Block& names) {
+  if (ir::is_pure(e)) return e;
+  if (arith::can_overflow(e) || is_widening(e))
+    return ir::map_args(e, [&](const Expr& arg) { return name_loads(arg, span, names); });
+  Expr name = ir::var(e->buffer ? e->buffer->name + "_value" : "value", e->dtype);
+  names.emplace_back(ir::Let{name, e}, span);
+  return name;
+}
+
+}  // namespace
+
+Block spell_out_named_indices(const Block& body, const Analyzer& known) {
+  std::vector<ir::Let> formulas;
+  ir::walk(body, [&](const Stmt& stmt) {
+    const auto* let = stmt.as<ir::Let>();
+    if (let && arith::can_overflow(let->value) && !arith::fits_its_type(let->value, known))
+      formulas.push_back(*let);
+  });
+  if (formulas.empty()) return body;
+  std::set<Expr> indexing;
+  std::ignore = ir::map_places(body, [&](ir::Place place) {
+    if (place.buffer->scope != ir::Scope::Global) return place;
+    for (const Expr& index : place.indices) collect_terms(index, indexing);
+    return place;
+  });
+  std::set<Expr> chosen;
+  for (auto let = formulas.rbegin(); let != formulas.rend(); ++let) {
+    if (!indexing.contains(let->var)) continue;
+    chosen.insert(let->var);
+    collect_terms(let->value, indexing);
+  }
+  return ir::rewrite(body, [&](const Stmt& stmt) -> Block {
+    const auto* let = stmt.as<ir::Let>();
+    if (!let || !chosen.contains(let->var)) return {stmt};
+    Block result;
+    const Expr formula = name_loads(let->value, stmt->span, result);
+    result.emplace_back(ir::Let{let->var, formula}, stmt->span);
+    return result;
+  });
+}
+
+Block compute_positions_exactly(const Block& body, const Analyzer& known, const std::set<Expr>& scalars) {
+  return exact_in(body, known, {body, known, scalars});
+}
+
+Expr saturated(const Expr& position, const Analyzer& known, Interval range) {
+  return narrowed(widened(position, known, std::identity()), known, range);
+}
+
+}  // namespace tl::passes
