@@ -14,7 +14,7 @@ _serial = _core.operations()["serial"]
 
 
 def _is_in(item: Any, container: Any) -> Any:
-    if isinstance(item, _core.Expr) and isinstance(container, tuple | list | set | frozenset):
+    if isinstance(item, _core.Expr) and isinstance(container, tuple | list | set | frozenset | dict):
         found = False
         for candidate in container:
             found = _builder.either(found, functools.partial(operator.eq, item, candidate))
@@ -48,6 +48,49 @@ def _require(condition: Any, message: Callable[[], Any] | None = None) -> None:
         raise AssertionError(message()) if message else AssertionError()
 
 
+class _Items:
+    """Stands for a list or dict while one of its items is assigned. `root` is the named one that holds it."""
+
+    def __init__(self, root: Any, container: Any) -> None:
+        self._root = root
+        self._container = container
+        self._uses_old = False
+
+    def __getitem__(self, key: Any) -> Any:
+        self._uses_old = True
+        return self._container[key]
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        container = self._container
+        old = container.get(key) if isinstance(container, dict) else container[key]
+        if not _builder.store_if_variable(old, value):
+            _builder.change(self._root, self._uses_old)
+            container[key] = _builder.snapshot(value)
+
+
+def _items(root: Any, base: Any) -> Any:
+    return _Items(root, base) if isinstance(base, list | dict) else base
+
+
+def _changed(root: Any, base: Any) -> Any:
+    if isinstance(base, list | dict | set):
+        _builder.change(root, True)
+    return base
+
+
+def _getter(base: Any) -> Any:
+    """`base.get`, which must not take a key that is known only at run time for an absent one."""
+    if not isinstance(base, dict):
+        return base.get
+
+    def get(key: Any, *default: Any) -> Any:
+        if isinstance(key, _core.Expr) and any(isinstance(each, int | float) for each in base):
+            key = float(key)
+        return base.get(key, *default)
+
+    return get
+
+
 def _loop_function(function: Any) -> Any:
     return _serial if function is range else function
 
@@ -56,6 +99,9 @@ HOOKS: dict[str, Callable[..., Any]] = {
     **vars(_builder),
     "compare": _compare,
     "require": _require,
+    "items": _items,
+    "changed": _changed,
+    "getter": _getter,
     "loop_function": _loop_function,
     "declarations_end": lambda: None,
 }

@@ -7,15 +7,16 @@ Nothing is decided here. `if c: A` with `else: B` becomes
     end_if(branch)
 
 and the builder says which arms to run. Every new node has the position of the code that it stands for,
-so tracebacks and diagnostics point into the user's file. Operators, subscripts, stores to elements and
-`with` need no rewriting, and nested functions are left as they are.
+so tracebacks and diagnostics point into the user's file. Operators, subscripts, stores to the elements of
+buffers and `with` need no rewriting, and nested functions are left as they are.
 """
 
 from __future__ import annotations
 
 import ast
+import linecache
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from tilelang._errors import CompileError
@@ -31,6 +32,9 @@ _BLOCK_FIELDS: dict[type, tuple[str, ...]] = {
     ast.Try: ("body", "handlers", "orelse", "finalbody"),
     ast.Match: ("cases",),
 }
+_CHANGING_METHODS = frozenset(
+    ("append", "extend", "insert", "pop", "remove", "clear", "sort", "reverse", "add", "discard", "update")
+)
 _Position = dict[str, Any]
 
 
@@ -56,9 +60,40 @@ def _names_in(target: Any) -> list[str]:
     return _names_in(target.value) if kind is ast.Starred else []
 
 
+def _statements(body: list[Any]) -> Iterator[Any]:
+    """At any depth, but not those of nested functions."""
+    for statement in body:
+        yield statement
+        for field in _BLOCK_FIELDS.get(type(statement), ()):
+            yield from _statements(getattr(statement, field))
+
+
+def _root(node: Any) -> ast.Name | None:
+    """The `a` of `a[i][j]`."""
+    while type(node) is ast.Subscript:
+        node = node.value
+    return node if type(node) is ast.Name else None
+
+
+def _changed_by(statement: Any) -> list[Any]:
+    """What the statement assigns an item of, or calls a method such as `append` of."""
+    kind = type(statement)
+    if kind is ast.Expr and type(statement.value) is ast.Call:
+        method = statement.value.func
+        return [method.value] if type(method) is ast.Attribute and method.attr in _CHANGING_METHODS else []
+    targets = statement.targets if kind is ast.Assign else [statement.target] if kind is ast.AugAssign else []
+    leaves = [leaf for target in targets for leaf in getattr(target, "elts", [target])]
+    return [leaf.value for leaf in leaves if type(leaf) is ast.Subscript]
+
+
+def _allocates(statement: Any) -> bool:
+    called = getattr(getattr(statement, "value", None), "func", None)
+    return type(statement) is ast.Assign and getattr(called, "attr", "").startswith("alloc_")
+
+
 def _bindings(body: list[Any], found: list[str]) -> list[str]:
     """Adds a name to `found` for each time that the statements bind it."""
-    for statement in body:
+    for statement in _statements(body):
         kind = type(statement)
         if kind is ast.Assign:
             for target in statement.targets:
@@ -68,8 +103,6 @@ def _bindings(body: list[Any], found: list[str]) -> list[str]:
         elif kind is ast.With:
             for item in statement.items:
                 found += _names_in(item.optional_vars)
-        for field in _BLOCK_FIELDS.get(kind, ()):
-            _bindings(getattr(statement, field), found)
     return found
 
 
@@ -86,20 +119,33 @@ def _is_reference(annotation: ast.expr | None) -> bool:
 class Rewriter:
     """Rewrites one function. `hooks` collects the names of the hooks that the result calls."""
 
-    def __init__(self, function: ast.FunctionDef, file: str) -> None:
+    def __init__(self, function: ast.FunctionDef, file: str, is_macro: bool) -> None:
         self.hooks: set[str] = set()
         self.declared: list[str] = []  # Parameters that are given a type in the body.
         self._function = function
         self._file = file
+        self._is_macro = is_macro
         self._parameters = [parameter.arg for parameter in parameters_of(function)]
         counts = Counter(_bindings(function.body, list(self._parameters)))
-        # Only a name with several bindings can have a value that depends on the path taken.
-        self._rebound = {name for name, count in counts.items() if count > 1}
+        # Walking every expression would double the time that rewriting takes.
+        if any(":=" in line for line in linecache.getlines(file)[function.lineno - 1 : function.end_lineno]):
+            counts.update(node.target.id for node in ast.walk(function) if type(node) is ast.NamedExpr)
+        statements = list(_statements(function.body))
+        buffers = Counter(
+            _bindings([*filter(_allocates, statements)], [] if is_macro else [*self._parameters])
+        )
+        changed = {root.id for each in statements for base in _changed_by(each) if (root := _root(base))}
+        self._containers = {name for name in changed if counts[name] > buffers[name]}
+        # Only a name with several bindings, or a changed container's, can depend on the path taken.
+        self._rebound = {name for name, count in counts.items() if count > 1} | self._containers
+        self._captures: dict[str, set[str]] = {}  # Those of them that each nested function reads.
+        self._is_deferred = False
         self._nonlocal: set[str] = set()
         self._loops: list[str] = []
         self._temporaries = 0
 
-    def rewrite(self, is_macro: bool) -> list[ast.stmt]:
+    def rewrite(self) -> list[ast.stmt]:
+        is_macro = self._is_macro
         body: list[ast.stmt] = []
         for parameter in parameters_of(self._function):
             if is_macro or parameter.arg in self._rebound:
@@ -130,7 +176,34 @@ class Rewriter:
         return f"{HOOK_PREFIX}{self._temporaries}"
 
     def _deferred(self, node: ast.expr) -> ast.expr:
-        return ast.Lambda(_no_parameters(), self._expression(node), **_position(node))
+        outer, self._is_deferred = self._is_deferred, True
+        deferred = ast.Lambda(_no_parameters(), self._expression(node), **_position(node))
+        self._is_deferred = outer
+        return deferred
+
+    def _note_captures(self, name: str, function: ast.FunctionDef | ast.Lambda) -> None:
+        nodes = list(ast.walk(function))
+        names = [node for node in nodes if type(node) is ast.Name]
+        own = {node.arg for node in nodes if type(node) is ast.arg}
+        own.update(node.id for node in names if type(node.ctx) is ast.Store)
+        free = {node.id for node in names} - own
+        self._captures[name] = (free & self._rebound).union(*(self._captures.get(each, ()) for each in free))
+
+    def _container(self, hook: str, base: ast.expr) -> ast.expr:
+        """`base`, which is about to be changed. Naming it for that is no read of it."""
+        root = _root(base)
+        if root is None or root.id not in self._containers:
+            return self._expression(base)  # type: ignore[no-any-return]
+        link: Any = base
+        while link is not root:
+            link.slice = self._expression(link.slice)
+            link = link.value
+        return self._call(hook, _position(base), ast.Name(root.id, _LOAD, **_position(root)), base)
+
+    def _item(self, target: Any) -> Any:
+        target.value = self._container("items", target.value)
+        target.slice = self._expression(target.slice)
+        return target
 
     def _set(self, name: str, value: ast.expr, at: _Position) -> ast.stmt:
         return ast.Assign([ast.Name(name, _STORE, **at)], value, **at)
@@ -151,8 +224,12 @@ class Rewriter:
         if kind is ast.Name:
             if node.id in self._rebound and type(node.ctx) is ast.Load:
                 return self._call("read", _position(node), node.id, node)
+            for captured in sorted(self._captures.get(node.id, ())) if type(node.ctx) is ast.Load else ():
+                node = self._call("read", _position(node), captured, node)
         elif kind is ast.Attribute:
             node.value = self._expression(node.value)
+            if node.attr == "get" and type(node.ctx) is ast.Load:
+                return self._call("getter", _position(node), node.value)
         elif kind is ast.BinOp:
             node.left = self._expression(node.left)
             node.right = self._expression(node.right)
@@ -202,6 +279,12 @@ class Rewriter:
         return self._call("compare", _position(node), *links)
 
     def _named(self, node: ast.NamedExpr) -> ast.expr:
+        if self._is_deferred and node.target.id in self._rebound:
+            raise self._refuse(
+                node,
+                f"`:=` cannot bind `{node.target.id}` again where it may be skipped or repeated",
+                "assign to it in a statement of its own",
+            )
         node.value = self._call("assign", _position(node), node.target.id, self._expression(node.value))
         return node
 
@@ -236,13 +319,15 @@ class Rewriter:
             return self._bind(hook, target.id, value, at)
         if isinstance(target, ast.Attribute):
             raise self._refuse(target, "a kernel cannot assign to an attribute", "assign to a name instead")
-        return ast.Assign([self._children(target)], value, **at)
+        return ast.Assign([self._item(target)], value, **at)
 
     def _store_leaves(self, leaves: list[tuple[str, ast.expr]], hook: str, at: _Position) -> list[ast.stmt]:
         return [self._store(leaf, ast.Name(name, _LOAD, **at), hook, at) for name, leaf in leaves]
 
     def _assign(self, node: ast.Assign) -> list[ast.stmt]:
         at = _position(node)
+        if type(node.value) is ast.Lambda and type(node.targets[0]) is ast.Name:
+            self._note_captures(node.targets[0].id, node.value)
         value = self._expression(node.value)
         if len(node.targets) == 1 and not isinstance(node.targets[0], ast.Tuple | ast.List):
             return [self._store(node.targets[0], value, "assign", at)]
@@ -257,7 +342,8 @@ class Rewriter:
 
     def _augmented(self, node: ast.AugAssign) -> list[ast.stmt]:
         if isinstance(node.target, ast.Subscript):
-            return [self._children(node)]
+            node.target, node.value = self._item(node.target), self._expression(node.value)
+            return [node]
         at = _position(node)
         result = self._temporary()
         store = self._store(node.target, ast.Name(result, _LOAD, **at), "assign", at)
@@ -292,7 +378,19 @@ class Rewriter:
         return [new for statement in body for new in self._statement(statement)]
 
     def _evaluate(self, node: ast.Expr) -> list[ast.stmt]:
-        node.value = self._call("evaluate", _position(node), self._expression(node.value))
+        call: Any = node.value
+        if _changed_by(node):
+            method, call.func = call.func, ast.Constant(None)
+            self._children(call)
+            method.value = self._container("changed", method.value)
+            call.func = method
+        else:
+            call = self._expression(call)
+        node.value = self._call("evaluate", _position(node), call)
+        return [node]
+
+    def _definition(self, node: ast.FunctionDef) -> list[ast.stmt]:
+        self._note_captures(node.name, node)
         return [node]
 
     def _if(self, node: ast.If) -> list[ast.stmt]:
@@ -401,6 +499,7 @@ _STATEMENTS: dict[type, Callable[[Rewriter, Any], list[ast.stmt]]] = {
     ast.AugAssign: Rewriter._augmented,
     ast.AnnAssign: Rewriter._annotated,
     ast.Expr: Rewriter._evaluate,
+    ast.FunctionDef: Rewriter._definition,
     ast.If: Rewriter._if,
     ast.For: Rewriter._for,
     ast.While: Rewriter._while,

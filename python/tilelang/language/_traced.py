@@ -81,8 +81,8 @@ class TracedFunction:
         if key not in _rewritten:
             syntax = syntax_of(self.function)
             lines = {parameter.arg: parameter.lineno for parameter in parameters_of(syntax)}
-            rewriter = Rewriter(syntax, original.co_filename)
-            syntax.body = rewriter.rewrite(self._is_macro)
+            rewriter = Rewriter(syntax, original.co_filename, self._is_macro)
+            syntax.body = rewriter.rewrite()
             free = {*original.co_freevars, *(HOOK_PREFIX + hook for hook in rewriter.hooks)}
             if rewriter.declared:
                 free.update(name for name in self._enclosing if name.isidentifier())
