@@ -50,36 +50,6 @@ def test_sparse_attention_passes_its_sums_unordered(upstream):
     assert_faults(kernel, arrays, "race: .*write.*sum_exp_shared.*read.*sum_exp_shared")
 
 
-def test_decoding_stores_logits_that_it_never_wrote(upstream):
-    """For a sequence that is shorter than the longest."""
-    program = example("flash_decoding/example_gqa_decode_varlen_logits.py:flashattn")
-    sizes = {"batch": 1, "heads": 4, "k_heads": 1, "max_seqlen_kv": 1024, "total_seqlen_k": 256, "dim": 128}
-    kernel = upstream(program, "sm_90a", has_sink=False, **sizes)
-    shapes = {"Q": (4, 128), "K": (256, 128), "V": (256, 128), "Output": (4, 128), "S": (4, 8)}
-    arrays = {name: normal(*shape, dtype="float16") for name, shape in shapes.items()}
-    arrays["cu_seqlens_k"] = np.array([0, 256], np.int32)
-    assert_faults(
-        kernel, arrays, rf"uninitialised: .*stored to `args\[{kernel.parameters.index('S')}\].*S_shared"
-    )
-
-
-def test_the_delta_rule_stores_a_state_that_it_never_wrote(upstream):
-    """Without an initial state."""
-    program = example("gdn/example_chunk_delta_h.py:tilelang_chunk_gated_delta_rule_fwd_h")
-    settings = {"B": 1, "S": 128, "H": 1, "DK": 128, "DV": 128, "chunk_size": 64}
-    settings |= dict.fromkeys(["input_dtype", "output_dtype"], "bfloat16")
-    settings |= dict.fromkeys(["accum_dtype", "gate_dtype", "state_dtype"], "float32")
-    settings |= {
-        "use_g": False,
-        "use_initial_state": False,
-        "store_final_state": False,
-        "save_new_value": False,
-    }
-    kernel = upstream(program, "sm_90a", **settings)
-    arrays = {name: normal(2, 128, 128, dtype="bfloat16") for name in ("K", "W", "U", "h")}
-    assert_faults(kernel, arrays, rf"uninitialised: .*stored to `args\[{kernel.parameters.index('h_desc')}\]")
-
-
 BLACKWELL_GEMM = {"block_M": 128, "block_N": 256, "block_K": 64, "store_block_N": 64, "num_stages": 3}
 BLACKWELL_GEMM |= {"in_dtype": "bfloat16", "out_dtype": "bfloat16", "accum_dtype": "float32"}
 

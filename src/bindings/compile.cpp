@@ -92,10 +92,12 @@ void bind_compile(nb::module_& module) {
     return nb::make_tuple(work.operations, work.global_bytes);
   });
 
-  module.def("find_stray_accesses", [](const ir::Function& function, bool races) {
+  module.def("find_mistakes", [](const ir::Function& function, bool races, bool unwritten) {
     nb::list found;
     for (const ir::Kernel& kernel : function.kernels) {
       for (const Diagnostic& each : ide::find_stray_accesses(kernel, races)) found.append(to_exception(each));
+      if (!unwritten) continue;
+      for (const Diagnostic& each : ide::find_unwritten_reads(kernel)) found.append(to_exception(each));
     }
     return found;
   });

@@ -7,6 +7,7 @@
 #include "compile/launch_plan.h"
 #include "ir/traverse.h"
 #include "ir/verify.h"
+#include "passes/clear.h"
 #include "passes/emulate.h"
 #include "passes/narrow_operands.h"
 #include "passes/nested_loads.h"
@@ -89,7 +90,8 @@ Compiled compile(const ir::Function& function, const std::vector<int>& outputs, 
       ir::verified(passes::emulate_instructions(ir::verified(function), is_gpu ? target.sm : 0));
   const ir::Function declared = ir::verified(passes::unfold_vectors(emulated));
   check_dtypes(declared);
-  ir::Function settled = ir::verified(passes::settle_scopes(declared, is_gpu));
+  const ir::Function cleared = ir::verified(passes::clear_unwritten_tiles(declared));
+  ir::Function settled = ir::verified(passes::settle_scopes(cleared, is_gpu));
   if (!options.plan_barriers) settled = ir::verified(passes::join_barriers_of_roles(std::move(settled)));
   const ir::Function named = ir::verified(passes::name_nested_loads(settled));
   const ir::Function wrapped = ir::verified(passes::make_wrapping_explicit(named));

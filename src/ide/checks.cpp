@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "analysis/unwritten.h"
 #include "arith/analyzer.h"
 #include "arith/evaluate.h"
 #include "ir/build.h"
@@ -12,79 +13,12 @@
 namespace tl::ide {
 namespace {
 
+using analysis::is_tile;
 using ir::Block;
 using ir::Buffer;
 using ir::Expr;
 using ir::Exprs;
 using ir::Stmt;
-
-bool is_tile(const Buffer& buffer) {
-  return buffer->scope != ir::Scope::Global && buffer->scope != ir::Scope::Reducer && !buffer->shape.empty();
-}
-
-bool has_part(const Stmt& stmt, const std::function<bool(const Expr&)>& matches) {
-  bool found = false;
-  ir::for_each_expr(stmt, [&](const Expr& e) { found |= ir::contains(e, matches); });
-  return found;
-}
-
-/// Whether some of the statement's operands may go unevaluated.
-bool chooses(const Stmt& stmt) { return has_part(stmt, ir::is_lazy); }
-
-class UnwrittenReads {
- public:
-  explicit UnwrittenReads(const ir::Kernel& kernel) {
-    const bool hands_over = !kernel.barriers.empty() || kernel.cluster_size() > 1 ||
-                            ir::contains(kernel.body, [](const Stmt& stmt) {
-                              const auto* barrier = stmt.as<ir::Barrier>();
-                              return stmt.as<ir::Signal>() || (barrier && barrier->id);
-                            });
-    if (!hands_over) return;
-    // Roles and other blocks fill tiles for each other, in an order that the text does not show.
-    for (const Buffer& buffer : ir::effects_of(kernel.body).written) {
-      if (buffer->scope == ir::Scope::Shared || buffer->scope == ir::Scope::TensorMemory)
-        settled_.insert(buffer);
-    }
-  }
-
-  /// `loop` is the body of the outermost loop around the block, and `guarded` tells of a branch inside that.
-  void visit(const Block& block, const Block* loop, bool guarded) {
-    for (const Stmt& stmt : block) {
-      std::vector<Buffer> written;
-      ir::for_each_access(stmt, [&](const Buffer& buffer, ir::Access access) {
-        const auto* gemm = stmt.as<ir::Gemm>();
-        const bool may_clear = gemm && buffer == gemm->c.buffer && !ir::is_int(gemm->clear, 0);
-        if (ir::writes(access)) written.push_back(buffer.storage());
-        if (!ir::reads(access) || may_clear || !is_tile(buffer) || settled_.contains(buffer.storage()))
-          return;
-        if (has_part(stmt, [&](const Expr& e) { return e->op == ir::Op::Address && e->buffer == buffer; }))
-          return written.push_back(buffer.storage());
-        // An earlier iteration may have written it.
-        if (loop && (guarded || chooses(stmt)) && ir::effects_of(*loop).written.contains(buffer.storage()))
-          return;
-        settled_.insert(buffer.storage());
-        found.push_back(error("unwritten-tile", stmt->span, '`', buffer->name,
-                              "` is read before anything is written to it")
-                            .note(buffer.storage()->span, "allocated here, with unspecified contents")
-                            .help(concat("start it with `T.clear(", buffer->name, ")`")));
-      });
-      settled_.insert(written.begin(), written.end());
-      const bool loops = stmt.as<ir::For>() || stmt.as<ir::While>();
-      ir::for_each_block(stmt, [&](const Block& inner) {
-        // Threads that take different branches may hand tiles to each other, in any order.
-        if (stmt.as<ir::If>() && !loop)
-          visit(inner, &block, true);
-        else
-          visit(inner, loop || !loops ? loop : &inner, guarded || stmt.as<ir::If>());
-      });
-    }
-  }
-
-  std::vector<Diagnostic> found;
-
- private:
-  std::set<Buffer> settled_;
-};
 
 /// Tries every iteration of the loops that an access depends on.
 class StrayAccesses {
@@ -167,7 +101,7 @@ class StrayAccesses {
 
   void visit(const Block& block, Context context) {
     for (const Stmt& stmt : block) {
-      if (!ir::is_tile_operation(stmt) && !chooses(stmt)) {
+      if (!ir::is_tile_operation(stmt) && !analysis::chooses(stmt)) {
         ir::for_each_element(stmt, [&](const Buffer& buffer, const Exprs& indices, ir::Access) {
           if (is_tile(buffer))
             check_bounds(buffer, ir::substitute(indices, context.values), context, stmt->span);
@@ -276,9 +210,14 @@ class StrayAccesses {
 }  // namespace
 
 std::vector<Diagnostic> find_unwritten_reads(const ir::Kernel& kernel) {
-  UnwrittenReads check(kernel);
-  check.visit(kernel.body, nullptr, false);
-  return std::move(check.found);
+  std::vector<Diagnostic> found;
+  for (const auto& [buffer, span] : analysis::reads_before_any_write(kernel)) {
+    found.push_back(
+        error("unwritten-tile", span, '`', buffer->name, "` is read before anything is written to it")
+            .note(buffer.storage()->span, "allocated here")
+            .help(concat("start it with `T.clear(", buffer->name, ")`")));
+  }
+  return found;
 }
 
 std::vector<Diagnostic> find_stray_accesses(const ir::Kernel& kernel, bool races) {

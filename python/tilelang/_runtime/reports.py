@@ -38,16 +38,18 @@ def save_program(kernel: JITKernel, folder: str, with_ir: bool = True) -> None:
         Path(folder, f"{name}.ir").write_text(kernel.prim_func.script())
 
 
-def _warn_of_stray_accesses(kernel: JITKernel) -> None:
+def _warn_of_mistakes(kernel: JITKernel) -> None:
     races = not kernel._configs.get(Key.TL_DISABLE_DATA_RACE_CHECK)
-    for found in _core.find_stray_accesses(kernel.prim_func._ir, races):
+    on_ascend = kernel.target.kind.name == "ascend"
+    unwritten = not on_ascend and not kernel._configs.get(Key.TL_DISABLE_BUFFER_INIT_CHECK)
+    for found in _core.find_mistakes(kernel.prim_func._ir, races, unwritten):
         text = f"{found.message}; {found.hint}" if found.hint else found.message
         warnings.warn_explicit(text, RuntimeWarning, found.place.file, found.place.line)
 
 
 def report(kernel: JITKernel) -> None:
     configs = kernel._configs
-    _warn_of_stray_accesses(kernel)
+    _warn_of_mistakes(kernel)
     if configs.get(Key.TL_AST_PRINT_ENABLE):
         kernel.prim_func.show()
     if configs.get(Key.TL_ENABLE_DUMP_IR):
