@@ -23,7 +23,7 @@ from example_definitions import DEFAULT_CHIP, chips_of, definition_at, definitio
 import tilelang.profiler
 from tilelang import _pose
 from tilelang._pose.chips import CHIPS
-from tilelang.autotuner import tuner
+from tilelang.autotuner import AutotuneResult, tuner
 
 # Packages that only give the examples their references, and mostly need a GPU.
 ABSENT = ("fla", "FLA_KDA", "flash_attn", "mamba_ssm", "bitblas")
@@ -190,7 +190,7 @@ def _skip_timings() -> None:
 
     tilelang.profiler.do_bench = do_bench
     tilelang.profiler.Profiler.do_bench = lambda self, *args, **kwargs: do_bench(self.run_once)
-    tuner.AutoTuneImpl._search = lambda self, configs, *_: configs[0]
+    tuner.AutoTuneImpl._search = lambda self, configs, *_: AutotuneResult(config=configs[0])
     tuner.AutoTuner.run = first_only
 
 
