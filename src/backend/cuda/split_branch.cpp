@@ -72,7 +72,7 @@ class Splitter {
     return out;
   }
 
-  /// A `while` here tests its condition inside, and leaves by `break`.
+  /// A `while` here tests its condition inside and leaves by `break`, unless fewer threads have joined in it.
   void join(const Stmt& stmt, const Expr& taken, Block& out) {
     const Span span = stmt->span;
     const auto* counted = stmt.as<ir::For>();
@@ -87,6 +87,8 @@ class Splitter {
       round.emplace_back(ir::Let{counter, ir::load(next, {})}, span);
       body = ir::substitute(body, {{counted->var, counter}});
     }
+    if (const auto* loop = stmt.as<ir::While>(); loop && loops_.votes.contains(loop->condition))
+      goes_on = ir::both(goes_on, ir::substitute(loops_.votes.at(loop->condition), values_));
     const Expr running = ir::var("running", ir::kBool), any_goes_on = ir::var("any", ir::kBool);
     round.emplace_back(ir::Let{running, goes_on}, span);
     split(passes::remove_jumps(without_continue(body, span), JumpKind::Break, left, {}), running, round);
