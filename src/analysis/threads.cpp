@@ -65,6 +65,15 @@ bool Divergence::is_uniform(const Expr& e) const {
 
 const Reach& Divergence::reach(const ir::Stmt& stmt) const { return reach_.at(stmt.get()); }
 
+bool Divergence::meets_other_roles(const ir::Stmt& stmt) const {
+  const auto* barrier = stmt.as<ir::Barrier>();
+  if (!barrier || !barrier->id) return ir::is_signal(stmt, ir::Signal::Kind::ArriveNamed);
+  const Reach& here = reach(stmt);
+  const int64_t needed = barrier->threads ? ir::as_int(barrier->threads).value_or(INT64_MAX)
+                                          : int64_t{extents_[0]} * extents_[1] * extents_[2];
+  return here.threads.any() && (!here.together || std::cmp_greater(needed, here.threads.count()));
+}
+
 std::optional<ThreadSet> Divergence::threads_where(const Expr& condition) const {
   const int count = extents_[0] * extents_[1] * extents_[2];
   const auto columns = arith::enumerate({thread_index_[2], thread_index_[1], thread_index_[0]},

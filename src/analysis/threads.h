@@ -43,6 +43,8 @@ class Divergence {
   [[nodiscard]] bool is_uniform(const ir::Buffer& local) const;
   /// Who reaches a statement of the kernel that was analysed.
   [[nodiscard]] const Reach& reach(const ir::Stmt& stmt) const;
+  /// Whether it is a named barrier that threads from other branches come to as well.
+  [[nodiscard]] bool meets_other_roles(const ir::Stmt& stmt) const;
   /// The threads for which a condition on thread indices alone holds.
   [[nodiscard]] std::optional<ThreadSet> threads_where(const ir::Expr& condition) const;
 

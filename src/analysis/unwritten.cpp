@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "analysis/knowledge.h"
+#include "analysis/threads.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
 
@@ -23,10 +24,13 @@ bool has_part(const Stmt& stmt, const std::function<bool(const Expr&)>& matches)
 }
 
 bool hands_over(const ir::Kernel& kernel) {
+  std::optional<Divergence> divergence;
   return !kernel.barriers.empty() || kernel.cluster_size() > 1 ||
-         ir::contains(kernel.body, [](const Stmt& stmt) {
+         ir::contains(kernel.body, [&](const Stmt& stmt) {
            const auto* barrier = stmt.as<ir::Barrier>();
-           return stmt.as<ir::Signal>() || (barrier && barrier->id);
+           if (!barrier || !barrier->id) return stmt.as<ir::Signal>() != nullptr;
+           if (!divergence) divergence.emplace(kernel);
+           return divergence->meets_other_roles(stmt);
          });
 }
 

@@ -99,7 +99,7 @@ class Planner {
       if (ir::is_signal(stmt, ir::Signal::Kind::ArriveNamed))
         taken_ids_.insert(ir::as_int(stmt.as<ir::Signal>()->operands[0]).value_or(0));
       if (const auto* let = stmt.as<ir::Let>()) computed_.insert(let->var);
-      roles_meet_ |= waits_for_other_roles(stmt);
+      roles_meet_ |= divergence_.meets_other_roles(stmt);
     });
   }
 
@@ -238,16 +238,6 @@ class Planner {
   }
 
   // ---- Which barrier ----
-
-  /// Whether it is a named barrier that threads from other branches come to as well.
-  [[nodiscard]] bool waits_for_other_roles(const Stmt& stmt) const {
-    const auto* barrier = stmt.as<ir::Barrier>();
-    if (!barrier || !barrier->id) return ir::is_signal(stmt, ir::Signal::Kind::ArriveNamed);
-    const analysis::Reach& reach = divergence_.reach(stmt);
-    const int64_t needed =
-        barrier->threads ? ir::as_int(barrier->threads).value_or(INT64_MAX) : lowering_.kernel.thread_count();
-    return reach.threads.any() && (!reach.together || std::cmp_greater(needed, reach.threads.count()));
-  }
 
   /// Whether `condition` holds in any of the threads that `barrier` stands for.
   Expr vote(const Expr& condition, const Stmt& barrier) {
