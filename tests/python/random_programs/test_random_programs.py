@@ -1,15 +1,17 @@
-"""Random programs of tile operations, and of per-thread code, against NumPy."""
+"""Random programs of tile operations, of per-thread code, and of threads that meet, against NumPy."""
 
 import os
 import runpy
 
 import numpy as np
 import pytest
+from block_programs import CACHE, BlockProgram, tables
 from thread_programs import TABLE, ThreadProgram
 from tile_programs import OUTPUTS, SOURCE_SHAPE, TileProgram
 
 # `make fuzz` asks for more.
 SEEDS = range(*map(int, os.environ.get("TILEWRIGHT_TEST_SEEDS", "0:60").split(":")))
+FAMILIES = os.environ.get("TILEWRIGHT_TEST_FAMILIES", "").split() or BlockProgram.FAMILIES
 
 
 def load(program, folder):
@@ -48,3 +50,11 @@ def test_thread_program(run, seed, tmp_path):
     want = [defined["reference"](table, block) for block in range(2)]
     got = run(defined["kernel"], table.astype(np.int32), out_idx=1)
     np.testing.assert_array_equal(got, want, err_msg=program.source())
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_block_program(run, seed, tmp_path):
+    defined = load(BlockProgram(seed, FAMILIES), tmp_path)
+    arguments = *tables(seed), np.arange(1, CACHE + 1)
+    got = run(defined["kernel"], *(each.astype(np.int32) for each in arguments), out_idx=3)
+    np.testing.assert_array_equal(got, defined["reference"](*arguments), err_msg=str(tmp_path / "program.py"))
