@@ -360,7 +360,7 @@ def test_a_conversion_that_the_chip_lacks_does_not_repeat_its_operand():
 def test_atomics_on_bytes_are_refused_for_gpus():
     @T.prim_func
     def main(flags: T.Tensor((3,), "int8")):
-        with T.Kernel(1):
+        with T.Kernel(1, threads=1):
             T.atomic_add(flags[2], 1)
 
     with pytest.raises(tilelang.CompileError, match="`flags` holds int8"):

@@ -132,7 +132,7 @@ def test_a_thread_that_keeps_to_its_own_elements_gets_no_barrier():
         with T.Kernel(1, threads=64):
             board = T.alloc_shared((8, 64), "int32")
             me = T.get_thread_binding()
-            for k in T.serial(count):
+            for k in T.serial(T.max(count, 1)):
                 board[k, me] = k
             out[me] = board[count - 1, me]
 

@@ -175,10 +175,10 @@ def test_a_constant_chosen_at_run_time_is_refused(refused):
 
 def test_a_value_cannot_outlive_its_block(refused):
     with refused("out-of-scope", "`x`"):
+        smuggled = []
 
         @T.prim_func
         def main(a: Ints):
-            smuggled = []
             with T.Kernel(1):
                 for i in T.serial(4):
                     x = a[i]

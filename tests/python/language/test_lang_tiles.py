@@ -367,7 +367,7 @@ def test_an_annotation_that_changes_the_result_is_never_ignored(refused):
     def adding(**options):
         @T.prim_func
         def main(x: T.Tensor((64,))):
-            with T.Kernel(1):
+            with T.Kernel(1, threads=1):
                 T.atomic_add(x[0], 1, **options)
 
         return tilelang.lower(main, "cuda -arch=sm_80").kernel_source
