@@ -12,6 +12,25 @@ namespace tl::analysis {
 using ir::Expr;
 using ir::Op;
 
+ir::Block::const_iterator release_of(ir::Block::const_iterator loop, ir::Block::const_iterator end) {
+  if (!loop->as<ir::While>()) return end;
+  std::set<ir::Buffer> locks;
+  ir::walk({*loop}, [&](const ir::Stmt& stmt) {
+    if (stmt.as<ir::Evaluate>()) return;
+    ir::for_each_expr(stmt, [&](const Expr& root) {
+      ir::walk(root, [&](const Expr& e) {
+        if (e->op == Op::Atomic && writes(e->access()) && e->atomic_op() != ir::AtomicOp::Add)
+          locks.insert(e->buffer.storage());
+      });
+    });
+  });
+  if (locks.empty()) return end;
+  return std::find_if(loop + 1, end, [&](const ir::Stmt& later) {
+    return std::ranges::any_of(ir::effects_of({later}).written,
+                               [&](const ir::Buffer& written) { return locks.contains(written); });
+  });
+}
+
 ThreadSet as_set(ThreadRange range) {
   return range.count == 0 ? ThreadSet() : ~ThreadSet() >> (1024 - range.count) << range.first;
 }
@@ -169,12 +188,21 @@ void Divergence::visit_loop(const ir::Stmt& loop, bool uniform, Flow& flow) {
 }
 
 void Divergence::visit(const ir::Block& block, Flow& flow) {
-  for (const ir::Stmt& stmt : block) {
+  // Threads pass from taking a lock to giving it back one at a time.
+  auto release = block.end();
+  Reach before_lock;
+  for (auto at = block.begin(); at != block.end(); ++at) {
+    const ir::Stmt& stmt = *at;
+    if (release == block.end() && flow.reach.threads.count() > 1) {
+      release = release_of(at, block.end());
+      if (release != block.end())
+        before_lock = std::exchange(flow.reach, {flow.reach.threads, false, stmt->span});
+    }
     reach_.insert_or_assign(stmt.get(), flow.reach);
     note_local_writes(stmt, flow.reach);
     const ThreadSet threads = flow.reach.threads;
     if (const auto* let = stmt.as<ir::Let>()) {
-      if (!is_uniform(let->value)) varying_vars_.insert(let->var);
+      if (!is_uniform(let->value) || release != block.end()) varying_vars_.insert(let->var);
     } else if (const auto* branch = stmt.as<ir::If>()) {
       visit_branch(*branch, stmt->span, flow);
     } else if (const auto* loop = stmt.as<ir::For>()) {
@@ -197,6 +225,9 @@ void Divergence::visit(const ir::Block& block, Flow& flow) {
       }
       flow.reach.threads.reset();
     }
+    if (at != release) continue;
+    release = block.end();
+    if (flow.reach.threads == before_lock.threads && !flow.loop_parted) flow.reach = before_lock;
   }
 }
 

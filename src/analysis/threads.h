@@ -16,6 +16,10 @@ using tl::ThreadRange;
 /// Nothing if the set is empty or has a gap.
 [[nodiscard]] std::optional<ThreadRange> as_range(const ThreadSet& threads);
 
+/// If `loop` spins until it has taken a lock, the later statement that gives it back; else `end`.
+[[nodiscard]] ir::Block::const_iterator release_of(ir::Block::const_iterator loop,
+                                                   ir::Block::const_iterator end);
+
 /// Which threads reach a statement.
 struct Reach {
   ThreadSet threads;

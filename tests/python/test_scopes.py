@@ -188,3 +188,19 @@ def test_threads_that_leave_a_loop_at_different_times_still_see_each_other(run, 
     out = torch.zeros(THREADS)
     run(kernel_of(body, threads=THREADS), X, out)
     assert out.tolist() == [X[t ^ 32, : t % 4 + 1].sum().item() for t in range(THREADS)]
+
+
+@pytest.mark.parametrize("every", [1, 32])
+def test_threads_that_take_a_lock_each_have_their_turn(run, every):
+    @T.prim_func
+    def main(lock: T.Tensor((1,), "int32"), turns: T.Tensor((1,), "int32")):
+        with T.Kernel(3, threads=THREADS):
+            if T.get_thread_binding() % every == 0:
+                while T.atomic_max(lock[0], 1, memory_order="acquire", return_prev=True) != 0:
+                    T.evaluate(0)
+                turns[0] += 1
+                T.atomic_store(lock[0], 0, "release")
+
+    turns = torch.zeros(1, dtype=torch.int32)
+    run(main, torch.zeros(1, dtype=torch.int32), turns)
+    assert turns.item() == 3 * THREADS // every

@@ -86,8 +86,18 @@ class Lockstep {
              (roles_.waits_across_branches(stmt) || signals_in_block(stmt, context_.flags));
     };
     auto waiting_ahead = std::ranges::count_if(block, waits);
-    for (const Stmt& stmt : block) {
+    auto after_release = block.begin();
+    for (auto at = block.begin(); at != block.end(); ++at) {
+      const Stmt& stmt = *at;
       if (roles_.reach(stmt).threads.none()) break;
+      if (at >= after_release) after_release = end_of_critical_section(at, block.end());
+      if (at < after_release) {
+        waiting_ahead -= waits(stmt);
+        span_ = stmt->span;
+        pending_.push_back(stmt);
+        if (at + 1 == after_release) flush();
+        continue;
+      }
       const bool waits_here = waiting_ahead > 0 && waits(stmt);
       if (waits_here) flush();
       apart_ |= waits_here;
@@ -104,6 +114,19 @@ class Lockstep {
   }
 
  private:
+  /// A thread that takes a lock must give it back before the next one's turn, so all of that is one stretch.
+  Block::const_iterator end_of_critical_section(Block::const_iterator first, Block::const_iterator end) {
+    const auto release = analysis::release_of(first, end);
+    if (release == end || roles_.reach(*first).threads.count() < 2) return first;
+    const auto is_collective = [](const Stmt& stmt) {
+      return ir::is_tile_operation(stmt) || stmt.as<ir::Barrier>() || stmt.as<ir::Signal>() ||
+             stmt.as<ir::Lowered>() || warp_operation(stmt);
+    };
+    if (ir::contains(Block(first, release + 1), is_collective)) return first;
+    flush();
+    return release + 1;
+  }
+
   void lower(const Stmt& stmt) {
     if (const auto* barrier = stmt.as<ir::Barrier>()) return lower_barrier(*barrier);
     if (const auto* signal = stmt.as<ir::Signal>()) return lower_signal(*signal);

@@ -546,9 +546,8 @@ class Planner {
   std::map<Buffer, const SharedPlacement*> placements_;
   std::set<int64_t> taken_ids_;
   std::map<std::pair<int64_t, int64_t>, int64_t> ids_;
-  bool stuck_ = false;  ///< A barrier was needed where none can stand.
-  bool exchanges_ =
-      false;  ///< Also, a value may go from thread to thread there, which is worth a slower loop.
+  bool stuck_ = false;      ///< A barrier was needed where none can stand.
+  bool exchanges_ = false;  ///< Also, threads may hand values over there, which is worth a slower loop.
   std::set<const ir::StmtNode*> to_split_;
   std::optional<std::pair<Footprint, Footprint>> race_;
 };
