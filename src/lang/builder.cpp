@@ -1,6 +1,7 @@
 #include "lang/builder.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "arith/hashes.h"
 #include "ir/build.h"
@@ -81,6 +82,7 @@ ir::Block Builder::take_body() {
 void Builder::end(ScopeId scope) {
   if (scope == 0) return;
   Scope& ending = innermost(scope);
+  for (const ir::Expr& element : std::exchange(ending.picked_earlier, {})) refuse_if_overwritten(element);
   const Closer closer = std::move(ending.closer);
   const Span span = ending.span;
   const bool wrap = ending.continues && ending.kind == ScopeKind::Parallel;
@@ -122,11 +124,11 @@ void Builder::use(const ir::Buffer& buffer) {
 }
 
 ir::Expr Builder::expect_no_store(const ir::Expr& element) {
-  if (in_kernel()) reads_[&*element] = {element, statement_count_};
+  if (in_kernel()) reads_[&*element] = {element, statement_count_, newest_scope_};
   return within_limits(element);
 }
 
-void Builder::refuse_if_overwritten(const ir::Expr& element) const {
+void Builder::refuse_if_overwritten(const ir::Expr& element) {
   const auto read = reads_.find(&*element);
   if (read == reads_.end()) return;
   const auto check = [&](const auto& writes, const auto& key) {
@@ -140,6 +142,11 @@ void Builder::refuse_if_overwritten(const ir::Expr& element) const {
   };
   check(element_writes_, element);
   check(buffer_writes_, element->buffer);
+  // A store that is traced later in a loop comes before this read in the next round.
+  const auto loop = std::ranges::find_if(scopes_, [&](const Scope& scope) {
+    return scope.kind >= ScopeKind::Loop && scope.id > read->second.newest_scope;
+  });
+  if (loop != scopes_.end()) loop->picked_earlier.push_back(element);
 }
 
 void Builder::use(const ir::Expr& e) {

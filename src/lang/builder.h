@@ -202,6 +202,8 @@ class Builder {
     ScopeId continued_from = 0;  ///< For an `else`: the scope of the first arm, by which the driver knows it.
     ir::Exprs assumptions;       ///< Made outside kernels.
     bool continues = false;
+    ir::Exprs
+        picked_earlier;  ///< Of a loop: the elements that it reads, but that were picked before it began.
   };
   struct Binding {
     Value value;
@@ -223,6 +225,7 @@ class Builder {
   struct Read {
     ir::Expr element;
     size_t time = 0;  ///< The number of statements before it.
+    ScopeId newest_scope = 0;
   };
   struct Write {
     Span span;
@@ -241,7 +244,7 @@ class Builder {
   ir::Block take_body();
   ir::Buffer allocate_in(Scope& scope, ir::BufferNode declaration);
   void use(const ir::Buffer& buffer);
-  void refuse_if_overwritten(const ir::Expr& element) const;
+  void refuse_if_overwritten(const ir::Expr& element);
   void define_symbols(const ir::Buffer& buffer);
   void close_kernel(ir::Block body);
   [[nodiscard]] ir::Expr host_condition() const;

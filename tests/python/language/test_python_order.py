@@ -106,6 +106,14 @@ def variable_kept_in_a_tuple(x, out):
 
 
 @T.macro
+def element_kept_across_the_rounds_that_change_it(x, out):
+    saved = [x[0]]
+    for _ in T.serial(3):
+        out[0] += saved[0]
+        x[0] += 1
+
+
+@T.macro
 def inner_macro_reads_a_name_bound_in_a_branch(x, out):
     scale = 1
     if x[3] > 0:
@@ -181,6 +189,7 @@ def list_changed_by_a_macro_in_a_loop(x, out):
     "body, words",
     [
         (variable_kept_in_a_tuple, "the value of `best` was picked before a store"),
+        (element_kept_across_the_rounds_that_change_it, "an element of `x` was picked before a store"),
         (inner_macro_reads_a_name_bound_in_a_branch, "`scale` was bound again"),
         (lambda_reads_a_name_bound_in_a_branch, "`scale` was bound again"),
         (walrus_in_a_branch, "`scale` was bound again"),
