@@ -225,6 +225,18 @@ def test_a_count_near_the_end_of_int32_is_rounded_up(run):
     assert rounds.item() == 8
 
 
+def test_a_parallel_loop_between_sentinels_has_no_rounds(run):
+    @T.prim_func
+    def main(ends: T.Tensor((2,), "int32"), rounds: T.Tensor((1,), "int32")):
+        with T.Kernel(1, threads=32):
+            for _ in T.Parallel(ends[1] - ends[0]):
+                T.atomic_add(rounds[0], 1)
+
+    rounds = torch.zeros(1, dtype=torch.int32)
+    run(main, torch.tensor([INT_MAX - 4, INT_MIN], dtype=torch.int32), rounds)
+    assert rounds.item() == 0
+
+
 def test_a_grid_whose_last_tile_passes_int32_is_refused():
     @T.prim_func
     def main(out: T.Tensor((1,), "int32"), x: T.StridedTensor((T.dynamic("n"),), (0,), "int8")):

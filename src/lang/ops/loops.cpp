@@ -50,6 +50,10 @@ Expr pin_operands(Builder& b, const Expr& bound) {
   return ir::map_args(bound, [&](const Expr& operand) { return pin_operands(b, operand); });
 }
 
+ir::Exprs pin_operands(Builder& b, const ir::Exprs& bounds) {
+  return ir::map_all(bounds, [&](const Expr& bound) { return pin_operands(b, bound); });
+}
+
 Value range_loop(const Args& args, std::string_view name, Kind kind, int64_t factor) {
   const Expr first = args.has("stop") ? args.index("start") : ir::index(0);
   const Expr last = args.index(args.has("stop") ? "stop" : "start");
@@ -100,13 +104,13 @@ ir::Exprs box_extents(const Args& args, std::string_view name) {
 Value parallel(Builder&, const Args& args) {
   return Construct{Construct::Statement::For, "Parallel",
                    [extents = box_extents(args, "extents"), hints = loop_hints(args)](Builder& b) {
-                     return indices_as_target(open_parallel_loop(b, b.pin(extents), hints));
+                     return indices_as_target(open_parallel_loop(b, pin_operands(b, extents), hints));
                    }};
 }
 
 Value grid(Builder&, const Args& args) {
   return Construct{Construct::Statement::For, "grid", [extents = box_extents(args, "extents")](Builder& b) {
-                     return indices_as_target(open_serial_loops(b, b.pin(extents)));
+                     return indices_as_target(open_serial_loops(b, pin_operands(b, extents)));
                    }};
 }
 
