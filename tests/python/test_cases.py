@@ -1,5 +1,5 @@
 """Runs each program in cases/ on every target. Each stands for a kind of fault that compilers have had.
-Those in cases/ascend run in the pipe simulator instead.
+Those in cases/blackwell run as sm_100a code alone, and those in cases/ascend in the pipe simulator.
 
 A case defines `kernel()`, and either `REFUSED` (words of the error, at the lines marked `# refused here`)
 or `arguments()`, `expected(*arguments)` (the tensors that change, by position) and `TOLERANCE`.
@@ -15,6 +15,7 @@ import tilelang
 
 CASES = sorted((Path(__file__).parent / "cases").glob("*.py"))
 ASCEND_CASES = sorted((Path(__file__).parent / "cases" / "ascend").glob("*.py"))
+BLACKWELL_CASES = sorted((Path(__file__).parent / "cases" / "blackwell").glob("*.py"))
 GUARD_BYTES = 4096
 POISON = 0xA5
 
@@ -66,6 +67,12 @@ def test_gives_the_expected_values(path, run):
 @cases(CASES, refused=True)
 def test_is_refused(path, target):
     check_refusal(path, target)
+
+
+@cases(BLACKWELL_CASES, refused=False)
+def test_gives_the_expected_values_on_blackwell(path, monkeypatch):
+    monkeypatch.setenv("TILELANG_SIMULATE", "1")
+    check_values(path, lambda func, *args: tilelang.compile(func, target="cuda -arch=sm_100a")(*args))
 
 
 @cases(ASCEND_CASES, refused=False)

@@ -266,3 +266,17 @@ def test_a_hand_written_integer_tcgen05_is_refused_where_there_is_none():
 
     with pytest.raises(tilelang.CompileError, match=r"(?s)integers .* not on sm_103.*T\.gemm\(a, a, c"):
         tilelang.lower(main, target={"kind": "cuda", "arch": "sm_103a"})
+
+
+def test_a_wider_view_needs_its_tensor_aligned():
+    @T.prim_func
+    def main(x: T.Tensor((64,), "float16"), out: T.Tensor((32,), "int32")):
+        with T.Kernel(1, threads=32):
+            out[T.get_thread_binding()] = T.view(x, (32,), "int32")[T.get_thread_binding()]
+
+    kernel = tilelang.compile(main, target=SM_90)
+    x, out = np.zeros(65, np.float16)[1:], np.zeros(32, np.int32)
+    with pytest.raises(ValueError, match="must start at a multiple of 4 bytes"):
+        kernel(x, out)
+    with pytest.raises(simulator.Fault, match=r"^misaligned"):
+        simulator.run_ptx(kernel.ptx, "main_kernel", grid=1, block=32, args=[x, out])
