@@ -28,6 +28,7 @@ _MOST_CONTEXTS = 8
 FAST = ["cuda"]
 NUMERIC = ["language", "simulator/test_compiled_kernels.py", "test_cases.py", "test_examples.py"]
 NUMERIC += ["test_layouts.py", "test_limits.py", "test_overflow.py", "test_unusual_kernels.py"]
+NUMERIC += ["test_extreme_values.py", "test_scopes.py", "test_unwritten_tiles.py"]
 RANDOM = ["random_programs"]
 _WITH_CUDA_TENSORS = ["pytorch/test_graphs.py"]
 _FOR_THE_SANITIZER = ["cuda/test_fast_paths.py", "cuda/test_by_hand.py", "test_examples.py"]

@@ -131,7 +131,10 @@ class Recorder:
         if self._archs:
             items[:] = [item for item in items if _target_of(item) in (None, *self._archs)]
         if 0 < self._sample < len(items):
-            chosen = set(random.Random(0).sample(sorted(item.nodeid for item in items), self._sample))
+            # Many other tests only compile, so a small sample of all might call no kernel.
+            shuffled = random.Random(0).sample(sorted(items, key=lambda item: item.nodeid), len(items))
+            shuffled.sort(key=lambda item: "run" not in getattr(item, "fixturenames", ()))
+            chosen = {item.nodeid for item in shuffled[: self._sample]}
             items[:] = [item for item in items if item.nodeid in chosen]
 
     @pytest.hookimpl(wrapper=True)
