@@ -23,6 +23,14 @@ bool has_part(const Stmt& stmt, const std::function<bool(const Expr&)>& matches)
   return found;
 }
 
+/// Whether the statement, though it counts as reading the buffer, may be what starts it: as a product that
+/// can clear its result, or through its address.
+bool may_start(const Stmt& stmt, const Buffer& buffer) {
+  const auto* gemm = stmt.as<ir::Gemm>();
+  return (gemm && buffer == gemm->c.buffer && !ir::is_int(gemm->clear, 0)) ||
+         has_part(stmt, [&](const Expr& e) { return e->op == ir::Op::Address && e->buffer == buffer; });
+}
+
 bool hands_over(const ir::Kernel& kernel) {
   std::optional<Divergence> divergence;
   return !kernel.barriers.empty() || kernel.cluster_size() > 1 ||
@@ -50,13 +58,9 @@ class UnwrittenReads {
     for (const Stmt& stmt : block) {
       std::vector<Buffer> written;
       ir::for_each_access(stmt, [&](const Buffer& buffer, ir::Access access) {
-        const auto* gemm = stmt.as<ir::Gemm>();
-        const bool may_clear = gemm && buffer == gemm->c.buffer && !ir::is_int(gemm->clear, 0);
         if (ir::writes(access)) written.push_back(buffer.storage());
-        if (!ir::reads(access) || may_clear || !is_tile(buffer) || settled_.contains(buffer.storage()))
-          return;
-        if (has_part(stmt, [&](const Expr& e) { return e->op == ir::Op::Address && e->buffer == buffer; }))
-          return written.push_back(buffer.storage());
+        if (!ir::reads(access) || !is_tile(buffer) || settled_.contains(buffer.storage())) return;
+        if (may_start(stmt, buffer)) return written.push_back(buffer.storage());
         // An earlier iteration may have written it.
         if (loop && (guarded || chooses(stmt)) && ir::effects_of(*loop).written.contains(buffer.storage()))
           return;
@@ -111,7 +115,6 @@ class DoubtfulReads {
   }
 
   void visit_own(const Stmt& stmt, std::set<Buffer>& written) {
-    const auto* gemm = stmt.as<ir::Gemm>();
     const auto* copy = stmt.as<ir::Copy>();
     const auto* fill = stmt.as<ir::Fill>();
     const bool is_partial =
@@ -119,10 +122,8 @@ class DoubtfulReads {
     std::vector<Buffer> results;
     ir::for_each_access(stmt, [&](const Buffer& buffer, ir::Access access) {
       if (!is_tile(buffer)) return;
-      const bool starts_it =
-          (gemm && buffer == gemm->c.buffer && !ir::is_int(gemm->clear, 0)) ||
-          has_part(stmt, [&](const Expr& e) { return e->op == ir::Op::Address && e->buffer == buffer; });
-      if (reads(access) && !starts_it && !written.contains(buffer.storage())) found.insert(buffer.storage());
+      if (reads(access) && !written.contains(buffer.storage()) && !may_start(stmt, buffer))
+        found.insert(buffer.storage());
       if (writes(access) && !is_partial) results.push_back(buffer.storage());
     });
     written.insert(results.begin(), results.end());

@@ -49,6 +49,10 @@ bool can_overflow(const Expr& e) {
   return e->dtype.is_index() && ((e->op >= Op::Add && e->op <= Op::Mul) || e->op == Op::Neg);
 }
 
+bool is_widening(const Expr& e) {
+  return e->op == Op::Cast && e->dtype == ir::kInt64 && e->args[0]->dtype == ir::kInt32;
+}
+
 bool mixes_bits(const Expr& e) {
   const bool mixes = e->op == Op::FloorMod || e->op == Op::TruncMod || e->op == Op::BitNot ||
                      (e->op >= Op::BitAnd && e->op <= Op::Shr);

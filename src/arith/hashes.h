@@ -5,6 +5,8 @@ namespace tl::arith {
 
 /// Whether `e` is a sum, difference, product or negation of int32 or int64, which `Analyzer` takes as exact.
 [[nodiscard]] bool can_overflow(const ir::Expr& e);
+/// Whether `e` casts an int32 to int64, which `Analyzer` sees through.
+[[nodiscard]] bool is_widening(const ir::Expr& e);
 /// Whether the result of the operation `e` may depend on more than the low bits of its operands.
 [[nodiscard]] bool can_tell_overflow(const ir::Expr& e);
 /// Whether it is also a remainder, shift or bit operation, which is what hashes go through.

@@ -22,9 +22,7 @@ class SizeChecks {
   SizeChecks(const ir::Function& function, const ir::Kernel& kernel)
       : launched_(kernel.condition), known_(analysis::known_at_entry(function, kernel)) {
     for (const Expr& symbol : backend::symbols_of(function)) formulas_[symbol] = symbol;
-    for (const ir::Param& param : function.params) {
-      if (!param.buffer) formulas_.erase(param.var);
-    }
+    for (const Expr& scalar : function.scalar_parameters()) formulas_.erase(scalar);
     if (formulas_.empty()) return;
     for (const Expr& blocks : kernel.grid) {
       // The last block's indices go on to a whole tile. Only a power of two is sure to end within int32.

@@ -19,8 +19,7 @@ bool is_alias(const ir::Expr& e) {
          ((e->dtype.is_index() || e->dtype.is_bool()) && e->size <= kLargestAlias);
 }
 
-ir::Expr pin_conditions(Builder& b, const ir::Expr& choice) {
-  if (choice->op != ir::Op::Select) return choice;
+ir::Expr pin_condition(Builder& b, const ir::Expr& choice) {
   // A later condition is evaluated only on some paths, so it cannot be fixed ahead of them.
   if (!ir::is_pure(choice->args[1]) || !ir::is_pure(choice->args[2])) return b.let(choice);
   return ir::select(b.pin(choice->args[0]), choice->args[1], choice->args[2]);
@@ -49,7 +48,7 @@ Value Builder::value_to_bind(const Value& value) {
     return make_vector(
         ir::map_all(lanes_of(e), [&](const ir::Expr& lane) { return is_alias(lane) ? lane : pin(lane); }));
   if (e->op == ir::Op::Int && e->dtype == ir::kInt32) return e->integer;
-  if (chooses_literal(e) && in_kernel()) return pin_conditions(*this, e);
+  if (chooses_literal(e) && in_kernel()) return pin_condition(*this, e);
   return is_alias(e) || (ir::is_pure(e) && !in_kernel()) ? value : Value(let(e));
 }
 

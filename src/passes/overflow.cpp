@@ -13,6 +13,7 @@ namespace tl::passes {
 namespace {
 
 using arith::Analyzer;
+using arith::is_widening;
 using ir::Expr;
 using ir::Op;
 
@@ -20,10 +21,6 @@ using ir::Op;
 constexpr uint32_t kLargestRepeatedValue = 256;
 
 enum class Use : uint8_t { Position, Value };
-
-bool is_widening(const Expr& e) {
-  return e->op == Op::Cast && e->dtype == ir::kInt64 && e->args[0]->dtype == ir::kInt32;
-}
 
 class Overflows {
  public:

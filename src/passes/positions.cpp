@@ -14,6 +14,7 @@ namespace {
 
 using arith::Analyzer;
 using arith::Interval;
+using arith::is_widening;
 using arith::Sum;
 using ir::Block;
 using ir::Expr;
@@ -23,10 +24,6 @@ using ir::Stmt;
 constexpr Interval kAnyInt32{INT32_MIN, INT32_MAX};
 /// Beyond every tensor, and small enough that a few such terms have a sum in int64.
 constexpr int64_t kFar = int64_t{1} << 60;
-
-bool is_widening(const Expr& e) {
-  return e->op == Op::Cast && e->dtype == ir::kInt64 && e->args[0]->dtype == ir::kInt32;
-}
 
 /// Whether it is cheap in 64 bits too.
 bool can_be_widened(const Expr& e) {

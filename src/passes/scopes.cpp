@@ -27,17 +27,9 @@ using ir::Stmt;
 /// A larger fragment is a tile whatever is stored in it: no thread has the registers for a copy of its own.
 constexpr int64_t kLargestPerThreadFragment = 256;
 
-/// Calls `visit` on each statement that is not inside a parallel loop.
-void walk_bare(const Block& block, const std::function<void(const Stmt&)>& visit) {
-  for (const Stmt& stmt : block) {
-    visit(stmt);
-    if (!stmt.as<ir::Parallel>())
-      ir::for_each_block(stmt, [&](const Block& inner) { walk_bare(inner, visit); });
-  }
-}
-
-/// Replaces each such statement for which `change` gives something. It sees the original statements.
-Block rewrite_bare(const Block& block, const std::function<std::optional<Block>(const Stmt&)>& change) {
+/// Replaces each statement outside parallel loops for which `change` gives something. It sees the originals.
+Block rewrite_outside_loops(const Block& block,
+                            const std::function<std::optional<Block>(const Stmt&)>& change) {
   Block result;
   for (const Stmt& stmt : block) {
     if (const auto replacement = change(stmt)) {
@@ -45,16 +37,11 @@ Block rewrite_bare(const Block& block, const std::function<std::optional<Block>(
     } else if (stmt.as<ir::Parallel>()) {
       result.push_back(stmt);
     } else {
-      result.push_back(ir::map_blocks(stmt, [&](const Block& inner) { return rewrite_bare(inner, change); }));
+      result.push_back(
+          ir::map_blocks(stmt, [&](const Block& inner) { return rewrite_outside_loops(inner, change); }));
     }
   }
   return result;
-}
-
-Block with_scope(const Block& body, const std::set<Buffer>& buffers, Scope scope) {
-  std::map<Buffer, Buffer> moves;
-  for (const Buffer& buffer : buffers) moves.emplace(buffer, ir::with_scope(buffer, scope));
-  return ir::replace_storage(body, moves);
 }
 
 bool has_uniform_operands(const Stmt& stmt, const Divergence& divergence) {
@@ -99,7 +86,7 @@ void refuse_reads_across_iterations(const Block& body, const std::set<Buffer>& t
     Span span;
   };
   std::map<Buffer, Writer> writers;
-  walk_bare(body, [&](const Stmt& stmt) {
+  walk_outside_loops(body, [&](const Stmt& stmt) {
     const auto* loop = stmt.as<ir::Parallel>();
     if (!loop) return;
     ir::walk(loop->body, [&](const Stmt& inner) {
@@ -130,7 +117,7 @@ void refuse_reads_across_iterations(const Block& body, const std::set<Buffer>& t
 
 Block settle_locals(const ir::Kernel& kernel) {
   std::set<Buffer> tiles;
-  walk_bare(kernel.body, [&](const Stmt& stmt) {
+  walk_outside_loops(kernel.body, [&](const Stmt& stmt) {
     if (!stmt.as<ir::Parallel>()) return;
     for (const auto& [buffer, indices] : filled_by(*stmt.as<ir::Parallel>())) {
       if (is_local(buffer)) tiles.insert(buffer);
@@ -141,9 +128,8 @@ Block settle_locals(const ir::Kernel& kernel) {
 
   // Those that hold anything of one thread's stay its own, and so do those that are computed from them.
   const Divergence divergence(kernel);
-  const std::set<Expr> thread_indices(kernel.thread_index.begin(), kernel.thread_index.end());
   for (size_t before = 0; std::exchange(before, tiles.size()) != tiles.size();) {
-    walk_bare(kernel.body, [&](const Stmt& stmt) {
+    walk_outside_loops(kernel.body, [&](const Stmt& stmt) {
       const auto* loop = stmt.as<ir::Parallel>();
       if (!loop) {
         const bool is_own = stmt.as<ir::Store>() || !has_uniform_operands(stmt, divergence);
@@ -175,7 +161,7 @@ Block settle_locals(const ir::Kernel& kernel) {
 
 /// Each thread needs every element of its locals.
 Block fill_locals_in_each_thread(const Block& body) {
-  return rewrite_bare(body, [](const Stmt& stmt) -> std::optional<Block> {
+  return rewrite_outside_loops(body, [](const Stmt& stmt) -> std::optional<Block> {
     const auto* loop = stmt.as<ir::Parallel>();
     if (!loop) return std::nullopt;
     const std::map<Buffer, Exprs> filled = filled_by(*loop);
@@ -191,7 +177,7 @@ Block fill_locals_in_each_thread(const Block& body) {
 std::set<Buffer> per_thread_fragments(const ir::Kernel& kernel, const Divergence& divergence) {
   std::set<Buffer> by_each, by_some, used_whole, tiles;
   const auto is_uniform = [&](const Expr& e) { return divergence.is_uniform(e); };
-  walk_bare(kernel.body, [&](const Stmt& stmt) {
+  walk_outside_loops(kernel.body, [&](const Stmt& stmt) {
     const analysis::Reach& reach = divergence.reach(stmt);
     const bool in_several = reach.together && reach.threads.count() > 1;
     if (const auto* loop = stmt.as<ir::Parallel>()) {
@@ -237,7 +223,7 @@ std::set<Buffer> per_thread_fragments(const ir::Kernel& kernel, const Divergence
 /// Keeps operations on the whole of such a fragment operations of the block. They come before it moves.
 Block separate_tile_operations(const ir::Kernel& kernel, const Divergence& divergence,
                                const std::set<Buffer>& own) {
-  return rewrite_bare(kernel.body, [&](const Stmt& stmt) -> std::optional<Block> {
+  return rewrite_outside_loops(kernel.body, [&](const Stmt& stmt) -> std::optional<Block> {
     if (const auto* copy = stmt.as<ir::Copy>()) {
       // One copy reaches memory: the first thread's.
       const analysis::Reach& reach = divergence.reach(stmt);
@@ -277,7 +263,7 @@ Block settle_fragments(ir::Kernel kernel) {
             product(ir::static_shape(copy->destination.buffer)) <= kLargestPerThreadFragment);
   };
   bool may_have_any = false;
-  walk_bare(kernel.body, [&](const Stmt& stmt) { may_have_any |= stores_element(stmt); });
+  walk_outside_loops(kernel.body, [&](const Stmt& stmt) { may_have_any |= stores_element(stmt); });
   // What is computed from a thread's own values is its own too, which shows only once they are in a local.
   while (may_have_any) {
     const Divergence divergence(kernel);
@@ -293,7 +279,7 @@ Block settle_fragments(ir::Kernel kernel) {
 Block update_memory_once(const ir::Kernel& kernel) {
   std::optional<Divergence> divergence;
   const std::set<Buffer> read = ir::effects_of(kernel.body).read;
-  return rewrite_bare(kernel.body, [&](const Stmt& stmt) -> std::optional<Block> {
+  return rewrite_outside_loops(kernel.body, [&](const Stmt& stmt) -> std::optional<Block> {
     const auto* store = stmt.as<ir::Store>();
     if (!store || ir::is_constant(store->value)) return std::nullopt;
     // Barriers part the reads of a shared tile from a later statement's store, but not those of a tensor.
@@ -317,7 +303,7 @@ Block update_memory_once(const ir::Kernel& kernel) {
 void refuse_if_threads_matter(const ir::Kernel& kernel) {
   if (uses_threads(kernel)) return;
   std::map<Buffer, Span> partial;
-  walk_bare(kernel.body, [&](const Stmt& stmt) {
+  walk_outside_loops(kernel.body, [&](const Stmt& stmt) {
     if (const auto* loop = stmt.as<ir::Parallel>()) {
       for (const Buffer& buffer : results_of(*loop)) {
         if (is_local(buffer) && !filled_by(*loop).contains(buffer)) partial.emplace(buffer, stmt->span);
@@ -358,6 +344,20 @@ void refuse_if_threads_matter(const ir::Kernel& kernel) {
 
 }  // namespace
 
+void walk_outside_loops(const Block& block, const std::function<void(const Stmt&)>& visit) {
+  for (const Stmt& stmt : block) {
+    visit(stmt);
+    if (!stmt.as<ir::Parallel>())
+      ir::for_each_block(stmt, [&](const Block& inner) { walk_outside_loops(inner, visit); });
+  }
+}
+
+Block with_scope(const Block& body, const std::set<Buffer>& buffers, Scope scope) {
+  std::map<Buffer, Buffer> moves;
+  for (const Buffer& buffer : buffers) moves.emplace(buffer, ir::with_scope(buffer, scope));
+  return ir::replace_storage(body, moves);
+}
+
 bool uses_threads(const ir::Kernel& kernel) {
   const auto looks_at_threads = [&](const Expr& e) {
     return e->op == ir::Op::Warp || std::ranges::count(kernel.thread_index, e) > 0;
@@ -396,7 +396,7 @@ ir::Function join_barriers_of_roles(ir::Function function) {
       for (int thread = role.first; thread < role.end(); ++thread) ++barriers[thread];
     });
     if (barriers[0] == 0 || std::ranges::count(barriers, barriers[0]) != kernel.thread_count()) continue;
-    kernel.body = rewrite_bare(kernel.body, [&](const Stmt& stmt) -> std::optional<Block> {
+    kernel.body = rewrite_outside_loops(kernel.body, [&](const Stmt& stmt) -> std::optional<Block> {
       if (!role_at(stmt)) return std::nullopt;
       return Block{{ir::Barrier{ir::index(0), ir::index(kernel.thread_count())}, stmt->span}};
     });

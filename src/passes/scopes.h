@@ -1,7 +1,16 @@
 #pragma once
+#include <functional>
+
 #include "ir/function.h"
 
 namespace tl::passes {
+
+/// Calls `visit` on each statement that is not inside a parallel loop.
+void walk_outside_loops(const ir::Block& block, const std::function<void(const ir::Stmt&)>& visit);
+
+/// Moves these storages, and the views of them, to another scope.
+[[nodiscard]] ir::Block with_scope(const ir::Block& body, const std::set<ir::Buffer>& buffers,
+                                   ir::Scope scope);
 
 /// A kernel that neither asks for threads nor looks at them may have been written for one, as TileLang's own
 /// CPU target has it.

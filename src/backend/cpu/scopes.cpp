@@ -5,6 +5,7 @@
 #include "analysis/threads.h"
 #include "backend/cpu/buffers.h"
 #include "ir/traverse.h"
+#include "passes/scopes.h"
 #include "support/integer.h"
 
 namespace tl::backend::cpu {
@@ -15,25 +16,7 @@ using ir::Buffer;
 using ir::Expr;
 using ir::Scope;
 using ir::Stmt;
-
-Block with_scope(const Block& body, const std::set<Buffer>& buffers, Scope scope) {
-  Relocations moves;
-  for (const Buffer& buffer : buffers) {
-    ir::BufferNode node = *buffer;
-    node.scope = scope;
-    moves[buffer] = {Buffer(std::move(node))};
-  }
-  return relocate(body, std::move(moves));
-}
-
-/// Calls `visit` on each statement that is not inside a parallel loop.
-void walk_outside_loops(const Block& block, const std::function<void(const Stmt&)>& visit) {
-  for (const Stmt& stmt : block) {
-    visit(stmt);
-    if (!stmt.as<ir::Parallel>())
-      ir::for_each_block(stmt, [&](const Block& inner) { walk_outside_loops(inner, visit); });
-  }
-}
+using passes::walk_outside_loops;
 
 std::set<Buffer> fragments_used_as_registers(const ir::Kernel& kernel) {
   std::set<Buffer> stored;
@@ -112,7 +95,8 @@ Block privatize_scalars(const Block& body) {
 }  // namespace
 
 Block keep_scalars_in_registers(const ir::Kernel& kernel) {
-  return privatize_scalars(with_scope(kernel.body, fragments_used_as_registers(kernel), Scope::Local));
+  return privatize_scalars(
+      passes::with_scope(kernel.body, fragments_used_as_registers(kernel), Scope::Local));
 }
 
 }  // namespace tl::backend::cpu

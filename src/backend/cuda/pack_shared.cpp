@@ -233,10 +233,11 @@ bool pack_shared_memory(Lowering& lowering, bool must_fit) {
     Diagnostic refusal =
         error("shared-memory-limit", lowering.kernel.span, "this kernel needs ", total,
               " bytes of shared memory, but sm_", lowering.target.sm, " gives a block at most ", limit);
-    for (const SharedPlacement& placed : lowering.shared)
-      refusal.note(placed.buffer->span, concat("`", placed.buffer->name, "` takes ", placed.bytes, " bytes"));
     int64_t apart = 0;
-    for (const SharedPlacement& placed : lowering.shared) apart += placed.bytes;
+    for (const SharedPlacement& placed : lowering.shared) {
+      refusal.note(placed.buffer->span, concat("`", placed.buffer->name, "` takes ", placed.bytes, " bytes"));
+      apart += placed.bytes;
+    }
     if (apart > total)
       refusal.note(lowering.kernel.span, "tiles that are never live together already share memory");
     refusal.help(smaller_tiles(lowering, lives, may_reuse, limit)).raise();

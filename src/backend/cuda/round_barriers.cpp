@@ -6,6 +6,7 @@
 #include "analysis/threads.h"
 #include "backend/cuda/lowering.h"
 #include "ir/build.h"
+#include "ir/instructions.h"
 #include "ir/traverse.h"
 
 namespace tl::backend::cuda {
@@ -34,8 +35,7 @@ bool commits(const Stmt& operation) {
   return ir::contains({operation}, [](const Stmt& stmt) {
     const auto* call = stmt.as<ir::Evaluate>();
     return ir::is_signal(stmt, ir::Signal::Kind::ArriveAfterProducts) ||
-           (call && call->value->op == ir::Op::Extern &&
-            call->value->name.starts_with("tl::arrive_after_products"));
+           (call && ir::calls(call->value, "tl::arrive_after_products"));
   });
 }
 

@@ -68,8 +68,8 @@ Value range_loop(const Args& args, std::string_view name, Kind kind, int64_t fac
                      trips = (stop - start + (step - 1)) / step;
                    const Expr counter =
                        open_counted_loop(b, trips, kind, static_cast<int>(factor), Builder::ScopeKind::Loop);
-                   const bool is_long = ir::is_constant(stop) && stop->dtype == ir::kInt64 &&
-                                        !ir::is_int(step, 1) && ir::index(stop->integer)->dtype == ir::kInt64;
+                   const bool is_long = ir::is_constant(stop) && !ir::is_int(step, 1) &&
+                                        ir::index(stop->integer)->dtype == ir::kInt64;
                    return (is_long ? ir::cast(counter, ir::kInt64) : counter) * step + start;
                  }};
   if (const auto trips = ir::as_int(trip_count(first, last, stride)); trips && ir::is_constant(first)) {
