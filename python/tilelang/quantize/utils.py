@@ -9,9 +9,12 @@ __all__ = ["gen_quant4", "general_compress", "interleave_weight"]
 
 def _interleaved_positions(bits: int, target_dtype: str) -> list[int]:
     """The bit at which each element of a group starts, so that one mask can take several at once."""
+    if (bits, target_dtype) == (2, "int4"):
+        return [n // 8 * 2 + n % 8 * 4 for n in range(16)]
     if bits not in (1, 2, 4) or target_dtype not in ("float16", "int8"):
         raise ValueError(
-            f"only 1, 2 or 4 bits are interleaved, for float16 or int8; got {bits} for {target_dtype}"
+            "only 1, 2 or 4 bits are interleaved for float16 or int8, and 2 for int4; "
+            f"got {bits} for {target_dtype}"
         )
     if target_dtype == "float16":
         return [(n // 2 + n % 2 * 4) * bits for n in range(8)]

@@ -56,17 +56,19 @@ ir::Block converge_around_calls(const ir::Block& block, const analysis::Divergen
 }  // namespace
 
 bool may_count_threads(std::string_view prelude, const ir::Expr& call) {
-  constexpr std::string_view kWords[] = {
-      "sync",  "bar",  "blockDim",     "threadIdx", "tid",        "blockIdx",
-      "ctaid", "tl::", "namespace tl", "##",        "__shared__", "setmaxnreg"};
-  constexpr std::string_view kHarmless[] = {"include <cuda_fp", "include <cuda_bf16.h>", "include <stdint.h>",
-                                            "include <cstdint>"};
+  constexpr std::string_view kWords[] = {"sync", "bar",        "blockDim",  "threadIdx",
+                                         "tid",  "blockIdx",   "ctaid",     "namespace tl",
+                                         "##",   "__shared__", "setmaxnreg"};
+  constexpr std::string_view kHarmless[] = {"include <cuda_fp",   "include <cuda_bf16.h>",
+                                            "include <stdint.h>", "include <cstdint>",
+                                            "tl::half",           "tl::convert<"};
   const auto has = [&](std::string_view word) { return prelude.find(word) != std::string_view::npos; };
-  for (size_t at = prelude.find("include"); at != std::string_view::npos;
-       at = prelude.find("include", at + 1)) {
-    if (std::ranges::none_of(kHarmless,
-                             [&](std::string_view each) { return prelude.substr(at).starts_with(each); }))
-      return true;
+  for (const std::string_view start : {"include", "tl::"}) {
+    for (size_t at = prelude.find(start); at != std::string_view::npos; at = prelude.find(start, at + 1)) {
+      if (std::ranges::none_of(kHarmless,
+                               [&](std::string_view each) { return prelude.substr(at).starts_with(each); }))
+        return true;
+    }
   }
   return std::ranges::any_of(kWords, has) ||
          !has(concat(' ', call->name.substr(0, call->name.find('<')), '('));
