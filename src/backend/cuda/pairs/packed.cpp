@@ -38,6 +38,13 @@ std::string_view ptx_name(DType lane) { return lane == ir::kFloat32 ? "f32" : fo
 
 DType word_type(DType lane) { return {DType::Kind::UInt, static_cast<uint8_t>(2 * lane.bits)}; }
 
+/// A function of `device/tl_pairs.cuh` that does the work of two operations, named as a helper's call is.
+constexpr ir::Instruction kPackedCall{"", {ir::Operand::Values}};
+
+Expr call_packed(std::string name, ir::Exprs args, DType lane) {
+  return ir::call_foreign(std::move(name), std::move(args), word_type(lane), kPackedCall);
+}
+
 Expr lower(const Expr& e) {
   if (e->op != Op::Lane && e->dtype.lanes != 2) return ir::map_args(e, lower);
   ir::Exprs args = ir::map_all(e->args, lower);
@@ -94,19 +101,18 @@ Expr lane_in(const Expr& word, DType lane, int number) {
 
 Expr compute_words(const Expr& e, ir::Exprs words) {
   const DType lane = e->dtype.lane();
-  return ir::call_helper(concat("tl::", packed_operation(e), '_', ptx_name(lane), "x2"), std::move(words),
-                         word_type(lane));
+  return call_packed(concat("tl::", packed_operation(e), '_', ptx_name(lane), "x2"), std::move(words), lane);
 }
 
 Expr narrow_to_word(ir::Exprs operands, DType lane) {
-  return ir::call_helper(concat("tl::to_", ptx_name(lane), "x2"), std::move(operands), word_type(lane));
+  return call_packed(concat("tl::to_", ptx_name(lane), "x2"), std::move(operands), lane);
 }
 
 Expr widen_word(const Expr& word, DType lane) {
-  return ir::call_helper(concat("tl::from_", ptx_name(lane), "x2"), {word}, word_type(ir::kFloat16));
+  return call_packed(concat("tl::from_", ptx_name(lane), "x2"), {word}, ir::kFloat16);
 }
 
-bool is_packed_call(const Expr& e) { return ir::calls(e, ir::kHelperCall) && e->name.ends_with("x2"); }
+bool is_packed_call(const Expr& e) { return ir::calls(e, kPackedCall); }
 
 ir::Block lower_packed_arithmetic(const ir::Block& body) {
   const auto has_pairs = [](const ir::Stmt& stmt) { return ir::evaluates(stmt, ir::is_packed); };
