@@ -186,3 +186,51 @@ def sparse_gemm(a, e, b, c, dtype, word, accumulator, transpose_a, transpose_b, 
             T.copy(total, C)
 
     return main
+
+
+def four_bit_gemm(m, n, k, dtype):
+    """One tile of 4-bit integers, or of 4-bit floats with a word of four scales for each 64 along K."""
+    is_scaled = dtype == "float4_e2m1fn"
+    accumulator = "float32" if is_scaled else "int32"
+
+    @T.prim_func
+    def main(
+        A: T.Tensor((m, k), dtype),
+        B: T.Tensor((n, k), dtype),
+        S: T.Tensor((m + n, k // 64), "uint32"),
+        C: T.Tensor((m, n), accumulator),
+    ):
+        with T.Kernel(1, threads=128):
+            left, right = T.alloc_shared((m, k), dtype), T.alloc_shared((n, k), dtype)
+            total = T.alloc_fragment((m, n), accumulator)
+            T.clear(total)
+            T.copy(A, left)
+            T.copy(B, right)
+            if is_scaled:
+                of_rows = T.alloc_shared((m, k // 64), "uint32")
+                of_columns = T.alloc_shared((n, k // 64), "uint32")
+                for i, j in T.Parallel(m, k // 64):
+                    of_rows[i, j] = S[i, j]
+                for i, j in T.Parallel(n, k // 64):
+                    of_columns[i, j] = S[m + i, j]
+                T.mma_gemm_blockscaled(
+                    left, right, total, of_rows, of_columns, transpose_B=True, k_start=0,
+                    sf_a_granularity_k=16, sf_b_granularity_k=16,
+                    sf_layout="blockscaled_chunk_kmajor" if m == 128 else "rowmajor",
+                )  # fmt: skip
+            else:
+                T.gemm(left, right, total, transpose_B=True)
+            T.copy(total, C)
+
+    return main
+
+
+def added_tiles(dtype):
+    @T.prim_func
+    def main(X: T.Tensor((3, 16, 32), dtype), Y: T.Tensor((24, 64), dtype)):
+        with T.Kernel(3, threads=128) as block:
+            tile = T.alloc_shared((16, 32), dtype)
+            T.copy(X[block, :, :], tile, disable_tma=True)
+            T.atomic_add(Y[block * 4 : block * 4 + 16, 32:64], tile, use_tma=True)
+
+    return main

@@ -88,6 +88,18 @@ def test_hopper_latent_attention(upstream, path, settings):
     assert_reported_without(kernel, arrays, BARRIER_WAITS, r"wgmma\.wait")
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16", "int32"])
+def test_hopper_atomic_add_of_a_tile(upstream, dtype):
+    kernel = upstream("added_tiles", "sm_90a", nvrtc=True, dtype=dtype)
+    assert "cp.reduce.async.bulk.tensor" in kernel.ptx
+    x = np.random.default_rng(0).integers(-9, 10, (3, 16, 32))
+    arrays, expected = {"X": x.astype(dtype), "Y": np.ones((24, 64), dtype)}, np.ones((24, 64))
+    for block in range(3):
+        expected[block * 4 : block * 4 + 16, 32:] += x[block]
+    kernel.run(arrays)
+    np.testing.assert_array_equal(arrays["Y"].astype(float), expected)
+
+
 @pytest.mark.parametrize("stride", [1, 2])
 def test_hopper_convolution(upstream, stride):
     padding = 1  # Upstream's bounding box is right only if the padding is half of the window.

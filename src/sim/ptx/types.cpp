@@ -37,6 +37,7 @@ std::optional<Type> Type::named(std::string_view name) {
       {"e4m3x2", {Float, 8, 2, kE4m3}},
       {"e5m2", {Float, 8, 1, kE5m2}},
       {"e5m2x2", {Float, 8, 2, kE5m2}},
+      {"e2m1", {Float, 4, 1, kE2m1}},
       {"e2m1x2", {Float, 4, 2, kE2m1}},
   };
   const auto found = kTypes.find(name);

@@ -1,6 +1,7 @@
 #include "sim/ptx/isa/families.h"
 #include "sim/ptx/isa/memory/memory.h"
 #include "sim/ptx/isa/mma/sparsity.h"
+#include "sim/ptx/isa/sync/mbarrier.h"
 #include "sim/ptx/isa/warp_wide.h"
 #include "sim/ptx/machine/undefined.h"
 
@@ -11,6 +12,9 @@
 //   C  element i: row g + 8 (i / 2), column 2t + i mod 2
 //
 // A sparse A is arranged as a dense one of half the depth, which has only the elements that it keeps.
+//
+// With block scales, a word has a `ue4m3` for each 16 along K. Of the two lanes of each four that a selector
+// names, lane 4g + t has that of A's row g + 8 (t mod 2). The one lane that another names has B's column g.
 namespace tl::sim::ptx::isa {
 namespace {
 
@@ -23,6 +27,8 @@ struct Mma {
   uint8_t rows, depth;
   bool saturates;
   Sparsity sparsity{};
+  bool is_scaled =
+      false;  ///< Then the last six inputs are each operand's scales, byte selector and lane selector.
 
   static int per_register(Type type) { return std::max(1, 32 / type.bits()); }
   [[nodiscard]] int a_depth() const { return sparsity ? depth / 2 : depth; }
@@ -67,6 +73,34 @@ Bits accumulator_bits(const Mma& mma, T value) {
   }
 }
 
+constexpr int kScaleInputs = 3;
+
+/// The lane whose word has the scales of a row of A, or of a column of B.
+int lane_with_scales(Warp& warp, const Instruction& instruction, bool of_a, int line) {
+  const Slot* inputs = &instruction.in.back() + 1 - (of_a ? 2 : 1) * kScaleInputs;
+  const Bits byte = warp[inputs[1]][0] & 0xffff, selector = warp[inputs[2]][0] & 0xffff;
+  if (byte != 0 || selector > (of_a ? 1U : 3U))
+    Issuer{warp, instruction, 0}.invalid("four scales to a word cannot have the selectors {", byte, ", ",
+                                         selector, "}");
+  return static_cast<int>(line % 8 * 4 + (of_a ? 2 * selector + line / 8 : selector));
+}
+
+Slot scales_of(const Instruction& instruction, bool of_a) {
+  return instruction.in[instruction.in.size() - (of_a ? 2 : 1) * size_t{kScaleInputs}];
+}
+
+/// Scales what `unpack` gave for one of an operand's registers. Each holds 8 elements, and a scale covers 16.
+template <class T>
+void apply_scales(Warp& warp, const Instruction& instruction, bool of_a, int first_line, int first_depth,
+                  Fragment<T>& values) {
+  static const Type kScale = Type::named("e4m3").value();
+  const Register& words = warp[scales_of(instruction, of_a)];
+  for (int lane = 0; lane < kWarpSize; ++lane) {
+    const Bits word = words[lane_with_scales(warp, instruction, of_a, first_line + lane / 4)];
+    values[lane] *= static_cast<T>(kScale.value_of(word >> (first_depth + lane % 4 * 8) / 16 * 8 & 0x7f));
+  }
+}
+
 /// Products are exact. They are summed in order in `T`; the ISA leaves order and rounding open.
 template <class T>
 void multiply(Warp& warp, const Instruction& instruction, Lanes lanes) {
@@ -83,9 +117,11 @@ void multiply(Warp& warp, const Instruction& instruction, Lanes lanes) {
     for (int half = 0; half < halves && 4 * step < mma.a_depth(); ++half) {
       const int a_register = step / per_register * halves + half;
       unpack(warp, a_slots, mma.a, a_register * per_register + step % per_register, a[half][step]);
+      if (mma.is_scaled) apply_scales(warp, instruction, true, 8 * half, step / 8 * 32, a[half][step]);
     }
     Fragment<T> values;
     unpack(warp, b_slots, mma.b, step, values);
+    if (mma.is_scaled) apply_scales(warp, instruction, false, 0, step / 8 * 32, values);
     for (int t = 0; t < 4; ++t) {
       // Even columns first, as the accumulator's two elements have them.
       for (int column = 0; column < kColumns; ++column)
@@ -154,6 +190,18 @@ void track_multiply(Warp& warp, const Instruction& instruction, Lanes) {
     if (!rows[row]) rows[row] = mma.sparsity.spoilt(warp, instruction.in.back(), row);
   }
 
+  const auto spoil_by_scales = [&](bool of_a, std::span<std::optional<Origin>> lines) {
+    const Slot words = scales_of(instruction, of_a);
+    for (int line = 0; line < std::ssize(lines); ++line) {
+      const int lane = lane_with_scales(warp, instruction, of_a, line);
+      if (undefined::bits(warp, words)[lane] != 0) lines[line] = warp.origins(words)[lane];
+    }
+  };
+  if (mma.is_scaled) {
+    spoil_by_scales(true, rows);
+    spoil_by_scales(false, columns);
+  }
+
   const int in_c = Mma::per_register(mma.c), in_d = Mma::per_register(mma.d);
   for (int lane = 0; lane < kWarpSize; ++lane) {
     std::array<Bits, 4> marks{};
@@ -176,13 +224,18 @@ void track_multiply(Warp& warp, const Instruction& instruction, Lanes) {
 void decode_mma(Decoder& d) {
   constexpr std::array<std::pair<uint8_t, uint8_t>, 8> kShapes{
       {{8, 4}, {8, 16}, {8, 32}, {16, 4}, {16, 8}, {16, 16}, {16, 32}, {16, 64}}};
-  constexpr std::string_view kInputs = "f16 bf16 tf32 f64 e4m3 e5m2 s8 u8 s4 u4",
+  constexpr std::string_view kInputs = "f16 bf16 tf32 f64 e4m3 e5m2 e2m1 s8 u8 s4 u4",
                              kAccumulators = "f16 f32 f64 s32";
   const bool sparse = d.take("sp") || d.take("sp::ordered_metadata");
   const auto [rows, depth] = kShapes[d.require_one(
       {"m8n8k4", "m8n8k16", "m8n8k32", "m16n8k4", "m16n8k8", "m16n8k16", "m16n8k32", "m16n8k64"})];
   Mma mma{d.type(kAccumulators), d.type(kInputs), d.type(kInputs), d.type(kAccumulators), rows, depth,
           d.take("satfinite")};
+  mma.is_scaled = d.take("block_scale");
+  if (mma.is_scaled ? !d.take("kind::mxf4nvf4") || !d.take("scale_vec::4X") || !d.take("ue4m3") ||
+                          !mma.a.is("e2m1") || sparse || depth != 64
+                    : mma.a.is("e2m1"))
+    d.unsupported("of the block-scaled and 4-bit float forms, only the dense one with `ue4m3` scales is");
   const auto arithmetic = [](Type type) {
     return !type.is_float() ? multiply<int64_t> : type.bits() == 64 ? multiply<double> : multiply<float>;
   };
@@ -203,6 +256,10 @@ void decode_mma(Decoder& d) {
   d.inputs(mma.b, mma.b_registers());
   d.inputs(mma.c, mma.accumulator_registers(mma.c));
   if (sparse) mma.sparsity = Sparsity::decode(d, mma.a);
+  for (int operand = 0; mma.is_scaled && operand < 2; ++operand) {
+    d.input(kU32);
+    d.inputs(kU32, 2);
+  }
   d.instruction.set_options(mma);
 }
 
