@@ -202,6 +202,11 @@ class Writes {
       // The other blocks of a multicast bring the other parts.
       transfer(s->source, s->transfer.multicast != 0 ? Region::whole(s->destination.buffer) : s->destination);
     }
+    if (const auto* s = stmt.as<ir::Im2col>()) write(s->destination, known);
+    if (const auto* s = stmt.as<ir::AtomicUpdate>()) {
+      if (s->source) read(*s->source, known);
+      read(s->destination, known);
+    }
     if (const auto* s = stmt.as<ir::Gemm>()) {
       const size_t outer_conditions = conditions_.size();
       if (!in_any_order_) add_condition(spelled(s->clear));
@@ -209,6 +214,10 @@ class Writes {
       conditions_.resize(outer_conditions);
       read(s->a, known);
       if (s->sparsity) read(s->sparsity->metadata, known);
+      if (s->scales && s->scales->format != ir::Gemm::Scales::Format::TensorMemory) {
+        read(s->scales->a, known);
+        read(s->scales->b, known);
+      }
       transfer(s->b, s->c, !ir::is_int(s->clear, 1));
     }
   }

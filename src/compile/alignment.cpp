@@ -1,6 +1,7 @@
 #include "compile/alignment.h"
 
 #include "ir/instructions/gpu.h"
+#include "ir/instructions/hints.h"
 #include "ir/traverse.h"
 #include "passes/types/narrow_operands.h"
 #include "support/text.h"
@@ -27,6 +28,8 @@ class Collector {
 
  private:
   void visit(const ir::Expr& e) {
+    // These never access what they point to.
+    if (ir::calls(e, ir::kPrefetch) || ir::calls(e, ir::kPersistInL2)) return;
     if (e->op == ir::Op::Address && e->buffer->scope == ir::Scope::Global)
       demands[e->buffer.storage()].exposed = true;
     for (const ir::Expr& arg : e->args) {

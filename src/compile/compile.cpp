@@ -5,7 +5,7 @@
 #include "backend/ascend/generate.h"
 #include "backend/cpu/generate.h"
 #include "backend/cuda/generate.h"
-#include "backend/cuda/pairs/packed.h"
+#include "backend/cuda/native_operations.h"
 #include "compile/alignment.h"
 #include "compile/launch_plan.h"
 #include "ir/instructions/gpu.h"
@@ -143,7 +143,7 @@ Compiled lower(const ir::Function& function, const std::vector<int>& outputs, co
   const ir::Function wrapped = runner.after("make_wrapping_explicit", passes::make_wrapping_explicit(named));
   const ir::Function widened =
       runner.after("widen_narrow_operands", passes::widen_narrow_operands(wrapped, is_gpu));
-  const bool converts_float4 = is_gpu && !backend::cuda::converted_as(passes::kSpreadFloat4, target).empty();
+  const bool converts_float4 = is_gpu && backend::cuda::converts_float4(target);
   const ir::Function stored =
       runner.after("store_in_bytes", passes::store_in_bytes(widened, converts_float4));
   std::vector<ir::Buffer> tensors;
@@ -170,19 +170,9 @@ Compiled compile(const ir::Function& function, const std::vector<int>& outputs, 
                  const backend::Options& options, std::span<const int> alignments,
                  const Instrument& instrument) {
   passes::Runner runner(function, target::name_of(target));
-  passes::NativeOperations native;
-  if (target.kind == target::Target::Kind::Cuda) {
-    native.has_tile_operation = [&](const ir::Stmt& stmt) {
-      if (const auto* copy = stmt.as<ir::Copy>())
-        return copy->source.buffer->scope == ir::Scope::Global &&
-               copy->destination.buffer->scope == ir::Scope::Shared;
-      const auto* gemm = stmt.as<ir::Gemm>();
-      return gemm && gemm->sparsity && backend::cuda::has_sparse_mma(*gemm, target);
-    };
-    native.has_packed_arithmetic = [&](const ir::Expr& e) {
-      return backend::cuda::computes_in_pairs(e->dtype.lane(), target);
-    };
-  }
+  const passes::NativeOperations native = target.kind == target::Target::Kind::Cuda
+                                              ? backend::cuda::native_operations(target, options)
+                                              : passes::NativeOperations();
   std::vector<passes::Fallback> fallbacks;
   const ir::Function expanded = runner.after("expand_missing_operations",
                                              passes::expand_missing_operations(function, native, &fallbacks));

@@ -7,6 +7,7 @@
 #include "compile/in_place.h"
 #include "compile/size_checks.h"
 #include "ir/build.h"
+#include "ir/instructions/hints.h"
 #include "ir/traverse.h"
 #include "passes/types/narrow_operands.h"
 #include "support/diagnostic.h"
@@ -152,6 +153,12 @@ class Planner {
                                                span)));
     }
     described.element_bytes = tensor->dtype.bytes();
+    described.steps.assign(strides.size(), 1);
+    if (map.window) {
+      described.steps[1] = described.steps[2] = map.window->stride;
+      described.lower_corner.assign(2, map.window->lower_corner);
+      described.upper_corner.assign(2, map.window->upper_corner);
+    }
     return described;
   }
 
@@ -166,6 +173,13 @@ class Planner {
     for (int axis = 0; axis < 3; ++axis) launch.grid[axis] = need(formula(kernel.grid[axis], kernel.span));
     if (entry.added_threads > 0) launch.threads = {kernel.thread_count() + entry.added_threads, 1, 1};
     for (const backend::TensorMap& map : entry.maps) launch.maps.push_back(describe(map, kernel.span));
+    // A launch has one window of memory that persists, so the last annotation wins.
+    ir::walk(kernel.body, [&](const ir::Stmt& stmt) {
+      const ir::ExprNode* hint = ir::issued(stmt, ir::kPersistInL2);
+      if (!hint) return;
+      launch.persisting = slot_of(hint->args[0]->buffer, {}).index;
+      launch.hit_ratio = static_cast<float>(hint->args[1]->real);
+    });
     for (int axis = 0; axis < 3; ++axis) {
       if (kernel.cluster[axis] == 1) continue;
       const Expr divides =

@@ -37,7 +37,10 @@ void move_operands(Kind& s, const PlaceMap& change) {
   if constexpr (std::is_same_v<Kind, Alloc>) whole(s.buffer);
   if constexpr (std::is_same_v<Kind, Store>) element(s.buffer, s.indices);
   if constexpr (std::is_same_v<Kind, Accumulate>) element(s.reducer, s.indices);
-  if constexpr (std::is_same_v<Kind, Copy>) region(s.source);
+  if constexpr (std::is_same_v<Kind, Copy> || std::is_same_v<Kind, Im2col>) region(s.source);
+  if constexpr (std::is_same_v<Kind, AtomicUpdate>) {
+    if (s.source) region(*s.source);
+  }
   if constexpr (requires { s.axis; }) s.axis += region(s.source);
   if constexpr (requires { s.destination.origin; }) region(s.destination);
   if constexpr (std::is_same_v<Kind, FinishReducer>) {

@@ -5,6 +5,7 @@
 #include "analysis/knowledge.h"
 #include "arith/hashes.h"
 #include "ir/build.h"
+#include "ir/instructions/hints.h"
 #include "ir/traverse.h"
 #include "passes/expand.h"
 #include "support/text.h"
@@ -20,6 +21,8 @@ using ir::Region;
 using ir::Scope;
 using ir::Stmt;
 using ScaleFormat = ir::Gemm::Scales::Format;
+
+constexpr int64_t kScaledDepth = 64;  ///< What one word of scales covers along K.
 
 /// The statements for one position in a box, given what is known there.
 using ElementBody = std::function<Block(const Exprs& position, const Analyzer& known)>;
@@ -98,27 +101,22 @@ Block as_dense_gemm(ir::Gemm gemm, Span span) {
 /// A 4-bit float times its scale is exact in bfloat16. Each step scales the columns that one word has scales
 /// for.
 Block as_bfloat16_gemm(const ir::Gemm& gemm, Span span) {
-  constexpr int64_t kDepth = 64;
   const ir::Gemm::Scales& scales = *gemm.scales;
-  ir::For steps{ir::var("i0"), ir::index(gemm.k() / kDepth)};
+  ir::For steps{ir::var("i0"), ir::index(gemm.k() / kScaledDepth)};
   const Expr& step = steps.var;
   const auto scaled = [&](const Region& values, const Region& words, int64_t rows, bool k_first) {
     const ir::Buffer tile({.name = values.buffer->name + "_scaled",
                            .dtype = ir::kBFloat16,
                            .scope = Scope::Shared,
-                           .shape = ir::indices({rows, kDepth}),
+                           .shape = ir::indices({rows, kScaledDepth}),
                            .span = span});
     const auto scale_one = [&](const Exprs& at, const Analyzer&) {
       const Expr& row = at[0];
-      const Expr& per_row = words.extents.back();
-      const Expr number = scales.format == ScaleFormat::Chunked
-                              ? step * rows + row % 32 * (rows / 32) + row / 32
-                              : row * per_row + (scales.k_start / kDepth + step) % per_row;
-      const Expr word = ir::load(words.buffer, words.at(ir::unflatten(number, words.extents)));
+      const Expr word = scale_word(scales, words, rows, row, step);
       const Expr byte =
           ir::cast(ir::binary(ir::Op::Shr, word, ir::cast(at[1] / 16 * 8, word->dtype)), ir::kUInt8);
-      const Expr scale = ir::reinterpret(byte, {ir::DType::Kind::Float8E4M3FN, 8});
-      const Expr value = values.matrix_element(row, step * kDepth + at[1], k_first);
+      const Expr scale = ir::reinterpret(byte % 128, {ir::DType::Kind::Float8E4M3FN, 8});
+      const Expr value = values.matrix_element(row, step * kScaledDepth + at[1], k_first);
       return Block{store(tile, at, ir::cast(value, ir::kFloat32) * ir::cast(scale, ir::kFloat32), span)};
     };
     steps.body.emplace_back(ir::Alloc{tile}, span);
@@ -132,7 +130,38 @@ Block as_bfloat16_gemm(const ir::Gemm& gemm, Span span) {
   return {{std::move(steps), span}};
 }
 
-/// What is said of the statement once it is expanded. Empty if it has no fallback.
+Block as_shuffles(const ir::Let& let, Span span) {
+  constexpr int kLanes = 32;
+  const auto combiner = static_cast<ir::Combiner>(let.value->attribute(0));
+  Block out;
+  Expr value = let.value->args[0];
+  for (int distance = kLanes / 2; distance > 0; distance /= 2) {
+    const Expr other = ir::var("other", value->dtype);
+    const Expr both = distance > 1 ? ir::var("partial", value->dtype) : let.var;
+    const Exprs operands{ir::int_const(-1, ir::kUInt32), value, ir::index(distance), ir::index(kLanes)};
+    out.emplace_back(ir::Let{other, ir::warp(ir::WarpOp::ShuffleXor, operands)}, span);
+    out.emplace_back(ir::Let{both, ir::combine(combiner, value, other)}, span);
+    value = both;
+  }
+  return out;
+}
+
+bool is_hint(const Stmt& stmt) {
+  return ir::issued(stmt, ir::kPrefetch) || ir::issued(stmt, ir::kPersistInL2) ||
+         ir::issued(stmt, ir::kFreeTile) || ir::issued(stmt, ir::kReduceWarp);
+}
+
+}  // namespace
+
+Expr scale_word(const ir::Gemm::Scales& scales, const Region& words, int64_t rows, const Expr& row,
+                const Expr& step) {
+  const Expr& per_row = words.extents.back();
+  const Expr number = scales.format == ScaleFormat::Chunked
+                          ? step * rows + row % 32 * (rows / 32) + row / 32
+                          : row * per_row + (scales.k_start / kScaledDepth + step) % per_row;
+  return ir::load(words.buffer, words.at(ir::unflatten(number, words.extents)));
+}
+
 std::string_view fallback_of(const Stmt& stmt) {
   if (const auto* copy = stmt.as<ir::Copy>(); copy && copy->transfer.async)
     return "a synchronous copy, expanded from an asynchronous one";
@@ -145,8 +174,10 @@ std::string_view fallback_of(const Stmt& stmt) {
   return {};
 }
 
-Block expand(const Stmt& stmt, const ir::Kernel& kernel, const Analyzer& known) {
+Block expand_operation(const Stmt& stmt, const ir::Kernel& kernel, const Analyzer& known) {
   const Span span = stmt->span;
+  if (ir::issued(stmt, ir::kReduceWarp)) return as_shuffles(*stmt.as<ir::Let>(), span);
+  if (is_hint(stmt)) return {};
   if (const auto* update = stmt.as<ir::AtomicUpdate>())
     return as_scalar_atomics(*update, kernel, known, span);
   if (const auto* load = stmt.as<ir::Im2col>()) return as_gather(*load, known, span);
@@ -157,13 +188,11 @@ Block expand(const Stmt& stmt, const ir::Kernel& kernel, const Analyzer& known) 
   return {{std::move(copy), span}};
 }
 
-}  // namespace
-
 ir::Function expand_missing_operations(ir::Function function, const NativeOperations& native,
                                        std::vector<Fallback>* used) {
   const auto note = [&](Span span, std::string_view text) {
     const auto is_same = [&](const Fallback& other) { return other.span == span && other.text == text; };
-    if (used && std::ranges::none_of(*used, is_same)) used->push_back({span, text});
+    if (used && !text.empty() && std::ranges::none_of(*used, is_same)) used->push_back({span, text});
   };
   const auto unpack = [&](const Expr& root, Span span) {
     return ir::rewrite(root, [&](const Expr& e) {
@@ -173,10 +202,11 @@ ir::Function expand_missing_operations(ir::Function function, const NativeOperat
     });
   };
   const auto has_pairs = [](const Stmt& stmt) { return ir::evaluates(stmt, ir::is_packed); };
-  const auto is_missing = [&](const Stmt& stmt) {
-    return !fallback_of(stmt).empty() && !(native.has_tile_operation && native.has_tile_operation(stmt));
-  };
   for (ir::Kernel& kernel : function.kernels) {
+    const auto is_missing = [&](const Stmt& stmt) {
+      return (is_hint(stmt) || !fallback_of(stmt).empty()) &&
+             !(native.has_statement && native.has_statement(stmt, kernel));
+    };
     for (auto& [buffer, value] : kernel.safe_values) value = unpack(value, kernel.span);
     if (ir::contains(kernel.body, has_pairs)) {
       kernel.body = ir::rewrite(kernel.body, [&](const Stmt& stmt) -> Block {
@@ -189,7 +219,7 @@ ir::Function expand_missing_operations(ir::Function function, const NativeOperat
                                   [&](const Stmt& stmt, const Analyzer& known) -> std::optional<Block> {
                                     if (!is_missing(stmt)) return std::nullopt;
                                     note(stmt->span, fallback_of(stmt));
-                                    return expand(stmt, kernel, known);
+                                    return expand_operation(stmt, kernel, known);
                                   });
   }
   return function;

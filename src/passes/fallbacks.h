@@ -1,6 +1,7 @@
 #pragma once
 #include <functional>
 
+#include "arith/analyzer.h"
 #include "ir/function.h"
 
 namespace tl::passes {
@@ -9,8 +10,8 @@ namespace tl::passes {
 /// on types, shapes and scopes. An empty function answers no.
 struct NativeOperations {
   /// About an asynchronous `Copy`, an `AtomicUpdate`, an `Im2col`, and a `Gemm` that is sparse or has its
-  /// scales outside tensor memory.
-  std::function<bool(const ir::Stmt&)> has_tile_operation;
+  /// scales outside tensor memory, and about the instructions of `ir/instructions/hints.h`.
+  std::function<bool(const ir::Stmt&, const ir::Kernel&)> has_statement;
   /// About an expression that `ir::is_packed`.
   std::function<bool(const ir::Expr&)> has_packed_arithmetic;
 };
@@ -33,5 +34,16 @@ struct Fallback {
 [[nodiscard]] ir::Function expand_missing_operations(ir::Function function,
                                                      const NativeOperations& native = {},
                                                      std::vector<Fallback>* used = nullptr);
+
+/// The same for one statement, which a back end took and then found that it cannot do. `fallback_of` is what
+/// to say of it, and is empty for a hint that is merely dropped.
+[[nodiscard]] ir::Block expand_operation(const ir::Stmt& stmt, const ir::Kernel& kernel,
+                                         const arith::Analyzer& known);
+[[nodiscard]] std::string_view fallback_of(const ir::Stmt& stmt);
+
+/// The load of the four scales that one of an operand's `rows` has for step number `step` of 64 along K.
+/// `words` is that operand's region of `scales`, which are not in tensor memory.
+[[nodiscard]] ir::Expr scale_word(const ir::Gemm::Scales& scales, const ir::Region& words, int64_t rows,
+                                  const ir::Expr& row, const ir::Expr& step);
 
 }  // namespace tl::passes

@@ -32,9 +32,10 @@ void for_each_member(T& record, const Use& use) {
   TL_MEMBERS(Solution, symbol, tensor, axis, from_stride, scale, factor, rest, needs)
   TL_MEMBERS(Separation, written, other, may_coincide)
   TL_MEMBERS(Check, condition, message)
-  TL_MEMBERS(TensorMap, tensor, type, swizzle, element_bytes, sizes, strides, box)
+  TL_MEMBERS(TensorMap, tensor, type, swizzle, element_bytes, sizes, strides, box, steps, lower_corner,
+             upper_corner)
   TL_MEMBERS(Launch, entry, condition, grid, threads, cluster, shared_bytes, cooperative, may_start_early,
-             arguments, maps)
+             arguments, maps, persisting, hit_ratio)
   TL_MEMBERS(Plan, name, symbols, tensors, inputs, outputs, solutions, checks, separations, launches)
 #undef TL_MEMBERS
 }

@@ -62,15 +62,19 @@ struct Check {
   std::string message;
 };
 
-/// The arguments of `cuTensorMapEncodeTiled`, which each call turns into a kernel's parameter.
+/// The arguments of `cuTensorMapEncodeTiled` or `cuTensorMapEncodeIm2col`, which each call turns into a
+/// kernel's parameter.
 struct TensorMap {
   int tensor = 0;
   int type = 0;  ///< As the driver numbers them, like the swizzle.
   int swizzle = 0;
   int element_bytes = 0;
-  std::vector<Formula> sizes;    ///< Innermost first.
-  std::vector<Formula> strides;  ///< In bytes.
-  std::vector<uint32_t> box;
+  std::vector<Formula> sizes;     ///< Innermost first.
+  std::vector<Formula> strides;   ///< In bytes.
+  std::vector<uint32_t> box;      ///< For im2col: the channels, and then the pixels.
+  std::vector<uint32_t> steps;    ///< Between the elements that are taken, along each axis.
+  std::vector<int> lower_corner;  ///< Of the width and the height. Both are empty unless it is for im2col.
+  std::vector<int> upper_corner;
 };
 
 struct Launch {
@@ -84,6 +88,8 @@ struct Launch {
   bool may_start_early = false;  ///< The kernel itself waits for the one before it in the stream.
   std::vector<Slot> arguments;
   std::vector<TensorMap> maps;  ///< Passed after the arguments.
+  int persisting = -1;          ///< A tensor that is to stay in the L2 cache, if not negative.
+  float hit_ratio = 0;          ///< The share of it that is.
 };
 
 struct Plan {

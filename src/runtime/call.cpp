@@ -374,6 +374,8 @@ std::vector<ReadyLaunch> Call::launches() const {
     }
     ReadyLaunch& added = ready.emplace_back(ReadyLaunch{number, *grid, std::move(words)});
     for (const plan::TensorMap& map : launch.maps) added.maps.push_back(this->ready(map));
+    if (launch.persisting >= 0 && tensors_[launch.persisting])
+      added.persisting = memory_of(*tensors_[launch.persisting]);
   }
   return ready;
 }

@@ -54,6 +54,7 @@ struct ReadyLaunch {
   std::vector<ReadyMap> maps;
   /// On the CPU, the numbers of the only blocks to run, which must not wait for each other.
   std::optional<std::vector<int64_t>> chosen_blocks;
+  std::span<std::byte> persisting;  ///< The memory of `plan::Launch::persisting`.
 };
 
 /// One call of a compiled function. Give it every input, `resolve` it, give it the tensors that the plan

@@ -1,6 +1,7 @@
 #include "runtime/overlap.h"
 
 #include <algorithm>
+#include <bit>
 #include <functional>
 #include <map>
 #include <numeric>
@@ -59,6 +60,11 @@ std::pair<intptr_t, intptr_t> bounds_of(const TensorView& tensor) {
 }
 
 }  // namespace
+
+std::span<std::byte> memory_of(const TensorView& tensor) {
+  const auto [low, high] = bounds_of(tensor);
+  return {std::bit_cast<std::byte*>(low), static_cast<size_t>(high - low)};
+}
 
 bool overlap(const TensorView& a, const TensorView& b) {
   const auto [a_low, a_high] = bounds_of(a);

@@ -5,6 +5,8 @@
 /// strides so irregular that a short search cannot tell, the answer is yes.
 namespace tl::runtime {
 
+/// From the lowest byte of any element to the highest.
+[[nodiscard]] std::span<std::byte> memory_of(const TensorView& tensor);
 [[nodiscard]] bool overlap(const TensorView& a, const TensorView& b);
 [[nodiscard]] bool overlaps_itself(const TensorView& tensor);
 /// Whether each index names the same bytes in both.

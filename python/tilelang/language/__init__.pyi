@@ -242,7 +242,7 @@ def annotate_consumer_reg_alloc(reg_count: _Any=240) -> _Any:
 def annotate_host_mapped_buffers(*buffers: _Any) -> _Any:
     """Says that a GPU finds these parameters in the host's pinned memory."""
 def annotate_l2_hit_ratio(l2_hit_ratio_map: _Any) -> _Any:
-    """Accepted and ignored: it cannot change a result here."""
+    """Asks for that share of a tensor to stay in a GPU's L2 cache, from this kernel on."""
 def annotate_layout(layout_map: _Any) -> _Any:
     """Chooses how buffers are stored, and which threads hold a fragment's elements."""
 def annotate_min_blocks_per_sm(n: _Any) -> _Any:
@@ -384,7 +384,7 @@ def cummax(src: _Any, dst: _Any=None, dim: _Any=0, reverse: _Any=False, annotati
 def cumsum(src: _Any, dst: _Any=None, dim: _Any=0, reverse: _Any=False, annotations: _Any=None) -> _Any:
     """Inclusive running sums along `dim`; in place without `dst`."""
 def deallocate_tmem(tmem: _Any) -> _Any:
-    """Says that a tile is no longer needed. Tensor memory is freed when the kernel ends."""
+    """Says that a tile is no longer needed. A block's tensor memory is freed with its last tile."""
 def dec_max_nreg(reg_count: _Any) -> _Any:
     """Changes how many registers each thread of the warp group may use."""
 def decl_buffer(shape: _Any, dtype: _Any='float32', name: _Any=None, data: _Any=None, strides: _Any=None, elem_offset: _Any=None, scope: _Any=None) -> _Any:
@@ -616,11 +616,11 @@ def popcount(x: _Any, *, dtype: _Any=None) -> _Any:
 def pow(x: _Any, y: _Any, *, dtype: _Any=None) -> _Any:
     """`x` to the power `y`."""
 def prefetch_l1(addr: _Any) -> _Any:
-    """Accepted and ignored: it cannot change a result here."""
+    """Starts bringing an element's line into a GPU's L1 cache."""
 def prefetch_l2(addr: _Any, eviction_policy: _Any=None) -> _Any:
-    """Accepted and ignored: it cannot change a result here."""
+    """The same for the L2 cache, where the line may be marked to be evicted last."""
 def prefetchu_l1(addr: _Any) -> _Any:
-    """Accepted and ignored: it cannot change a result here."""
+    """The same for the uniform cache."""
 def print(obj: _Any=None, msg: _Any='', warp_group_id: _Any=0, warp_id: _Any=0) -> _Any:
     """Prints a scalar, or a buffer as a table: once if all threads have the same, else from each."""
 def ptx_arrive_cluster_barrier(mbarrier: _Any, cta_id: _Any=None) -> _Any:

@@ -69,6 +69,17 @@ struct TensorMap {
   int swizzle_bytes = 0;
   std::optional<int> type;  ///< As the driver numbers them, if the program chose one.
 
+  /// For im2col, where `box` is the channels and the pixels. Along the width and the height alike, the first
+  /// tap of the filter moves by `stride`, from `lower_corner` up to the image's size plus `upper_corner`.
+  struct Window {
+    int lower_corner;
+    int upper_corner;
+    int stride;
+
+    bool operator==(const Window&) const = default;
+  };
+  std::optional<Window> window;
+
   bool operator==(const TensorMap&) const = default;
 };
 

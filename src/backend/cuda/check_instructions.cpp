@@ -1,5 +1,6 @@
 #include "backend/cuda/check_instructions.h"
 #include "ir/instructions/gpu.h"
+#include "ir/instructions/hints.h"
 #include "ir/traverse.h"
 #include "support/diagnostic.h"
 
@@ -37,6 +38,12 @@ ir::Block check_instructions(const ir::Kernel& kernel, const Context& context) {
   return ir::rewrite(kernel.body, [&](const ir::Stmt& stmt) -> ir::Block {
     if (is_idle(stmt, target)) return {};
     const Span span = stmt->span;
+    if (const ir::ExprNode* hint = ir::issued(stmt, ir::kPersistInL2)) {
+      context.facts.push_back(
+          {Fact::Kind::Instruction, span, "",
+           concat("the launch asks for `", hint->args[0]->buffer->name, "` to persist in L2")});
+      return {};
+    }
     if (const auto* alloc = stmt.as<ir::Alloc>(); alloc && alloc->buffer->scope == ir::Scope::TensorMemory)
       on_blackwell(span, "tensor memory");
     if (const auto* gemm = stmt.as<ir::Gemm>(); gemm && gemm->by_warp_groups)

@@ -36,7 +36,7 @@ int Chip::widest_atomic_add(ir::DType dtype) const {
 }
 
 std::optional<ir::DType> Chip::accumulator_type(const ir::Gemm& gemm) const {
-  const Mma* mma = find_mma(gemm.a.buffer->dtype, gemm.b.buffer->dtype, gemm.c.buffer->dtype);
+  const Mma* mma = find_mma(gemm);
   return mma && target_.sm >= mma->first_sm ? std::optional(mma->accumulator) : std::nullopt;
 }
 

@@ -9,6 +9,7 @@
 #include "gpu/layout/shared_layouts.h"
 #include "ir/instructions/gpu.h"
 #include "ir/traverse.h"
+#include "passes/fallbacks.h"
 #include "support/diagnostic.h"
 
 namespace tl::backend::cuda {
@@ -23,16 +24,6 @@ using Mode = ir::Transfer::Mode;
 
 /// A smaller store is done sooner by threads.
 constexpr int64_t kSmallestTmaBytes = 1024;
-
-/// Whether the kernel may tell other blocks that its stores are done, which a TMA store would not be.
-bool publishes_stores(const Stmt& stmt) {
-  const auto may_publish = [](const Expr& e) {
-    return (e->op == ir::Op::Call && !ir::has_effect(e, ir::kSync)) ||
-           (e->op == ir::Op::Atomic && e->order() != ir::MemoryOrder::Relaxed);
-  };
-  return (stmt.as<ir::Barrier>() && stmt.as<ir::Barrier>()->whole_grid) || ir::evaluates(stmt, may_publish) ||
-         ir::issued(stmt, ir::kLaunchDependents);
-}
 
 class Chooser {
  public:
@@ -53,6 +44,7 @@ class Chooser {
   std::optional<Block> operator()(const Stmt& stmt, const arith::Analyzer& known) {
     if (const auto* gemm = stmt.as<ir::Gemm>()) return Block{{choose(stmt, *gemm), stmt->span}};
     if (const auto* copy = stmt.as<ir::Copy>()) return choose(stmt, *copy, known);
+    if (const auto* update = stmt.as<ir::AtomicUpdate>()) return choose(stmt, *update, known);
     return std::nullopt;
   }
 
@@ -70,7 +62,7 @@ class Chooser {
     const auto team = team_of(stmt);
     if (!team || team->first % 128 != 0 || team->count % 128 != 0)
       return "its threads are not whole warp groups of 128";
-    const Mma* mma = find_mma(gemm.a.buffer->dtype, gemm.b.buffer->dtype, gemm.c.buffer->dtype);
+    const Mma* mma = find_mma(gemm);
     if (!mma || gemm.a.buffer->scope == Scope::Local || gemm.c.buffer->scope == Scope::Local)
       return concat("it does not multiply ", gemm.a.buffer->dtype, " into ", gemm.c.buffer->dtype, " here");
     if (gemm.k() % mma->depth() != 0) return concat("K is not a multiple of ", mma->depth());
@@ -160,6 +152,54 @@ class Chooser {
         context_.facts.push_back({Fact::Kind::Instruction, span, "", "no TMA: " + obstacle});
     }
     return {{copy, span}};
+  }
+
+  /// Whether the statement does nothing to the tensor but add to it, so that their order is no matter.
+  static bool only_adds_to(const Stmt& stmt, const Buffer& tensor) {
+    int accesses = 0;
+    ir::for_each_access(stmt,
+                        [&](const Buffer& buffer, ir::Access) { accesses += buffer.storage() == tensor; });
+    const Expr e = stmt.as<ir::Evaluate>() ? stmt.as<ir::Evaluate>()->value : Expr();
+    const auto* update = stmt.as<ir::AtomicUpdate>();
+    return accesses == 1 && ((update && update->destination.buffer.storage() == tensor) ||
+                             (e && e->op == ir::Op::Atomic && e->buffer.storage() == tensor &&
+                              e->atomic_op() == ir::AtomicOp::Add && e->order() == ir::MemoryOrder::Relaxed));
+  }
+
+  [[nodiscard]] std::string why_no_tma_add(const Stmt& stmt, const ir::AtomicUpdate& update,
+                                           const arith::Analyzer& known) const {
+    const ir::Copy store = as_store(update);
+    const Buffer& tensor = update.destination.buffer.storage();
+    if (!context_.options.tma) return "`pass_configs` turns it off";
+    if (!team_of(stmt)) return "its threads do not come to it together";
+    const auto only_adds = [&](const Stmt& use) { return only_adds_to(use, tensor); };
+    if (!kernel_.may_alias.empty() || !std::ranges::all_of(uses_.at(tensor), only_adds) ||
+        !(stores_may_lag_ || update.prefers_tma))
+      return concat("other statements may rely on what it adds to `", tensor->name, '`');
+    std::string obstacle = why_no_tma(store, kernel_, context_, known);
+    if (obstacle.empty() && !update.prefers_tma && gpu::bytes_of(store) < kSmallestTmaBytes)
+      return "it is too small to gain";
+    return obstacle.empty() ? why_no_layout(store, fixed_, kernel_, known) : obstacle;
+  }
+
+  Block choose(const Stmt& stmt, const ir::AtomicUpdate& update, const arith::Analyzer& known) {
+    const Span span = stmt->span;
+    // A box cannot start before its tensor. Where a program asks for TMA at a place that it has read from
+    // memory, the kernel tests that.
+    Expr starts_inside = ir::bool_const(true);
+    for (const Expr& start : update.destination.origin) {
+      if (update.prefers_tma && !known.proves(ir::ge(start, 0)))
+        starts_inside = ir::both(starts_inside, ir::ge(start, 0));
+    }
+    arith::Analyzer inside = known;
+    inside.assume(starts_inside);
+    const std::string obstacle = why_no_tma_add(stmt, update, inside);
+    if (obstacle.empty() && ir::is_int(starts_inside, 1)) return {stmt};
+    Block by_threads = passes::expand_operation(stmt, kernel_, known);
+    if (obstacle.empty()) return {{ir::If{starts_inside, {stmt}, by_threads}, span}};
+    context_.facts.push_back({Fact::Kind::Instruction, span, "", std::string(passes::fallback_of(stmt))});
+    context_.facts.push_back({Fact::Kind::Instruction, span, "", "no TMA: " + obstacle});
+    return by_threads;
   }
 
   /// A thread holds too little of each row of an accumulator to fill whole sectors with it.

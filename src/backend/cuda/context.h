@@ -18,6 +18,8 @@ struct Context : gpu::Context {
   std::set<ir::Expr> symbols;  ///< The values that the host knows.
   std::set<ir::Expr> scalars;  ///< Those of them that a caller passes as numbers, which may be anything.
   bool paired = false;         ///< Whether the kernel's MMAs work in pairs of blocks.
+  /// The views that stand for patch matrices, each with the load that it came from. See `tma/im2col.h`.
+  std::map<ir::Buffer, ir::Im2col> patch_matrices;
 };
 
 }  // namespace tl::backend::cuda

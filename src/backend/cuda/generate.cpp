@@ -1,18 +1,19 @@
 #include "backend/cuda/generate.h"
 #include <algorithm>
 #include "backend/common/arguments.h"
+#include "backend/cuda/cache_hints.h"
 #include "backend/cuda/check_instructions.h"
 #include "backend/cuda/chip.h"
 #include "backend/cuda/choose_instructions.h"
 #include "backend/cuda/fences.h"
 #include "backend/cuda/foreign_calls.h"
 #include "backend/cuda/integer_products.h"
-#include "backend/cuda/mma/tiling.h"
 #include "backend/cuda/pairs/packed.h"
 #include "backend/cuda/pairs/pair_iterations.h"
 #include "backend/cuda/print/printer.h"
 #include "backend/cuda/print/tile_symbols.h"
 #include "backend/cuda/prologue.h"
+#include "backend/cuda/tma/im2col.h"
 #include "backend/cuda/tma/lower.h"
 #include "backend/cuda/tma/rules.h"
 #include "backend/cuda/tma/swizzle_atoms.h"
@@ -75,6 +76,7 @@ void run_passes(const ir::Function& function, LoweredKernel& lowered, int fast_p
   const target::Target& target = context.target;
   const bool is_last_resort = fast_paths == kPlain && gpu::most_stages(kernel) == 1;
   const std::vector<Span> declared = gpu::declared_tiles(kernel.body);
+  const EvictionHints evictions = eviction_hints_of(kernel.body);
   AsyncTiles async;
 
   // Which instruction does each tile operation.
@@ -89,12 +91,14 @@ void run_passes(const ir::Function& function, LoweredKernel& lowered, int fast_p
   if (target.has_tensor_memory())
     run("move_into_tensor_memory", move_into_tensor_memory(kernel, tensor_memory, context));
   if (tensor_memory.slot) async.reserved.insert(tensor_memory.slot);
+  if (ir::contains<ir::Im2col>(kernel.body)) run("name_patch_matrices", name_patch_matrices(kernel, context));
   run("choose_instructions", choose_instructions(kernel, fast_paths >= kStagedResults, context));
   run("await_wgmma_in_use", await_wgmma_in_use(kernel, context));
 
   // When each load starts.
   if (fast_paths >= kProducer)
     run("pipeline_tma_loads", gpu::pipeline(kernel, schedule_tma_loads(kernel, context), context));
+  if (!context.patch_matrices.empty()) run("gather_patches", gather_patches(kernel, context));
   run("start_async_copies", gpu::start_async_copies(kernel, async, context));
   run("reduce_to_core_operations", gpu::reduce_to_core_operations(kernel, context));
   run("pipeline_async_copies", gpu::pipeline(kernel, gpu::schedule_async_copies(kernel, context), context));
@@ -128,6 +132,7 @@ void run_passes(const ir::Function& function, LoweredKernel& lowered, int fast_p
   run("lower_packed_arithmetic", lower_packed_arithmetic(kernel.body));
   run("protect_integer_products", protect_integer_products(kernel.body, context.known));
   run("make_all_wrapping_explicit", passes::make_all_wrapping_explicit(kernel.body, context.known));
+  if (!evictions.empty()) run("apply_eviction_hints", apply_eviction_hints(kernel.body, evictions));
   if (target.has_tma())
     run("add_prologue", add_prologue(kernel, shared, async, maps, tensor_memory, context));
 }
@@ -218,12 +223,6 @@ class Generator {
 Artifact generate(const ir::Function& function, const target::Target& target, const Options& options,
                   passes::Runner& runner) {
   return Generator(function, target, runner).run(options);
-}
-
-bool has_sparse_mma(const ir::Gemm& gemm, const target::Target& target) {
-  const Mma* mma = find_mma(gemm.a.buffer->dtype, gemm.b.buffer->dtype, gemm.c.buffer->dtype);
-  return mma && target.sm >= mma->first_sm && gemm.k() % (2 * mma->depth()) == 0 &&
-         !gemm.sparsity->metadata.buffer->dtype.is_sub_byte();
 }
 
 }  // namespace tl::backend::cuda

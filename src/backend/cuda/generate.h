@@ -9,7 +9,4 @@ namespace tl::backend::cuda {
 [[nodiscard]] Artifact generate(const ir::Function& function, const target::Target& target,
                                 const Options& options, passes::Runner& runner);
 
-/// Whether `generate` takes this sparse GEMM as it is.
-[[nodiscard]] bool has_sparse_mma(const ir::Gemm& gemm, const target::Target& target);
-
 }  // namespace tl::backend::cuda

@@ -77,11 +77,12 @@ std::string wgmma_function(Form form, bool sparse) {
                       false);
 }
 
+/// The encodings of `createpolicy` for a whole fraction, in the order of `Transfer::Eviction`.
+constexpr std::string_view kPolicies[] = {"", "0x12f0000000000000ull", "0x14f0000000000000ull"};
+
 std::string define_tma(Form form, bool loads) {
-  // The encodings of `createpolicy` for a whole fraction, in the order of `Transfer::Eviction`.
-  constexpr std::string_view kPolicies[] = {"", "0x12f0000000000000ull", "0x14f0000000000000ull"};
   const int axes = form[0], coordinates = form[1], eviction = form[2], multicast = loads ? form[3] : 0;
-  const bool in_first_block = loads && form[4];
+  const bool in_first_block = loads && form[4], adds = !loads && form[3];
   std::string parameters =
       concat("const tl::TensorMap* map, const void* tile, int bytes", loads ? ", void* mbarrier" : "");
   std::string box = "[$l(map), {";
@@ -91,7 +92,7 @@ std::string define_tma(Form form, bool loads) {
   }
   box += "}]";
   const std::string_view tile = "[$r(shared(tile) + bytes)]";
-  std::string opcode = concat("cp.async.bulk.tensor.", axes, 'd'), operands;
+  std::string opcode = concat(adds ? "cp.reduce" : "cp", ".async.bulk.tensor.", axes, 'd'), operands;
   if (loads) {
     // On sm_120, ptxas turns a load that may go to another block into a call, and spills around it.
     opcode += concat(multicast || in_first_block ? ".shared::cluster" : ".shared::cta", ".global",
@@ -99,7 +100,8 @@ std::string define_tma(Form form, bool loads) {
     operands = concat(tile, ", ", box,
                       in_first_block ? ", [$r(shared_in_block(mbarrier, 0))]" : ", [$r(shared(mbarrier))]");
   } else {
-    opcode += concat(".global.shared::cta", coordinates > axes ? ".tile::scatter4" : "", ".bulk_group");
+    opcode += concat(".global.shared::cta", adds ? ".add" : "", coordinates > axes ? ".tile::scatter4" : "",
+                     ".bulk_group");
     operands = concat(box, ", ", tile);
   }
   if (multicast) {
@@ -111,7 +113,7 @@ std::string define_tma(Form form, bool loads) {
     opcode += ".L2::cache_hint";
     operands += concat(", $l(", kPolicies[eviction], ')');
   }
-  return ptx_function(concat(axes, 'd'), parameters, concat(opcode, ' ', operands, ';'));
+  return ptx_function(concat(adds ? "add_" : "", axes, 'd'), parameters, concat(opcode, ' ', operands, ';'));
 }
 
 std::string define_tcgen05_copy(Form form, bool loads) {
@@ -153,6 +155,30 @@ std::string define_tma_load(Form form) { return define_tma(form, true); }
 std::string define_tma_store(Form form) { return define_tma(form, false); }
 std::string define_tcgen05_load(Form form) { return define_tcgen05_copy(form, true); }
 std::string define_tcgen05_store(Form form) { return define_tcgen05_copy(form, false); }
+
+std::string define_tma_im2col(Form form) {
+  return ptx_function(
+      "4d",
+      "const tl::TensorMap* map, const void* tile, int bytes, void* mbarrier, int c, int w, int h, int n, "
+      "int s, int r",
+      concat("cp.async.bulk.tensor.4d.shared::cta.global.im2col.mbarrier::complete_tx::bytes",
+             form[0] ? ".L2::cache_hint" : "",
+             " [$r(shared(tile) + bytes)], [$l(map), {$r(c), $r(w), $r(h), $r(n)}], [$r(shared(mbarrier))], "
+             "{$h((unsigned short)s), $h((unsigned short)r)}",
+             form[0] ? concat(", $l(", kPolicies[form[0]], ')') : "", ';'));
+}
+
+std::string define_scaled_mma(Form form) {
+  constexpr int kSingle = static_cast<int>(MmaType::F32), kByte = static_cast<int>(MmaType::U8);
+  const std::string sums = registers("c", kSingle, 4, "+");
+  return ptx_function(concat("m16n8k64_e2m1_", form[0], '_', form[1]),
+                      "void* c, void* a, void* b, unsigned a_scales, unsigned b_scales",
+                      concat("mma.sync.aligned.m16n8k64.row.col.kind::mxf4nvf4.block_scale.scale_vec::4X.f32."
+                             "e2m1.e2m1.f32.ue4m3 ",
+                             sums, ", ", registers("a", kByte, 16), ", ", registers("b", kByte, 8), ", ",
+                             sums, ", $r(a_scales), {0, ", form[0], "}, $r(b_scales), {0, ", form[1], "};"),
+                      false);
+}
 
 std::string define_tcgen05_mma(Form form) {
   constexpr std::string_view kKinds[] = {"f16", "tf32", "f8f6f4", "i8", "mxf8f6f4"};

@@ -14,11 +14,13 @@ using Form = std::span<const int32_t>;  ///< The attributes of one call.
 
 std::string define_mma(Form form);
 std::string define_sparse_mma(Form form);
+std::string define_scaled_mma(Form form);
 std::string define_ldmatrix(Form form);
 std::string define_wgmma(Form form);
 std::string define_sparse_wgmma(Form form);
 std::string define_tma_load(Form form);
 std::string define_tma_store(Form form);
+std::string define_tma_im2col(Form form);
 std::string define_tcgen05_mma(Form form);
 std::string define_tcgen05_load(Form form);
 std::string define_tcgen05_store(Form form);
@@ -36,6 +38,10 @@ inline constexpr Instruction kMmaSync{"mma", {Address, Address, Address}, kGemm,
 /// The same for a 2:4 sparse A, with its metadata last. K counts A's zeros too.
 inline constexpr Instruction kSparseMma{
     "mma_sp", {Address, Address, Address, Value}, kGemm, ir::kVoid, define_sparse_mma};
+/// <which pair of lanes in each four has A's scales, which one lane has B's>(c, a, b, A's scales, B's): the
+/// product of 4-bit floats, 64 deep, with a float8 scale for each 16.
+inline constexpr Instruction kScaledMma{
+    "mma_scaled", {Address, Address, Address, Value, Value}, kGemm, ir::kVoid, define_scaled_mma};
 /// (this lane's row, four words)
 inline constexpr Instruction kStoreMatrices{"stmatrix", {Shared, Address}};
 /// (tile, bytes from its start, the leading offset): the low word of a matrix descriptor.
@@ -54,7 +60,11 @@ inline constexpr Instruction kSparseWgmma{
 /// (tensor map, tile, bytes from its start, mbarrier, coordinates). More coordinates than axes gather 4 rows.
 inline constexpr Instruction kTmaLoad{
     "tma_load", {Value, Address, Int, Mbarrier, Values}, kAsyncWrite, ir::kVoid, define_tma_load};
-/// <axes, coordinates, eviction policy>(tensor map, tile, bytes from its start, coordinates)
+/// <eviction policy>(tensor map, tile, bytes from its start, mbarrier, the channel, column, row and image of
+/// the first pixel's window, the column and row of the tap in it)
+inline constexpr Instruction kTmaIm2col{
+    "tma_im2col", {Value, Address, Int, Mbarrier, Values}, kAsyncWrite, ir::kVoid, define_tma_im2col};
+/// <axes, coordinates, eviction policy, whether it adds>(tensor map, tile, bytes from its start, coordinates)
 inline constexpr Instruction kTmaStore{
     "tma_store", {Value, Address, Int, Values}, kAsyncRead, ir::kVoid, define_tma_store};
 /// (to, from, bytes, mbarrier, block): `cp.async.bulk`, which copies one run and needs no tensor map.
@@ -68,6 +78,15 @@ inline constexpr Instruction kGlobalProxyFence{"fence_global_proxy", {Tiles}};
 /// (tensor): does nothing, but tells passes that C code reaches the tensor through a tensor map.
 inline constexpr Instruction kUsesTensor{"uses_tensor", {Address}};
 inline constexpr Instruction kPrefetchTensorMap{"prefetch_tensor_map", {Value}};
+
+// ---- Copies by threads that tell the L2 cache what to keep ----
+
+/// <bytes, eviction policy>(to, from): an `ir::kVectorCopy` from global memory, and one to it.
+inline constexpr Instruction kHintedLoad{"load_with_policy", {Address, Address}, kAligned};
+inline constexpr Instruction kHintedStore{"store_with_policy", {Address, Address}, kAligned};
+/// <bytes, eviction policy>: an `ir::kAsyncCopy`.
+inline constexpr Instruction kHintedAsyncCopy{
+    "cp_async_with_policy", {Shared, Address, Optional, Bool}, kAligned};
 
 // ---- `tcgen05`. *Blocks* is 2 in a kernel whose MMAs work in pairs of blocks, and else 1. ----
 
@@ -96,6 +115,8 @@ inline constexpr Instruction kTmemFree{
           "columns", "unsigned first, int count",
           concat("tcgen05.dealloc.cta_group::", form[0], ".sync.aligned.b32 $r(first), $r(count);"));
     }};
+/// Marks where the program is done with all its tensor memory, until `add_prologue` frees it there.
+inline constexpr Instruction kTmemDone{"done_with_tensor_memory"};
 /// These order a thread's work on tensor memory with a barrier.
 inline constexpr Instruction kTcgen05FenceBefore{"tcgen05_before_thread_sync"};
 inline constexpr Instruction kTcgen05FenceAfter{"tcgen05_after_thread_sync"};

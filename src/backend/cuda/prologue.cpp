@@ -124,11 +124,16 @@ ir::Kernel add_prologue(ir::Kernel kernel, const gpu::SharedMemory& shared, cons
     }
     ir::append(out, ir::rewrite(in_cluster ? cluster_barrier : block_barrier, synchroniser));
 
-    if (reaches_other_blocks || slot)
-      ir::append(kernel.body, reaches_other_blocks ? cluster_barrier : block_barrier);
-    if (slot)
-      kernel.body.push_back(
-          in_first_warp(ir::issue(kTmemFree, {tensor_memory.base, columns}, span, {blocks})));
+    const bool frees_early = ir::issues(kernel.body, kTmemDone);
+    if (slot && !frees_early) kernel.body.push_back(ir::issue(kTmemDone, {}, span));
+    if (reaches_other_blocks && (!slot || frees_early)) ir::append(kernel.body, cluster_barrier);
+    kernel.body = ir::rewrite(kernel.body, [&](const Stmt& stmt) -> Block {
+      if (!ir::issued(stmt, kTmemDone)) return {stmt};
+      Block freeing = reaches_other_blocks ? cluster_barrier : block_barrier;
+      freeing.push_back(
+          in_first_warp(ir::issue(kTmemFree, {tensor_memory.base, columns}, stmt->span, {blocks})));
+      return freeing;
+    });
     if (ir::contains<ir::Producer>(kernel.body)) synchroniser.consumers = threads;
     kernel.body = ir::rewrite(kernel.body, synchroniser);
   }

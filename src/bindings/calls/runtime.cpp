@@ -278,15 +278,18 @@ class Executable {
       for (size_t i = 0; i < launch.maps.size(); ++i) {
         const plan::TensorMap& map = plan_.launches[launch.number].maps[i];
         const auto& [address, sizes, strides] = launch.maps[i];
-        const size_t rank = map.box.size();
+        const size_t rank = map.sizes.size();
+        const sim::ptx::TensorDescription tensor{
+            .data_type = map.type,
+            .address = address,
+            .sizes = {sizes.begin(), sizes.begin() + rank},
+            .byte_strides = {strides.begin(), strides.begin() + rank - 1},
+            .element_strides = map.steps,
+            .swizzle = map.swizzle};
         const sim::ptx::TensorMapBytes encoded =
-            sim::ptx::encode_tiled({.data_type = map.type,
-                                    .address = address,
-                                    .sizes = {sizes.begin(), sizes.begin() + rank},
-                                    .byte_strides = {strides.begin(), strides.begin() + rank - 1},
-                                    .element_strides = std::vector<uint32_t>(rank, 1),
-                                    .swizzle = map.swizzle},
-                                   map.box);
+            map.lower_corner.empty()
+                ? sim::ptx::encode_tiled(tensor, map.box)
+                : sim::ptx::encode_im2col(tensor, map.lower_corner, map.upper_corner, map.box[0], map.box[1]);
         values.append(nb::bytes(encoded.data(), encoded.size()));
       }
       or_sleep_at_exit([&] { std::get<nb::callable>(runner_)(launch.number, launch.grid, values); });

@@ -1,5 +1,7 @@
 // What a program says about layouts, scheduling and compilation.
 #include "ir/build.h"
+#include "ir/instructions/hints.h"
+#include "ir/places.h"
 #include "ir/traverse.h"
 #include "lang/ops/families.h"
 #include "lang/tiles.h"
@@ -148,6 +150,31 @@ Value map_from_host(Builder& b, const Args& args) {
   return {};
 }
 
+Value annotate_l2_hit_ratio(Builder& b, const Args& args) {
+  for_each_buffer(args, "l2_hit_ratio_map", [&](const ir::Buffer& buffer, const Value& given) {
+    if (buffer->scope != ir::Scope::Global || buffer.storage()->address)
+      mistake("bad-argument", "only a tensor parameter has a hit ratio, and ", quoted(buffer), " is none")
+          .raise();
+    const ir::Expr ratio = convert(given, ir::kFloat32);
+    if (!ir::is_constant(ratio) || !(ratio->real >= 0 && ratio->real <= 1)) {
+      mistake("bad-argument", "the hit ratio of ", quoted(buffer), " must be a constant from 0 to 1, but is ",
+              describe(given))
+          .raise();
+    }
+    if (b.in_kernel()) issue(b, ir::kPersistInL2, {ir::start_of(buffer.storage(), ir::Access::Read), ratio});
+  });
+  return {};
+}
+
+Value prefetch(Builder& b, const Args& args, ir::Cache cache) {
+  const ir::Region line = to_operand(b, args, "addr").region;
+  // A local stays in registers, which it could not if its address were taken.
+  if (line.buffer->scope == ir::Scope::Local) return {};
+  if (line.buffer->scope != ir::Scope::Global) args.refuse("addr", "an element of a tensor");
+  return issue(b, ir::kPrefetch, {ir::address(line.buffer, line.origin, ir::Access::Read, 1)},
+               {static_cast<int>(cache)});
+}
+
 Value annotate_pass_configs(Builder& b, const Args& args) {
   const Dict given = args.dict("configs");
   Dict& configs = b.result().pass_configs;
@@ -186,16 +213,20 @@ void add_annotations(Table& table) {
                    "Sets options of the compiler; those given to the decorator win.", annotate_pass_configs});
   table.push_back({"annotate_compile_flags", "flags", Function, "Adds flags for the device's compiler.",
                    annotate_compile_flags});
-
-  constexpr std::pair<std::string_view, std::string_view> kHints[] = {
-      {"annotate_l2_hit_ratio", "l2_hit_ratio_map"},
-      {"prefetch_l1", "addr"},
-      {"prefetch_l2", "addr, eviction_policy=None"},
-      {"prefetchu_l1", "addr"}};
-  for (const auto& [name, parameters] : kHints) {
-    table.push_back({name, parameters, Function, "Accepted and ignored: it cannot change a result here.",
-                     [](Builder&, const Args&) { return Value(); }});
-  }
+  table.push_back({"annotate_l2_hit_ratio", "l2_hit_ratio_map", Function,
+                   "Asks for that share of a tensor to stay in a GPU's L2 cache, from this kernel on.",
+                   annotate_l2_hit_ratio});
+  table.push_back({"prefetch_l1", "addr", Kernel, "Starts bringing an element's line into a GPU's L1 cache.",
+                   [](Builder& b, const Args& args) { return prefetch(b, args, ir::Cache::L1); }});
+  table.push_back({"prefetchu_l1", "addr", Kernel, "The same for the uniform cache.",
+                   [](Builder& b, const Args& args) { return prefetch(b, args, ir::Cache::Uniform); }});
+  table.push_back({"prefetch_l2", "addr, eviction_policy=None", Kernel,
+                   "The same for the L2 cache, where the line may be marked to be evicted last.",
+                   [](Builder& b, const Args& args) {
+                     if (!args.has("eviction_policy")) return prefetch(b, args, ir::Cache::L2);
+                     const bool last = args.choice("eviction_policy", {"evict_normal", "evict_last"}) == 1;
+                     return prefetch(b, args, last ? ir::Cache::L2EvictLast : ir::Cache::L2EvictNormal);
+                   }});
 }
 
 }  // namespace tl::lang::ops

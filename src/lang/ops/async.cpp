@@ -1,6 +1,8 @@
 // Hopper's and Blackwell's asynchronous operations, and the mbarriers and fences that order them.
 #include "ir/build.h"
 #include "ir/instructions/gpu.h"
+#include "ir/instructions/hints.h"
+#include "ir/places.h"
 #include "lang/ops/families.h"
 #include "lang/tiles.h"
 #include "lang/values/indexing.h"
@@ -262,13 +264,14 @@ void add_tensor_memory(Table& table) {
       {"tcgen05_sf_warp_transpose", "smem_src", Tile,
        "One warp puts each 128 words of scale factors in the order that `T.tcgen05_cp_warpx4` reads.",
        transpose_scales});
-  table.push_back({"deallocate_tmem", "tmem", Tile,
-                   "Says that a tile is no longer needed. Tensor memory is freed when the kernel ends.",
-                   [](Builder&, const Args& args) {
-                     if (args.buffer("tmem")->scope != Scope::TensorMemory)
-                       args.refuse("tmem", "a tile from `T.alloc_tmem`");
-                     return Value();
-                   }});
+  table.push_back(
+      {"deallocate_tmem", "tmem", Tile,
+       "Says that a tile is no longer needed. A block's tensor memory is freed with its last tile.",
+       [](Builder& b, const Args& args) {
+         if (args.buffer("tmem")->scope != Scope::TensorMemory)
+           args.refuse("tmem", "a tile from `T.alloc_tmem`");
+         return issue(b, ir::kFreeTile, {ir::start_of(args.buffer("tmem"), ir::Access::Read)});
+       }});
 }
 
 // ---- Launches and registers ----

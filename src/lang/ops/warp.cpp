@@ -1,5 +1,6 @@
 // Exchanges between the threads of a warp or a block.
 #include "ir/build.h"
+#include "ir/instructions/hints.h"
 #include "lang/ops/families.h"
 #include "lang/values/scalar.h"
 #include "support/integer.h"
@@ -39,11 +40,8 @@ Value reduce_warp(Builder& b, const Args& args, ir::Combiner combiner) {
     return b.let(ir::warp(op, {lane_mask(args), value, lane, ir::index(kWarpSize)}));
   };
   const int threads = b.kernel().thread_count();
-  if (threads % kWarpSize == 0) {
-    for (int distance = kWarpSize / 2; distance > 0; distance /= 2)
-      value = b.let(ir::combine(combiner, value, from(WarpOp::ShuffleXor, ir::index(distance))));
-    return value;
-  }
+  if (threads % kWarpSize == 0)
+    return b.let(ir::call(ir::kReduceWarp, {value}, {static_cast<int>(combiner)}, value->dtype));
   // The last warp lacks lanes, so only its first is sure to meet all the others.
   const Expr thread = thread_number(b);
   for (int distance = kWarpSize / 2; distance > 0; distance /= 2) {

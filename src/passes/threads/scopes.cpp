@@ -6,6 +6,7 @@
 #include "analysis/threads.h"
 #include "arith/analyzer.h"
 #include "ir/build.h"
+#include "ir/instructions/hints.h"
 #include "ir/places.h"
 #include "ir/traverse.h"
 #include "passes/expand.h"
@@ -358,7 +359,8 @@ Block with_scope(const Block& body, const std::set<Buffer>& buffers, Scope scope
 
 bool uses_threads(const ir::Kernel& kernel) {
   const auto looks_at_threads = [&](const Expr& e) {
-    return e->op == ir::Op::Warp || std::ranges::count(kernel.thread_index, e) > 0;
+    return e->op == ir::Op::Warp || ir::calls(e, ir::kReduceWarp) ||
+           std::ranges::count(kernel.thread_index, e) > 0;
   };
   return kernel.threads_declared || has_handshakes(kernel.body) ||
          ir::contains(kernel.body, [&](const Stmt& stmt) { return ir::evaluates(stmt, looks_at_threads); });

@@ -425,11 +425,18 @@ class Packer {
     return region;
   }
 
-  /// Copies and fills move whole bytes, or else become loops.
+  /// Copies and fills move whole bytes, or else become loops. A GEMM counts its depth in bytes.
   std::optional<Block> lower_transfer(const Stmt& stmt, const Analyzer& known,
                                       const analysis::Divergence& divergence) {
     const auto* copy = stmt.as<ir::Copy>();
     const auto* fill = stmt.as<ir::Fill>();
+    if (const auto* gemm = stmt.as<ir::Gemm>(); gemm && is_packed(gemm->a.buffer)) {
+      // A target keeps such a GEMM only if its tensor cores take the bytes as they are.
+      ir::Gemm of_bytes = *gemm;
+      of_bytes.a = in_bytes(gemm->a, known).value();
+      of_bytes.b = in_bytes(gemm->b, known).value();
+      return Block{{of_bytes, stmt->span}};
+    }
     if (!copy && !fill) return std::nullopt;
     const ir::Region& to = copy ? copy->destination : fill->destination;
     const Buffer& from = copy ? copy->source.buffer : to.buffer;

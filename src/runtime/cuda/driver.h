@@ -17,6 +17,12 @@ struct Driver {
   static constexpr int kNoBinaryForGpu = 209;       // CUDA_ERROR_NO_BINARY_FOR_GPU
   static constexpr int kCapabilityMajor = 75;       // CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR
   static constexpr int kCapabilityMinor = 76;       // CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR
+  static constexpr int kMostPersistingBytes = 108;  // CU_DEVICE_ATTRIBUTE_MAX_PERSISTING_L2_CACHE_SIZE
+  static constexpr int kLargestWindow = 109;        // CU_DEVICE_ATTRIBUTE_MAX_ACCESS_POLICY_WINDOW_SIZE
+  static constexpr int kPersistingBytes = 6;        // CU_LIMIT_PERSISTING_L2_CACHE_SIZE
+  static constexpr int kStreaming = 1;              // CU_ACCESS_PROPERTY_STREAMING
+  static constexpr int kPersisting = 2;             // CU_ACCESS_PROPERTY_PERSISTING
+  static constexpr int kAccessPolicyWindow = 1;     // CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW
   static constexpr int kAllowLargeClusters = 14;    // CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED
   static constexpr int kMaxDynamicSharedBytes = 8;  // CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
   static constexpr int kCooperative = 2;            // CU_LAUNCH_ATTRIBUTE_COOPERATIVE
@@ -32,10 +38,21 @@ struct Driver {
   struct alignas(128) TensorMap {
     std::array<uint64_t, 16> opaque;
   };
-  /// `CUlaunchAttribute`, for those whose value is an `int`.
+  /// `CUaccessPolicyWindow`.
+  struct Window {
+    void* address;
+    size_t bytes;
+    float hit_ratio;
+    int on_hit;
+    int on_miss;
+  };
+  /// `CUlaunchAttribute`, for those whose value is an `int` or a window.
   struct LaunchAttribute {
     int id;
-    alignas(8) int value[16];
+    union {
+      int value[16];
+      Window window;
+    };
   };
   /// `CUlaunchConfig`.
   struct LaunchConfig {
@@ -69,6 +86,8 @@ struct Driver {
   TL_DRIVER_FUNCTION(retain_primary_context, cuDevicePrimaryCtxRetain, Handle*, int device);
   TL_DRIVER_FUNCTION(push_context, cuCtxPushCurrent_v2, Handle);
   TL_DRIVER_FUNCTION(pop_context, cuCtxPopCurrent_v2, Handle*);
+  TL_DRIVER_FUNCTION(limit, cuCtxGetLimit, size_t* value, int limit);
+  TL_DRIVER_FUNCTION(set_limit, cuCtxSetLimit, int limit, size_t value);
   TL_DRIVER_FUNCTION(allocate, cuMemAllocAsync, void** address, size_t bytes, Handle stream);
   TL_DRIVER_FUNCTION(free, cuMemFreeAsync, void* address, Handle stream);
   TL_DRIVER_FUNCTION(capture_status, cuStreamIsCapturing, Handle stream, int* status);
@@ -87,6 +106,10 @@ struct Driver {
   TL_DRIVER_FUNCTION(encode_tensor_map, cuTensorMapEncodeTiled, TensorMap* map, int type, uint32_t rank,
                      void* address, const uint64_t* sizes, const uint64_t* strides, const uint32_t* box,
                      const uint32_t* steps, int interleave, int swizzle, int l2_promotion, int fill);
+  TL_DRIVER_FUNCTION(encode_im2col_map, cuTensorMapEncodeIm2col, TensorMap* map, int type, uint32_t rank,
+                     void* address, const uint64_t* sizes, const uint64_t* strides, const int* lower_corner,
+                     const int* upper_corner, uint32_t channels, uint32_t pixels, const uint32_t* steps,
+                     int interleave, int swizzle, int l2_promotion, int fill);
 #undef TL_DRIVER_FUNCTION
 
  private:

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 #include <utility>
 
 #include "runtime/cuda/driver.h"
@@ -21,15 +22,46 @@ void mend_small_map(Driver::TensorMap& encoded, const plan::TensorMap& map, cons
   if (sm < 100 || sm >= 130) return;
   const uint64_t row = values.sizes[0] * map.element_bytes;
   uint64_t span = map.type == kMapOfSpreadHalfBytes ? row / 2 : row;
-  for (size_t axis = 1; axis < map.box.size(); ++axis)
+  for (size_t axis = 1; axis < map.sizes.size(); ++axis)
     span += (values.sizes[axis] - 1) * values.strides[axis - 1];
   if (span < kSmall) encoded.opaque[1] &= ~(uint64_t{1} << 21);
+}
+
+int encode(const Driver& driver, Driver::TensorMap& encoded, const plan::TensorMap& map,
+           const ReadyMap& values) {
+  const auto& [address, sizes, strides] = values;
+  if (map.lower_corner.empty()) {
+    return driver.encode_tensor_map(&encoded, map.type, map.sizes.size(), address, sizes.data(),
+                                    strides.data(), map.box.data(), map.steps.data(), Driver::kNotInterleaved,
+                                    map.swizzle, Driver::kPromoteTo128Bytes, Driver::kFillWithZeros);
+  }
+  return driver.encode_im2col_map(&encoded, map.type, map.sizes.size(), address, sizes.data(), strides.data(),
+                                  map.lower_corner.data(), map.upper_corner.data(), map.box[0], map.box[1],
+                                  map.steps.data(), Driver::kNotInterleaved, map.swizzle,
+                                  Driver::kPromoteTo128Bytes, Driver::kFillWithZeros);
 }
 
 /// Also true if the driver cannot say.
 bool is_capturing(const Driver& driver, void* stream) {
   int status = Driver::kNotCapturing;
   return driver.capture_status(stream, &status) != 0 || status != Driver::kNotCapturing;
+}
+
+/// Lines persist only in a part of L2 that is set aside for them, so this also makes that part large enough,
+/// if it may. It is only a hint: the window is empty where the device has no such part, as under MIG.
+Driver::Window window_over(std::span<std::byte> memory, float hit_ratio, int ordinal, bool may_set_aside) {
+  const Driver& driver = Driver::get();
+  int device = 0, most_persisting = 0, largest_window = 0;
+  size_t set_aside = 0;
+  if (driver.device(&device, ordinal) != 0 ||
+      driver.device_attribute(&most_persisting, Driver::kMostPersistingBytes, device) != 0 ||
+      driver.device_attribute(&largest_window, Driver::kLargestWindow, device) != 0 || most_persisting <= 0)
+    return {};
+  const size_t bytes = std::min<size_t>(memory.size(), largest_window);
+  const size_t wanted = std::min<size_t>(std::ceil(static_cast<double>(bytes) * hit_ratio), most_persisting);
+  if (may_set_aside && driver.limit(&set_aside, Driver::kPersistingBytes) == 0 && set_aside < wanted)
+    driver.set_limit(Driver::kPersistingBytes, wanted);
+  return {memory.data(), bytes, hit_ratio, Driver::kPersisting, Driver::kStreaming};
 }
 
 /// Modules that nothing can launch any more. Unloading must wait for their queued launches, which a
@@ -149,23 +181,28 @@ void Module::run(std::vector<ReadyLaunch>& launches, int device, void* stream) {
     for (uint64_t& word : launch.arguments) arguments.push_back(&word);
     std::vector<Driver::TensorMap> maps(launch.maps.size());
     for (size_t i = 0; i < maps.size(); ++i) {
-      constexpr uint32_t kSteps[] = {1, 1, 1, 1, 1};
       const plan::TensorMap& map = kernel.maps[i];
       const ReadyMap& values = launch.maps[i];
-      const int result =
-          driver.encode_tensor_map(&maps[i], map.type, map.box.size(), values.address, values.sizes.data(),
-                                   values.strides.data(), map.box.data(), kSteps, Driver::kNotInterleaved,
-                                   map.swizzle, Driver::kPromoteTo128Bytes, Driver::kFillWithZeros);
+      const int result = encode(driver, maps[i], map, values);
       if (result != 0) driver.check(result, concat("describe a tensor to `", kernel.entry, "`"));
       mend_small_map(maps[i], map, values, loaded.sm);
       arguments.push_back(&maps[i]);
     }
-    const Driver::LaunchAttribute attribute{
-        kernel.cooperative ? Driver::kCooperative : Driver::kMayStartEarly, {1}};
+    std::array<Driver::LaunchAttribute, 2> attributes{};
+    unsigned attribute_count = 0;
+    if (kernel.cooperative || kernel.may_start_early)
+      attributes[attribute_count++] = {
+          .id = kernel.cooperative ? Driver::kCooperative : Driver::kMayStartEarly, .value = {1}};
+    if (!launch.persisting.empty()) {
+      const Driver::Window window =
+          window_over(launch.persisting, kernel.hit_ratio, device, !stream || !is_capturing(driver, stream));
+      if (window.bytes > 0)
+        attributes[attribute_count++] = {.id = Driver::kAccessPolicyWindow, .window = window};
+    }
     Driver::LaunchConfig config{.shared_bytes = static_cast<unsigned>(kernel.shared_bytes),
                                 .stream = stream,
-                                .attributes = &attribute,
-                                .attribute_count = kernel.cooperative || kernel.may_start_early};
+                                .attributes = attributes.data(),
+                                .attribute_count = attribute_count};
     std::ranges::copy(launch.grid, config.grid);
     std::ranges::copy(kernel.threads, config.block);
     const int result = driver.launch(&config, loaded.functions[launch.number], arguments.data(), nullptr);

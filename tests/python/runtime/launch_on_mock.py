@@ -69,7 +69,7 @@ def capturing(stream):
     assert driver.cuGraphLaunch(graph, ctypes.c_void_p(stream)) == 0
 
 
-def compiled(sync=False, target="cuda", dependent=False, wide=False):
+def compiled(sync=False, target="cuda", dependent=False, wide=False, hit_ratio=None):
     n = T.dynamic("n")
 
     @T.prim_func
@@ -77,6 +77,8 @@ def compiled(sync=False, target="cuda", dependent=False, wide=False):
         with T.Kernel(3, T.ceildiv(n, 16), threads=(32, 2)) as (_, block):
             tile = T.alloc_shared((16384,), "float32")
             T.fill(tile, value)
+            if hit_ratio:
+                T.annotate_l2_hit_ratio({y: hit_ratio})
             if dependent:
                 T.pdl_sync()
             if sync:
@@ -115,19 +117,22 @@ def exported(path, *chips):
     return tilelang.load_library(path).fill
 
 
-def tiled(path):
+def tiled(path, patches=False):
     """It has a producer warp group only if TMA can load `x`."""
     n = T.dynamic("n")
 
     @T.prim_func
-    def tiled(x: T.Tensor((n, 64), "float16"), value: T.float32):
+    def tiled(x: T.Tensor((n, 9, 7, 64) if patches else (n, 64), "float16"), value: T.float32):
         y = T.empty((64, 64), "float32")
         with T.Kernel(1):
             tile = T.alloc_shared((64, 64), "float16")
             total = T.alloc_fragment((64, 64), "float32")
             T.fill(total, value)
             for k in T.Pipelined(T.ceildiv(n, 64), num_stages=2):
-                T.copy(x[k * 64, 0], tile)
+                if patches:
+                    T.im2col(x, tile, k, 0, 3, 2, 2, 1)
+                else:
+                    T.copy(x[k * 64, 0], tile)
                 T.gemm(tile, tile, total)
             T.copy(total, y)
         return y

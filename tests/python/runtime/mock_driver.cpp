@@ -31,6 +31,7 @@ CUctx_st contexts[] = {{0}, {1}};
 std::vector<CUcontext> current;
 bool started = false;
 CUstream capturing = nullptr;
+size_t persisting_bytes = 0;
 std::vector<const CUtensorMap*> maps;  ///< Encoded since the last launch.
 std::string captured;                  ///< What a replay prints.
 
@@ -99,9 +100,11 @@ CUresult cuDeviceGetName(char* name, int length, CUdevice) {
   return std::snprintf(name, length, "Mock"), CUDA_SUCCESS;
 }
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice) {
-  *value = attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR   ? capability() / 10
-           : attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR ? capability() % 10
-                                                                       : -1;
+  *value = attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR        ? capability() / 10
+           : attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR      ? capability() % 10
+           : attribute == CU_DEVICE_ATTRIBUTE_MAX_PERSISTING_L2_CACHE_SIZE  ? setting("MOCK_DRIVER_L2", 1024)
+           : attribute == CU_DEVICE_ATTRIBUTE_MAX_ACCESS_POLICY_WINDOW_SIZE ? 4096
+                                                                            : -1;
   return CUDA_SUCCESS;
 }
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
@@ -110,6 +113,15 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
 CUresult cuCtxPushCurrent(CUcontext context) { return current.push_back(context), CUDA_SUCCESS; }
 CUresult cuCtxPopCurrent(CUcontext* context) {
   return *context = current.back(), current.pop_back(), CUDA_SUCCESS;
+}
+CUresult cuCtxGetLimit(size_t* value, CUlimit limit) {
+  return *value = persisting_bytes,
+         limit == CU_LIMIT_PERSISTING_L2_CACHE_SIZE ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+CUresult cuCtxSetLimit(CUlimit limit, size_t value) {
+  if (limit != CU_LIMIT_PERSISTING_L2_CACHE_SIZE || current.empty()) return CUDA_ERROR_INVALID_VALUE;
+  std::printf("set aside %zu bytes of L2\n", persisting_bytes = value);
+  return CUDA_SUCCESS;
 }
 
 CUresult cuMemAllocAsync(CUdeviceptr* address, size_t bytes, CUstream stream) {
@@ -164,9 +176,33 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuui
   maps.push_back(map);
   return CUDA_SUCCESS;
 }
+CUresult cuTensorMapEncodeIm2col(CUtensorMap* map, CUtensorMapDataType type, cuuint32_t rank, void*,
+                                 const cuuint64_t* sizes, const cuuint64_t* strides, const int* lower,
+                                 const int* upper, cuuint32_t channels, cuuint32_t pixels,
+                                 const cuuint32_t* steps, CUtensorMapInterleave, CUtensorMapSwizzle,
+                                 CUtensorMapL2promotion, CUtensorMapFloatOOBfill) {
+  if (reinterpret_cast<size_t>(map) % 64 != 0 || rank != 4 || type != CU_TENSOR_MAP_DATA_TYPE_UINT16)
+    return CUDA_ERROR_INVALID_VALUE;
+  std::printf(
+      "map %lu x %lu x %lu x %lu, corners %d %d and %d %d, steps %u %u %u %u, %u pixels of %u channels\n",
+      sizes[3], sizes[2], sizes[1], sizes[0], lower[0], lower[1], upper[0], upper[1], steps[3], steps[2],
+      steps[1], steps[0], pixels, channels);
+  map->opaque[0] = sizes[3] * strides[2];
+  map->opaque[1] = ~uint64_t{0};
+  maps.push_back(map);
+  return CUDA_SUCCESS;
+}
 CUresult cuLaunchKernelEx(const CUlaunchConfig* c, CUfunction f, void** arguments, void** extra) {
-  if (extra || c->numAttrs > 1) return CUDA_ERROR_INVALID_VALUE;
-  const char* kind = c->numAttrs == 0 ? "launch" : nullptr;
+  unsigned attributes = c->numAttrs;
+  if (attributes > 0 && c->attrs[attributes - 1].id == CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW) {
+    const CUaccessPolicyWindow& window = c->attrs[--attributes].value.accessPolicyWindow;
+    if (window.hitProp != CU_ACCESS_PROPERTY_PERSISTING || window.missProp != CU_ACCESS_PROPERTY_STREAMING)
+      return CUDA_ERROR_INVALID_VALUE;
+    std::printf("persist %g of %zu bytes at %zu\n", window.hitRatio, window.num_bytes,
+                reinterpret_cast<uintptr_t>(window.base_ptr));
+  }
+  if (extra || attributes > 1) return CUDA_ERROR_INVALID_VALUE;
+  const char* kind = attributes == 0 ? "launch" : nullptr;
   if (!kind && c->attrs->id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE && c->attrs->value.cooperative == 1)
     kind = "cooperative";
   if (!kind && c->attrs->id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION &&

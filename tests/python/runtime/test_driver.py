@@ -90,6 +90,25 @@ def test_tensor_maps_describe_the_tensor_of_each_call(on_mock):
     assert sum(line.startswith("launch store_kernel") for line in lines) == 2
 
 
+def test_an_exported_library_describes_an_image_for_im2col(on_mock, tmp_path):
+    steps = f"call = tiled('{tmp_path}/libtiled.so', patches=True)", "use_torch_stream(70)"
+    lines = on_mock(*steps, "call(OnGpu((5, 9, 7, 64), dtype='float16'), 1)", sm=90)
+    assert lines[2] == "map 5 x 9 x 7 x 64, corners -1 -1 and -3 -3, steps 1 2 2 1, 64 pixels of 64 channels"
+    assert lines[3].startswith("launch")
+
+
+def test_a_hit_ratio_sets_part_of_l2_aside_and_gives_the_launch_a_window(on_mock):
+    calls = [f"kernel(OnGpu({size}), 1, None)" for size in (64, 32, 2000)]
+    lines = on_mock("kernel = compiled(sync=True, hit_ratio=0.5)", *calls)
+    assert [line.partition(" fill_kernel")[0] for line in lines[1:]] == [
+        *("set aside 128 bytes of L2", "persist 0.5 of 256 bytes at 4096", "cooperative"),
+        *("persist 0.5 of 128 bytes at 4096", "cooperative"),
+        *("set aside 1024 bytes of L2", "persist 0.5 of 4096 bytes at 4096", "cooperative"),
+    ]
+    _, launch = on_mock("compiled(hit_ratio=0.5)(OnGpu(64), 1, None)", l2=0)
+    assert launch.startswith("launch")
+
+
 def test_an_exported_library_runs_where_its_tensors_are(on_mock, tmp_path):
     lines = on_mock(
         f"fill = exported('{tmp_path}/liball.so', 'sm_90a', 'sm_80', 'c', 'sm_89')",

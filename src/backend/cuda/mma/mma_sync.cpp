@@ -1,5 +1,6 @@
 #include "backend/cuda/mma/metadata.h"
 #include "backend/cuda/mma/operands.h"
+#include "backend/cuda/mma/scales.h"
 #include "gpu/distribute/distribute.h"
 
 namespace tl::backend::cuda {
@@ -25,6 +26,21 @@ Block multiply_step(const ir::Gemm& gemm, const WarpTiling& tiling, const Operan
   ir::Exprs operands{ir::address(c, {(i * columns + j) * 4}, Access::ReadWrite, 4),
                      ir::address(a_words, {i * (4 * per_word)}, Access::Read, 4 * per_word),
                      ir::address(b_words, {j * b_count}, Access::Read, b_count)};
+  if (gemm.scales) {
+    // Which lanes have the scales is an attribute, so these instructions cannot stand in a loop.
+    const Buffer a_scales = load_scales(gemm, tiling, Factor::A, step, site, out);
+    const Buffer b_scales = load_scales(gemm, tiling, Factor::B, step, site, out);
+    constexpr int kOfA = tiles_per_scale_word(Factor::A), kOfB = tiles_per_scale_word(Factor::B);
+    for (int row = 0; row < tiling.tiles(Factor::A); ++row) {
+      for (int column = 0; column < columns; ++column) {
+        ir::Exprs own = ir::substitute(operands, {{i, ir::index(row)}, {j, ir::index(column)}});
+        own.push_back(ir::load(a_scales, {ir::index(row / kOfA)}));
+        own.push_back(ir::load(b_scales, {ir::index(column / kOfB)}));
+        out.push_back(ir::issue(kScaledMma, own, span, {row % kOfA, column % kOfB}));
+      }
+    }
+    return out;
+  }
   if (gemm.sparsity) operands.push_back(ir::load(load_metadata(gemm, tiling, step, site, out), {i}));
   const Expr call = ir::call(
       gemm.sparsity ? kSparseMma : kMmaSync, operands,
@@ -52,9 +68,10 @@ Block WarpTiling::emit_mma_sync(const ir::Gemm& gemm, const OperandLoader& a, co
   }
   if (whole_steps < steps())
     ir::append(body, multiply_step(gemm, *this, a, b, c, ir::index(whole_steps), false, site));
-  site.context.facts.push_back({Fact::Kind::Instruction, site.span, gemm.c.buffer->name,
-                                concat(is_sparse_ ? "mma.sp" : "mma.sync", ".m16n8k", depth(Factor::B),
-                                       " on ", warps_m, " x ", warps_n, " warps")});
+  site.context.facts.push_back(
+      {Fact::Kind::Instruction, site.span, gemm.c.buffer->name,
+       concat(is_sparse_ ? "mma.sp" : "mma.sync", ".m16n8k", depth(Factor::B) * (gemm.scales ? 2 : 1),
+              gemm.scales ? ".block_scale" : "", " on ", warps_m, " x ", warps_n, " warps")});
   return body;
 }
 

@@ -21,14 +21,16 @@ constexpr Mma kInstructions[] = {
     {{ir::DType::Kind::Float8E4M3, 8}, ir::kFloat32, 89},
     {{ir::DType::Kind::Float8E4M3FN, 8}, ir::kFloat32, 89},
     {{ir::DType::Kind::Float8E5M2, 8}, ir::kFloat32, 89},
+    {ir::kUInt8, ir::kFloat32, 120, true},
 };
 
 }  // namespace
 
-const Mma* find_mma(ir::DType a, ir::DType b, ir::DType c) {
+const Mma* find_mma(const ir::Gemm& gemm) {
+  const ir::DType a = gemm.a.buffer->dtype, b = gemm.b.buffer->dtype, c = gemm.c.buffer->dtype;
   const Mma* wider = nullptr;
   for (const Mma& mma : kInstructions) {
-    if (mma.operand != a || mma.operand != b) continue;
+    if (mma.operand != a || mma.operand != b || mma.is_scaled != gemm.scales.has_value()) continue;
     if (mma.accumulator == c) return &mma;
     if (!wider && mma.accumulator.is_float() == c.is_float() && mma.accumulator.bits > c.bits) wider = &mma;
   }
@@ -43,7 +45,7 @@ int64_t widest_instruction(int64_t columns) {
 
 std::vector<WarpTiling> WarpTiling::all(const ir::Gemm& gemm, ThreadRange team) {
   WarpTiling tiling;
-  tiling.mma = find_mma(gemm.a.buffer->dtype, gemm.b.buffer->dtype, gemm.c.buffer->dtype);
+  tiling.mma = find_mma(gemm);
   tiling.team_ = team;
   tiling.m_ = gemm.m();
   tiling.n_ = gemm.n();

@@ -10,13 +10,15 @@ struct Mma {
   ir::DType accumulator;
 
   int first_sm = 80;
+  bool is_scaled = false;  ///< Each byte of its operands is two 4-bit floats, and they have scales.
 
   [[nodiscard]] int per_word() const { return 4 / operand.bytes(); }
   [[nodiscard]] int depth() const { return 8 * per_word(); }
 };
 
-/// The instruction that accumulates in `c`, else one that accumulates in a wider type; null if none fits.
-[[nodiscard]] const Mma* find_mma(ir::DType a, ir::DType b, ir::DType c);
+/// The instruction that accumulates in C's type, else one that accumulates in a wider type; null if none
+/// fits.
+[[nodiscard]] const Mma* find_mma(const ir::Gemm& gemm);
 
 /// The N of the equal instructions, of at most 256 columns, that cover `columns`.
 [[nodiscard]] int64_t widest_instruction(int64_t columns);

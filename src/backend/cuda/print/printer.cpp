@@ -11,6 +11,7 @@
 #include "gpu/layout/storage.h"
 #include "ir/build.h"
 #include "ir/instructions/gpu.h"
+#include "ir/instructions/hints.h"
 #include "ir/traverse.h"
 #include "passes/types/narrow_operands.h"
 #include "support/integer.h"
@@ -276,6 +277,8 @@ Code CudaPrinter::print_call(const Expr& e) {
   if (ir::is_foreign(e)) return call_foreign(e);
   if (ir::calls(e, ir::kActiveMask)) return call("__activemask", e->args);
   if (ir::calls(e, ir::kMatchAny)) return call("__match_any_sync", e->args);
+  if (ir::calls(e, ir::kReduceWarp))
+    return print(lowered_->context.chip.reduce_warp(static_cast<ir::Combiner>(e->attribute(0)), e->args[0]));
   if (!e->name.empty()) return Printer::print_call(e);
   std::vector<Code> operands;
   for (const Expr& operand : e->args) {

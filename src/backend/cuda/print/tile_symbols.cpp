@@ -28,6 +28,7 @@ std::vector<Span> tiles_that_may_be_overrun(const ir::Kernel& kernel, const Cont
     ir::for_each_element(stmt, check_element);
     if (const auto* gemm = stmt.as<ir::Gemm>()) {
       std::ranges::for_each(std::array{gemm->a, gemm->b}, check_region);
+      if (gemm->scales) std::ranges::for_each(std::array{gemm->scales->a, gemm->scales->b}, check_region);
       if (gemm->sparsity) check_region(gemm->sparsity->metadata);
     }
     if (const auto* reduce = stmt.as<ir::Reduce>())

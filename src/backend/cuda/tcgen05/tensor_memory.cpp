@@ -8,6 +8,7 @@
 #include "gpu/layout/shared_layouts.h"
 #include "ir/inspect/print.h"
 #include "ir/instructions/gpu.h"
+#include "ir/instructions/hints.h"
 #include "ir/places.h"
 #include "ir/traverse.h"
 #include "layout/map.h"
@@ -245,6 +246,44 @@ std::set<Buffer> tiles_of_half_height(const ir::Kernel& kernel) {
   return tiles;
 }
 
+/// A block makes one allocation, which goes back once all its threads have freed every tile.
+Block settle_frees(const Block& body, const Context& context) {
+  std::set<Buffer> live;
+  ir::walk(body, [&](const Stmt& stmt) {
+    const auto* alloc = stmt.as<ir::Alloc>();
+    if (alloc && alloc->buffer->scope == Scope::TensorMemory) live.insert(alloc->buffer);
+  });
+  std::map<Buffer, Span> freed;
+  Block out;
+  for (const Stmt& stmt : body) {
+    ir::walk({stmt}, [&](const Stmt& inner) {
+      ir::for_each_access(inner, [&](const Buffer& tile, ir::Access) {
+        if (!freed.contains(tile.storage())) return;
+        error("tensor-memory-freed", inner->span, '`', tile->name, "` is used after it was freed")
+            .note(freed.at(tile.storage()), "it is freed here")
+            .raise();
+      });
+    });
+    const ir::ExprNode* free = ir::issued(stmt, ir::kFreeTile);
+    if (free) {
+      freed.emplace(free->args[0]->buffer.storage(), stmt->span);
+      live.erase(free->args[0]->buffer.storage());
+    }
+    out.push_back(free && live.empty() ? ir::issue(kTmemDone, {}, stmt->span) : stmt);
+  }
+  return ir::rewrite(out, [&](const Stmt& stmt) -> Block {
+    const ir::ExprNode* free = ir::issued(stmt, ir::kFreeTile);
+    if (!free && !ir::issued(stmt, kTmemDone)) return {stmt};
+    context.facts.push_back(
+        {Fact::Kind::Instruction, stmt->span, "",
+         !free ? "tcgen05.dealloc of the block's tensor memory"
+         : freed.contains(free->args[0]->buffer.storage())
+             ? "freed later, together with the block's other tiles"
+             : "freed when the kernel ends: only a statement outside all loops and branches frees sooner"});
+    return free ? Block() : Block{stmt};
+  });
+}
+
 void place_tiles(const ir::Kernel& kernel, TensorMemory& memory, const Context& context) {
   Diagnostic refusal = error("tensor-memory-limit", kernel.span);
   std::vector<std::pair<Buffer, int64_t>> tiles;  // With their columns.
@@ -344,6 +383,7 @@ ir::Kernel move_into_tensor_memory(ir::Kernel kernel, TensorMemory& memory, cons
     int64_t columns = 0;
     kernel.body = promote_accumulators(kernel.body, kernel, context, analysis::Divergence(kernel), columns);
   }
+  if (has_own) kernel.body = settle_frees(kernel.body, context);
   if (has_own) kernel.body = hide_votes(kernel.body, kernel, memory.votes, analysis::Divergence(kernel));
   kernel.body = ir::rewrite(settle_operands(kernel), through_fragment);
   place_tiles(kernel, memory, context);

@@ -8,12 +8,14 @@
 #include "arith/addressing.h"
 #include "arith/hashes.h"
 #include "backend/cuda/leaders.h"
+#include "backend/cuda/tma/im2col.h"
 #include "backend/cuda/tma/rules.h"
 #include "backend/cuda/tma/swizzle_atoms.h"
 #include "gpu/sync/mbarriers.h"
 #include "ir/instructions/gpu.h"
 #include "ir/traverse.h"
 #include "passes/expand.h"
+#include "passes/fallbacks.h"
 #include "passes/integers/positions.h"
 #include "passes/types/narrow_operands.h"
 #include "support/diagnostic.h"
@@ -33,12 +35,14 @@ using Mode = ir::Transfer::Mode;
 constexpr int64_t kFarthestCoordinate =
     (int64_t{1} << 31) - 2 * kLongestBox;  ///< Aligned, and a box short of 2^31.
 
-/// One copy, cut into the boxes that single instructions move.
+/// One copy, cut into the boxes that single instructions move. With `adds`, a store adds to its tensor.
 class Boxes {
  public:
-  Boxes(const ir::Copy& copy, const ir::Kernel& kernel, const Storage& storage, TensorMaps& maps,
+  Boxes(const ir::Copy& copy, bool adds, const ir::Kernel& kernel, const Storage& storage, TensorMaps& maps,
         const Context& context, const Analyzer& known)
       : copy_(copy),
+        im2col_(im2col_of(copy, context)),
+        adds_(adds),
         tile_(shared_side(copy)),
         tensor_(global_side(copy)),
         kernel_(kernel),
@@ -57,7 +61,18 @@ class Boxes {
     for (const Expr& extent : tensor_.extents)
       map.box.insert(map.box.begin(), ir::is_int(extent, 1) ? 1 : static_cast<int>(*length++));
     if (!copy.transfer.rows.empty()) map.box[1] = 1;
+    if (adds) map.type = map_type_to_add(tensor_.buffer->dtype);
+    if (im2col_) {
+      map.tensor = im2col_->source.buffer;
+      map.window = window_of(*im2col_);
+    }
     map_ = maps.pointer_to(map);
+  }
+
+  /// What must hold of the tensor's run-time sizes for it to have this map.
+  [[nodiscard]] Expr needs() const {
+    return im2col_ ? image_suits(*im2col_, box_.back(), context_.known)
+                   : strides_suit(tensor_.buffer, context_.known);
   }
 
   /// A load's bytes count on `barrier`; with `in_first_block`, on that of the pair's first block.
@@ -74,10 +89,11 @@ class Boxes {
     ir::Attributes form{static_cast<int>(tensor_.extents.size()), static_cast<int>(place.size()),
                         static_cast<int>(copy_.transfer.eviction)};
     if (loads) form.insert(form.end(), {multicast, in_first_block});
-    Block nest{ir::issue(loads ? kTmaLoad : kTmaStore, args, span, form)};
+    if (!loads) form.push_back(adds_);
+    Block nest{im2col_ ? ir::issue(kTmaIm2col, args, span, {static_cast<int>(copy_.transfer.eviction)})
+                       : ir::issue(loads ? kTmaLoad : kTmaStore, args, span, form)};
     // Each instruction takes a group of uniform registers, and an epilogue that holds several can make the
-    // whole
-    // kernel spill. So the boxes of a store that is awaited anyway stay in a loop.
+    // whole kernel spill. So the boxes of a store that is awaited anyway stay in a loop.
     const int factor = !loads && copy_.transfer.mode == Mode::Awaited;
     for (size_t axis = steps.size(); axis-- > 0;)
       nest = {{ir::For{steps[axis], ir::index(extents_[axis] / box_[axis]), nest, ir::For::Kind::Unrolled,
@@ -87,7 +103,12 @@ class Boxes {
   }
 
   [[nodiscard]] std::string describe() const {
-    return concat("TMA ", is_load(copy_) ? "load" : "store", " in boxes of ", join(box_, " x "));
+    return concat("TMA ",
+                  im2col_          ? "im2col load"
+                  : is_load(copy_) ? "load"
+                  : adds_          ? "atomic add"
+                                   : "store",
+                  " in boxes of ", join(box_, " x "));
   }
 
  private:
@@ -104,6 +125,8 @@ class Boxes {
 
   [[nodiscard]] Exprs coordinates(const Exprs& position) const {
     Exprs place = tensor_.at_squeezed(position);
+    if (im2col_)
+      return ir::map_all(im2col_coordinates(*im2col_, place), [&](const Expr& e) { return coordinate(e); });
     for (size_t axis = 0; axis < place.size(); ++axis) {
       const Expr is_empty = known_.simplify(ir::eq(tensor_.buffer->shape[axis], 0));
       place[axis] = ir::select(is_empty, ir::index(kEmptyMapRow), coordinate(place[axis]));
@@ -116,6 +139,8 @@ class Boxes {
   }
 
   const ir::Copy& copy_;
+  const ir::Im2col* im2col_;
+  bool adds_;
   const ir::Region& tile_;
   const ir::Region& tensor_;
   const ir::Kernel& kernel_;
@@ -174,6 +199,7 @@ class TmaLowerer {
       for (const Buffer& tile : stored_) tiles.push_back(start_of(tile, ir::Access::Read));
       return Block{ir::with_more_operands(stmt, tiles)};
     }
+    if (const auto* update = stmt.as<ir::AtomicUpdate>()) return add(stmt, as_store(*update), known);
     if (copy && copy->transfer.block) return send_to_block(stmt, *copy, known);
     if (!copy || !gpu::uses_copy_engine(*copy)) return std::nullopt;
     const Span span = stmt->span;
@@ -191,7 +217,7 @@ class TmaLowerer {
     }
     const Boxes boxes = cut(*copy, known, span);
     if (transfer.mode == Mode::Started) leave_running(*copy);
-    if (transfer.mode == Mode::Awaited) rely_on_strides(*copy, known);
+    if (transfer.mode == Mode::Awaited) rely_on_strides(*copy, boxes, known);
     if (const Expr exact = clips_exactly(*copy, context_, known);
         transfer.mode == Mode::Started && !ir::is_int(exact, 1)) {
       maps_.requirements.emplace_back(
@@ -205,9 +231,10 @@ class TmaLowerer {
     const auto* copy = stmt.as<ir::Copy>();
     if (!copy) return std::nullopt;
     ensure(why_not_as_laid_out(*copy, known).empty(), "the producer cannot fill one of its tiles");
-    rely_on_strides(*copy, known);
+    const Boxes boxes = cut(*copy, known, stmt->span);
+    rely_on_strides(*copy, boxes, known);
     note_fill(copy->destination.buffer, stmt);
-    return cut(*copy, known, stmt->span).start(copy->transfer.barrier, 0, false, stmt->span);
+    return boxes.start(copy->transfer.barrier, 0, false, stmt->span);
   }
 
   /// How the thread that starts a copy begins. Only a proxy fence orders TMA after threads' accesses to its
@@ -242,16 +269,15 @@ class TmaLowerer {
     });
   }
 
-  Boxes cut(const ir::Copy& copy, const Analyzer& known, Span span) {
-    Boxes boxes(copy, kernel_, storage_, maps_, context_, known);
+  Boxes cut(const ir::Copy& copy, const Analyzer& known, Span span, bool adds = false) {
+    Boxes boxes(copy, adds, kernel_, storage_, maps_, context_, known);
     context_.facts.push_back({Fact::Kind::Instruction, span, "", boxes.describe()});
     return boxes;
   }
 
-  void rely_on_strides(const ir::Copy& copy, const Analyzer& known) {
+  void rely_on_strides(const ir::Copy& copy, const Boxes& boxes, const Analyzer& known) {
     Expr& all = maps_.strides_suit;
-    for (const Expr& condition :
-         {strides_suit(global_side(copy).buffer, context_.known), clips_exactly(copy, context_, known)}) {
+    for (const Expr& condition : {boxes.needs(), clips_exactly(copy, context_, known)}) {
       if (!ir::contains(all, [&](const Expr& part) { return part == condition; }))
         all = ir::both(all, condition);
     }
@@ -358,6 +384,29 @@ class TmaLowerer {
         {ir::Lowered{{by_leaders(steps, stmt, divergence_, context_, copy.transfer.leader_every)}}, span}};
   }
 
+  /// Sums may land in any order, so only a kernel that tells others of them waits for more than the reads.
+  Block add(const Stmt& stmt, const ir::Copy& store, const Analyzer& known) {
+    const Span span = stmt->span;
+    std::string obstacle = why_no_tma(store, kernel_, context_, known);
+    if (obstacle.empty()) obstacle = why_not_as_laid_out(store, known);
+    if (!obstacle.empty()) {
+      context_.facts.push_back({Fact::Kind::Instruction, span, "", std::string(passes::fallback_of(stmt))});
+      context_.facts.push_back({Fact::Kind::Instruction, span, "", "no TMA: " + obstacle});
+      return passes::expand_operation(stmt, kernel_, known);
+    }
+    const Boxes boxes = cut(store, known, span, true);
+    rely_on_strides(store, boxes, known);
+    const bool is_ordered = ir::contains(kernel_.body, publishes_stores);
+    Block steps;
+    if (is_ordered)
+      steps.push_back(
+          ir::issue(kGlobalProxyFence, {start_of(store.destination.buffer, ir::Access::Read)}, span));
+    ir::append(steps, boxes.start({}, 0, false, span));
+    steps.push_back(ir::issue(ir::kStoreCommit, {}, span));
+    steps.push_back(ir::issue(ir::kStoreWait, {}, span, {0, !is_ordered}));
+    return {{ir::Lowered{{by_leaders(steps, stmt, divergence_, context_)}}, span}};
+  }
+
   /// Whether the block never writes these elements again, so that the order in which stores land is no
   /// matter.
   [[nodiscard]] bool is_only_store(const Stmt& stmt, const ir::Copy& copy, const Analyzer& known) {
@@ -425,8 +474,8 @@ class TmaLowerer {
 
 ir::Kernel lower_tma_copies(const ir::Kernel& kernel, const Storage& storage, TensorMaps& maps,
                             AsyncTiles& async, const Context& context) {
-  return ir::contains<ir::Copy>(kernel.body) ? TmaLowerer(kernel, storage, maps, async, context).run()
-                                             : kernel;
+  if (!ir::contains<ir::Copy>(kernel.body) && !ir::contains<ir::AtomicUpdate>(kernel.body)) return kernel;
+  return TmaLowerer(kernel, storage, maps, async, context).run();
 }
 
 }  // namespace tl::backend::cuda

@@ -3,7 +3,8 @@
 
 namespace tl::backend::cuda {
 
-/// Turns the copies that are marked for TMA, or that go to another block, into instructions.
+/// Turns the copies that are marked for TMA, or that go to another block, and the atomic updates of tiles
+/// into instructions.
 ///
 ///   copy(tile, C[r :+ 64, c :+ 64], tma)      =>   if warp == 0 and elect():
 ///                                                    tma_store(C_map, &tile, c, r); commit; wait<0>

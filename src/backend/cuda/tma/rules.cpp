@@ -3,6 +3,7 @@
 #include "backend/cuda/tma/swizzle_atoms.h"
 #include "passes/expand.h"
 #include "passes/types/narrow_operands.h"
+#include "support/tensor_map.h"
 
 namespace tl::backend::cuda {
 
@@ -11,6 +12,24 @@ using ir::Buffer;
 using ir::Expr;
 using ir::Exprs;
 using Mode = ir::Transfer::Mode;
+
+std::optional<int> map_type_to_add(ir::DType dtype) {
+  if (dtype == ir::kFloat16) return kMapOfFloat16;
+  if (dtype == ir::kBFloat16) return kMapOfBFloat16;
+  if (dtype == ir::kFloat32) return kMapOfFloat32;
+  // A sum wraps alike with and without a sign.
+  if (dtype.is_integer() && dtype.bits >= 32 && dtype.lanes == 1) return map_type_of_size(dtype.bytes());
+  return std::nullopt;
+}
+
+bool publishes_stores(const ir::Stmt& stmt) {
+  const auto may_publish = [](const Expr& e) {
+    return ir::is_foreign(e) || ir::calls(e, ir::kHelperCall) ||
+           (e->op == ir::Op::Atomic && e->order() != ir::MemoryOrder::Relaxed);
+  };
+  return (stmt.as<ir::Barrier>() && stmt.as<ir::Barrier>()->whole_grid) || ir::evaluates(stmt, may_publish) ||
+         ir::issued(stmt, ir::kLaunchDependents);
+}
 
 int64_t box_length(int64_t extent, int64_t step) {
   if (extent <= kLongestBox) return extent;

@@ -20,6 +20,16 @@ inline constexpr int64_t kSharedAlignment = 128;
   return is_load(copy) ? copy.destination : copy.source;
 }
 
+/// The store that an atomic update by TMA is, except that it adds.
+[[nodiscard]] inline ir::Copy as_store(const ir::AtomicUpdate& update) {
+  return {*update.source, update.destination, 0, {.mode = ir::Transfer::Mode::Awaited}};
+}
+/// The driver's `CUtensorMapDataType` for a type that TMA can add.
+[[nodiscard]] std::optional<int> map_type_to_add(ir::DType dtype);
+/// Whether the statement may tell other blocks that the kernel's stores are done, as those of TMA would not
+/// be.
+[[nodiscard]] bool publishes_stores(const ir::Stmt& stmt);
+
 /// Why TMA cannot do a copy, whatever the tile's layout; empty if it can.
 [[nodiscard]] std::string why_no_tma(const ir::Copy& copy, const ir::Kernel& kernel, const Context& context,
                                      const arith::Analyzer& known);

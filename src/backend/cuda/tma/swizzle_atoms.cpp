@@ -4,6 +4,7 @@
 
 #include "analysis/threads.h"
 #include "backend/cuda/mma/tiling.h"
+#include "backend/cuda/tma/im2col.h"
 #include "backend/cuda/tma/rules.h"
 #include "gpu/layout/shared_layouts.h"
 #include "ir/instructions/gpu.h"
@@ -97,6 +98,17 @@ Storage choose_swizzle_atoms(const ir::Kernel& kernel, const Context& context) {
     Wishes& wish = wishes[region.buffer];
     wish = {std::min(wish.span, fit.span), true, wish.in_order, wish.insists || insists};
   };
+  const auto want_boxes = [&](const ir::Copy& copy) {
+    const ir::Region& tile = shared_side(copy);
+    const int64_t columns = unbroken_columns(copy, context);
+    const AtomFit fit = fit_boxes(tile, columns, context.known);
+    const bool in_order =
+        why_not_in_order(copy, context.known).empty() && ir::is_int(tile.extents.back(), columns);
+    if (fit.span == 0 && copy.transfer.mode != ir::Transfer::Mode::Started) return;
+    Wishes& wish = wishes[tile.buffer];
+    wish = {std::min(wish.span, fit.span), wish.for_mma, wish.in_order && in_order,
+            wish.insists || (!in_order && copy.transfer.mode == ir::Transfer::Mode::Started)};
+  };
   const auto visit = [&](const ir::Stmt& stmt) {
     if (const auto* gemm = stmt.as<ir::Gemm>(); gemm && gemm->c.buffer->scope == ir::Scope::TensorMemory) {
       want_operand(gemm->a, !gemm->transpose_a, std::min<int64_t>(gemm->m(), 128), true);
@@ -108,13 +120,9 @@ Storage choose_swizzle_atoms(const ir::Kernel& kernel, const Context& context) {
       want_operand(gemm->b, gemm->transpose_b, WarpTiling::all(*gemm, team).front().instruction_columns(),
                    true);
     } else if (const auto* copy = stmt.as<ir::Copy>(); copy && gpu::uses_copy_engine(*copy)) {
-      const ir::Region& tile = shared_side(*copy);
-      const AtomFit fit = fit_boxes(tile, ir::as_int(tile.extents.back()).value_or(1), context.known);
-      const bool in_order = why_not_in_order(*copy, context.known).empty();
-      if (fit.span == 0 && copy->transfer.mode != ir::Transfer::Mode::Started) return;
-      Wishes& wish = wishes[tile.buffer];
-      wish = {std::min(wish.span, fit.span), wish.for_mma, wish.in_order && in_order,
-              wish.insists || (!in_order && copy->transfer.mode == ir::Transfer::Mode::Started)};
+      want_boxes(*copy);
+    } else if (const auto* update = stmt.as<ir::AtomicUpdate>()) {
+      want_boxes(as_store(*update));
     }
   };
   ir::walk(kernel.body, visit);
