@@ -248,6 +248,10 @@ struct Gemm {
   };
   std::optional<Sparsity> sparsity;
 
+  /// Made by `store_in_bytes`: `a` and `b` are bytes, each with two elements of this type that are neighbours
+  /// along K. `k()` then counts bytes.
+  std::optional<DType> packed;
+
   [[nodiscard]] int64_t m() const;
   [[nodiscard]] int64_t n() const;
   [[nodiscard]] int64_t k() const;
