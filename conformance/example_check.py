@@ -40,7 +40,7 @@ def brief(error: BaseException) -> str:
     return " ".join(str(error).replace(f"{root()}/", "").split())[:700]
 
 
-def _bytes(tensor: torch.Tensor) -> torch.Tensor:
+def storage_bytes(tensor: torch.Tensor) -> torch.Tensor:
     return torch.empty(0, dtype=torch.uint8).set_(tensor.untyped_storage())
 
 
@@ -137,7 +137,7 @@ class Call:
         def allocate(*description: Any) -> torch.Tensor:
             if (turn := next(turns)) == len(self.allocated):
                 self.allocated.append(host.allocate(*description[:3], True, None))
-                _bytes(self.allocated[turn]).zero_()
+                storage_bytes(self.allocated[turn]).zero_()
             return self.allocated[turn]
 
         return types.SimpleNamespace(**{**vars(host), "allocate": allocate})
@@ -177,23 +177,27 @@ class Call:
     def _undone(self) -> Iterator[list[tuple[torch.Tensor, torch.Tensor, torch.Tensor]]]:
         """Puts memory back afterwards. Gives each tensor with its bits before and after."""
         tensors = [x for x in (*self.args, *self.allocated, *self.pointees) if isinstance(x, torch.Tensor)]
-        saved = [_bytes(each).clone() for each in tensors]
+        saved = [storage_bytes(each).clone() for each in tensors]
         changes: list[tuple[torch.Tensor, torch.Tensor, torch.Tensor]] = []
         try:
             yield changes
             for tensor, before in zip(tensors, saved, strict=True):
-                after = before if torch.equal(before, _bytes(tensor)) else _bytes(tensor).clone()
+                after = (
+                    before if torch.equal(before, storage_bytes(tensor)) else storage_bytes(tensor).clone()
+                )
                 changes.append((tensor, _elements(before, tensor), _elements(after, tensor)))
         finally:
             for tensor, before in zip(tensors, saved, strict=True):
-                _bytes(tensor).copy_(before)
+                storage_bytes(tensor).copy_(before)
+
+    def is_cooperative(self, turn: int) -> bool:
+        if not self.builds.cpu:
+            return False
+        return self.builds.cpu[0]._native.plan.as_data()["launches"][self.kernels[turn]]["cooperative"]
 
     def _must_run_whole(self, turn: int, ptx: str) -> bool:
         """Blocks that wait for others, or take over their work, cannot run alone."""
-        if not self.builds.cpu:
-            return False
-        launches = self.builds.cpu[0]._native.plan.as_data()["launches"]
-        return launches[self.kernels[turn]]["cooperative"] or "clusterlaunchcontrol" in ptx
+        return self.is_cooperative(turn) or (bool(self.builds.cpu) and "clusterlaunchcontrol" in ptx)
 
     def _ends_on_cpu(self, turn: int, ptx: str) -> None:
         sizes = re.search(r"\.reqnctapercluster (.*)", ptx)
@@ -228,7 +232,7 @@ class Call:
     def _compare(self, turn: int, chip: str, ptx: str, whole: bool, known: Sequence[str] = ()) -> Result:
         """Goes on past each race, which it reports, to compare the values too."""
         result: Result = {"whole": whole, "on_cpu": bool(self.builds.cpu), "problems": []}
-        token = sample.set(taken := Sample(not whole, []))
+        token = sample.set(taken := Sample(0 if whole else 2, []))
         try:
             with self._undone() as simulated_changes:
                 self.in_simulator(chip, turn)

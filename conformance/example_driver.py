@@ -128,7 +128,7 @@ def with_random(kernel: tilelang.JITKernel, **given: Any) -> Any:
     return kernel(*(given[each.name] if each.name in given else made_up(each) for each in inputs))
 
 
-def _pointees(kernel: tilelang.JITKernel, args: Any) -> list[torch.Tensor]:
+def pointees(kernel: tilelang.JITKernel, args: Any) -> list[torch.Tensor]:
     """The tensors whose addresses a kernel finds in its arguments."""
     if not kernel.prim_func._ir.makes_addresses:
         return []
@@ -137,7 +137,22 @@ def _pointees(kernel: tilelang.JITKernel, args: Any) -> list[torch.Tensor]:
     return [x for x in gc.get_objects() if type(x) is torch.Tensor and x.data_ptr() in addresses]
 
 
-def _watch(run: Run, report: Callable[[Result], None]) -> None:
+def intercept(call: Callable[[Builds, Any], Any]) -> None:
+    """From now on, `call` makes each call of a kernel, and sees tensors that do not pose as a GPU's."""
+
+    def stand_in(kernel: tilelang.JITKernel) -> Any:
+        builds = Builds(kernel)
+
+        def intercepted(*args: Any) -> Any:
+            with torch.no_grad(), torch._C.DisableTorchFunction():
+                return call(builds, args)
+
+        return intercepted
+
+    tilelang.JITKernel._stand_in = stand_in
+
+
+def _check_kernels(run: Run, report: Callable[[Result], None]) -> None:
     """Makes each kernel check itself at its first call."""
     waiting = {each.name for each in definitions() if each.file == run.file}
     runs_to_the_end = False
@@ -145,7 +160,7 @@ def _watch(run: Run, report: Callable[[Result], None]) -> None:
     def call(builds: Builds, args: Any) -> Any:
         nonlocal runs_to_the_end
         found = [definition_at(*place) for place in builds.kernel.prim_func._ir.kernel_places]
-        this = Call(builds, args, found[0] and found[0].chip or DEFAULT_CHIP, _pointees(builds.kernel, args))
+        this = Call(builds, args, found[0] and found[0].chip or DEFAULT_CHIP, pointees(builds.kernel, args))
         for turn, number in enumerate(this.kernels):
             if (definition := found[number]) and definition.name in waiting:
                 waiting.remove(definition.name)
@@ -162,19 +177,10 @@ def _watch(run: Run, report: Callable[[Result], None]) -> None:
             this.run_whole(turn)
         return this.result
 
-    def stand_in(kernel: tilelang.JITKernel) -> Any:
-        builds = Builds(kernel)
-
-        def checked(*args: Any) -> Any:
-            with torch.no_grad(), torch._C.DisableTorchFunction():
-                return call(builds, args)
-
-        return checked
-
-    tilelang.JITKernel._stand_in = stand_in
+    intercept(call)
 
 
-def _skip_timings() -> None:
+def skip_timings() -> None:
     """A timing is one call, and a search takes its first configuration."""
 
     def do_bench(function: Any, *args: Any, **kwargs: Any) -> float:
@@ -194,8 +200,8 @@ def _skip_timings() -> None:
     tuner.AutoTuner.run = first_only
 
 
-def drive(run: Run, report: Callable[[Result], None]) -> None:
-    """Changes the process for good."""
+def drive(run: Run, report: Callable[[Result], None], watch: Callable[..., None] = _check_kernels) -> None:
+    """Changes the process for good. `watch` gets the first two arguments, and says what kernels do."""
     path = root() / run.file
     chips = [each.chip or DEFAULT_CHIP for each in definitions() if each.file == run.file]
     posed = max(chips, key=lambda chip: int(chip[3:-1]))[:-1]
@@ -203,8 +209,8 @@ def drive(run: Run, report: Callable[[Result], None]) -> None:
     multiprocessors = settings.pop("multiprocessors", ast.Constant(MULTIPROCESSORS)).value
     CHIPS[posed] = dataclasses.replace(CHIPS[posed], multi_processor_count=multiprocessors)
     _pose.pose_as(posed, simulate=False)
-    _skip_timings()
-    _watch(run, report)
+    skip_timings()
+    watch(run, report)
     build_times.note_recipes()
     sys.meta_path.insert(0, _Absent())
     sys.path[:0], sys.argv = [str(path.parent), str(root().parent)], [str(path)]

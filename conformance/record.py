@@ -127,9 +127,8 @@ def record_examples(recorder: Recorder) -> None:
     def drive(run: Any) -> None:
         for stream in (1, 2):
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
-        example_driver.drive(run, lambda _: None)
+        example_driver.drive(run, lambda _: None, watch)
 
-    example_driver._watch = watch
     for number, run in enumerate(example_kernels.runs()):
         recorder.name = f"example_{number}_{run.file}"
         process = multiprocessing.get_context("fork").Process(target=drive, args=(run,))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-FORMAT = "tilewright-launches 1"
+FORMAT = "tilewright-launches 2"
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,8 @@ class Build:
     tensors: dict[str, dict[str, Any]]  # The `shape` and the `dtype` of each parameter that is one.
     workspaces: dict[str, int]  # In bytes.
     launches: list[Launch]
+    source: str
+    log: str  # Of ptxas.
 
     def save(self, stem: Path) -> None:
         described = {"format": FORMAT, **asdict(self)}

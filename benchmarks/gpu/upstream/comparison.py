@@ -2,26 +2,23 @@
 
 import math
 import os
-from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 
-import tilelang
 from benchmarks.gpu import processes, timing
 from benchmarks.gpu.settings import Settings
 from benchmarks.gpu.storages import bits
 from benchmarks.gpu.upstream import inputs, launchers
-from benchmarks.gpu.upstream.builds import Build, Launch, Scalar, TensorMap
+from benchmarks.gpu.upstream.builds import Build
 from benchmarks.gpu.upstream.kernel_list import KERNELS, SIZES
-from benchmarks.gpu.upstream.tracing import target_of, trace
-from tilelang import _core
+from benchmarks.gpu.upstream.our_build import build as build_ours
+from benchmarks.gpu.upstream.tracing import trace
 from tilelang.simulator import Fault
 
 TOLERANCE = 2e-2  # Of the difference's norm, relative to the result's.
-_PROMOTE_TO_128_BYTES = 2  # As our runtime asks of the L2 cache for every tensor map.
 _CHUNK = 1 << 26
 
 
@@ -34,45 +31,7 @@ def kernels_for(settings: Settings) -> dict[str, bool]:
 def our_build(name: str, examples: Path) -> Build:
     """Needs a process of its own, in which the examples see no GPU, just as when upstream built them."""
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
-    func, configs, flags = trace(name, examples)
-    kernel = tilelang.compile(func, target=target_of(name), pass_configs=configs, compile_flags=flags)
-    plan, sizes = kernel.artifact._native.plan.as_data(), SIZES.get(name, {})
-    symbols, names = ([each["name"].decode() for each in plan[key]] for key in ("symbols", "tensors"))
-
-    def value(formula: Mapping[str, Any]) -> Any:
-        if formula["op"] == _core.FormulaOp.Symbol:
-            return sizes[symbols[formula["constant"]["integer"]]]
-        return _core.evaluate_formula(formula, [*map(value, formula["args"])])
-
-    def argument(is_tensor: bool, index: int) -> str | Scalar:
-        return (
-            names[index]
-            if is_tensor
-            else Scalar(plan["symbols"][index]["type"]["text"], sizes[symbols[index]])
-        )
-
-    def tensor_map(each: Mapping[str, Any]) -> TensorMap:
-        rank = len(each["box"])
-        extents = [*map(value, each["sizes"])], [*map(value, each["strides"][1:])]
-        options = [1] * rank, 0, each["swizzle"], _PROMOTE_TO_128_BYTES, 0
-        return TensorMap(names[each["tensor"]], each["type"], *extents, each["box"], *options)
-
-    tensors, workspaces, launches = {}, {}, []
-    for each, tensor in zip(names, plan["tensors"], strict=True):
-        shape = [*map(value, tensor["shape"])]
-        if tensor["role"] == _core.TensorRole.Workspace:
-            workspaces[each] = math.prod(shape) * -(-tensor["type"]["bits"] // 8)
-        else:
-            tensors[each] = {"shape": shape, "dtype": tensor["type"]["text"]}
-    for launch in plan["launches"]:
-        if value(launch["condition"]):
-            arguments = [
-                *(argument(**slot) for slot in launch["arguments"]),
-                *map(tensor_map, launch["maps"]),
-            ]
-            shape = [*map(value, launch["grid"])], launch["threads"], launch["cluster"]
-            launches.append(Launch(launch["entry"].decode(), *shape, launch["shared_bytes"], arguments))
-    return Build(kernel.cubin, kernel.ptx.encode(), tensors, workspaces, launches)
+    return build_ours(trace(name, examples), KERNELS[name][0], SIZES.get(name, {}))
 
 
 def error_of(

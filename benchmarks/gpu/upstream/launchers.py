@@ -1,6 +1,5 @@
 """Turns a `Build` and its tensors into a function that launches it: on the GPU, or in the simulator."""
 
-import contextvars
 import ctypes
 import functools
 from collections.abc import Callable, Mapping, Sequence
@@ -124,12 +123,8 @@ def on_gpu(build: Build, tensors: Tensors) -> Callable[[], None]:
     return _in_order([_OnGpu(module, launch, tensors) for launch in build.launches])
 
 
-def in_simulator(build: Build, tensors: Tensors) -> Callable[[], None]:
-    """Only the first and the last cluster of a grid run. Races pass, since some examples have them.
-
-    With several launches only the first cluster does, since a later one would show which tile came last.
-    """
-    module = Module(build.ptx)
+def simulate(module: Module, launch: Launch, tensors: Tensors, taken: Sample) -> None:
+    """Races pass, since some examples have them."""
     arrays = {
         name: Array(
             name, each.data_ptr(), each.itemsize, each.shape, [n * each.itemsize for n in each.stride()]
@@ -142,19 +137,27 @@ def in_simulator(build: Build, tensors: Tensors) -> Callable[[], None]:
             return tensor_map(**asdict(each) | {"tensor": tensors[each.tensor].data_ptr()})
         return arrays[each] if isinstance(each, str) else bytes(each)
 
-    def run(launch: Launch) -> None:
-        sample.set(Sample(ends_only=True, stage_uses=[]))
+    token = sample.set(taken)
+    try:
         with ignore_races(launch.name):
             module.launch(
                 launch.name,
-                grid=launch.grid if len(build.launches) == 1 else launch.cluster,
+                grid=launch.grid,
                 block=launch.block,
                 cluster=launch.cluster if max(launch.cluster) > 1 else None,
                 arguments=[*map(argument, launch.arguments)],
                 shared_bytes=launch.shared_bytes,
                 mapped_arrays=[array for name, array in arrays.items() if name not in launch.arguments],
+                workers=1,
             )
+    finally:
+        sample.reset(token)
 
-    return _in_order(
-        [functools.partial(contextvars.copy_context().run, run, launch) for launch in build.launches]
-    )
+
+def in_simulator(build: Build, tensors: Tensors) -> Callable[[], None]:
+    """Only the first and the last cluster of a grid run.
+
+    With several launches only the first cluster does, since a later one would show which tile came last.
+    """
+    module, taken = Module(build.ptx), Sample(2 if len(build.launches) == 1 else 1, [])
+    return _in_order([functools.partial(simulate, module, each, tensors, taken) for each in build.launches])

@@ -24,10 +24,10 @@ class Traced(NamedTuple):
     compile_flags: list[str]
 
 
-def _answer_for(arch: str) -> None:
+def answer_for(arch: str, multiprocessors: int) -> None:
     """Examples ask about the chip, and both compilers must be given the same program on any machine."""
     major = int(arch[3:].rstrip("a")) // 10
-    chip = SimpleNamespace(major=major, minor=0, multi_processor_count=_MULTIPROCESSORS[arch])
+    chip = SimpleNamespace(major=major, minor=0, multi_processor_count=multiprocessors)
     driver.get_num_sms = lambda *_: chip.multi_processor_count
     torch.cuda.get_device_capability = lambda *_: (major, 0)
     torch.cuda.get_device_properties = lambda *_: chip
@@ -81,14 +81,14 @@ def _value(argument: Any) -> Any:
     return getattr(T, argument.name) if isinstance(argument, DType) else argument
 
 
-def target_of(name: str) -> Any:
-    return tilelang.tvm.target.Target({"kind": "cuda", "arch": KERNELS[name][0]})
+def target_of(arch: str) -> Any:
+    return tilelang.tvm.target.Target({"kind": "cuda", "arch": arch})
 
 
 def trace(name: str, examples: Path) -> Traced:
     arch, program, arguments = KERNELS[name]
-    _answer_for(arch)
-    with target_of(name):
+    answer_for(arch, _MULTIPROCESSORS[arch])
+    with target_of(arch):
         jitted = _load(program, examples)
         func = jitted.get_tir(**{key: _value(value) for key, value in arguments.items()})
     return Traced(func, dict(jitted.pass_configs or {}), list(jitted.compile_flags or []))

@@ -48,12 +48,15 @@ class SharedBuffer(NamedTuple):
 
 
 class Sample(NamedTuple):
-    """Asks a launch for a record of its rings, and to run only the first and the last cluster of its grid."""
+    """Asks a launch for records of what it does, and to run only a part of its grid."""
 
-    ends_only: bool
+    clusters: int
+    """So many run, evenly spread from the first to the last. If 0, all do."""
     stage_uses: list[tuple[int, str, int, int, int]]
     """A cluster, a file, a line, an address, and how often that line started a `cp.async` to that address or
     completed a phase of the `mbarrier` there."""
+    profile: list[tuple[int, str, int, tuple[int, ...]]] | None = None
+    """For each instruction: its PTX line, its opcode, how often a warp reached it, and its `Counts`."""
 
 
 sample = contextvars.ContextVar[Sample | None]("sample", default=None)
@@ -109,7 +112,7 @@ class Module:
             operator.index(multiprocessors),
             registers,
         )
-        counters = Counters({(file, line): Counts(*counts) for file, line, *counts in rows})
+        counters = Counters({(file, line): Counts(*counts) for file, line, counts in rows})
         publish(counters)
         return counters
 

@@ -51,6 +51,11 @@ ptx::SharedBuffer shared_buffer(nb::handle value) {
           field<int>(value, "last_line")};
 }
 
+nb::tuple fields(const ptx::Counts& counts) {
+  return nb::make_tuple(counts.shared_requests, counts.bank_conflicts, counts.global_sectors,
+                        counts.global_bytes, counts.tensor_core_ops);
+}
+
 using Extents = std::array<uint32_t, 3>;
 
 nb::list run(ptx::Module& module, const std::string& kernel, Extents grid, Extents block,
@@ -81,8 +86,10 @@ nb::list run(ptx::Module& module, const std::string& kernel, Extents grid, Exten
   };
 
   ptx::StageUses stage_uses;
+  std::vector<ptx::InstructionCounts> profile;
   if (!sample.is_none()) {
-    launch.ends_only = field<bool>(sample, "ends_only");
+    launch.sampled_clusters = field<uint32_t>(sample, "clusters");
+    if (!sample.attr("profile").is_none()) launch.profile = &profile;
     launch.stage_uses = &stage_uses;
   }
 
@@ -103,11 +110,11 @@ nb::list run(ptx::Module& module, const std::string& kernel, Extents grid, Exten
     const auto& [number, file, line, address] = where;
     sample.attr("stage_uses").attr("append")(nb::make_tuple(number, decoded(file), line, address, times));
   }
+  for (const auto& [line, opcode, executions, counts] : profile)
+    sample.attr("profile").attr("append")(nb::make_tuple(line, decoded(opcode), executions, fields(counts)));
   nb::list rows;
-  for (const auto& [file, line, counts] : lines) {
-    rows.append(nb::make_tuple(decoded(file), line, counts.shared_requests, counts.bank_conflicts,
-                               counts.global_sectors, counts.global_bytes, counts.tensor_core_ops));
-  }
+  for (const auto& [file, line, counts] : lines)
+    rows.append(nb::make_tuple(decoded(file), line, fields(counts)));
   return rows;
 }
 

@@ -66,6 +66,24 @@ struct Lines {
   int last = 0;
 };
 
+struct Counts {
+  uint64_t shared_requests = 0;  ///< Passes through the banks, had there been no conflict.
+  uint64_t bank_conflicts = 0;   ///< Further passes.
+  uint64_t global_sectors = 0;   ///< 32-byte sectors, counted once per warp and instruction.
+  uint64_t global_bytes = 0;     ///< The bytes of those sectors that were asked for.
+  uint64_t tensor_core_ops = 0;  ///< MMAs with a result of up to 16 by 8.
+
+  Counts& operator+=(const Counts& other);
+  bool operator==(const Counts&) const = default;
+};
+
+struct InstructionCounts {
+  int ptx_line = 0;
+  std::string opcode;
+  uint64_t executions = 0;  ///< How often a warp reached it, whatever its guard said.
+  Counts counts;
+};
+
 struct Launch {
   Dim3 grid;
   Dim3 block;
@@ -81,19 +99,10 @@ struct Launch {
   int multiprocessors = 0;           ///< If 0, those of the largest GPU that the PTX's target names.
   int registers = 0;                 ///< For each thread, if known.
   int workers = 1;                   ///< Host threads to spread the blocks over.
-  bool ends_only = false;            ///< Only the grid's first and last cluster run.
-  StageUses* stage_uses = nullptr;   ///< Filled in, if given.
-};
-
-struct Counts {
-  uint64_t shared_requests = 0;  ///< Passes through the banks, had there been no conflict.
-  uint64_t bank_conflicts = 0;   ///< Further passes.
-  uint64_t global_sectors = 0;   ///< 32-byte sectors, counted once per warp and instruction.
-  uint64_t global_bytes = 0;     ///< The bytes of those sectors that were asked for.
-  uint64_t tensor_core_ops = 0;  ///< MMAs with a result of up to 16 by 8.
-
-  Counts& operator+=(const Counts& other);
-  bool operator==(const Counts&) const = default;
+  /// Only so many clusters run, evenly spread from the grid's first to its last. If 0, all do.
+  uint32_t sampled_clusters = 0;
+  StageUses* stage_uses = nullptr;                    ///< Filled in, if given.
+  std::vector<InstructionCounts>* profile = nullptr;  ///< Filled in, if given, in the order of the code.
 };
 
 /// Without line information `file` is empty and `line` is a line of the PTX.

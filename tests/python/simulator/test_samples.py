@@ -21,8 +21,8 @@ def mark(Out: T.Tensor((3, 4), "int32")):
         Out[y, x] = 1
 
 
-def sampled(kernel, *args):
-    token = sample.set(taken := Sample(True, []))
+def sampled(kernel, *args, clusters=2):
+    token = sample.set(taken := Sample(clusters, []))
     try:
         kernel(*args)
     finally:
@@ -30,10 +30,13 @@ def sampled(kernel, *args):
     return taken.stage_uses
 
 
-def test_the_simulator_runs_the_ends_of_a_grid():
+@pytest.mark.parametrize(
+    ("clusters", "marked"), [(1, [0]), (2, [0, 11]), (4, [0, 3, 7, 11]), (0, range(12)), (20, range(12))]
+)
+def test_the_simulator_spreads_its_sample_over_the_grid(clusters, marked):
     out = np.zeros((3, 4), np.int32)
-    sampled(tilelang.compile(mark, target="cuda"), out)
-    assert np.flatnonzero(out).tolist() == [0, 11]
+    sampled(tilelang.compile(mark, target="cuda"), out, clusters=clusters)
+    assert np.flatnonzero(out).tolist() == list(marked)
 
 
 @pytest.mark.parametrize("chosen", [[], [0, 6, 11], None])

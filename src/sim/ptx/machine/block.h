@@ -34,7 +34,8 @@ struct Device {
 
 /// What one host thread gathers; it outlives the blocks.
 struct Ledger {
-  std::vector<Counts> counts;  ///< By instruction.
+  std::vector<Counts> counts;        ///< By instruction.
+  std::vector<uint64_t> executions;  ///< By instruction.
   std::deque<Fact> facts;
 };
 

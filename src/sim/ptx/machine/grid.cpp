@@ -38,7 +38,9 @@ class Grid {
  public:
   explicit Grid(Device& device)
       : device_(device),
-        clusters_(std::min(device.clusters().count(), device.launch.ends_only ? 2 : UINT64_MAX)),
+        clusters_(std::min(device.clusters().count(), device.launch.sampled_clusters != 0
+                                                          ? device.launch.sampled_clusters
+                                                          : UINT64_MAX)),
         capacity_(most_resident_blocks(device) / device.cluster.count()),
         ledgers_(std::clamp<uint64_t>(device.launch.workers, 1, clusters_)),
         idle_at_(ledgers_.size(), kBusy) {
@@ -72,6 +74,7 @@ class Grid {
     for (const Ledger& ledger : ledgers_) {
       for (size_t pc = 0; pc < total.size(); ++pc) total[pc] += ledger.counts[pc];
     }
+    if (device_.launch.profile != nullptr) *device_.launch.profile = profile(total);
     return total;
   }
 
@@ -83,8 +86,20 @@ class Grid {
     Cluster::Status status = Cluster::Status::Working;
   };
 
+  [[nodiscard]] std::vector<InstructionCounts> profile(const std::vector<Counts>& total) const {
+    std::vector<InstructionCounts> rows;
+    for (size_t pc = 0; pc < total.size(); ++pc) {
+      const Position& position = device_.program.positions[pc];
+      rows.push_back({position.ptx_line, position.opcode, 0, total[pc]});
+      for (const Ledger& ledger : ledgers_) rows.back().executions += ledger.executions[pc];
+    }
+    return rows;
+  }
+
   /// The number of the next cluster to start. The caller holds the lock.
-  uint64_t take_cluster() { return ++started_ == clusters_ ? device_.clusters().count() - 1 : started_ - 1; }
+  uint64_t take_cluster() {
+    return started_++ * (device_.clusters().count() - 1) / std::max<uint64_t>(clusters_ - 1, 1);
+  }
 
   /// The first exception stops the launch.
   template <class Body>
@@ -114,6 +129,7 @@ class Grid {
   void work(size_t worker) {
     std::fesetenv(FE_DFL_ENV);  // Libraries in the process may have switched subnormals off.
     ledgers_[worker].counts.resize(device_.program.code.size());
+    ledgers_[worker].executions.resize(device_.program.code.size());
     std::vector<Resident> residents;
     std::unique_ptr<Cluster> spare;
     while (!device_.stopping) {

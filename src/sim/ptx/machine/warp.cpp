@@ -148,6 +148,7 @@ inline void Warp::execute(const Instruction& instruction, Lanes lanes) {
 void Warp::follow(Path path, uint32_t limit) {
   for (; path.pc < limit && suspended_at_ == nullptr; ++path.pc) {
     const Instruction& instruction = program.code[path.pc];
+    ++block.ledger.executions[path.pc];
     const Lanes lanes = enabled(instruction, path.lanes);
     if (lanes == 0) continue;
     if (instruction.flow == Flow::Straight ||
