@@ -14,7 +14,7 @@ NODE_MODULES = editors/vscode/node_modules/.package-lock.json
 CXX_FILES = $(shell find src tests -name '*.cpp' -o -name '*.h' -o -name '*.cuh')
 
 .PHONY: build build-tests demo test test-install test-editors fuzz conformance conformance-suite
-.PHONY: conformance-editor conformance-quick conformance-kernels bench lint format clean
+.PHONY: conformance-editor conformance-quick conformance-kernels bench bench-counts lint format clean
 .PHONY: sanitize sanitize-address sanitize-thread fuzz-parsers fuzz-planted fuzz-reach fuzz-upstream gpu-prepare
 
 $(VENV)/bin/python:
@@ -140,6 +140,10 @@ bench: build $(VENV)/test.installed $(VENV)/conformance.installed $(UPSTREAM_VEN
 	python benchmarks/simulator.py
 	python benchmarks/ascend.py $(abspath $(UPSTREAM_VENV))/bin/python
 	python benchmarks/editor.py
+
+# Executed instructions and sectors beside upstream's. TILEOPS is a checkout; ONLY names some of the kernels.
+bench-counts: build $(VENV)/test.installed $(VENV)/conformance.installed $(UPSTREAM_VENV)/upstream.installed
+	python -m benchmarks.counts --upstream $(abspath $(UPSTREAM_VENV))/bin/python $(TILEOPS:%=--tileops %) $(ONLY)
 
 # Upstream's cubins, for `benchmarks/gpu/run` on a machine with no network. ONLY names some of the kernels.
 CHIP ?= sm_90a

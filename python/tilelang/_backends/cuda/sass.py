@@ -21,13 +21,13 @@ def find_tool(name: str) -> str | None:
     return shutil.which(name, path=os.pathsep.join(folders))
 
 
-def disassemble(cubin: bytes) -> str:
+def disassemble(cubin: bytes, *options: str) -> str:
     if not (tool := find_tool("nvdisasm")):
         raise ToolchainError("showing SASS needs nvdisasm; run `pip install nvidia-cuda-nvdisasm`")
     with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
         file.write(cubin)
         file.flush()
-        done = subprocess.run([tool, "--print-code", file.name], capture_output=True, text=True)
+        done = subprocess.run([tool, "--print-code", *options, file.name], capture_output=True, text=True)
     if done.returncode != 0:
         raise ToolchainError(f"{tool} failed:\n{done.stderr}")
     return done.stdout
