@@ -116,7 +116,7 @@ def _votes(blocks: Sequence[Block], lines: Mapping[int, PtxLine]) -> Iterator[_V
                 key = _ANCHOR_WEIGHT, ""  # Its copies may differ in their modifiers.
             else:
                 key = 1.0, each.opcode
-            groups[each.ptx_line, *key].append((number, each))
+            groups[(each.ptx_line, *key)].append((number, each))
     voting = {line for line, weight, _ in groups if weight != _HINT_WEIGHT}
     for (line, weight, _), members in groups.items():
         copies = tuple(collections.Counter(number for number, _ in members).items())
