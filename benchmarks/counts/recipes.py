@@ -54,7 +54,8 @@ def _is_the_compilers(module: str) -> bool:
 
 
 def _import(statement: str, name: str) -> Any:
-    exec(statement, found := {})
+    # The examples' own tests are not wanted, and need pytest.
+    exec("import tilelang" if statement == "import tilelang.testing" else statement, found := {})
     return found[name]
 
 
