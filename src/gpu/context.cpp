@@ -1,6 +1,7 @@
 #include "gpu/context.h"
 #include "analysis/knowledge.h"
 #include "gpu/chip.h"
+#include "passes/threads/roles.h"
 #include "support/integer.h"
 
 namespace tl::gpu {
@@ -24,7 +25,7 @@ Context make_context(const ir::Function& function, const ir::Kernel& kernel, con
                   analysis::known_at_entry(function, kernel),
                   kernel.thread_index[0],
                   ir::var("warp"),
-                  ir::issues(kernel.body, ir::kHandshake)};
+                  passes::has_handshakes(kernel.body)};
   context.known.bind(context.warp, ceil_div(kernel.thread_count(), chip.lanes));
   return context;
 }

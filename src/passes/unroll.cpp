@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/build.h"
+#include "ir/places.h"
 #include "ir/traverse.h"
 
 namespace tl::passes {
@@ -41,13 +42,18 @@ bool can_be_written_out(const ir::For& loop) {
 
 Block with_fresh_variables(const Block& body) {
   ir::Substitution fresh;
+  std::map<ir::Buffer, ir::Buffer> arrays;
   const auto renew = [&](const Expr& var) { fresh.emplace(var, ir::var(var->name, var->dtype)); };
   ir::walk(body, [&](const Stmt& stmt) {
     if (const auto* let = stmt.as<ir::Let>()) renew(let->var);
     if (const auto* loop = stmt.as<ir::For>()) renew(loop->var);
     if (const auto* loop = stmt.as<ir::Parallel>()) std::ranges::for_each(loop->vars, renew);
+    if (const auto* alloc = stmt.as<ir::Alloc>();
+        alloc && (alloc->buffer->scope == ir::Scope::Local || alloc->buffer->scope == ir::Scope::Fragment))
+      arrays.emplace(alloc->buffer, ir::Buffer(*alloc->buffer));
   });
-  return ir::rewrite(ir::substitute(body, fresh), [&](const Stmt& stmt) {
+  const Block own = arrays.empty() ? body : ir::replace_storage(body, arrays);
+  return ir::rewrite(ir::substitute(own, fresh), [&](const Stmt& stmt) {
     return std::visit(
         [&](auto kind) {
           if constexpr (requires { kind.var; }) kind.var = fresh.at(kind.var);

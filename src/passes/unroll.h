@@ -3,7 +3,8 @@
 
 namespace tl::passes {
 
-/// A copy of `body` that can stand beside it, since passes expect each variable to be bound in one place.
+/// A copy of `body` that can stand beside it, since passes expect each variable and array of registers to be
+/// declared in one place.
 [[nodiscard]] ir::Block with_fresh_variables(const ir::Block& body);
 
 /// Unrolls the short loops that step through slices of a fragment. A layout can tell which thread holds an

@@ -9,6 +9,7 @@
 #include "ir/inspect/print.h"
 #include "ir/instructions/gpu.h"
 #include "ir/traverse.h"
+#include "passes/threads/roles.h"
 #include "support/diagnostic.h"
 #include "support/integer.h"
 
@@ -114,7 +115,7 @@ class Liveness {
       if (ir::issued(stmt, ir::kMbarrierWait) || (extends && last_wait_ > start)) last_wait_ = clock_;
       if (ir::issued(stmt, ir::kStoreWait) || (extends && last_wait_for_stores_ > start))
         last_wait_for_stores_ = clock_;
-      if (branch && concurrent && ir::issues({stmt}, ir::kHandshake)) {
+      if (branch && concurrent && passes::has_handshakes({stmt})) {
         first_role_ = std::min(first_role_, open_.front().first);
         last_role_ = clock_;
       }

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include "ir/build.h"
-#include "ir/places.h"
+#include "passes/unroll.h"
 
 namespace tl::gpu {
 
@@ -63,25 +63,6 @@ struct Slicer {
   }
 };
 
-/// The same code with variables and locals of its own, so that no analysis takes them for the consumers'.
-Block with_own_variables(const Block& block) {
-  ir::Substitution vars;
-  std::map<Buffer, Buffer> locals;
-  const auto fresh = [&](const Expr& var) {
-    return vars.try_emplace(var, ir::var(var->name, var->dtype)).first->second;
-  };
-  const Block declaring = ir::rewrite(block, [&](const Stmt& stmt) -> Block {
-    if (const auto* alloc = stmt.as<ir::Alloc>())
-      locals.emplace(alloc->buffer, ir::with_scope(alloc->buffer, ir::Scope::Local));
-    if (const auto* let = stmt.as<ir::Let>()) return {{ir::Let{fresh(let->var), let->value}, stmt->span}};
-    if (!stmt.as<ir::For>()) return {stmt};
-    ir::For loop = *stmt.as<ir::For>();
-    loop.var = fresh(loop.var);
-    return {{loop, stmt->span}};
-  });
-  return ir::replace_storage(ir::substitute(declaring, vars), locals);
-}
-
 }  // namespace
 
 ProducerSlice::ProducerSlice(const ir::Kernel& kernel)
@@ -136,7 +117,8 @@ Block ProducerSlice::slice(const std::map<const ir::StmtNode*, Block>& tasks) co
   while (true) {
     const size_t before = slicer.vars.size() + slicer.locals.size();
     Block kept = slicer.keep(body_, false);
-    if (before == slicer.vars.size() + slicer.locals.size()) return with_own_variables(kept);
+    // No analysis may take the producer's variables for the consumers'.
+    if (before == slicer.vars.size() + slicer.locals.size()) return passes::with_fresh_variables(kept);
   }
 }
 

@@ -9,6 +9,7 @@
 #include "ir/instructions/gpu.h"
 #include "ir/traverse.h"
 #include "passes/nested_loads.h"
+#include "passes/threads/roles.h"
 #include "support/diagnostic.h"
 
 namespace tl::gpu {
@@ -419,7 +420,7 @@ class Planner {
     if (const auto* sync = ir::issued(stmt, ir::kSync)) {
       if (sync->instruction == &ir::kMmaWait || sync->instruction == &ir::kStoreWait)
         return {stmt, {.pending = touches}};
-      const bool by_hand = context_.has_handshakes && ir::issues({stmt}, ir::kHandshake);
+      const bool by_hand = context_.has_handshakes && passes::has_handshakes({stmt});
       return {stmt, {.exposed = touches, .hand_synchronised = by_hand}};
     }
     const bool is_prefetch = stmt.as<ir::Lowered>() && stmt.as<ir::Lowered>()->prefetch;

@@ -7,6 +7,7 @@
 #include "ir/build.h"
 #include "ir/places.h"
 #include "ir/traverse.h"
+#include "passes/unroll.h"
 #include "support/integer.h"
 
 namespace tl::backend::cuda {
@@ -90,16 +91,7 @@ bool declares_tensor(const ir::For& loop) {
 
 /// The loop's body for one value of its variable, with variables and arrays of its own.
 Block iteration(const ir::For& loop, const Expr& number) {
-  ir::Substitution values{{loop.var, number}};
-  std::map<Buffer, Buffer> arrays;
-  const Block renamed = ir::rewrite(loop.body, [&](const Stmt& stmt) -> Block {
-    if (const auto* alloc = stmt.as<ir::Alloc>()) arrays[alloc->buffer] = Buffer(*alloc->buffer);
-    const auto* let = stmt.as<ir::Let>();
-    if (!let) return {stmt};
-    return {{ir::Let{values[let->var] = ir::var(let->var->name, let->var->dtype), let->value}, stmt->span}};
-  });
-  const Block body = ir::substitute(renamed, values);
-  return arrays.empty() ? body : ir::replace_storage(body, arrays);
+  return passes::with_fresh_variables(ir::substitute(loop.body, {{loop.var, number}}));
 }
 
 /// The storages through which one iteration may depend on the one before it.
