@@ -53,9 +53,31 @@ ir::Block converge_around_calls(const ir::Block& block, const analysis::Divergen
   return out;
 }
 
+std::string without_comments(std::string_view code) {
+  std::string kept;
+  for (char quote = 0; !code.empty();) {
+    const std::string_view end = quote                    ? ""
+                                 : code.starts_with("//") ? "\n"
+                                 : code.starts_with("/*") ? "*/"
+                                                          : "";
+    if (!end.empty()) {
+      code.remove_prefix(std::min(code.find(end, 2), code.size() - end.size()) + end.size());
+      kept += ' ';
+      continue;
+    }
+    if (code[0] == quote || (!quote && (code[0] == '"' || code[0] == '\''))) quote ^= code[0];
+    const std::string_view taken = code.substr(0, code[0] == '\\' ? 2 : 1);
+    kept += taken;
+    code.remove_prefix(taken.size());
+  }
+  return kept;
+}
+
 }  // namespace
 
-bool may_count_threads(std::string_view prelude, const ir::Expr& call) {
+bool may_count_threads(std::string_view source, const ir::Expr& call) {
+  const std::string code = without_comments(source);
+  const std::string_view prelude = code;
   constexpr std::string_view kWords[] = {"sync", "bar",        "blockDim",  "threadIdx",
                                          "tid",  "blockIdx",   "ctaid",     "namespace tl",
                                          "##",   "__shared__", "setmaxnreg"};

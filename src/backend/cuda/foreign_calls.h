@@ -15,6 +15,6 @@ namespace tl::backend::cuda {
 
 /// False only if the function is defined in the kernel's prelude, and all of that is plain arithmetic as far
 /// as its words show: it has no barrier, asks nothing about the block, and includes only CUDA's own types.
-[[nodiscard]] bool may_count_threads(std::string_view prelude, const ir::Expr& call);
+[[nodiscard]] bool may_count_threads(std::string_view source, const ir::Expr& call);
 
 }  // namespace tl::backend::cuda
