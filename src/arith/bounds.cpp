@@ -180,7 +180,16 @@ bool Simplifier::is_non_negative(const Sum& sum, int steps) const {
       if (follows_from(operand(1).add(atom, -1).add(Sum{.constant = -1}))) return true;
     } else if (atom->op == Op::FloorDiv && ir::as_int(atom->args[1]).value_or(0) > 0) {
       const int64_t by = atom->args[1]->integer;
-      if (coefficient % by != 0) continue;
+      if (coefficient % by != 0) {
+        // An integer is at least 0 if `by` times it is above `-by`, and then the quotient can be traded.
+        const auto is_small = [](int64_t value) { return magnitude(value) < kLargestDivisor; };
+        if (coefficient < 0 && sum.terms.size() == 2 && !known_.non_negative_.empty() && is_small(by) &&
+            is_small(sum.constant) && std::ranges::all_of(sum.terms, is_small, &Sum::Term::coefficient) &&
+            is_non_negative(Sum{.constant = by - 1}.add(sum, by).add(operand(0).add(atom, -by), coefficient),
+                            steps - 1))
+          return true;
+        continue;
+      }
       const Sum left_over = operand(0).add(atom, -by);
       if (follows_from(left_over) || follows_from(Sum{.constant = by - 1}.add(left_over, -1))) return true;
     }
