@@ -214,17 +214,26 @@ int64_t preferred_vector_width(const ir::Parallel& loop, ThreadRange team, const
   };
   int64_t widest_bytes = 0;
   bool fills_shared_from_global = loop.body.size() == 1;
+  bool reads_rows = false;
   ir::for_each_element(loop.body, [&](const Buffer& buffer, const Exprs& indices, ir::Access access) {
     fills_shared_from_global &= buffer->scope == (writes(access) ? ir::Scope::Shared : ir::Scope::Global);
     const bool is_atomic = access == ir::Access::ReadWrite;
-    if (is_memory(buffer) && !indices.empty() && ir::uses(indices.back(), loop.vars.back())) {
+    const bool runs_along = !indices.empty() && ir::uses(indices.back(), loop.vars.back());
+    reads_rows |= runs_along && buffer->scope == ir::Scope::Global;
+    if (is_memory(buffer) && runs_along) {
       widest_bytes =
           std::max<int64_t>(widest_bytes, is_atomic ? atomic_bytes(buffer) : buffer->dtype.bytes());
     }
   });
+  fills_shared_from_global &= reads_rows;
+  // An iteration that has a vector loop of its own makes wide accesses by itself.
+  const bool has_lanes = ir::contains(loop.body, [](const ir::Stmt& stmt) {
+    return stmt.as<ir::For>() && stmt.as<ir::For>()->kind == ir::For::Kind::Vectorized;
+  });
   const auto last = ir::as_int(loop.extents.back());
   if (!last) return 1;
   int64_t width = is_power_of_two(loop.vector_width) ? std::min(loop.vector_width, 16)
+                  : has_lanes                        ? 1
                                                      : 16 / (widest_bytes ? widest_bytes : 4);
   while (*last % width != 0) width /= 2;
   // Wide accesses are not worth idle threads, unless the threads only start copies.

@@ -127,6 +127,30 @@ Value update(Builder& b, const Args& args, AtomicOp op) {
   return {};
 }
 
+/// A GPU makes one instruction of this loop, where the addresses are aligned.
+void add_in_vector_loop(Builder& b, const Args& args, const ir::Region& target, const ir::Exprs& values) {
+  const Expr lane = ir::var("lane"), count = ir::index(std::ssize(values));
+  const auto moved = [&](ir::Exprs indices) {
+    indices.back() = indices.back() + lane;
+    return indices;
+  };
+  Expr value;
+  if (is_vector(args["value"])) {
+    const ir::Buffer held = b.allocate(
+        {.name = "addends", .dtype = values[0]->dtype, .scope = ir::Scope::Local, .shape = {count}});
+    for (size_t at = 0; at < values.size(); ++at) b.emit(ir::Store{held, {ir::index(at)}, values[at]});
+    value = ir::load(held, {lane});
+  } else {
+    value = ir::load(values[0]->buffer, moved(values[0]->args));
+  }
+  b.bound_counter(lane, count);
+  const Builder::ScopeId loop = b.open(Builder::ScopeKind::Loop, {lane}, [=](ir::Block body, Span span) {
+    return ir::Block{{ir::For{lane, count, std::move(body), ir::For::Kind::Vectorized}, span}};
+  });
+  apply_unless_stray(b, args, AtomicOp::Add, target.buffer, moved(target.origin), value);
+  b.end(loop);
+}
+
 Value add_neighbours(Builder& b, const Args& args, int count) {
   const auto neighbours = [&](std::string_view name) {
     if (is_vector(args[name])) {
@@ -142,6 +166,10 @@ Value add_neighbours(Builder& b, const Args& args, int count) {
     return lanes;
   };
   const ir::Exprs targets = neighbours("dst"), values = neighbours("value");
+  if (!args.flag("return_prev") && !is_vector(args["dst"])) {
+    add_in_vector_loop(b, args, target_of(b, args.with("dst", targets[0]), "dst").region, values);
+    return {};
+  }
   ir::Exprs previous;
   for (int lane = 0; lane < count; ++lane) {
     const ir::Region target = target_of(b, args.with("dst", targets[lane]), "dst").region;
