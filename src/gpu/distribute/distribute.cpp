@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "gpu/distribute/cost.h"
 #include "gpu/distribute/distributor.h"
 #include "gpu/layout/inference.h"
 #include "ir/build.h"
@@ -76,6 +77,44 @@ bool must_be_defined(const Buffer& fragment, const Block& block, const Chip& chi
   });
 }
 
+/// The kernel distributed with one choice of seeds.
+struct Attempt {
+  Attempt(const ir::Kernel& kernel, Storage& storage, const Context& context, Seeds chosen,
+          FragmentLayouts partials = {})
+      : seeds(std::move(chosen)),
+        distributor(std::make_unique<Distributor>(kernel, storage, context, seeds, std::move(partials))),
+        inferred(distributor->layouts()),
+        body(distributor->name_awaited_operands(distributor->distribute(kernel.body, {}))) {}
+
+  Seeds seeds;
+  std::unique_ptr<Distributor> distributor;
+  FragmentLayouts inferred;
+  Block body;
+};
+
+/// Lets each loop that needs a detour choose its layout first, and keeps that choice if the whole kernel
+/// gains.
+Attempt cheapest_attempt(const ir::Kernel& kernel, Storage& storage, const Context& context) {
+  constexpr size_t kMostTrials = 3;
+  const auto earlier_facts = std::ssize(context.facts);
+  Attempt best(kernel, storage, context, {});
+  for (Seeds tried; tried.size() < kMostTrials && best.distributor->demoted().empty();) {
+    const auto& detours = best.distributor->detours();
+    const auto loop =
+        std::ranges::find_if(detours, [&](const ir::StmtNode* each) { return tried.insert(each).second; });
+    if (loop == detours.end()) break;
+    Seeds seeds = best.seeds;
+    seeds.insert(*loop);
+    const auto facts = std::ssize(context.facts);
+    Attempt other(kernel, storage, context, std::move(seeds));
+    const bool gains = other.distributor->demoted().empty() && rough_cost(other.body) < rough_cost(best.body);
+    const auto first = context.facts.begin();
+    context.facts.erase(first + (gains ? earlier_facts : facts), gains ? first + facts : context.facts.end());
+    if (gains) best = std::move(other);
+  }
+  return best;
+}
+
 }  // namespace
 
 ir::Stmt pin(const Buffer& registers, Span span) {
@@ -86,12 +125,12 @@ ir::Stmt pin(const Buffer& registers, Span span) {
 }
 
 Distributor::Distributor(const ir::Kernel& kernel, Storage& storage, const Context& context,
-                         FragmentLayouts partials)
+                         const Seeds& seeds, FragmentLayouts partials)
     : kernel_(kernel),
       storage_(storage),
       context_(context),
       divergence_(kernel),
-      layouts_(infer_layouts(kernel, storage, divergence_, context)),
+      layouts_(infer_layouts(kernel, storage, divergence_, seeds, context)),
       placed_partials_(partials),
       partials_(std::move(partials)) {}
 
@@ -147,6 +186,7 @@ ir::Region Distributor::spill(const ir::Region& region, std::string_view reason,
   const Buffer& fragment = region.buffer;
   const Buffer tile = new_shared(fragment->name + "_shared", fragment->dtype, fragment->shape, site, out);
   storage_.swizzle(tile);
+  ++spills_;
   if (!reason.empty()) {
     context_.facts.push_back(
         {Fact::Kind::Conversion, site.span, fragment->name, concat("goes through shared memory: ", reason)});
@@ -248,7 +288,11 @@ Block Distributor::distribute(const Block& block, const SerialLoops& around) {
     } else {
       const Site site{kernel_, context_,   storage_,       analysis::as_range(reach.threads).value(),
                       around,  stmt->span, open_loops_ > 0};
-      if (const auto* loop = stmt.as<ir::Parallel>()) ir::append(out, distribute_loop(*loop, site));
+      if (const auto* loop = stmt.as<ir::Parallel>()) {
+        const int before = spills_;
+        ir::append(out, distribute_loop(*loop, site));
+        if (spills_ > before) detours_.push_back(stmt.get());
+      }
       if (const auto* gemm = stmt.as<ir::Gemm>()) ir::append(out, distribute_gemm(*gemm, site));
       if (const auto* copy = stmt.as<ir::Copy>()) ir::append(out, distribute_tensor_copy(*copy, site));
       if (const auto* reduce = stmt.as<ir::Reduce>()) ir::append(out, distribute_reduce(*reduce, site));
@@ -268,18 +312,15 @@ Block distribute_over_threads(ir::Kernel kernel, Storage& storage, const Context
   // Each round that fails moves at least one fragment to shared memory, where everything works.
   while (true) {
     const size_t facts = context.facts.size();
-    Distributor distributor(kernel, storage, context, {});
-    const FragmentLayouts inferred = distributor.layouts();
-    const auto run = [&](Distributor& each) {
-      return each.name_awaited_operands(each.distribute(kernel.body, {}));
-    };
-    Block body = run(distributor);
+    const Attempt best = cheapest_attempt(kernel, storage, context);
+    const Distributor& distributor = *best.distributor;
+    const FragmentLayouts& inferred = best.inferred;
+    Block body = best.body;
     if (distributor.demoted().empty()) {
       // Which elements of a reducer a thread adds to is known only once its loops have their layouts.
       if (FragmentLayouts partials = distributor.smallest_partials(); !partials.all().empty()) {
         context.facts.resize(facts, {});
-        Distributor again(kernel, storage, context, std::move(partials));
-        body = run(again);
+        body = Attempt(kernel, storage, context, best.seeds, std::move(partials)).body;
       }
       for (const auto& [fragment, held] : inferred.all()) {
         context.facts.push_back({Fact::Kind::Layout, fragment->span, fragment->name, to_string(held),

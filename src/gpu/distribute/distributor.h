@@ -1,7 +1,7 @@
 #pragma once
 #include "gpu/chip.h"
 #include "gpu/distribute/distribute.h"
-#include "gpu/layout/fragment_layouts.h"
+#include "gpu/layout/inference.h"
 
 namespace tl::gpu {
 
@@ -10,7 +10,8 @@ namespace tl::gpu {
 class Distributor {
  public:
   /// A reducer without a layout in `partials` is kept whole in every thread.
-  Distributor(const ir::Kernel& kernel, Storage& storage, const Context& context, FragmentLayouts partials);
+  Distributor(const ir::Kernel& kernel, Storage& storage, const Context& context, const Seeds& seeds,
+              FragmentLayouts partials);
 
   // distribute.cpp
   [[nodiscard]] ir::Block distribute(const ir::Block& block, const SerialLoops& around);
@@ -19,6 +20,8 @@ class Distributor {
   /// Fragments that do not work in registers, and must move to shared memory. If there are any, the result is
   /// void.
   [[nodiscard]] const std::map<ir::Buffer, Span>& demoted() const { return demoted_; }
+  /// The loops that had to take a fragment through shared memory.
+  [[nodiscard]] const std::vector<const ir::StmtNode*>& detours() const { return detours_; }
   [[nodiscard]] const FragmentLayouts& layouts() const { return layouts_; }
   /// For each reducer where there is one, a layout with just the elements that each thread adds to.
   [[nodiscard]] FragmentLayouts smallest_partials() const;
@@ -90,6 +93,8 @@ class Distributor {
   std::map<ir::Buffer, ir::Buffer> registers_;
   std::map<ir::Buffer, Span> demoted_;
   std::set<ir::Buffer> being_staged_;
+  int spills_ = 0;
+  std::vector<const ir::StmtNode*> detours_;
   int open_loops_ = 0;
   /// The address of each array and tile that asynchronous GEMMs use, with the threads that started them.
   std::vector<std::pair<ThreadRange, ir::Expr>> running_;

@@ -43,11 +43,18 @@ void refuse_if_huge(const Buffer& fragment, Span span) {
       .raise();
 }
 
+/// A layout that keeps far more than its share in each thread costs more than a detour through shared memory.
+bool would_spill(const Buffer& fragment, const Fragment& layout, ThreadRange team) {
+  constexpr int64_t kHalfOfAllRegisters = 128;
+  return layout.registers() * fragment->dtype.bytes() >= 4 * kHalfOfAllRegisters &&
+         layout.registers() >= 4 * ceil_div(product(layout.shape()), team.count);
+}
+
 class Inference {
  public:
   Inference(const ir::Kernel& kernel, const Storage& storage, const analysis::Divergence& divergence,
-            const Context& context)
-      : kernel_(kernel), storage_(storage), divergence_(divergence), context_(context) {}
+            const Seeds& seeds, const Context& context)
+      : kernel_(kernel), storage_(storage), divergence_(divergence), seeds_(seeds), context_(context) {}
 
   FragmentLayouts run() {
     collect(kernel_.body, {});
@@ -76,6 +83,10 @@ class Inference {
       if (seed == open_.end()) seed = open_.begin();
       // A reduction that is larger than any loop should decide the layout of its result itself.
       if (open_.front().size > seed->size) seed = open_.begin();
+      if (const auto chosen =
+              std::ranges::find_if(open_, [&](const Use& use) { return seeds_.contains(use.stmt.get()); });
+          chosen != open_.end())
+        seed = chosen;
       pass_on(*seed, true);
       open_.erase(seed);
     }
@@ -229,7 +240,8 @@ class Inference {
     const Fragment& chosen = *std::ranges::min_element(candidates, {}, &Fragment::registers);
     for (const FragmentAccess& access : use.accesses) {
       if (layouts_.has(access.buffer)) continue;
-      if (const auto touched = projection(access, loop.vars, chosen))
+      const auto touched = projection(access, loop.vars, chosen);
+      if (touched && !would_spill(access.buffer, *touched, use.team))
         layouts_.settle(access.buffer, *touched);
     }
     return true;
@@ -252,6 +264,7 @@ class Inference {
   const ir::Kernel& kernel_;
   const Storage& storage_;
   const analysis::Divergence& divergence_;
+  const Seeds& seeds_;
   const Context& context_;
   FragmentLayouts layouts_;
   std::vector<Use> open_;
@@ -275,8 +288,9 @@ std::map<Buffer, Span> exposed_fragments(const ir::Kernel& kernel) {
 }
 
 FragmentLayouts infer_layouts(const ir::Kernel& kernel, const Storage& storage,
-                              const analysis::Divergence& divergence, const Context& context) {
-  return Inference(kernel, storage, divergence, context).run();
+                              const analysis::Divergence& divergence, const Seeds& seeds,
+                              const Context& context) {
+  return Inference(kernel, storage, divergence, seeds, context).run();
 }
 
 }  // namespace tl::gpu
