@@ -14,6 +14,19 @@ namespace tl::gpu {
 using ir::Buffer;
 using ir::Expr;
 
+Expr address_of(const Buffer& tensor) { return ir::reinterpret(tensor.storage()->address, ir::kInt64); }
+
+bool may_point_to_tiles(const ir::Block& body) {
+  return ir::contains(body, [](const ir::Stmt& stmt) {
+    const Expr kept = stmt.as<ir::Let>()     ? stmt.as<ir::Let>()->value
+                      : stmt.as<ir::Store>() ? stmt.as<ir::Store>()->value
+                                             : Expr();
+    return kept && kept->dtype.bits == 64 && ir::contains(kept, [](const Expr& e) {
+             return e->op == ir::Op::Address && e->buffer->scope != ir::Scope::Global;
+           });
+  });
+}
+
 void Storage::set_swizzle_atoms(const Buffer& owner, int span) {
   const ir::LayoutMap map = layout::in_swizzle_atoms(owner->shape, owner->dtype.bits, span);
   const int64_t width = span / owner->dtype.bytes();
@@ -76,8 +89,9 @@ int64_t Storage::bytes(const Buffer& shared) const {
 
 bool Storage::is_aligned_run(const Buffer& buffer, const ir::Exprs& indices, const Expr& lane, int64_t width,
                              const arith::Analyzer& known) const {
-  // Nothing is known about the alignment of an address that the program computed.
-  if (buffer.storage()->address) return width == 1;
+  if (buffer.storage()->address && width > 1 &&
+      known.divisor(address_of(buffer)) % (width * buffer->dtype.bytes()) != 0)
+    return false;
   const Expr at = offset(buffer, indices, known);
   return width == 1 || (known.stride(at, lane) == 1 && known.divisor(at - lane) % width == 0);
 }

@@ -143,7 +143,8 @@ class Widener {
         std::min(run_length(store.buffer, store.indices), run_length(source->buffer, source->args));
     const bool async = may_be_async_ && store.buffer->scope == Scope::Shared &&
                        source->buffer->scope == Scope::Global && width * source->dtype.bytes() >= 4 &&
-                       is_all_zero_bits(kernel_.safe_value(source->buffer));
+                       is_all_zero_bits(kernel_.safe_value(source->buffer)) &&
+                       (lanes_ == 1 || ir::uses(source, lane_));
     const Expr readable = ir::both(mask, guard(source->buffer, source->args, known_));
     if (!async && (width < 2 || !ir::is_int(readable, 1))) return std::nullopt;
     Block out;
@@ -207,6 +208,7 @@ class Widener {
       if (e->op == Op::Load && !stored.contains(e->buffer.storage())) {
         if (const auto found = loaded.find(e); found != loaded.end()) return found->second;
         const bool harmless = e->buffer->scope == Scope::Global && context_.options.guard_global_accesses &&
+                              !e->buffer.storage()->address &&
                               !written_in_kernel_.contains(e->buffer.storage());
         const int64_t width = certain || harmless ? run_length(e->buffer, e->args) : 0;
         if (width > 1) return loaded[e] = load_early(e, width, before);
