@@ -53,6 +53,8 @@ class Chip {
   int lanes = 0;             ///< The threads of a warp.
   int64_t shared_bytes = 0;  ///< The most that a block can have.
   int named_barriers = 0;
+  int thread_registers = 0;  ///< The most that a thread, and a block, can have.
+  int block_registers = 0;
   int banks = 0;         ///< Of shared memory. Each is 4 bytes wide.
   int sector_bytes = 0;  ///< The least that one access of global memory moves.
 

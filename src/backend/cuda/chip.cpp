@@ -28,6 +28,8 @@ Chip::Chip(const target::Target& target) : target_(target) {
   lanes = banks = sector_bytes = 32;
   shared_bytes = limits.shared_bytes;
   named_barriers = limits.named_barriers;
+  thread_registers = 255;
+  block_registers = limits.registers;
 }
 
 int Chip::widest_atomic_add(ir::DType dtype) const {

@@ -20,18 +20,22 @@
 #include "backend/cuda/wgmma/waits.h"
 #include "gpu/distribute/core_operations.h"
 #include "gpu/distribute/distribute.h"
+#include "gpu/distribute/more_threads.h"
 #include "gpu/layout/shared_layouts.h"
 #include "gpu/memory/explain.h"
 #include "gpu/memory/whole_tiles.h"
 #include "gpu/pipeline/async_copies.h"
 #include "gpu/pipeline/fewer_stages.h"
 #include "gpu/pipeline/pipeline.h"
+#include "gpu/pipeline/written_schedules.h"
 #include "gpu/sync/barriers.h"
+#include "gpu/sync/late_waits.h"
 #include "gpu/sync/round_barriers.h"
 #include "gpu/vectorize/vectorize.h"
 #include "passes/guard.h"
 #include "passes/integers/overflow.h"
 #include "passes/integers/positions.h"
+#include "passes/repeated_loads.h"
 #include "passes/simplify.h"
 #include "passes/threads/roles.h"
 #include "passes/unroll.h"
@@ -44,6 +48,7 @@ namespace {
 enum FastPaths : uint8_t { kPlain, kProducer, kStagedResults };
 
 gpu::Schedule schedule_tma_loads(const ir::Kernel& kernel, const Context& context) {
+  if (gpu::most_stages(kernel) == 0) return {};
   const auto fixed = gpu::fixed_tiles(kernel);
   const auto why_not = [&](const ir::Copy& copy, const arith::Analyzer& known) {
     const std::string obstacle = why_no_tma(copy, kernel, context, known);
@@ -74,13 +79,14 @@ void run_passes(const ir::Function& function, LoweredKernel& lowered, int fast_p
   auto& [kernel, context, storage, shared, maps, tensor_memory, may_be_overrun] = lowered;
   const passes::Runner::ForKernel run{runner, function, kernel, [&lowered] { return given_to(lowered); }};
   const target::Target& target = context.target;
-  const bool is_last_resort = fast_paths == kPlain && gpu::most_stages(kernel) == 1;
+  const bool is_last_resort = fast_paths == kPlain && gpu::most_stages(kernel) == 0;
   const std::vector<Span> declared = gpu::declared_tiles(kernel.body);
   const EvictionHints evictions = eviction_hints_of(kernel.body);
   AsyncTiles async;
 
   // Which instruction does each tile operation.
   run("simplify", passes::simplify(kernel.body, context.known));
+  run("follow_written_schedules", gpu::follow_written_schedules(kernel, context));
   may_be_overrun = tiles_that_may_be_overrun(kernel, context);
   run("unroll_fragment_slices", passes::unroll_fragment_slices(kernel.body));
   run("check_instructions", check_instructions(kernel, context));
@@ -121,11 +127,13 @@ void run_passes(const ir::Function& function, LoweredKernel& lowered, int fast_p
   run("keep_roles_in_step", gpu::keep_roles_in_step(kernel, context));
   run("plan_barriers", gpu::plan_barriers(kernel, shared, declared, context));
   run("vectorize_accesses", gpu::vectorize_accesses(kernel, storage, context));
+  run("await_copies_late", gpu::await_copies_late(kernel, context));
   if (target.has_tma()) run("fence_proxies", fence_proxies(kernel.body, shared, async));
   if (context.options.explanations) gpu::explain_accesses(kernel, storage, context);
   if (context.options.guard_global_accesses)
     run("guard_global_accesses", passes::guard_global_accesses(kernel, context.known));
   run("simplify", passes::simplify(kernel.body, context.known));
+  run("name_repeated_loads", passes::name_repeated_loads(kernel));
   run("compute_positions_exactly",
       passes::compute_positions_exactly(kernel.body, context.known, context.scalars));
   run("pair_iterations", pair_iterations(kernel.body, target));
@@ -168,11 +176,13 @@ class Generator {
 
  private:
   LoweredKernel lower(const ir::Kernel& original, const Options& options, int fast_paths) {
-    const ir::Kernel kernel = gpu::with_linear_threads(original);
+    facts_.clear();
+    ir::Kernel kernel = gpu::with_linear_threads(original);
+    // Where there is tensor memory, the accumulators go there instead.
+    if (!target_.has_tensor_memory()) kernel = gpu::with_enough_threads(kernel, chip_, facts_);
     LoweredKernel lowered{kernel, {gpu::make_context(function_, kernel, chip_, options, facts_), target_}};
     for (const ir::Expr& symbol : symbols_of(function_)) lowered.context.symbols.insert(symbol);
     lowered.context.scalars = function_.scalar_parameters();
-    facts_.clear();
     if (target_.has_tma() && fast_paths == kPlain)
       facts_.push_back({Fact::Kind::Pipeline, kernel.span, "", "no producer: its tiles would not fit"});
     try {
@@ -204,9 +214,11 @@ class Generator {
                    [&] { return concat(lowered.shared.bytes, " bytes do not fit\n"); });
       if (fast_paths-- > kPlain) continue;
       fast_paths = best;
-      bytes_as_written = std::max(bytes_as_written, lowered.shared.bytes);
+      if (stages > 1) bytes_as_written = std::max(bytes_as_written, lowered.shared.bytes);
       // Memory shrinks no faster than the stages do, so more than this many cannot fit.
-      stages = static_cast<int>(std::max<int64_t>(1, stages * chip_.shared_bytes / lowered.shared.bytes));
+      // Even one stage keeps its tiles alive throughout the loop, so the last resort is none.
+      const int64_t most_that_fit = stages * chip_.shared_bytes / lowered.shared.bytes;
+      stages = static_cast<int>(std::max<int64_t>(stages > 1, most_that_fit));
     }
   }
 

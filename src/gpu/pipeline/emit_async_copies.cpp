@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <ranges>
 #include "gpu/memory/whole_tiles.h"
 #include "gpu/pipeline/emitters.h"
 
@@ -32,6 +33,58 @@ class Emitter {
     ir::Substitution values;
     std::vector<Block> rest;
     for (const Stmt& stmt : loop_.body) rest.push_back(take_loads({stmt}, ir::bool_const(true), values));
+    return loads_[0].stages == 1 ? with_one_version(rest) : with_rings(rest);
+  }
+
+ private:
+  /// The loads at each place are one group of copies, which is awaited just before any of its tiles is used.
+  Block with_one_version(const std::vector<Block>& rest) {
+    std::map<ir::Buffer, ir::Place> current;
+    std::map<size_t, std::set<size_t>> awaited;  // The places of the groups that each statement needs.
+
+    Block out, body;
+    for (const RingLoad& load : loads_) {
+      current[load.tile] = {load.ring, {ir::index(0)}};
+      out.emplace_back(ir::Alloc{load.ring}, load.tile->span);
+      awaited[first_use_of(load, loop_.body)].insert(load.order);
+    }
+    const Stmt commit = ir::issue(ir::kAsyncCommit, {}, span_);
+    for (size_t at = 0; at <= rest.size(); ++at) {
+      if (awaited.contains(at)) {
+        // Going back round the loop from here, these groups come before the newest one that is needed.
+        const auto age = [&](size_t place) { return (at + rest.size() - place) % (rest.size() + 1); };
+        const size_t newest = std::ranges::min(awaited[at] | std::views::transform(age));
+        std::set<size_t> newer;
+        for (const RingLoad& load : loads_) {
+          if (age(load.order) < newest) newer.insert(load.order);
+        }
+        ir::append(body, {ir::issue(ir::kAsyncWait, {}, span_, {static_cast<int>(newer.size())}),
+                          {ir::Barrier{}, span_}});
+      }
+      bool starts = false;
+      for (const RingLoad& load : loads_) {
+        if (load.order != at) continue;
+        const bool ahead = first_use_of(load, loop_.body) < at;
+        const Block& copy = taken_.at(load.stmt.get());
+        if (ahead) out.push_back(start(copy, ir::number(0, loop_.var->dtype), ir::index(0)));
+        body.push_back(start(copy, loop_.var + (ahead ? 1 : 0), ir::index(0)));
+
+        starts = true;
+      }
+      // The first iteration must find as many groups before it as the others do.
+      for (Block* block : {&out, &body}) {
+        if (starts) block->push_back(commit);
+      }
+      if (at < rest.size()) ir::append(body, in_versions(rest[at], current));
+    }
+    out.emplace_back(ir::For{loop_.var, loop_.extent, body, ir::For::Kind::Pipelined, 1}, span_);
+    return out;
+  }
+
+  Block with_rings(const std::vector<Block>& rest) {
+    std::map<std::pair<size_t, int>, Block> groups;  // The loads that start together, by order and stages.
+    for (const RingLoad& load : loads_)
+      ir::append(groups[{load.order, load.stages}], taken_.at(load.stmt.get()));
     std::map<int, Counter> counters;
     std::map<ir::Buffer, ir::Place> current;
     for (const RingLoad& load : loads_) current[load.tile] = {load.ring, {counters[load.stages].stage}};
@@ -52,7 +105,7 @@ class Emitter {
     const auto run_until = [&](size_t end) {
       for (; done < std::min(end, rest.size()); ++done) ir::append(body, in_versions(rest[done], current));
     };
-    for (const auto& [key, group] : groups_) {
+    for (const auto& [key, group] : groups) {
       const auto [order, stages] = key;
       const Expr first = early - (most - stages);
       const Stmt started = start(group, first, first);
@@ -69,8 +122,7 @@ class Emitter {
     return out;
   }
 
- private:
-  /// The block without its scheduled loads. Each goes to its group, with the conditions around it and with
+  /// The block without its scheduled loads. Each is kept with the conditions around it and with
   /// the loop's `values` written out, so that it can run in another iteration.
   Block take_loads(const Block& block, const Expr& condition, ir::Substitution& values) {
     Block rest;
@@ -78,8 +130,7 @@ class Emitter {
       const auto load =
           std::ranges::find(loads_, stmt.get(), [](const RingLoad& each) { return each.stmt.get(); });
       if (load != loads_.end()) {
-        groups_[{load->order, load->stages}].emplace_back(
-            ir::If{condition, ir::substitute(Block{stmt}, values)}, stmt->span);
+        taken_[stmt.get()].emplace_back(ir::If{condition, ir::substitute(Block{stmt}, values)}, stmt->span);
       } else if (const auto* branch = stmt.as<ir::If>()) {
         const Expr holds = ir::substitute(branch->condition, values);
         rest.emplace_back(
@@ -106,7 +157,7 @@ class Emitter {
   const ir::For& loop_;
   Span span_;
   const std::vector<RingLoad>& loads_;
-  std::map<std::pair<size_t, int>, Block> groups_;  ///< The loads that start together, by order and stages.
+  std::map<const ir::StmtNode*, Block> taken_;
 };
 
 }  // namespace

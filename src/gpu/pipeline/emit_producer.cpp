@@ -94,8 +94,7 @@ class Emitter {
     for (size_t at = 0; at < block.size(); ++at) {
       if (!loads_.contains(block[at].get())) continue;
       const RingLoad& load = load_at(block, at);
-      size_t first = at + 1;
-      while (!ir::effects_of({block[first]}).touches(load.tile)) ++first;
+      const size_t first = first_use_of(load, block);
       const size_t last = last_use_of(load.tile, block, first).value();
       const bool joins = !channels.empty() && channels.back().first_use == first &&
                          channels.back().last_use == last && channels.back().stages == load.stages;

@@ -13,7 +13,7 @@ int stages_of(const ir::Stmt& stmt) {
 }  // namespace
 
 int most_stages(const ir::Kernel& kernel) {
-  int most = 1;
+  int most = 0;
   ir::walk(kernel.body, [&](const ir::Stmt& stmt) { most = std::max(most, stages_of(stmt)); });
   return most;
 }
@@ -32,6 +32,7 @@ ir::Kernel with_at_most_stages(ir::Kernel kernel, int stages) {
 std::vector<Diagnostic> explain_fewer_stages(const ir::Kernel& kernel, int stages, int64_t bytes,
                                              const Chip& chip) {
   std::vector<Diagnostic> warnings;
+  stages = std::max(stages, 1);
   ir::walk(kernel.body, [&](const ir::Stmt& stmt) {
     if (stages_of(stmt) <= stages) return;
     warnings.push_back(

@@ -7,7 +7,7 @@
 /// shallower. That never changes a result, since a pipelined loop means the same as a serial one.
 namespace tl::gpu {
 
-/// The stages of the kernel's deepest pipeline, or 1.
+/// The stages of the kernel's deepest pipeline, or 0.
 [[nodiscard]] int most_stages(const ir::Kernel& kernel);
 
 [[nodiscard]] ir::Kernel with_at_most_stages(ir::Kernel kernel, int stages);

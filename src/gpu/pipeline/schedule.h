@@ -14,11 +14,11 @@ struct Schedule {
     ir::Stmt stmt;  ///< Fills all of `tile`, for the statements after it in its block.
     ir::Buffer tile;
     std::optional<ir::Stmt> loop;  ///< The innermost one around it. Only a producer's load may have none.
-    /// The versions of the tile. The load may run `stages - 1` iterations ahead; a consumer's needs at
-    /// least 2.
+    /// The versions of the tile. The load may run `stages - 1` iterations ahead.
     int stages = 1;
-    /// A consumer starts the load after this many statements of the loop's body. A producer has nothing
-    /// else to do, so it keeps the order of the program.
+    /// A consumer starts the load after this many statements of the loop's body. With one stage, it is for
+    /// the next use of the tile, in this iteration or the next. A producer has nothing else to do, so it
+    /// keeps the order of the program.
     size_t order = 0;
   };
 
@@ -49,10 +49,14 @@ struct CopyEngine {
 [[nodiscard]] Schedule schedule_producer(const ir::Kernel& kernel, const CopyEngine& engine,
                                          const Context& context);
 
-/// Starts the loads of each pipelined loop as early as its stages allow, at the top of an iteration.
+/// Starts the loads of each pipelined loop as early as its stages allow, at the top of an iteration. With one
+/// stage, a load starts once its tile has been used, if there is other work that it can run under.
 ///
 /// Needs: core operations.
 [[nodiscard]] Schedule schedule_async_copies(const ir::Kernel& kernel, const Context& context);
+
+/// The first statement of `block`, other than `load` itself, that uses the tile which it fills.
+[[nodiscard]] size_t first_use_of(const Schedule::Load& load, const ir::Block& block);
 
 /// The statement of `block`, from `first` on, after which the threads are done with `tile`. Nothing if an
 /// asynchronous GEMM may still be reading it at the end.

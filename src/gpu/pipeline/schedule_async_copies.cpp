@@ -8,6 +8,7 @@
 #include "ir/instructions/gpu.h"
 #include "ir/places.h"
 #include "ir/traverse.h"
+#include "passes/threads/roles.h"
 
 namespace tl::gpu {
 namespace {
@@ -28,9 +29,7 @@ class EarlyLoads {
  public:
   EarlyLoads(const ir::Kernel& kernel, const analysis::Divergence& divergence, const Stmt& loop)
       : kernel_(kernel), divergence_(divergence), loop_(loop), effects_(ir::effects_of({loop})) {
-    const auto is_tensor = [](const Buffer& buffer) { return buffer->scope == Scope::Global; };
-    if (kernel.may_alias.empty() || std::ranges::none_of(effects_.written, is_tensor))
-      find(loop.as<ir::For>()->body);
+    if (kernel.may_alias.empty() || !writes_tensor_) find(loop.as<ir::For>()->body);
   }
   std::vector<Schedule::Load> loads;
 
@@ -42,7 +41,9 @@ class EarlyLoads {
       ir::for_each_expr(inner, [&](const Expr& e) { can &= !e->has_effects && !ir::uses_any(e, late_); });
     });
     return can && std::ranges::none_of(ir::effects_of({stmt}).read, [&](const Buffer& buffer) {
-             return effects_.written.contains(buffer) || buffer->address || declared_.contains(buffer);
+             return effects_.written.contains(buffer) ||
+                    (buffer->address && (writes_tensor_ || may_point_to_tiles(kernel_.body))) ||
+                    declared_.contains(buffer);
            });
   }
 
@@ -68,12 +69,14 @@ class EarlyLoads {
   const analysis::Divergence& divergence_;
   const Stmt& loop_;
   ir::Effects effects_;
+  bool writes_tensor_ = std::ranges::any_of(
+      effects_.written, [](const Buffer& buffer) { return buffer->scope == Scope::Global; });
   std::set<Expr> late_;  ///< Values that depend on what the loop computes.
   std::set<Buffer> declared_;
 };
 
 /// A jump would leave loads in flight, and code that synchronises by hand may be waiting for its data.
-bool prevents_pipelining(const Stmt& stmt) {
+bool prevents_pipelining(int stages, const Stmt& stmt) {
   const bool synchronises = ir::evaluates(stmt, [](const Expr& e) {
     return e->op == ir::Op::Atomic &&
            (e->atomic_op() == ir::AtomicOp::Load || e->order() != ir::MemoryOrder::Relaxed);
@@ -82,7 +85,7 @@ bool prevents_pipelining(const Stmt& stmt) {
   const auto* loop = stmt.as<ir::For>();
   return synchronises || stmt.as<ir::Jump>() || ir::issued(stmt, ir::kWaitForPrerequisites) ||
          (barrier && (barrier->id || barrier->whole_grid)) ||
-         (loop && loop->kind == ir::For::Kind::Pipelined && loop->factor > 1);
+         (loop && loop->kind == ir::For::Kind::Pipelined && loop->factor >= std::min(stages, 2));
 }
 
 /// Whether the body starts asynchronous work that may still read its tiles in the next iteration, or hands
@@ -97,7 +100,7 @@ bool outlasts_its_round(const Block& body, const Context& context, bool by_all_t
       running = false;
       continue;
     }
-    if (context.has_handshakes && ir::issues({stmt}, ir::kHandshake)) return true;
+    if (context.has_handshakes && passes::has_handshakes({stmt})) return true;
     running |= ir::contains({stmt}, [](const Stmt& inner) {
       const auto* copy = inner.as<ir::Copy>();
       return (inner.as<ir::Gemm>() && inner.as<ir::Gemm>()->async) ||
@@ -105,6 +108,29 @@ bool outlasts_its_round(const Block& body, const Context& context, bool by_all_t
     });
   }
   return running || (context.has_handshakes && !by_all_threads);
+}
+
+/// Places loads that have one version each. False if none would then run under other work.
+///
+/// A load starts at the next barrier after its tile's last use, where the threads await another tile anyway.
+bool place_after_last_uses(std::vector<Schedule::Load>& loads, const Block& body) {
+  std::set<size_t> waits;
+  for (const Schedule::Load& load : loads) waits.insert(first_use_of(load, body));
+  const auto is_work = [&](const Stmt& stmt) {
+    return ir::contains({stmt}, ir::is_tile_operation) &&
+           std::ranges::count(loads, stmt.get(), [](const auto& load) { return load.stmt.get(); }) == 0;
+  };
+  bool overlaps = false;
+  for (Schedule::Load& load : loads) {
+    const size_t first = first_use_of(load, body);
+    const auto last = last_use_of(load.tile, body, first);
+    if (!last) return false;
+    const auto later = waits.upper_bound(*last);
+    load.order = later != waits.end() ? *later : *waits.begin() < first ? *waits.begin() : *last + 1;
+    for (size_t at = load.order % body.size(); at != first; at = (at + 1) % body.size())
+      overlaps |= is_work(body[at]);
+  }
+  return overlaps;
 }
 
 void schedule_loops(const Block& block, const ir::Kernel& kernel, const analysis::Divergence& divergence,
@@ -116,14 +142,16 @@ void schedule_loops(const Block& block, const ir::Kernel& kernel, const analysis
     const auto team = is_pipelined && reach.together ? analysis::as_range(reach.threads) : std::nullopt;
     const bool by_all = team == ThreadRange{0, kernel.thread_count()};
     const bool can_wait = by_all || (team && team->is_whole_warps(context.chip.lanes));
-    if (can_wait && loop->factor > 1 && divergence.is_uniform(loop->extent) &&
-        !ir::contains(loop->body, prevents_pipelining) && !outlasts_its_round(loop->body, context, by_all)) {
-      if (const auto loads = EarlyLoads(kernel, divergence, stmt).loads; !loads.empty()) {
+    if (can_wait && loop->factor > 0 && divergence.is_uniform(loop->extent) &&
+        !ir::contains(loop->body, std::bind_front(prevents_pipelining, loop->factor)) &&
+        !outlasts_its_round(loop->body, context, by_all)) {
+      auto loads = EarlyLoads(kernel, divergence, stmt).loads;
+      if (!loads.empty() && (loop->factor > 1 || place_after_last_uses(loads, loop->body))) {
         schedule.loads.insert(schedule.loads.end(), loads.begin(), loads.end());
-        context.facts.push_back({Fact::Kind::Pipeline, stmt->span, "",
-                                 concat(loop->factor, " stages for ", join(loads, ", ", [](const auto& load) {
-                                          return load.tile->name;
-                                        }))});
+        context.facts.push_back(
+            {Fact::Kind::Pipeline, stmt->span, "",
+             concat(loop->factor, loop->factor > 1 ? " stages for " : " stage for ",
+                    join(loads, ", ", [](const auto& load) { return load.tile->name; }))});
         continue;
       }
     }

@@ -141,6 +141,15 @@ bool varies_only_with(int axis, const std::vector<Schedule::Load>& loads, const 
 
 }  // namespace
 
+size_t first_use_of(const Schedule::Load& load, const Block& block) {
+  return std::ranges::find_if(block,
+                              [&](const Stmt& stmt) {
+                                return stmt.get() != load.stmt.get() &&
+                                       ir::effects_of({stmt}).touches(load.tile);
+                              }) -
+         block.begin();
+}
+
 std::optional<size_t> last_use_of(const Buffer& tile, const Block& block, size_t first) {
   std::optional<size_t> last;
   bool is_being_read = false;

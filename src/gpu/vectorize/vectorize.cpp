@@ -39,17 +39,23 @@ int64_t merit(const Block& block) {
   return total;
 }
 
-/// What would have to hold of run-time sizes for the rows of the block's tensors to be aligned.
+/// What would have to hold of run-time sizes and addresses for the rows of the block's tensors to be aligned.
 Expr alignment_condition(const Block& block, const Options& options, const Analyzer& known) {
   std::map<Expr, int64_t> multiples;
+  std::set<Expr> inner;
+  ir::walk(block, [&](const Stmt& stmt) {
+    if (const auto* let = stmt.as<ir::Let>()) inner.insert(let->var);
+  });
   ir::for_each_element(block, [&](const Buffer& buffer, const ir::Exprs&, ir::Access) {
     if (buffer->scope != ir::Scope::Global || buffer->shape.empty()) return;
     ir::Exprs sizes = buffer->strides;
     if (!sizes.empty()) sizes.pop_back();
     sizes.push_back(buffer->shape.back());
     const int64_t width = std::max(1, std::min(16, options.alignment_of(buffer)) / buffer->dtype.bytes());
+    if (const Expr& address = buffer.storage()->address; address && !inner.contains(address))
+      multiples[address_of(buffer)] = 16;
     for (const Expr& size : sizes) {
-      if (size->op == ir::Op::Var && known.divisor(size) % width != 0)
+      if (size->op == ir::Op::Var && !inner.contains(size) && known.divisor(size) % width != 0)
         multiples[size] = std::max(multiples[size], width);
     }
   });
@@ -61,11 +67,13 @@ Expr alignment_condition(const Block& block, const Options& options, const Analy
 /// The version for odd sizes is kept small, since its code is built whether or not it ever runs.
 Block rolled_up(const Block& block) {
   const auto* loop = block.size() == 1 ? block[0].as<ir::For>() : nullptr;
-  bool uses_registers = false;
-  ir::for_each_element(block, [&](const Buffer& buffer, const ir::Exprs&, ir::Access) {
-    uses_registers |= buffer->scope == ir::Scope::Fragment;
+  if (!loop) return block;
+  bool indexes_registers = false;
+  ir::for_each_element(block, [&](const Buffer& buffer, const ir::Exprs& indices, ir::Access) {
+    indexes_registers |= !is_memory(buffer) &&
+                         std::ranges::any_of(indices, [&](const Expr& e) { return ir::uses(e, loop->var); });
   });
-  if (!loop || uses_registers) return block;
+  if (indexes_registers) return block;
   return {{ir::For{loop->var, loop->extent, loop->body, ir::For::Kind::Unrolled, 1}, block[0]->span}};
 }
 
@@ -86,6 +94,11 @@ std::optional<Stmt> in_strips(const ir::For& loop, Span span) {
               span);
 }
 
+bool reads_at_address(const ir::Effects& effects) {
+  return std::ranges::any_of(effects.read,
+                             [](const Buffer& buffer) { return static_cast<bool>(buffer->address); });
+}
+
 class Vectorizer {
  public:
   Vectorizer(const ir::Kernel& kernel, const Storage& storage, const Context& context)
@@ -95,28 +108,36 @@ class Vectorizer {
         written_(ir::effects_of(kernel.body).written) {}
 
   [[nodiscard]] Block run(const Block& block, const Analyzer& outside, Async async) const {
-    return merge_waits(analysis::rewrite_knowing(
+    return analysis::rewrite_knowing(
         block, outside, [&](const Stmt& stmt, const Analyzer& known) -> std::optional<Block> {
           if (const auto* operation = stmt.as<ir::Lowered>())
             return rewrite_operation(*operation, stmt->span, known, async);
           const auto* loop = stmt.as<ir::For>();
           if (loop && loop->kind == ir::For::Kind::Vectorized)
-            return rewrite_loop(*loop, stmt->span, known, false);
+            return rewrite_loops({stmt}, stmt->span, known, false);
           // Waiting for a copy of its own would drain the pipeline.
           const Async inside = loop && loop->kind == ir::For::Kind::Pipelined ? Async::Never : async;
           return Block{analysis::map_blocks_knowing(
               stmt, known,
               [&](const Block& inner, const Analyzer& there) { return run(inner, there, inside); })};
-        }));
+        });
   }
 
  private:
   /// Widening moves loads ahead of stores to other buffers.
   [[nodiscard]] bool may_write_through_alias(const Block& body) const {
-    if (kernel_.may_alias.empty()) return false;
     const auto is_global = [](const Buffer& buffer) { return buffer->scope == ir::Scope::Global; };
     ir::Effects effects = ir::effects_of(body);
     effects.read.insert(effects.written.begin(), effects.written.end());
+    if (kernel_.may_alias.empty()) {
+      if (!reads_at_address(effects)) return false;
+      if (may_point_to_tiles_) return true;
+      // Iterations are independent, so a lone store comes after all the loads that could see it.
+      int writes = 0;
+      ir::for_each_element(
+          body, [&](const Buffer&, const ir::Exprs&, ir::Access how) { writes += ir::writes(how); });
+      if (writes == 1 && !ir::contains<ir::For>(body) && !ir::contains<ir::While>(body)) return false;
+    }
     return std::ranges::any_of(effects.written, is_global) &&
            std::ranges::count_if(effects.read, is_global) > 1;
   }
@@ -151,9 +172,18 @@ class Vectorizer {
     ir::for_each_element(operation.body, [&](const Buffer& buffer, const ir::Exprs&, ir::Access) {
       shared_accesses += buffer->scope == ir::Scope::Shared;
     });
-    const bool may_be_async = async != Async::Never && shared_accesses == 1;
+    const Block body =
+        rewrite_loops(operation.body, span, known, async != Async::Never && shared_accesses == 1);
+    Block out{{ir::Lowered{body}, span}};
+    if (async == Async::Awaited && ir::issues(body, ir::kAsyncCopy))
+      out.push_back(ir::issue(ir::kAsyncWaitAll, {}, span));
+    return out;
+  }
+
+  [[nodiscard]] Block rewrite_loops(const Block& block, Span span, const Analyzer& known,
+                                    bool may_be_async) const {
     const auto rewritten = [&](const Analyzer& assuming) {
-      return analysis::rewrite_knowing(operation.body, assuming,
+      return analysis::rewrite_knowing(block, assuming,
                                        [&](const Stmt& stmt, const Analyzer& here) -> std::optional<Block> {
                                          const auto* loop = stmt.as<ir::For>();
                                          if (!loop || loop->kind != ir::For::Kind::Vectorized)
@@ -162,45 +192,20 @@ class Vectorizer {
                                        });
     };
     Block body = rewritten(known);
-    if (const Expr aligned = alignment_condition(operation.body, context_.options, known);
-        !ir::is_int(aligned, 1)) {
+    if (const Expr aligned = alignment_condition(block, context_.options, known); !ir::is_int(aligned, 1)) {
       Analyzer assuming = known;
       assuming.assume(aligned);
       const Block fast = rewritten(assuming);
       if (merit(fast) > merit(body)) body = {{ir::If{aligned, fast, rolled_up(body)}, span}};
     }
-    Block out{{ir::Lowered{body}, span}};
-    if (async == Async::Awaited && ir::issues(body, ir::kAsyncCopy))
-      out.push_back(ir::issue(ir::kAsyncWaitAll, {}, span));
-    return out;
-  }
-
-  /// Copies that follow each other are in flight together, and share the last one's wait.
-  [[nodiscard]] Block merge_waits(const Block& block) const {
-    const auto is_wait = [&](size_t at) {
-      return at < block.size() && ir::issued(block[at], ir::kAsyncWaitAll);
-    };
-    Block out;
-    std::set<Buffer> in_flight;
-    for (size_t at = 0; at < block.size(); ++at) {
-      if (is_wait(at) && is_wait(at + 2)) {
-        in_flight.merge(ir::effects_of({block[at - 1]}).written);
-        const ir::Effects next = ir::effects_of({block[at + 1]});
-        const auto conflicts = [&](const Buffer& buffer) {
-          return buffer->scope == ir::Scope::Global || in_flight.contains(buffer);
-        };
-        if (std::ranges::none_of(next.written, conflicts)) continue;
-      }
-      if (is_wait(at)) in_flight.clear();
-      out.push_back(block[at]);
-    }
-    return out;
+    return body;
   }
 
   const ir::Kernel& kernel_;
   const Storage& storage_;
   const Context& context_;
   std::set<Buffer> written_;
+  bool may_point_to_tiles_ = may_point_to_tiles(kernel_.body);
 };
 
 }  // namespace

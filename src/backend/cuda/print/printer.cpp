@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "arith/addressing.h"
 #include "backend/common/arguments.h"
 #include "backend/cuda/instructions.h"
 #include "backend/cuda/pairs/packed.h"
@@ -41,15 +42,14 @@ void require_alignments(const ir::Block& body, std::vector<Entry::Argument>& arg
 /// What explains a spill. The threads that are to run at once share a multiprocessor's registers, evenly
 /// unless `setmaxnreg` moves some.
 void count_registers(const ir::Kernel& kernel, const Context& context, Entry& entry) {
-  constexpr int kMostForOneThread = 255, kStep = 8;
+  constexpr int kStep = 8;
   constexpr int64_t kWarpOnEachScheduler = 128;
 
   const int64_t warps_of_block = ceil_div(kernel.thread_count(), 32);
   const auto threads = static_cast<int>(
       round_up(warps_of_block * 32 * std::max(1, kernel.min_blocks_per_sm), kWarpOnEachScheduler));
   int& budget = entry.register_budget;
-  budget =
-      std::min(kMostForOneThread, target::cuda_limits(context.target.sm).registers / threads / kStep * kStep);
+  budget = std::min(context.chip.thread_registers, context.chip.block_registers / threads / kStep * kStep);
 
   ir::walk(kernel.body, [&](const ir::Stmt& stmt) {
     if (const auto* call = ir::issued(stmt, ir::kSetRegisters)) budget = std::max(budget, call->attribute(0));
@@ -224,6 +224,29 @@ Code CudaPrinter::shared_address(const Expr& address) {
                  print(common.to_expr(ir::kInt32)), ")")};
 }
 
+/// An access can add a constant to its pointer for free, but NVRTC does not take one out of a 32-bit offset.
+/// So the part that unrolling makes constant is added last: `(A + (row * 4096 + column))[r * 128]`.
+Code CudaPrinter::global_element(const ir::Buffer& tensor, const ir::Exprs& indices) {
+  const Expr offset = arith::element_offset(tensor, indices, known_);
+  const arith::Sum sum = known_.normalize(offset);
+  const auto varies = [&](const Expr& e) {
+    return e->buffer || (e->op == Op::Var && !unrolled_.contains(e));
+  };
+  // Taking away only what is not negative keeps the rest inside its type.
+  arith::Sum fixed{.constant = std::max<int64_t>(sum.constant, 0)},
+      base{.constant = sum.constant - fixed.constant};
+  for (const arith::Sum::Term& term : sum.terms) {
+    const bool is_fixed =
+        term.coefficient > 0 && !ir::contains(term.atom, varies) && known_.bounds(term.atom).min >= 0;
+    (is_fixed ? fixed : base).terms.push_back(term);
+  }
+  if (base.is_constant() || fixed == arith::Sum{} ||
+      !known_.bounds(fixed.to_expr(ir::kInt64)).inside(0, INT32_MAX))
+    return Printer::element(tensor, indices);
+  return {concat('(', pointer(tensor), " + ", print(base.to_expr(offset->dtype)).as(Binding::Atom), ")[",
+                 print(fixed.to_expr(ir::kInt32)), ']')};
+}
+
 /// The program's own C code has CUDA's types for narrow floats, and may take any pointer as mutable.
 Code CudaPrinter::call_foreign(const Expr& e) {
   const auto operand = [&](const Expr& arg) {
@@ -327,6 +350,7 @@ Code CudaPrinter::print_narrow_float(const Expr& e) {
 }
 
 Code CudaPrinter::element(const ir::Buffer& buffer, const ir::Exprs& indices) {
+  if (buffer->scope == ir::Scope::Global) return global_element(buffer, indices);
   if (!lowered_->storage.has_layout(buffer)) return Printer::element(buffer, indices);
   return {concat(pointer(buffer).as(Binding::Atom), "[",
                  print(lowered_->storage.offset(buffer, indices, known_)), "]")};
@@ -368,6 +392,10 @@ void CudaPrinter::mark_line(const Span& span) {
   out_.verbatim(concat("#line ", span.line, " ", c_string_literal(name)));
 }
 
-std::string CudaPrinter::loop_pragma(const ir::For& loop) { return unroll_pragma(loop); }
+std::string CudaPrinter::loop_pragma(const ir::For& loop) {
+  std::string pragma = unroll_pragma(loop);
+  if (pragma == kUnrollFully) unrolled_.insert(loop.var);
+  return pragma;
+}
 
 }  // namespace tl::backend::cuda

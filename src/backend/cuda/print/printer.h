@@ -32,6 +32,7 @@ class CudaPrinter : private Printer {
   void mark_line(const Span& span);
 
   Code shared_address(const ir::Expr& address);
+  Code global_element(const ir::Buffer& tensor, const ir::Exprs& indices);
   Code call_foreign(const ir::Expr& e);
   /// The name of a function that converts from or to an 8-bit float with integer operations.
   std::string define_conversion(ir::DType from, ir::DType to);
@@ -49,6 +50,7 @@ class CudaPrinter : private Printer {
   std::string loop_pragma(const ir::For& loop) override;
 
   const LoweredKernel* lowered_ = nullptr;
+  std::set<ir::Expr> unrolled_;  ///< The counters of the loops that NVRTC writes out.
   std::set<std::string> preludes_;
   std::set<std::string> definitions_;
   std::set<std::string> conversions_;

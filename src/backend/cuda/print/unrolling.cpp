@@ -106,7 +106,7 @@ std::string unroll_pragma(const ir::For& loop) {
     if (is_too_long_to_unroll(loop)) return "#pragma unroll 1";
   }
   if (loop.kind != ir::For::Kind::Unrolled) return ir::issues(loop.body, ir::kGemm) ? "#pragma unroll 1" : "";
-  return loop.factor > 0 ? concat("#pragma unroll ", loop.factor) : "#pragma unroll";
+  return loop.factor > 0 ? concat("#pragma unroll ", loop.factor) : std::string(kUnrollFully);
 }
 
 }  // namespace tl::backend::cuda
