@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "gpu/layout/default_layout.h"
 #include "gpu/layout/fragment_layouts.h"
 #include "gpu/layout/inference.h"
 #include "ir/build.h"
@@ -20,6 +21,7 @@ using ir::Stmt;
 
 /// Up to this size, a fragment that threads index for themselves is kept whole in each of them.
 constexpr int64_t kLargestReplicated = 64;
+constexpr int64_t kManyRepeats = 1024;
 
 /// A statement that has a say in layouts.
 struct Use {
@@ -28,6 +30,7 @@ struct Use {
   SerialLoops around;
   std::vector<FragmentAccess> accesses;
   int64_t size = 0;
+  std::set<Buffer> fragments;
 };
 
 bool covers(const ir::Region& region) {
@@ -113,9 +116,16 @@ class Inference {
         auto accesses = fragment_accesses(stmt, around, true);
         if (!extents || accesses.empty() || product(*extents) <= 0 || product(*extents) > kLargestFragment)
           continue;
-        open_.push_back({stmt, team, around, std::move(accesses), product(*extents)});
+        std::set<Buffer> fragments;
+        for (const FragmentAccess& access : accesses) fragments.insert(access.buffer.storage());
+        open_.push_back({stmt, team, around, std::move(accesses), product(*extents), std::move(fragments)});
       } else if (const auto* reduce = stmt.as<ir::Reduce>()) {
-        open_.push_back({stmt, team, around, {}, product(*ir::as_ints(reduce->source.extents))});
+        open_.push_back({stmt,
+                         team,
+                         around,
+                         {},
+                         product(*ir::as_ints(reduce->source.extents)),
+                         {reduce->source.buffer.storage(), reduce->destination.buffer.storage()}});
       } else if (stmt.as<ir::Copy>()) {
         tensor_copies_.push_back({stmt, team, around});
       } else if (stmt.as<ir::Gemm>()) {
@@ -226,15 +236,37 @@ class Inference {
         Fragment(whole, slice.threads(), slice.registers() * product(repeats), coordinates).compacted());
   }
 
+  /// The open statements that fragments connect with `seed`, and that one itself.
+  [[nodiscard]] std::vector<Follower> followers_of(const Use& seed) const {
+    std::vector<Follower> followers;
+    std::vector<const Use*> reached{&seed};
+    for (size_t next = 0; next < reached.size(); ++next) {
+      const Use& use = *reached[next];
+      int64_t repeats = 1;
+      for (const SerialLoop& loop : use.around)
+        repeats = std::clamp<int64_t>(repeats * std::min(loop.extent, kManyRepeats), 1, kManyRepeats);
+      followers.push_back({use.stmt, repeats});
+      for (const Use& other : open_) {
+        const auto is_shared = [&](const Buffer& fragment) { return other.fragments.contains(fragment); };
+        if (std::ranges::count(reached, &other) == 0 && std::ranges::any_of(use.fragments, is_shared))
+          reached.push_back(&other);
+      }
+    }
+    return followers;
+  }
+
   /// Settles the fragments that follow from those settled already, or with `guess` from a default.
   bool pass_on(const Use& use, bool guess) {
     layouts_.set_cause(use.stmt->span);
     if (const auto* reduce = use.stmt.as<ir::Reduce>()) return pass_on(*reduce, use, guess);
-    if (std::ranges::all_of(use.accesses, [&](const auto& access) { return layouts_.has(access.buffer); }))
-      return true;
+    const auto is_settled = [&](const FragmentAccess& access) { return layouts_.has(access.buffer); };
+    if (std::ranges::all_of(use.accesses, is_settled)) return true;
     const ir::Parallel& loop = *use.stmt.as<ir::Parallel>();
+    const bool is_free = guess && !loop.layout && std::ranges::none_of(use.accesses, is_settled);
     const auto candidates =
-        candidate_layouts(loop, use.accesses, layouts_, use.team, use.stmt->span, guess, context_.chip);
+        is_free
+            ? std::vector{default_layout(loop, followers_of(use), use.team, context_.chip)}
+            : candidate_layouts(loop, use.accesses, layouts_, use.team, use.stmt->span, guess, context_.chip);
     if (candidates.empty()) return false;
     // The one with the fewest registers has the least replication to pass on.
     const Fragment& chosen = *std::ranges::min_element(candidates, {}, &Fragment::registers);

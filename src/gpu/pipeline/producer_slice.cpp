@@ -66,7 +66,14 @@ struct Slicer {
 }  // namespace
 
 ProducerSlice::ProducerSlice(const ir::Kernel& kernel)
-    : body_(kernel.body), unknown_vars_{kernel.thread_index[0]}, may_alias_(!kernel.may_alias.empty()) {
+    : body_(kernel.body), unknown_vars_{kernel.thread_index[0]} {
+  // Where tensors may overlap, nothing is known from the first statement that writes one.
+  const auto may_change_inputs = [&](const Stmt& stmt) {
+    return !kernel.may_alias.empty() &&
+           std::ranges::any_of(ir::effects_of({stmt}).written,
+                               [](const Buffer& buffer) { return buffer->scope == ir::Scope::Global; });
+  };
+  const Block known(body_.begin(), std::ranges::find_if(body_, may_change_inputs));
   for (const Buffer& written : ir::effects_of(body_).written) {
     if (written->scope != ir::Scope::Local) unknown_buffers_.insert(written);
   }
@@ -74,7 +81,7 @@ ProducerSlice::ProducerSlice(const ir::Kernel& kernel)
   for (size_t before = SIZE_MAX; before != unknown_buffers_.size() + unknown_vars_.size();) {
     before = unknown_buffers_.size() + unknown_vars_.size();
     followed_.clear();
-    visit(body_, true);
+    visit(known, true);
   }
 }
 
@@ -83,7 +90,7 @@ bool ProducerSlice::knows(const Expr& e) const {
     if (part->op == ir::Op::Var) return unknown_vars_.contains(part);
     if (!part->buffer) return false;
     const Buffer& owner = part->buffer.storage();
-    const bool is_input = owner->scope == ir::Scope::Global && !owner->address && !may_alias_;
+    const bool is_input = owner->scope == ir::Scope::Global && !owner->address;
     return unknown_buffers_.contains(owner) || (!is_input && owner->scope != ir::Scope::Local);
   });
 }

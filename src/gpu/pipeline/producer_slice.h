@@ -26,7 +26,6 @@ class ProducerSlice {
   std::set<ir::Buffer> unknown_buffers_;
   std::set<ir::Expr> unknown_vars_;
   std::set<const ir::StmtNode*> followed_;
-  bool may_alias_;
 };
 
 }  // namespace tl::gpu

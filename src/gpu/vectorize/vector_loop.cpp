@@ -68,9 +68,18 @@ class Widener {
     }
     const auto* branch = body.size() == 1 ? body[0].as<ir::If>() : nullptr;
     if (body.empty()) return out;
-    if (branch && is_settled(branch->condition) && is_same_across(branch->condition, lane_, lanes_, known_)) {
+    if (branch && is_uniform(branch->condition)) {
       out.emplace_back(ir::If{at(branch->condition, 0), widen(branch->then), widen(branch->otherwise)},
                        span_);
+    } else if (const Expr choice = choice_of_place(body)) {
+      const auto taking = [&](size_t side) {
+        return widen(ir::rewrite(body, [&](const Stmt& stmt) {
+          return Block{ir::map_exprs(stmt, [&](const Expr& root) {
+            return ir::rewrite(root, [&](const Expr& e) { return e == choice ? e->args[side] : e; });
+          })};
+        }));
+      };
+      out.emplace_back(ir::If{at(choice->args[0], 0), taking(1), taking(2)}, span_);
     } else if (const auto copies = body.size() == 1 && body[0].as<ir::Store>()
                                        ? as_copies(*body[0].as<ir::Store>())
                                        : std::nullopt) {
@@ -94,6 +103,24 @@ class Widener {
     return !e->has_effects && !ir::uses_any(e, inner_values_) && !ir::contains(e, [&](const Expr& node) {
       return node->buffer && written_.contains(node->buffer.storage());
     });
+  }
+
+  [[nodiscard]] bool is_uniform(const Expr& condition) const {
+    return is_settled(condition) && is_same_across(condition, lane_, lanes_, known_);
+  }
+
+  /// In a lone statement, an index `c ? x : y` that hides a run, as a tensor with a layout has at a ragged
+  /// edge.
+  [[nodiscard]] Expr choice_of_place(const Block& body) const {
+    Expr found;
+    if (body.size() != 1 || !(body[0].as<ir::Store>() || body[0].as<ir::Evaluate>())) return found;
+    ir::for_each_element(body, [&](const Buffer& buffer, const Exprs& indices, Access) {
+      const Expr index = indices.empty() ? Expr() : indices.back();
+      if (index && buffer->scope == Scope::Global && index->op == Op::Select && ir::is_pure(index) &&
+          ir::uses(index->args[1], lane_) && is_uniform(index->args[0]))
+        found = index;
+    });
+    return found;
   }
 
   [[nodiscard]] Expr guard(const Buffer& buffer, const Exprs& indices, const arith::Analyzer& known) const {
@@ -165,7 +192,7 @@ class Widener {
     return vector;
   }
 
-  Expr load_early(const Expr& load, int64_t width, Block& before) const {
+  Expr load_early(const Expr& load, const Expr& wanted, int64_t width, Block& before) const {
     const Buffer vector = new_vector(load->buffer->name + "_in", load->dtype, before);
     for (int64_t first = 0; first < lanes_; first += width) {
       const Stmt read = copy(ir::kVectorCopy, ir::address(vector, {ir::index(first)}, Access::Write, width),
@@ -173,7 +200,9 @@ class Widener {
       const Stmt pad = each_lane(width, [&](const Expr& lane) {
         return Block{{ir::Store{vector, {lane + first}, kernel_.safe_value(load->buffer)}, span_}};
       });
-      before.emplace_back(ir::If{at(guard(load->buffer, load->args, known_), first), {read}, {pad}}, span_);
+      before.emplace_back(
+          ir::If{ir::both(at(wanted, 0), at(guard(load->buffer, load->args, known_), first)), {read}, {pad}},
+          span_);
     }
     return ir::load(vector, {lane_});
   }
@@ -201,27 +230,38 @@ class Widener {
     });
     const bool jumps = ir::contains<ir::Jump>(body);
     Block before, inside, after;
-    ir::Substitution loaded;
+    std::map<std::pair<Expr, Expr>, Expr> loaded;
+    const Expr always = ir::bool_const(true);
     std::set<Buffer> stored;
-    // A load that might not have happened is made early only from what no thread ever writes.
-    const std::function<Expr(const Expr&, bool)> hoist = [&](const Expr& e, bool certain) -> Expr {
+    // `e` is evaluated only if `wanted`, and then for `certain` or not. A load that might not have happened
+    // is made early only from what no thread ever writes.
+    const std::function<Expr(const Expr&, const Expr&, bool)> hoist = [&](const Expr& e, const Expr& wanted,
+                                                                          bool certain) -> Expr {
       if (e->op == Op::Load && !stored.contains(e->buffer.storage())) {
-        if (const auto found = loaded.find(e); found != loaded.end()) return found->second;
+        for (const Expr& condition : {always, wanted}) {
+          if (const auto found = loaded.find({e, condition}); found != loaded.end()) return found->second;
+        }
         const bool harmless = e->buffer->scope == Scope::Global && context_.options.guard_global_accesses &&
                               !e->buffer.storage()->address &&
                               !written_in_kernel_.contains(e->buffer.storage());
         const int64_t width = certain || harmless ? run_length(e->buffer, e->args) : 0;
-        if (width > 1) return loaded[e] = load_early(e, width, before);
+        if (width > 1) return loaded[{e, wanted}] = load_early(e, wanted, width, before);
       }
-      return ir::map_args(
-          e, [&](const Expr& arg) { return hoist(arg, certain && (!ir::is_lazy(e) || arg.is(e->args[0]))); });
+      if (e->op == Op::Select && e->reads_memory && certain && is_uniform(e->args[0])) {
+        const Expr& test = e->args[0];
+        return ir::select(test, hoist(e->args[1], ir::both(wanted, test), true),
+                          hoist(e->args[2], ir::both(wanted, ir::negation(test)), true));
+      }
+      return ir::map_args(e, [&](const Expr& arg) {
+        return hoist(arg, wanted, certain && (!ir::is_lazy(e) || arg.is(e->args[0])));
+      });
     };
     for (auto next = body.begin(); next != body.end();) {
-      Stmt stmt = ir::map_exprs(*next++, [&](const Expr& e) { return hoist(e, !jumps); });
+      Stmt stmt = ir::map_exprs(*next++, [&](const Expr& e) { return hoist(e, always, !jumps); });
       stored.merge(ir::effects_of({stmt}).written);
       stmt = ir::map_blocks(stmt, [&](const Block& block) {
         return ir::rewrite(block, [&](const Stmt& inner) -> Block {
-          return {ir::map_exprs(inner, [&](const Expr& e) { return hoist(e, false); })};
+          return {ir::map_exprs(inner, [&](const Expr& e) { return hoist(e, always, false); })};
         });
       });
       const bool adds = context_.chip.can_widen_atomic(stmt);

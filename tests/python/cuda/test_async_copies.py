@@ -106,3 +106,25 @@ def test_random_copies_and_waits_never_race(seed, tmp_path, monkeypatch):
     x = np.random.default_rng(seed).integers(0, 100, (8, 256), dtype=np.int32)
     on_gpu, on_cpu = (tilelang.compile(main, out_idx=2, target=target)(x, 3) for target in (SM_80, "c"))
     np.testing.assert_array_equal(on_gpu, on_cpu)
+
+
+def neighbouring_copies(second):
+    @T.prim_func
+    def main(x: T.Tensor((3, 512), "int32"), y: T.Tensor((512,), "int32")):
+        with T.Kernel(1, threads=128):
+            tiles, other = T.alloc_shared((2, 512), "int32"), T.alloc_shared((512,), "int32")
+            T.copy(x[0, :], tiles[0, :])
+            T.copy(x[1, :], other)
+            T.copy(x[2, :], tiles[second, :])
+            for i in T.Parallel(512):
+                y[i] = tiles[0, 511 - i] + other[511 - i] + tiles[second, 511 - i]
+
+    return main
+
+
+@pytest.mark.parametrize("second, count", [(1, 1), (0, 2)])
+def test_plain_copies_share_a_wait_unless_one_overwrites_another(run, second, count):
+    x = np.arange(3 * 512, dtype=np.int32).reshape(3, 512)
+    expected = x[0 if second else 2] + x[1] + x[2]
+    np.testing.assert_array_equal(run(neighbouring_copies(second), x, out_idx=1), expected[::-1])
+    assert waits(neighbouring_copies(second)) == ["_all"] * count

@@ -183,7 +183,8 @@ def test_a_pipelined_gemm_is_right(target, options):
 
 
 @pytest.mark.parametrize(
-    "statement, has_producer", [("", True), ("__syncthreads();", False), ("x += blockDim.x;", False)]
+    "statement, has_producer",
+    [("", True), ("/* needs no sync */", True), ("__syncthreads();", False), ("x += blockDim.x;", False)],
 )
 def test_c_code_costs_the_producer_only_if_it_may_count_threads(statement, has_producer):
     source = tilelang.lower(gemm(num_stages=3, c_code=DOUBLE.format(statement)), SM_90).kernel_source
@@ -194,6 +195,10 @@ def test_tensors_that_may_overlap_keep_a_pipeline_that_writes_none():
     assert "cp_async_wait<1>" in tilelang.lower(gemm(num_stages=3, overlaps=True), SM_80).kernel_source
 
 
+def test_tensors_that_may_overlap_keep_the_producer_until_one_is_written():
+    assert "tma_load" in tilelang.lower(gemm(num_stages=3, overlaps=True), SM_90).kernel_source
+
+
 def test_a_kernel_that_keeps_its_registers_does_not_spill():
     assert tilelang.compile(gemm(keeps_registers=True, num_stages=3), target=SM_90).n_spills == 0
 
@@ -202,3 +207,69 @@ def test_a_kernel_that_keeps_its_registers_does_not_spill():
 def test_stage_gives_the_depth_of_a_pipeline(target):
     by_stage, by_count = gemm(order=[0, 1, 2], stage=[0, 0, 2]), gemm(num_stages=3)
     assert tilelang.lower(by_stage, target).kernel_source == tilelang.lower(by_count, target).kernel_source
+
+
+def through_pointer():
+    @T.prim_func
+    def main(
+        table: T.Tensor((1,), T.ptr), whole: T.Tensor((4104,), "float16"), y: T.Tensor((1024,), "float16")
+    ):
+        with T.Kernel(1, threads=128):
+            x = T.make_tensor(table[0], (4, 1024), "float16")
+            tile, total = T.alloc_shared((1024,), "float16"), T.alloc_fragment((1024,), "float16")
+            T.copy(whole[0:1024], total)
+            for k in T.Pipelined(4, num_stages=2):
+                T.copy(x[k, :], tile)
+                for i in T.Parallel(1024):
+                    total[i] += tile[1023 - i]
+            T.copy(total, y)
+
+    return main
+
+
+@pytest.mark.parametrize("skipped", [0, 1, 4, 8])
+def test_a_tensor_at_an_address_is_pipelined_whatever_its_alignment(monkeypatch, skipped):
+    monkeypatch.setenv("TILELANG_SIMULATE", "1")
+    whole = (torch.arange(4104) % 13).half()
+    kernel = tilelang.compile(through_pointer(), out_idx=2, target=SM_80)
+    result = kernel(torch.tensor([whole[skipped:].data_ptr()]), whole)
+    assert torch.equal(result, whole[:1024] + whole[skipped : skipped + 4096].view(4, 1024).sum(0).flip(0))
+    assert "cp_async<16>" in kernel.get_kernel_source()
+
+
+def scattered_fours(from_vector):
+    @T.prim_func
+    def main(x: T.Tensor((8, 64), "float32"), rows: T.Tensor((8,), "int32"), y: T.Tensor((4, 64), "float32")):
+        with T.Kernel(1, threads=128):
+            for i, j in T.Parallel(8, 16):
+                T.atomic_addx4(
+                    y[rows[i], j * 4], x[i, T.Ramp(j * 4, 1, 4)] * 1 if from_vector else x[i, j * 4]
+                )
+
+    return main
+
+
+@pytest.mark.parametrize("from_vector", [False, True])
+def test_four_neighbours_are_added_by_one_instruction(run, from_vector):
+    x, y = np.arange(512, dtype=np.float32).reshape(8, 64), np.zeros((4, 64), np.float32)
+    run(scattered_fours(from_vector), x, np.array([0, 3, 3, 9, -1, 1, 0, 0], np.int32), y)
+    np.testing.assert_array_equal(y, [x[0] + x[6] + x[7], x[5], 0 * x[0], x[1] + x[2]])
+    updates = {each for each in global_accesses(scattered_fours(from_vector)) if not each.startswith("ld")}
+    assert updates and all(".v4" in each for each in updates)
+
+
+def test_a_gather_loads_each_index_once_and_needs_no_guard_that_the_grid_implies():
+    n, m = T.dynamic("n"), T.dynamic("m")
+
+    @T.prim_func
+    def main(
+        x: T.Tensor((m, 64), "float16"), rows: T.Tensor((n,), "int32"), y: T.Tensor((n, 2, 16, 64), "float16")
+    ):
+        with T.Kernel(n * 2, threads=128) as block:
+            tile = T.alloc_shared((16, 64), "float16")
+            for i, j in T.Parallel(16, 64):
+                tile[i, j] = x[rows[block // 2 + i], j]
+            T.copy(tile, y[block // 2, block % 2, :, :])
+
+    source = tilelang.lower(main, SM_80).kernel_source.split("__global__")[1]
+    assert source.count("rows[") == 1 and source.count("< n") == 1

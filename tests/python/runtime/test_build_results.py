@@ -73,8 +73,8 @@ def line_of(warning):
     "rows, threads, cause",
     [
         (
-            128,
-            128,
+            256,
+            256,
             "a thread can have 255 registers, of which `total` takes 256; use smaller tiles or more threads",
         ),
         (256, 512, "with this many threads each can have 128 registers, of which `total` takes 128"),

@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "arith/analyzer.h"
+#include "backend/common/printer.h"
 #include "backend/cuda/pairs/packed.h"
+#include "gpu/layout/storage.h"
 #include "ir/build.h"
 #include "ir/places.h"
 #include "ir/traverse.h"
@@ -23,6 +25,31 @@ using ir::Stmt;
 /// Whether it is the float32 of a value of that type.
 bool widens(const Expr& e, ir::DType from) {
   return e->op == Op::Cast && e->dtype == ir::kFloat32 && e->args[0]->dtype == from;
+}
+
+/// The arrays of 16-bit floats whose values cross a branch or go round a loop. NVRTC would keep each in a
+/// register of its own there, and spend instructions on splitting and joining them.
+std::set<Buffer> halves_that_cross(const Block& body) {
+  std::map<Buffer, std::set<const Block*>> blocks;
+  const std::function<void(const Block&, const Block*)> visit = [&](const Block& block,
+                                                                    const Block* straight) {
+    for (const Stmt& stmt : block) {
+      ir::for_each_access(stmt, [&](const Buffer& buffer, ir::Access) {
+        if (is_narrow_float(buffer->dtype) && !buffer->viewed && !gpu::is_memory(buffer))
+          blocks[buffer].insert(straight);
+      });
+      const bool goes_on = stmt.as<ir::Lowered>() ||
+                           (stmt.as<ir::For>() && stmt.as<ir::For>()->kind == ir::For::Kind::Unrolled &&
+                            stmt.as<ir::For>()->factor == 0);
+      ir::for_each_block(stmt, [&](const Block& inner) { visit(inner, goes_on ? straight : &inner); });
+    }
+  };
+  visit(body, &body);
+  std::set<Buffer> arrays;
+  for (const auto& [array, users] : blocks) {
+    if (users.size() > 1) arrays.insert(array);
+  }
+  return arrays;
 }
 
 /// In a copy from float32 to 16 bits, ptxas pairs the conversions itself, and needs fewer registers for it.
@@ -47,8 +74,8 @@ bool pairs_as_bytes(ir::DType dtype, const target::Target& target) {
          !converted_as(dtype, target).empty();
 }
 
-/// The word that two elements of an array of bytes in registers make up, if they do. NVRTC spends several
-/// instructions on bytes that are split and joined again, so they are better loaded and stored together.
+/// The word that two elements of an array in registers make up, if they do. NVRTC spends several
+/// instructions on values that are split and joined again, so they are better loaded and stored together.
 std::optional<ir::Place> as_one_word(const ir::Place& low, const ir::Place& high) {
   const Buffer& array = low.buffer;
   const bool in_registers = array->scope == ir::Scope::Fragment || array->scope == ir::Scope::Local;
@@ -57,7 +84,8 @@ std::optional<ir::Place> as_one_word(const ir::Place& low, const ir::Place& high
   const Expr first = ir::flatten(low.indices, array->shape), second = ir::flatten(high.indices, array->shape);
   if (!ir::is_pure(first) || known.divisor(first) % 2 != 0 || !ir::is_int(known.simplify(second - first), 1))
     return std::nullopt;
-  return ir::Place{ir::flat_view(array, ir::kUInt16), {known.simplify(first / 2)}};
+  return ir::Place{ir::flat_view(array, array->dtype.bytes() == 1 ? ir::kUInt16 : ir::kUInt32),
+                   {known.simplify(first / 2)}};
 }
 
 /// Whether the statement only computes, so that its loads and stores are all that orders it.
@@ -127,8 +155,8 @@ std::set<Buffer> carried_by(const ir::For& loop) {
 /// the first, so do those after it, and only their parts that need nothing late are computed early.
 class Merger {
  public:
-  Merger(const target::Target& target, std::set<Buffer> carried)
-      : target_(target), late_storages_(std::move(carried)) {}
+  Merger(const target::Target& target, const std::set<Buffer>& in_words, std::set<Buffer> carried)
+      : target_(target), in_words_(in_words), late_storages_(std::move(carried)) {}
 
   /// Nothing if the iterations share no instruction.
   std::optional<Block> merge(const Block& firsts, const Block& seconds) && {
@@ -181,19 +209,28 @@ class Merger {
   }
 
   bool store_as_word(const ir::Store* low, const ir::Store* high) {
-    if (!low || !high || !pairs_as_bytes(low->value->dtype, target_)) return false;
+    if (!low || !high || !is_in_words(low->buffer)) return false;
     const Twins values{low->value, high->value};
     const auto place = as_one_word({low->buffer, low->indices}, {high->buffer, high->indices});
-    if (!place || !(can_pack(values) || loaded_as_word(values))) return false;
-    const Expr both = word(values);
+    if (!place) return false;
+    const Expr loaded = loaded_as_word(values, true);
+    const bool is_fill =
+        in_words_.contains(low->buffer) && ir::is_constant(low->value) && ir::is_constant(high->value);
+    if (!loaded && !is_fill && !can_pack(values)) return false;
+    const Expr both = loaded ? loaded : word(values);
     out_.emplace_back(ir::Store{place->buffer, place->indices, both}, span_);
     return has_pairs_ = true;
   }
 
-  /// Null unless they are neighbouring bytes.
-  [[nodiscard]] Expr loaded_as_word(const Twins& twins) const {
+  [[nodiscard]] bool is_in_words(const Buffer& array) const {
+    return pairs_as_bytes(array->dtype, target_) || in_words_.contains(array);
+  }
+
+  /// Null unless they are neighbours in registers.
+  [[nodiscard]] Expr loaded_as_word(const Twins& twins, bool is_stored_as_word = false) const {
     const auto& [low, high] = twins;
-    if (low->op != Op::Load || high->op != Op::Load || !pairs_as_bytes(low->dtype, target_)) return {};
+    if (low->op != Op::Load || high->op != Op::Load || !(is_stored_as_word || is_in_words(low->buffer)))
+      return {};
     const auto place = as_one_word({low->buffer, low->args}, {high->buffer, high->args});
     return place ? ir::load(place->buffer, place->indices) : Expr();
   }
@@ -271,6 +308,7 @@ class Merger {
   }
 
   const target::Target& target_;
+  const std::set<Buffer>& in_words_;
   std::set<Buffer> late_storages_;  ///< What the second iteration must not touch yet.
   std::set<Expr> late_values_;
   Block out_;
@@ -278,11 +316,12 @@ class Merger {
   bool has_pairs_ = false;
 };
 
-Block pair_loop(const Stmt& stmt, const target::Target& target) {
+Block pair_loop(const Stmt& stmt, const std::set<Buffer>& in_words, const target::Target& target) {
   const auto* loop = stmt.as<ir::For>();
   const int64_t extent = loop ? ir::as_int(loop->extent).value_or(0) : 0;
   if (extent < 2 || loop->factor != 0 || loop->kind == ir::For::Kind::Pipelined) return {stmt};
   const auto may_gain = [&](const Stmt& inner) {
+    if (inner.as<ir::Store>() && in_words.contains(inner.as<ir::Store>()->buffer)) return true;
     if (inner.as<ir::Store>() && rounds_a_load(inner.as<ir::Store>()->value)) return false;
     return ir::evaluates(
         inner, [&](const Expr& e) { return has_packed_form(e, target) || pairs_as_bytes(e->dtype, target); });
@@ -293,8 +332,8 @@ Block pair_loop(const Stmt& stmt, const target::Target& target) {
 
   const ir::DType counter = loop->var->dtype;
   const Expr pair = ir::var(loop->var->name, counter);
-  const auto body =
-      Merger(target, carried_by(*loop)).merge(iteration(*loop, pair * 2), iteration(*loop, pair * 2 + 1));
+  const auto body = Merger(target, in_words, carried_by(*loop))
+                        .merge(iteration(*loop, pair * 2), iteration(*loop, pair * 2 + 1));
   if (!body) return {stmt};
   Block out{{ir::For{pair, ir::number(extent / 2, counter), *body, loop->kind}, stmt->span}};
   if (extent % 2 != 0) ir::append(out, iteration(*loop, ir::number(extent - 1, counter)));
@@ -304,7 +343,8 @@ Block pair_loop(const Stmt& stmt, const target::Target& target) {
 }  // namespace
 
 Block pair_iterations(const Block& body, const target::Target& target) {
-  return ir::rewrite(body, [&](const Stmt& stmt) { return pair_loop(stmt, target); });
+  const std::set<Buffer> in_words = halves_that_cross(body);
+  return ir::rewrite(body, [&](const Stmt& stmt) { return pair_loop(stmt, in_words, target); });
 }
 
 }  // namespace tl::backend::cuda
