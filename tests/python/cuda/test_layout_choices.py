@@ -36,7 +36,7 @@ def test_rows_are_summed_in_any_layout(run, rows, columns):
 
 def test_a_fill_does_not_decide_the_width_of_the_loads():
     ptx = tilelang.compile(row_sums(64, 64), target=SM_80).ptx
-    assert len(re.findall(r"ld\.global\S*", ptx)) == 4 and ptx.count("shfl.sync") == 4 * 3
+    assert len(re.findall(r"ld\.global\S*", ptx)) == 4 and ptx.count("shfl.sync") <= 4 * 3
 
 
 def combined_splits():

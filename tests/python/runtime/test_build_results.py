@@ -136,9 +136,9 @@ def test_serialised_wgmma_and_ignored_setmaxnreg_are_warnings(flags, complaint):
 def test_the_autotuner_warns_only_of_its_winner(monkeypatch, executor):
     monkeypatch.setenv("TILELANG_SIMULATE", "1")
     tuner = AutoTuner.from_kernel(
-        lambda threads: product(128, 256, threads), [{"threads": 64}, {"threads": 128}]
+        lambda threads: product(256, 256, threads), [{"threads": 256}, {"threads": 512}]
     )
     with pytest.warns(tilelang.PerformanceWarning) as caught:
         result = tuner.set_compile_args(2, target="cuda -arch=sm_80").run(warmup=0, rep=1, executor=executor)
     (warning,) = caught
-    assert f"`total` takes {128 * 256 // result.config['threads']}" in str(warning.message)
+    assert f"`total` takes {256 * 256 // result.config['threads']}" in str(warning.message)
