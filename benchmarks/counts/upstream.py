@@ -14,8 +14,12 @@ SECONDS = 600
 
 
 def _build(store: Store, case: Case) -> None:
-    built = their_build.build(trace(store, case), case.arch, case.arch, case.sizes)
-    built.save(store.build_folder(case) / "upstream")
+    traced, tensors, sizes = trace(store, case), store.tensors(case), dict(case.sizes)
+    # Upstream renames a run-time extent that the kernel assigns to another name.
+    for buffer in (each for each in traced.func.buffer_map.values() if each.name in tensors):
+        extents = zip(buffer.shape, tensors[buffer.name].shape, strict=False)
+        sizes = {extent.name: size for extent, size in extents if hasattr(extent, "name")} | sizes
+    their_build.build(traced, case.arch, case.arch, sizes).save(store.build_folder(case) / "upstream")
 
 
 def main() -> None:

@@ -1,6 +1,5 @@
 """Builds a traced function with upstream, in upstream's environment, as its own `compile` would."""
 
-import contextlib
 import math
 import shlex
 import subprocess
@@ -45,16 +44,11 @@ def _read_host_code(lowered: Any, sizes: dict[str, int]) -> tuple[dict[str, int]
     (host,) = lowered.host_mod.functions.values()
     nodes: list[Any] = []
     tirx.stmt_functor.post_order_visit(host.body, nodes.append)
-    sizes = dict(sizes)
     number = partial(_number, sizes=sizes)
     workspaces, launches = {}, []
     # A tensor's address may have the name of a view of it. The declarations of the parameters tell.
     meanings: dict[str, str | TensorMap] = {}
     for node in nodes:
-        if isinstance(node, tirx.Bind) and node.var.name not in sizes:
-            # The host may compute some values for the kernel. Most of its variables only unpack arguments.
-            with contextlib.suppress(KeyError, TypeError):
-                sizes[node.var.name] = number(node.value)
         if isinstance(node, tirx.AllocBuffer):
             bits = math.prod(map(number, node.buffer.shape)) * tilelang.tvm.DataType(node.buffer.dtype).bits
             workspaces[node.buffer.data.name] = bits // 8
