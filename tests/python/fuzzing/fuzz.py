@@ -12,7 +12,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from judge import CHIPS, TARGETS, Verdict, cpu_levels, judge
+from judge import CHIPS, SCALING_CHIP, TARGETS, Verdict, cpu_levels, judge
 from programs import Program
 from shrink import shrink
 
@@ -83,7 +83,7 @@ def try_seed(seed, wanted=TARGETS, judge=judge_apart):
 
 
 def shrunk(source, verdict, where):
-    if verdict.target in where:
+    if verdict.target in (*where, SCALING_CHIP):
         where = [verdict.target]
     elif verdict.target:
         where = []

@@ -26,6 +26,8 @@ from tilelang._runtime.params import KernelParam
 from tilelang.simulator import Fault
 
 CHIPS = ("sm_80", "sm_90a", "sm_100a")
+SCALING_CHIP = "sm_120a"
+"""It is tried only on the programs that have its block-scaled GEMM."""
 TARGETS = ("cpu", *CHIPS)
 MARGIN = 256
 """Bytes before and after each tensor, which must stay as they are."""
@@ -107,7 +109,7 @@ def difference(got, want):
 
 
 def described(target):
-    if target in CHIPS:
+    if target.startswith("sm_"):
         return {"kind": "cuda", "arch": target}
     return {"kind": "c", "level": cpu_levels()[-1] if target == "cpu" else target}
 
@@ -139,7 +141,7 @@ def cpu_levels():
 def try_on(target, program, want, assemble):
     arguments, got = make_arguments(program)
     try:
-        if target in CHIPS:
+        if target.startswith("sm_"):
             build_for_chip(program, target, assemble)(*arguments)
         else:
             build_for_cpu(program, target)(*arguments)
@@ -177,6 +179,8 @@ def judge(source, where=TARGETS, assemble=False):
         kind = {"undefined": "unfit", "internal": "crash"}.get(error.code, "refused")
         return Verdict(kind, "interpreter", error.code, str(error))
     verdict = Verdict("right")
+    if "mma_gemm_blockscaled" in source and CHIPS[-1] in where:
+        where = [*where, SCALING_CHIP]
     for target in distinct(where, program, zlib.crc32(source.encode())):
         found = try_on(target, program, want, assemble)
         if found.failed:

@@ -5,14 +5,14 @@ The steps aim at programs that have one exact meaning. The interpreter decides w
 
 import contextlib
 
+from instruction_steps import InstructionSteps
 from thread_steps import ThreadSteps
-from tile_steps import TileSteps
 
 SWITCHES = ["tl.disable_tma_lower", "tl.disable_warp_specialized", "tl.disable_wgmma"]
 SWITCHES += ["tirx.disable_vectorize", "tl.disable_shared_memory_reuse"]
 
 
-class Program(TileSteps, ThreadSteps):
+class Program(InstructionSteps, ThreadSteps):
     def __init__(self, seed):
         super().__init__(seed)
         kernels = self.pick([1] * 15 + [2])
@@ -42,9 +42,10 @@ class Program(TileSteps, ThreadSteps):
         kinds = [self.elementwise] * 3 + [self.update, self.gemm, self.reduce, self.move, self.per_thread] * 2
         kinds += [self.load, self.patch, self.transpose, self.view, self.scan, self.reducer, self.scatter]
         kinds += [self.scalar, self.round_trip, self.strided, self.narrow, self.run_time_part, self.flags]
-        kinds += [self.shift, self.piecewise]
+        kinds += [self.shift, self.piecewise, self.add_tile, self.pairs, self.cache_hint]
         if self.depth < 2:
             kinds += [self.branch, self.loop, self.pipeline, self.pipelined_product]
+            kinds += [self.sparse_product, self.four_bit_product, self.convolution]
             kinds += [self.pipelined_product] * 3 * self.round + [self.some_warps] * self.everyone
         for _ in range(count):
             self.pick(kinds)()
@@ -133,6 +134,8 @@ class Program(TileSteps, ThreadSteps):
         depth, dtype, total = self.plan_product()
         self.say(f"T.clear({total.name})")
         with self.pipelined():
+            if self.chance(0.3):
+                self.small_load(total.shape[0])
             with (
                 self.scope(f"if {self.formulas().condition()}:")
                 if self.chance(0.2)

@@ -23,6 +23,7 @@ class TileSteps(Scaffold):
         if self.chance(0.3):
             origin = [f"{start}:{start} + {n}" for start, n in zip(origin, tile.shape, strict=True)]
         hints = ["", f", coalesced_width={self.pick([1, 2, 4])}", ", disable_tma=True"]
+        hints += [", eviction_policy='evict_first'"]
         self.say(f"T.copy({source.at(origin)}, {tile.name}{self.pick(hints) if self.chance(0.1) else ''})")
         if source.dtype not in TINY and self.chance(0.04):
             self.lines.insert(self.top, f"        T.annotate_safe_value({{{source.name}: 2}})")
