@@ -19,22 +19,30 @@ using Steps = std::vector<Schedule::Step>;
 constexpr int64_t kMaxHostIterations = 4096;
 constexpr int64_t kMaxStages = 64;
 
-/// `order=`, `stage=` and `group=`. Without `group`, each statement is a step of its own.
+/// `order=`, `stage=` and `group=`, or the keys of `annotations=` for them. Without `group`, each statement
+/// is a step of its own.
 Steps schedule_steps(const Args& args) {
-  const auto entries = [&](std::string_view name) { return args.has(name) ? items_of(args[name]) : List(); };
+  const auto entries = [&](std::string_view name) {
+    for (const std::string_view prefix : {"tl_pipeline_", "software_pipeline_"}) {
+      if (const Value given = args.hint(name, concat(prefix, name)); !given.is_none()) return items_of(given);
+    }
+    return List();
+  };
+  const auto refuse = [&](std::string_view name, std::string_view expected) {
+    mistake("bad-argument", args.role(name), " must be ", expected).raise();
+  };
   const auto number = [&](std::string_view name, const Value& entry, int least) {
     const auto given = as_integer(entry);
     if (!given || *given < least || *given > INT16_MAX)
-      args.with(name, entry)
-          .refuse(name, concat("made of constant integers from ", least, " to ", INT16_MAX));
+      refuse(name, concat("made of constant integers from ", least, " to ", INT16_MAX, ", but has ",
+                          describe(entry)));
     return static_cast<int>(*given);
   };
   const List order = entries("order"), stage = entries("stage"), groups = entries("group");
   if (stage.size() != order.size())
-    args.refuse(order.empty() ? "order" : "stage",
-                concat("as long as `", order.empty() ? "stage" : "order", '`'));
+    refuse(order.empty() ? "order" : "stage", concat("as long as `", order.empty() ? "stage" : "order", '`'));
   if (!groups.empty() && !order.empty() && groups.size() != order.size())
-    args.refuse("group", "as long as `order`");
+    refuse("group", "as long as `order`");
   Steps steps;
   for (int step = 0; step < std::ssize(order); ++step) {
     steps.push_back({{}, number("order", order[step], -1), number("stage", stage[step], -1)});
@@ -132,6 +140,16 @@ Value range_loop(const Args& args, std::string_view name, Kind kind, int64_t fac
   return loop;
 }
 
+/// A count that is given by a parameter, or else by a key of `annotations=`. It is 0 if neither is there.
+int64_t hinted(const Args& args, std::string_view name, std::string_view key, int64_t most) {
+  const Value given = args.hint(name, key);
+  const auto count = given.is_none() ? 0 : as_integer(given);
+  if (!count || *count < 0 || *count > most)
+    mistake("bad-argument", '`', args.has(name) ? name : key, "` must be a constant integer from 0 to ", most)
+        .raise();
+  return *count;
+}
+
 Value indices_as_target(const ir::Exprs& indices) {
   return indices.size() == 1 ? Value(indices[0]) : Value(List(indices.begin(), indices.end()));
 }
@@ -208,13 +226,18 @@ void add_jump(Table& table, std::string_view name, ir::Jump::Kind kind, std::str
 
 void add_loops(Table& table) {
   table.push_back({"serial", "start, stop=None, step=None, *, annotations=None", Anywhere,
-                   "A loop that each thread runs in order, like `range`.",
-                   [](Builder&, const Args& args) { return range_loop(args, "serial", Kind::Serial, 0); }});
+                   "A loop that each thread runs in order, like `range`.", [](Builder&, const Args& args) {
+                     // These annotations are what TileLang's own `T.Pipelined` comes down to.
+                     const int64_t stages = hinted(args, "", "num_stages", kMaxStages);
+                     const Steps steps = schedule_steps(args);
+                     const Kind kind = stages > 0 || !steps.empty() ? Kind::Pipelined : Kind::Serial;
+                     return range_loop(args, "serial", kind, stages, steps);
+                   }});
   table.push_back({"unroll",
                    "start, stop=None, step=None, *, explicit=False, unroll_factor=None, annotations=None",
                    Anywhere, "A serial loop that is unrolled, fully or by `unroll_factor`.",
                    [](Builder&, const Args& args) {
-                     const int64_t factor = args.has("unroll_factor") ? args.integer("unroll_factor") : 0;
+                     const int64_t factor = hinted(args, "unroll_factor", "pragma_unroll_factor", INT32_MAX);
                      return range_loop(args, "unroll", Kind::Unrolled, factor);
                    }});
   table.push_back(

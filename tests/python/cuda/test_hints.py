@@ -136,3 +136,41 @@ def test_a_warp_combines_integers_in_one_instruction(target, dtype):
     np.testing.assert_array_equal(kernel(x), want)
     if target != "c":
         assert kernel.ptx.count("redux.sync") == (0 if dtype == "int64" else 5)
+
+
+def steered(loop, **of_gemm):
+    @T.prim_func
+    def main(x: T.Tensor((64, 256), T.float16), y: T.Tensor((64, 64))):
+        with T.Kernel(1, threads=128):
+            a, c = T.alloc_shared((64, 32), T.float16), T.alloc_fragment((64, 64), T.float32)
+            T.clear(c)
+            for k in loop():
+                T.copy(x[0, k * 32], a)
+                T.gemm(a, a, c, transpose_B=True, **of_gemm)
+                T.wait_wgmma(0)
+            T.copy(c, y)
+
+    return str(main._ir)
+
+
+@pytest.mark.parametrize(
+    ("loop", "annotations", "meaning"),
+    [
+        (T.unroll, {"pragma_unroll_factor": 2}, lambda: T.unroll(8, unroll_factor=2)),
+        (T.serial, {"num_stages": 3}, lambda: T.Pipelined(8, num_stages=3)),
+        *(
+            (
+                T.serial,
+                {f"{prefix}_pipeline_order": [0, 1, 2], f"{prefix}_pipeline_stage": [0, 1, 1]},
+                lambda: T.Pipelined(8, order=[0, 1, 2], stage=[0, 1, 1]),
+            )
+            for prefix in ("tl", "software")
+        ),
+    ],
+)
+def test_an_annotation_of_a_loop_stands_for_its_parameter(loop, annotations, meaning):
+    assert steered(lambda: loop(8, annotations=annotations)) == steered(meaning) != steered(lambda: loop(8))
+
+
+def test_an_annotation_can_leave_a_gemm_running():
+    assert "start_gemm" in steered(lambda: T.serial(8), annotations={"wg_wait": -1})
