@@ -1,6 +1,7 @@
 #include "passes/fallbacks.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "analysis/knowledge.h"
 #include "arith/hashes.h"
@@ -130,6 +131,21 @@ Block as_bfloat16_gemm(const ir::Gemm& gemm, Span span) {
   return {{std::move(steps), span}};
 }
 
+Block as_gemm_of_bytes(ir::Gemm gemm, Span span) {
+  Block out;
+  for (Region* operand : {&gemm.a, &gemm.b}) {
+    const Region wide = Region::whole(ir::Buffer({.name = operand->buffer->name + "_wide",
+                                                  .dtype = {operand->buffer->dtype.kind, 8},
+                                                  .scope = operand->buffer->scope,
+                                                  .shape = operand->extents,
+                                                  .span = span}));
+    out.emplace_back(ir::Alloc{wide.buffer}, span);
+    out.emplace_back(ir::Copy{std::exchange(*operand, wide), wide}, span);
+  }
+  out.emplace_back(std::move(gemm), span);
+  return out;
+}
+
 Block as_shuffles(const ir::Let& let, Span span) {
   constexpr int kLanes = 32;
   const auto combiner = static_cast<ir::Combiner>(let.value->attribute(0));
@@ -171,6 +187,8 @@ std::string_view fallback_of(const Stmt& stmt) {
   if (gemm && gemm->sparsity) return "a dense GEMM, expanded from a 2:4 sparse one";
   if (gemm && gemm->scales && gemm->scales->format != ScaleFormat::TensorMemory)
     return "a bfloat16 GEMM, expanded from a block-scaled one";
+  if (gemm && gemm->a.buffer->dtype.is_sub_byte() && gemm->c.buffer->scope != Scope::TensorMemory)
+    return "a GEMM of bytes, expanded from one of 4-bit integers";
   return {};
 }
 
@@ -181,8 +199,10 @@ Block expand_operation(const Stmt& stmt, const ir::Kernel& kernel, const Analyze
   if (const auto* update = stmt.as<ir::AtomicUpdate>())
     return as_scalar_atomics(*update, kernel, known, span);
   if (const auto* load = stmt.as<ir::Im2col>()) return as_gather(*load, known, span);
-  if (const auto* gemm = stmt.as<ir::Gemm>())
-    return gemm->sparsity ? as_dense_gemm(*gemm, span) : as_bfloat16_gemm(*gemm, span);
+  if (const auto* gemm = stmt.as<ir::Gemm>()) {
+    if (gemm->sparsity) return as_dense_gemm(*gemm, span);
+    return gemm->scales ? as_bfloat16_gemm(*gemm, span) : as_gemm_of_bytes(*gemm, span);
+  }
   ir::Copy copy = *stmt.as<ir::Copy>();
   copy.transfer.async = false;
   return {{std::move(copy), span}};

@@ -9,8 +9,8 @@ namespace tl::passes {
 /// Whether a target has an instruction for an operation. It is asked about each use, so the answer may depend
 /// on types, shapes and scopes. An empty function answers no.
 struct NativeOperations {
-  /// About an asynchronous `Copy`, an `AtomicUpdate`, an `Im2col`, and a `Gemm` that is sparse or has its
-  /// scales outside tensor memory, and about the instructions of `ir/instructions/hints.h`.
+  /// About an asynchronous `Copy`, an `AtomicUpdate`, an `Im2col`, and a `Gemm` outside tensor memory that
+  /// is sparse, has scales or is of 4-bit integers, and about the instructions of `ir/instructions/hints.h`.
   std::function<bool(const ir::Stmt&, const ir::Kernel&)> has_statement;
   /// About an expression that `ir::is_packed`.
   std::function<bool(const ir::Expr&)> has_packed_arithmetic;

@@ -25,6 +25,29 @@ using Mode = ir::Transfer::Mode;
 /// A smaller store is done sooner by threads.
 constexpr int64_t kSmallestTmaBytes = 1024;
 
+/// A box cannot be stored before the start of its tensor. This is what a kernel must test of a region's place
+/// to know that it is not: along the axes where the region is then `wholly` outside, or along the others.
+Expr starts_inside(const ir::Region& region, bool wholly, const arith::Analyzer& known) {
+  Expr condition = ir::bool_const(true);
+  for (size_t axis = 0; axis < region.origin.size(); ++axis) {
+    const Expr& start = region.origin[axis];
+    const int64_t extent = ir::as_int(region.extents[axis]).value_or(0);
+    if (extent > 0 && (known.divisor(start) % extent == 0) == wholly && !known.proves(ir::ge(start, 0)))
+      condition = ir::both(condition, ir::ge(start, 0));
+  }
+  return condition;
+}
+
+arith::Analyzer assuming(arith::Analyzer known, const Expr& condition) {
+  known.assume(condition);
+  return known;
+}
+
+Stmt only_if(const Expr& condition, const Stmt& stmt, Block otherwise = {}) {
+  if (ir::is_int(condition, 1)) return stmt;
+  return {ir::If{condition, Block(1, stmt), std::move(otherwise)}, stmt->span};
+}
+
 class Chooser {
  public:
   Chooser(const ir::Kernel& kernel, bool stage_results, const Context& context)
@@ -125,9 +148,15 @@ class Chooser {
     if (!team_of(stmt)) return "its threads do not come to it together";
     if (!stores_may_lag_ || !is_alone(stmt, copy.destination))
       return concat("other statements may rely on what it writes to `", tensor->name, '`');
-    std::string obstacle = why_no_tma(copy, kernel_, context_, known);
+    std::string obstacle =
+        why_no_tma(copy, kernel_, context_, assuming(known, starts_inside(copy.destination, true, known)));
     if (obstacle.empty() && gpu::bytes_of(copy) < kSmallestTmaBytes) return "it is too small to gain";
     return obstacle.empty() ? why_no_layout(copy, fixed_, kernel_, known) : obstacle;
+  }
+
+  static Stmt by_tma(ir::Copy store, Span span, const arith::Analyzer& known) {
+    store.transfer.mode = Mode::Awaited;
+    return only_if(starts_inside(store.destination, true, known), {store, span});
   }
 
   Block choose(const Stmt& stmt, ir::Copy copy, const arith::Analyzer& known) {
@@ -147,9 +176,8 @@ class Chooser {
         may_load && why_no_tma(copy, kernel_, context_, known).empty() ? Mode::Awaited : Mode::Any;
     if (to->scope == Scope::Global && from->scope == Scope::Shared && context_.target.has_tma()) {
       const std::string obstacle = why_no_tma_store(stmt, copy, known);
-      if (obstacle.empty()) transfer.mode = Mode::Awaited;
-      if (!obstacle.empty())
-        context_.facts.push_back({Fact::Kind::Instruction, span, "", "no TMA: " + obstacle});
+      if (obstacle.empty()) return {by_tma(copy, span, known)};
+      context_.facts.push_back({Fact::Kind::Instruction, span, "", "no TMA: " + obstacle});
     }
     return {{copy, span}};
   }
@@ -184,19 +212,14 @@ class Chooser {
 
   Block choose(const Stmt& stmt, const ir::AtomicUpdate& update, const arith::Analyzer& known) {
     const Span span = stmt->span;
-    // A box cannot start before its tensor. Where a program asks for TMA at a place that it has read from
-    // memory, the kernel tests that.
-    Expr starts_inside = ir::bool_const(true);
-    for (const Expr& start : update.destination.origin) {
-      if (update.prefers_tma && !known.proves(ir::ge(start, 0)))
-        starts_inside = ir::both(starts_inside, ir::ge(start, 0));
-    }
-    arith::Analyzer inside = known;
-    inside.assume(starts_inside);
-    const std::string obstacle = why_no_tma_add(stmt, update, inside);
-    if (obstacle.empty() && ir::is_int(starts_inside, 1)) return {stmt};
+    // Where a program asks for TMA, the kernel has both ways for a tile that may straddle the tensor's start.
+    const Expr reaches = starts_inside(update.destination, true, known);
+    const Expr fits =
+        update.prefers_tma ? starts_inside(update.destination, false, known) : ir::bool_const(true);
+    const std::string obstacle = why_no_tma_add(stmt, update, assuming(known, ir::both(reaches, fits)));
     Block by_threads = passes::expand_operation(stmt, kernel_, known);
-    if (obstacle.empty()) return {{ir::If{starts_inside, {stmt}, by_threads}, span}};
+    if (obstacle.empty())
+      return {only_if(ir::both(update.condition, reaches), only_if(fits, stmt, by_threads))};
     context_.facts.push_back({Fact::Kind::Instruction, span, "", std::string(passes::fallback_of(stmt))});
     context_.facts.push_back({Fact::Kind::Instruction, span, "", "no TMA: " + obstacle});
     return by_threads;
@@ -215,10 +238,10 @@ class Chooser {
                        .scope = Scope::Shared,
                        .shape = ir::indices(*shape),
                        .span = span});
-    ir::Copy store{ir::Region::whole(tile), copy.destination, 0, copy.transfer};
+    const ir::Copy store{ir::Region::whole(tile), copy.destination, 0, copy.transfer};
     if (!why_no_tma_store(stmt, store, known).empty()) return std::nullopt;
-    store.transfer.mode = Mode::Awaited;
-    return Block{{ir::Alloc{tile}, span}, {ir::Copy{copy.source, store.source}, span}, {store, span}};
+    return Block{
+        {ir::Alloc{tile}, span}, {ir::Copy{copy.source, store.source}, span}, by_tma(store, span, known)};
   }
 
   const ir::Kernel& kernel_;

@@ -16,6 +16,7 @@
 #include "backend/cuda/tma/im2col.h"
 #include "backend/cuda/tma/lower.h"
 #include "backend/cuda/tma/rules.h"
+#include "backend/cuda/tma/small_loads.h"
 #include "backend/cuda/tma/swizzle_atoms.h"
 #include "backend/cuda/wgmma/waits.h"
 #include "gpu/distribute/core_operations.h"
@@ -51,6 +52,7 @@ gpu::Schedule schedule_tma_loads(const ir::Kernel& kernel, const Context& contex
   if (gpu::most_stages(kernel) == 0) return {};
   const auto fixed = gpu::fixed_tiles(kernel);
   const auto why_not = [&](const ir::Copy& copy, const arith::Analyzer& known) {
+    if (is_contiguous_run(copy, kernel, context, known)) return std::string();
     const std::string obstacle = why_no_tma(copy, kernel, context, known);
     return obstacle.empty() ? why_no_layout(copy, fixed, kernel, known) : obstacle;
   };
@@ -63,6 +65,19 @@ gpu::Schedule schedule_tma_loads(const ir::Kernel& kernel, const Context& contex
       .why_not = why_not,
       .may_count_threads = std::bind_front(may_count_threads, std::string_view(kernel.prelude))};
   return gpu::schedule_producer(kernel, engine, context);
+}
+
+/// The kernel with a producer, if it can have one.
+ir::Kernel pipeline_tma_loads(ir::Kernel kernel, const Context& context) {
+  const size_t facts_before = context.facts.size();
+  gpu::Schedule schedule = schedule_tma_loads(kernel, context);
+  // Wider tiles are of no use without a producer.
+  if (auto widened = schedule.loads.empty() ? std::nullopt : widen_narrow_tiles(kernel, context)) {
+    kernel.body = *std::move(widened);
+    context.facts.erase(context.facts.begin() + facts_before, context.facts.end());
+    schedule = schedule_tma_loads(kernel, context);
+  }
+  return gpu::pipeline(kernel, schedule, context);
 }
 
 /// The variables that a kernel may use before it defines them, for the verifier.
@@ -102,8 +117,10 @@ void run_passes(const ir::Function& function, LoweredKernel& lowered, int fast_p
   run("await_wgmma_in_use", await_wgmma_in_use(kernel, context));
 
   // When each load starts.
-  if (fast_paths >= kProducer)
-    run("pipeline_tma_loads", gpu::pipeline(kernel, schedule_tma_loads(kernel, context), context));
+  if (fast_paths >= kProducer) {
+    run("recognise_copies", recognise_copies(kernel, context));
+    run("pipeline_tma_loads", pipeline_tma_loads(kernel, context));
+  }
   if (!context.patch_matrices.empty()) run("gather_patches", gather_patches(kernel, context));
   run("start_async_copies", gpu::start_async_copies(kernel, async, context));
   run("reduce_to_core_operations", gpu::reduce_to_core_operations(kernel, context));

@@ -40,8 +40,9 @@ std::string with_descriptors(bool has_a, int a_high, int b_high) {
                 has_a ? concat("mov.b64 a, {$r(a), ", static_cast<uint32_t>(a_high), "}; ") : "");
 }
 
-/// What a sparse instruction adds. The 0 is the sparsity selector.
-constexpr const char *kMetadataParameter = ", unsigned metadata", *kMetadataOperands = ", $r(metadata), 0";
+/// What a sparse instruction adds.
+constexpr const char* kMetadataParameter = ", unsigned metadata";
+std::string metadata_operands(int selector) { return concat(", $r(metadata), ", selector); }
 
 /// Nothing says that a program's metadata names each pair in ascending order, as `.sp::ordered_metadata`
 /// needs.
@@ -54,7 +55,7 @@ std::string mma_function(Form form, bool sparse) {
                       concat("mma", sparse ? ".sp" : "", ".sync.aligned.", shape, ".row.col.",
                              form[5] ? "satfinite." : "", name(c), '.', name(a), '.', name(b), '.', name(c),
                              ' ', sums, ", ", registers("a", a, m * k / (sparse ? 64 : 32)), ", ",
-                             registers("b", b, k / 4), ", ", sums, sparse ? kMetadataOperands : "", ';'),
+                             registers("b", b, k / 4), ", ", sums, sparse ? metadata_operands(0) : "", ';'),
                       false);
 }
 
@@ -73,7 +74,7 @@ std::string wgmma_function(Form form, bool sparse) {
                              sparse ? ".sp" : "", ".sync.aligned.", shape, '.', sum.name, '.', operand.name,
                              '.', operand.name, ' ', registers("c", form[3], n / 2, "+"), ", ",
                              a_is_shared ? "a" : registers("a", form[2], k / (sparse ? 4 : 2)), ", b",
-                             sparse ? kMetadataOperands : "", ", p", flags, "; }"),
+                             sparse ? metadata_operands(form[9]) : "", ", p", flags, "; }"),
                       false);
 }
 
@@ -134,6 +135,7 @@ std::string ptx_function(std::string_view suffix, std::string_view parameters, s
 int mma_type(ir::DType dtype, bool is_operand) {
   using enum MmaType;
   MmaType type = dtype.bits == 32 ? S32 : dtype.is_signed() ? S8 : U8;
+  if (dtype.bits == 4) type = dtype.is_signed() ? S4 : U4;
   if (dtype.is_float8()) type = dtype.kind == ir::DType::Kind::Float8E5M2 ? E5m2 : E4m3;
   if (dtype == ir::kFloat16) type = F16;
   if (dtype == ir::kBFloat16) type = Bf16;

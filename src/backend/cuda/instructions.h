@@ -50,7 +50,7 @@ inline constexpr Instruction kMatrixDescriptor{
 /// <N, K, operand type, accumulator type, whether A is in registers, the high words of A's and B's
 /// descriptors, whether each is M- or N-major>(c, A's descriptor or registers, B's descriptor, accumulate)
 inline constexpr Instruction kWgmma{"wgmma", {Address, Value, Int, Int}, kGemm, ir::kVoid, define_wgmma};
-/// The same for a 2:4 sparse A, with its metadata last. K counts A's zeros too.
+/// The same for a 2:4 sparse A, with its metadata and its sparsity selector last. K counts A's zeros too.
 inline constexpr Instruction kSparseWgmma{
     "wgmma_sp", {Address, Value, Int, Int, Value}, kGemm, ir::kVoid, define_sparse_wgmma};
 

@@ -24,8 +24,9 @@ bool can_multiply_as_bytes(const ir::Stmt& stmt, const ir::Kernel& kernel) {
   const ir::Gemm& gemm = *stmt.as<ir::Gemm>();
   const auto is_whole_bytes = [](const ir::Region& tile) {
     return tile.buffer->scope == Scope::Shared && tile.buffer->shape.back()->integer % 2 == 0 &&
-           arith::Analyzer().divisor(tile.origin.back()) % 2 == 0;
+           tile.extents.back()->integer % 2 == 0 && arith::Analyzer().divisor(tile.origin.back()) % 2 == 0;
   };
+  if (gemm.c.buffer->scope == Scope::Local || gemm.c.buffer->dtype.bits > 32) return false;
   if (gemm.transpose_a || !gemm.transpose_b || !is_whole_bytes(gemm.a) || !is_whole_bytes(gemm.b))
     return false;
   const analysis::Divergence divergence(kernel);
@@ -35,15 +36,20 @@ bool can_multiply_as_bytes(const ir::Stmt& stmt, const ir::Kernel& kernel) {
 
 bool has_scaled_mma(const ir::Stmt& stmt, const ir::Kernel& kernel, const target::Target& target) {
   const ir::Gemm& gemm = *stmt.as<ir::Gemm>();
-  return target.sm / 10 == 12 && gemm.c.buffer->dtype.bits <= 32 && gpu::is_memory(gemm.scales->a.buffer) &&
+  return target.sm / 10 == 12 && gpu::is_memory(gemm.scales->a.buffer) &&
          gpu::is_memory(gemm.scales->b.buffer) && can_multiply_as_bytes(stmt, kernel);
+}
+
+/// Later chips have no such instruction. ptxas accepts it there, but widens the operands before each one.
+bool has_4_bit_integer_mma(const ir::Stmt& stmt, const ir::Kernel& kernel, const target::Target& target) {
+  return target.sm < 90 && !stmt.as<ir::Gemm>()->c.buffer->dtype.is_float() &&
+         can_multiply_as_bytes(stmt, kernel);
 }
 
 /// TMA adds floats as `red` does. It has no sum of float64, and none of integers narrower than 32 bits.
 bool may_add_by_tma(const ir::AtomicUpdate& update) {
   return update.op == ir::AtomicOp::Add && update.order == ir::MemoryOrder::Relaxed && update.source &&
-         ir::is_int(update.condition, 1) && update.source->buffer->scope == Scope::Shared &&
-         update.destination.buffer->scope == Scope::Global &&
+         update.source->buffer->scope == Scope::Shared && update.destination.buffer->scope == Scope::Global &&
          map_type_to_add(update.destination.buffer->dtype);
 }
 
@@ -57,8 +63,10 @@ bool has_statement(const ir::Stmt& stmt, const ir::Kernel& kernel, const target:
                    bool has_tma) {
   if (const auto* copy = stmt.as<ir::Copy>())
     return copy->source.buffer->scope == Scope::Global && copy->destination.buffer->scope == Scope::Shared;
-  if (const auto* gemm = stmt.as<ir::Gemm>())
-    return gemm->sparsity ? has_sparse_mma(*gemm, target) : has_scaled_mma(stmt, kernel, target);
+  if (const auto* gemm = stmt.as<ir::Gemm>()) {
+    if (gemm->sparsity) return has_sparse_mma(*gemm, target);
+    return gemm->scales ? has_scaled_mma(stmt, kernel, target) : has_4_bit_integer_mma(stmt, kernel, target);
+  }
   if (const auto* update = stmt.as<ir::AtomicUpdate>()) return has_tma && may_add_by_tma(*update);
   if (const auto* load = stmt.as<ir::Im2col>()) return has_tma && may_load_by_tma(*load);
   const ir::ExprNode* call = ir::issued(stmt, ir::kReduceWarp);

@@ -204,8 +204,8 @@ std::string heading(const Stmt& stmt) {
                          : "",
                 s.sparsity ? concat(", metadata=", s.sparsity->metadata, flag(s.sparsity->transposed, ".T"))
                            : "",
-                operand("barrier", s.barrier), flag(s.by_warp_groups, ", wgmma"), flag(s.paired, ", paired"),
-                ')');
+                s.packed ? concat(", packed=", *s.packed) : "", operand("barrier", s.barrier),
+                flag(s.by_warp_groups, ", wgmma"), flag(s.paired, ", paired"), ')');
           },
           [](const Reduce& s) {
             return concat("reduce_", flag(s.absolute, "abs"), name_of(s.combiner), '(', s.source, ", ",

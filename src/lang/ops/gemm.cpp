@@ -16,9 +16,14 @@ struct Matrix {
 };
 
 Matrix matrix(Builder& b, const Args& args, std::string_view name, bool transposed) {
-  // GEMMs with scales, or into tensor memory, take operands of fewer than 8 bits as they are.
-  const bool as_stored =
-      args.has("k_start") || to_operand(b, args, "C").region.buffer->scope == ir::Scope::TensorMemory;
+  // GEMMs with scales, into tensor memory, or of one integer type take operands of fewer than 8 bits as they
+  // are.
+  const auto buffer_of = [&](std::string_view operand) { return to_operand(b, args, operand).region.buffer; };
+  const auto is_nibbles = [&](const ir::DType& a) {
+    return a.is_sub_byte() && !a.is_float() && a == buffer_of("B")->dtype;
+  };
+  const bool as_stored = args.has("k_start") || buffer_of("C")->scope == ir::Scope::TensorMemory ||
+                         (name != "C" && args.has("A") && is_nibbles(buffer_of("A")->dtype));
   const ir::Region region = as_stored ? to_tile(b, args, name) : to_computed_tile(b, args, name, name == "C");
   const std::vector<int64_t> extents = *ir::as_ints(region.extents);
   if (extents.size() < 2 ||
@@ -107,7 +112,9 @@ ir::Gemm gemm_of(Builder& b, const Args& args, const std::optional<Matrix>& spar
 
 Value dense_gemm(Builder& b, const Args& args) {
   ir::Gemm gemm = gemm_of(b, args);
-  const int64_t pending = args.integer("wg_wait", -1, 7);
+  const Value annotated = args.hint("", "wg_wait");
+  const int64_t pending =
+      (annotated.is_none() ? args : args.with("wg_wait", annotated)).integer("wg_wait", -1, 7);
   gemm.async = pending != 0;
   b.emit(gemm);
   if (pending > 0) issue(b, ir::kMmaWait, {}, {static_cast<int>(pending)});

@@ -435,6 +435,7 @@ class Packer {
       ir::Gemm of_bytes = *gemm;
       of_bytes.a = in_bytes(gemm->a, known).value();
       of_bytes.b = in_bytes(gemm->b, known).value();
+      of_bytes.packed = gemm->a.buffer->dtype;
       return Block{{of_bytes, stmt->span}};
     }
     if (!copy && !fill) return std::nullopt;

@@ -75,3 +75,47 @@ def test_sm_120_scales_in_its_mma(how):
 @pytest.mark.parametrize("how", [{"transposed": False}, {"threads": 48}, {"arch": "sm_89"}])
 def test_other_scaled_products_go_through_bfloat16(how):
     assert not scales_natively(m=16, n=16, k=64, **how)
+
+
+def multiplies_natively(dtype="int4", m=32, n=24, k=128, result="int32", arch="sm_80", transposed=True):
+    """Checks a product of two steps along K, of which the second is cut short."""
+    rng, depth = np.random.default_rng(0), 2 * k - 6
+    codes = [rng.integers(0, 16, (rows, depth), np.uint8) for rows in (m, n)]
+    a, b = (each.view(getattr(ml_dtypes, dtype)).astype(int) for each in codes)
+
+    @T.prim_func
+    def main(
+        A: T.Tensor((m, depth), dtype),
+        B: T.Tensor((n, depth) if transposed else (depth, n), dtype),
+        C: T.Tensor((m, n), result),
+    ):
+        with T.Kernel(1, threads=64):
+            left, right = (
+                T.alloc_shared((m, k), dtype),
+                T.alloc_shared((n, k) if transposed else (k, n), dtype),
+            )
+            c = T.alloc_fragment((m, n), result)
+            for step in T.Pipelined(2, num_stages=2):
+                T.copy(A[0, step * k], left)
+                T.copy(B[0, step * k] if transposed else B[step * k, 0], right)
+                T.gemm(left, right, c, transpose_B=transposed, clear_accum=step == 0)
+            T.copy(c, C)
+
+    kernel = tilelang.compile(main, out_idx=2, target=f"cuda -arch={arch}")
+    stored = (
+        packed(each).view(dtype[:-1] + "8") for each in (codes[0], codes[1] if transposed else codes[1].T)
+    )
+    np.testing.assert_array_equal(kernel(*stored), a @ b.T)
+    return "m16n8k64.row.col.s32." + ("s4.s4" if dtype == "int4" else "u4.u4") in kernel.ptx
+
+
+@pytest.mark.parametrize(
+    "how", [{}, {"dtype": "uint4", "arch": "sm_89"}, {"m": 20, "k": 80, "result": "int16"}]
+)
+def test_chips_before_sm_90_multiply_4_bit_integers(how):
+    assert multiplies_natively(**how)
+
+
+@pytest.mark.parametrize("how", [{"arch": "sm_90a"}, {"transposed": False}, {"result": "float32"}])
+def test_other_4_bit_integers_are_widened(how):
+    assert not multiplies_natively(**how)

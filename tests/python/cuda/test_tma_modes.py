@@ -131,3 +131,57 @@ def test_the_producer_loads_patches(how):
 )
 def test_other_patches_are_gathered(how):
     assert not convolves_by_tma(**how)
+
+
+@pytest.mark.parametrize("by_loop", [False, True])
+@pytest.mark.parametrize(
+    ("shape", "steps", "by_tma"),
+    [
+        ((64, 24), (0, 4), True),
+        ((320, 4), (64, 0), True),
+        ((300, 4), (64, 0), False),
+        ((64, 24), (0, 3), False),
+    ],
+    ids=["widened", "one run", "ragged run", "unaligned"],
+)
+def test_the_producer_also_takes_a_load_with_short_rows(shape, steps, by_tma, by_loop):
+    @T.prim_func
+    def main(X: T.Tensor((64, 160), T.float16), S: T.Tensor(shape, T.float16), Y: T.Tensor((64, 64))):
+        with T.Kernel(1, threads=128):
+            a, s = T.alloc_shared((64, 32), T.float16), T.alloc_shared((64, 4), T.float16)
+            c = T.alloc_fragment((64, 64), T.float32)
+            T.clear(c)
+            for k in T.Pipelined(5, num_stages=2):
+                T.copy(X[0, k * 32], a)
+                if by_loop:
+                    for i, j in T.Parallel(64, 4):
+                        s[i, j] = S[k * steps[0] + i, k * steps[1] + j]
+                else:
+                    T.copy(S[k * steps[0], k * steps[1]], s)
+                T.gemm(a, a, c, transpose_B=True)
+                for i, j in T.Parallel(64, 64):
+                    c[i, j] += s[i, j // 16]
+            T.copy(c, Y)
+
+    kernel = tilelang.compile(main, out_idx=2, target=SM_90)
+    x, s = small_numbers(np.float16, (64, 160), shape)
+    parts = [np.pad(s, [(0, 20), (0, 0)])[k * steps[0] :, k * steps[1] :][:64, :4] for k in range(5)]
+    np.testing.assert_array_equal(kernel(x, s), product(x, x.T) + sum(parts).repeat(16, 1))
+    assert ("ld.global" not in kernel.ptx and "cp.async.c" not in kernel.ptx) == by_tma
+
+
+@pytest.mark.parametrize("adds", [False, True])
+def test_a_whole_tile_before_the_tensor_is_skipped(adds):
+    @T.prim_func
+    def main(places: T.Tensor((3,), T.int32), y: T.Tensor((64, 32))):
+        with T.Kernel(3, threads=128) as block:
+            tile = T.alloc_shared((32, 32), T.float32)
+            T.fill(tile, block + 1)
+            if adds:
+                T.atomic_add(y[places[block] * 32, 0], tile)
+            else:
+                T.copy(tile, y[places[block] * 32, 0])
+
+    kernel, y = tilelang.compile(main, target=SM_90), np.zeros((64, 32), np.float32)
+    kernel(np.int32([-1, 1, 2]), y)
+    assert (y[:32] == 0).all() and (y[32:] == 2).all() and "async.bulk.tensor" in kernel.ptx

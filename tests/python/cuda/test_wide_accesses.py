@@ -12,8 +12,8 @@ import tilelang.language as T
 SM_80, SM_90 = ({"kind": "cuda", "arch": arch} for arch in ("sm_80", "sm_90a"))
 
 
-def global_accesses(program, target=SM_90):
-    ptx = tilelang.compile(program, target=target).ptx
+def global_accesses(program, target=SM_90, **options):
+    ptx = tilelang.compile(program, target=target, **options).ptx
     return {
         re.sub(r"\.nc|\.[usbf]32", "", each) for each in re.findall(r"\b(?:ld|st|red|atom)\.global\S*", ptx)
     }
@@ -103,9 +103,8 @@ def added_tiles(dtype, scope="fragment", shape=(32, 128)):
     ],
 )
 def test_atomic_adds_are_vectors(dtype, target, instruction, scope):
-    assert {each for each in global_accesses(added_tiles(dtype, scope), target) if "add" in each} == {
-        instruction
-    }
+    accesses = global_accesses(added_tiles(dtype, scope), target, pass_configs={"tl.disable_tma_lower": True})
+    assert {each for each in accesses if "add" in each} == {instruction}
 
 
 @pytest.mark.parametrize("shape", [(32, 128), (30, 120), (30, 123)])

@@ -111,7 +111,6 @@ TL_INLINE void tma_store_wait() {
 }
 
 TL_INLINE void bulk_load(void* to, const void* from, int bytes, void* barrier) {
-  mbarrier_expect_tx(barrier, bytes);
   asm volatile(
       "cp.async.bulk.shared::cta.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(shared(to)),
       "l"(from), "r"(bytes), "r"(shared(barrier))

@@ -11,6 +11,9 @@ using ir::Block;
 using ir::Buffer;
 using ir::Expr;
 
+/// The K in an instruction's name.
+int elements_deep(const WarpTiling& tiling) { return tiling.depth(Factor::B) * (tiling.mma->packed ? 2 : 1); }
+
 Block multiply_step(const ir::Gemm& gemm, const WarpTiling& tiling, const OperandLoader& a,
                     const OperandLoader& b, const Buffer& c, const Expr& step, bool whole,
                     const gpu::Site& site) {
@@ -20,7 +23,7 @@ Block multiply_step(const ir::Gemm& gemm, const WarpTiling& tiling, const Operan
   const Buffer b_words = b.load(step, whole, out);
   const int64_t per_word = tiling.mma->per_word();
   const int64_t columns = tiling.tiles(Factor::B);
-  const int operand = mma_type(tiling.mma->operand, true);
+  const int operand = mma_type(gemm.packed.value_or(tiling.mma->operand), true);
   const Expr i = ir::var("i"), j = ir::var("j");
   const int64_t b_count = tiling.words(Factor::B) * per_word;
   ir::Exprs operands{ir::address(c, {(i * columns + j) * 4}, Access::ReadWrite, 4),
@@ -44,7 +47,7 @@ Block multiply_step(const ir::Gemm& gemm, const WarpTiling& tiling, const Operan
   if (gemm.sparsity) operands.push_back(ir::load(load_metadata(gemm, tiling, step, site, out), {i}));
   const Expr call = ir::call(
       gemm.sparsity ? kSparseMma : kMmaSync, operands,
-      {16, tiling.depth(Factor::B), operand, operand, mma_type(tiling.mma->accumulator, false), false});
+      {16, elements_deep(tiling), operand, operand, mma_type(tiling.mma->accumulator, false), false});
   const ir::For row{j, ir::index(columns), {{ir::Evaluate{call}, span}}, ir::For::Kind::Unrolled};
   out.emplace_back(ir::For{i, ir::index(tiling.tiles(Factor::A)), {{row, span}}, ir::For::Kind::Unrolled},
                    span);
@@ -70,7 +73,7 @@ Block WarpTiling::emit_mma_sync(const ir::Gemm& gemm, const OperandLoader& a, co
     ir::append(body, multiply_step(gemm, *this, a, b, c, ir::index(whole_steps), false, site));
   site.context.facts.push_back(
       {Fact::Kind::Instruction, site.span, gemm.c.buffer->name,
-       concat(is_sparse_ ? "mma.sp" : "mma.sync", ".m16n8k", depth(Factor::B) * (gemm.scales ? 2 : 1),
+       concat(is_sparse_ ? "mma.sp" : "mma.sync", ".m16n8k", elements_deep(*this),
               gemm.scales ? ".block_scale" : "", " on ", warps_m, " x ", warps_n, " warps")});
   return body;
 }

@@ -21,7 +21,9 @@ constexpr Mma kInstructions[] = {
     {{ir::DType::Kind::Float8E4M3, 8}, ir::kFloat32, 89},
     {{ir::DType::Kind::Float8E4M3FN, 8}, ir::kFloat32, 89},
     {{ir::DType::Kind::Float8E5M2, 8}, ir::kFloat32, 89},
-    {ir::kUInt8, ir::kFloat32, 120, true},
+    {ir::kUInt8, ir::kInt32, 80, {{ir::DType::Kind::Int, 4}}},
+    {ir::kUInt8, ir::kInt32, 80, {{ir::DType::Kind::UInt, 4}}},
+    {ir::kUInt8, ir::kFloat32, 120, {{ir::DType::Kind::Float4E2M1FN, 4}}},
 };
 
 }  // namespace
@@ -30,7 +32,7 @@ const Mma* find_mma(const ir::Gemm& gemm) {
   const ir::DType a = gemm.a.buffer->dtype, b = gemm.b.buffer->dtype, c = gemm.c.buffer->dtype;
   const Mma* wider = nullptr;
   for (const Mma& mma : kInstructions) {
-    if (mma.operand != a || mma.operand != b || mma.is_scaled != gemm.scales.has_value()) continue;
+    if (mma.operand != a || mma.operand != b || mma.packed != gemm.packed) continue;
     if (mma.accumulator == c) return &mma;
     if (!wider && mma.accumulator.is_float() == c.is_float() && mma.accumulator.bits > c.bits) wider = &mma;
   }

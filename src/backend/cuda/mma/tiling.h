@@ -10,7 +10,7 @@ struct Mma {
   ir::DType accumulator;
 
   int first_sm = 80;
-  bool is_scaled = false;  ///< Each byte of its operands is two 4-bit floats, and they have scales.
+  std::optional<ir::DType> packed;  ///< As `ir::Gemm::packed`, so `depth()` counts bytes. Floats have scales.
 
   [[nodiscard]] int per_word() const { return 4 / operand.bytes(); }
   [[nodiscard]] int depth() const { return 8 * per_word(); }

@@ -230,6 +230,11 @@ class TmaLowerer {
   std::optional<Block> lower_for_producer(const Stmt& stmt, const Analyzer& known) {
     const auto* copy = stmt.as<ir::Copy>();
     if (!copy) return std::nullopt;
+    // The scheduler has found all of a load with such short rows to be one run.
+    if (copy->source.extents.back()->integer * copy->source.buffer->dtype.bytes() % kGlobalAlignment != 0) {
+      note_fill(copy->destination.buffer, stmt);
+      return Block{start_run(*copy, stmt->span)};
+    }
     ensure(why_not_as_laid_out(*copy, known).empty(), "the producer cannot fill one of its tiles");
     const Boxes boxes = cut(*copy, known, stmt->span);
     rely_on_strides(*copy, boxes, known);
@@ -310,26 +315,33 @@ class TmaLowerer {
            !copy.transfer.multicast && !context_.paired;
   }
 
+  [[nodiscard]] Stmt start_run(const ir::Copy& copy, Span span) const {
+    const Expr bytes = ir::index(gpu::bytes_of(copy));
+    const Expr to = ir::address(copy.destination.buffer, copy.destination.origin, ir::Access::Write);
+    const Expr from = ir::address(copy.source.buffer, copy.source.origin, ir::Access::Read);
+    context_.facts.push_back(
+        {Fact::Kind::Instruction, span, "", concat("a bulk copy of ", gpu::bytes_of(copy), " bytes")});
+    return is_load(copy) ? ir::issue(kBulkLoad, {to, from, bytes, copy.transfer.barrier}, span)
+                         : ir::issue(kBulkStore, {to, from, bytes}, span);
+  }
+
   /// Needs no map of the tensor, but then nothing clips it at the tensor's edge either.
   Block copy_run(const Stmt& stmt, const ir::Copy& copy) {
     const Span span = stmt->span;
     const ir::Region& run = global_side(copy);
     const Exprs last = run.at(ir::map_all(run.extents, [](const Expr& extent) { return extent - 1; }));
-    const Expr bytes = ir::index(gpu::bytes_of(copy));
-    const Expr to = ir::address(copy.destination.buffer, copy.destination.origin, ir::Access::Write);
-    const Expr from = ir::address(copy.source.buffer, copy.source.origin, ir::Access::Read);
     Block steps{
         {ir::Assert{ir::both(ir::within(run.origin, run.buffer->shape), ir::within(last, run.buffer->shape)),
                     concat("this copy reaches outside `", run.buffer->name, '`')},
          span}};
     ir::append(steps, fence_tensor(copy, span));
-    steps.push_back(is_load(copy) ? ir::issue(kBulkLoad, {to, from, bytes, copy.transfer.barrier}, span)
-                                  : ir::issue(kBulkStore, {to, from, bytes}, span));
+    if (is_load(copy))
+      steps.push_back(
+          ir::issue(ir::kMbarrierExpect, {copy.transfer.barrier, ir::index(gpu::bytes_of(copy))}, span));
+    steps.push_back(start_run(copy, span));
     if (copy.transfer.arrives) steps.push_back(ir::issue(ir::kMbarrierArrive, {copy.transfer.barrier}, span));
 
     leave_running(copy);
-    context_.facts.push_back(
-        {Fact::Kind::Instruction, span, "", concat("a bulk copy of ", gpu::bytes_of(copy), " bytes")});
     return {{ir::Lowered{{by_leaders(steps, stmt, divergence_, context_, copy.transfer.leader_every)},
                          is_load(copy)},
              span}};

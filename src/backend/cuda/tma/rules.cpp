@@ -130,6 +130,28 @@ std::string why_no_tma(const ir::Copy& copy, const ir::Kernel& kernel, const Con
   return "";
 }
 
+bool is_contiguous_run(const ir::Copy& copy, const ir::Kernel& kernel, const Context& context,
+                       const Analyzer& known) {
+  const ir::Region &from = copy.source, &to = copy.destination;
+  const Buffer& tensor = from.buffer;
+  const size_t rank = from.extents.size();
+  if (!is_load(copy) || tensor->dtype != to.buffer->dtype || tensor.storage()->address ||
+      !tensor->strides.empty() || context.patch_matrices.contains(tensor) || passes::is_spread(tensor) ||
+      context.options.alignment_of(tensor) < kGlobalAlignment || kernel.layouts.contains(to.buffer) ||
+      !ir::as_ints(from.extents) || rank < 2 || from.squeezed_extents().size() != 2 ||
+      ir::is_int(from.extents[rank - 2], 1) || from.extents.back() != tensor->shape.back() ||
+      to.extents.back() != to.buffer->shape.back() || to.extents.back() != from.extents.back() ||
+      *(to.extents.end() - 2) != from.extents[rank - 2])
+    return false;
+  const int size = tensor->dtype.bytes();
+  const Exprs last = from.at(ir::map_all(from.extents, [](const Expr& extent) { return extent - 1; }));
+  return from.extents.back()->integer * size % kGlobalAlignment != 0 &&
+         gpu::bytes_of(copy) % kGlobalAlignment == 0 &&
+         known.divisor(ir::flatten(from.origin, tensor->shape)) * size % kGlobalAlignment == 0 &&
+         known.proves(ir::within(from.origin, tensor->shape)) &&
+         known.proves(ir::within(last, tensor->shape));
+}
+
 std::string why_not_in_order(const ir::Copy& copy, const Analyzer& known) {
   const ir::Region& tile = shared_side(copy);
   const auto extents = ir::as_ints(tile.extents);

@@ -39,6 +39,11 @@ inline constexpr int64_t kSharedAlignment = 128;
 [[nodiscard]] std::string why_no_layout(const ir::Copy& copy, const std::map<ir::Buffer, std::string>& fixed,
                                         const ir::Kernel& kernel, const arith::Analyzer& known);
 
+/// Whether a load whose rows are too short for a box is one aligned run of bytes on both sides, and lies
+/// inside its tensor. `cp.async.bulk` can do that with no tensor map.
+[[nodiscard]] bool is_contiguous_run(const ir::Copy& copy, const ir::Kernel& kernel, const Context& context,
+                                     const arith::Analyzer& known);
+
 /// The largest multiple of `step` that divides `extent` and fits in a box; else 0.
 [[nodiscard]] int64_t box_length(int64_t extent, int64_t step);
 /// What must hold of a tensor's run-time sizes for it to have a tensor map.

@@ -23,8 +23,11 @@ Block WarpTiling::emit_wgmma(const ir::Gemm& gemm, const OperandLoader& a_loader
   for (int64_t step = 0; from_registers && step < steps(); ++step)
     a_words.push_back(a_loader.load(ir::index(step), true, out));
   std::vector<Buffer> metadata;
-  for (int64_t step = 0; is_sparse_ && step < steps(); ++step)
-    metadata.push_back(load_metadata(gemm, *this, ir::index(step), site, out));
+  // An instruction that is not of bytes reads the metadata of two lanes in each four, which its selector
+  // names. The other two can then load that of the next step.
+  const int selectors = mma->operand.bits > 8 && steps() % 2 == 0 ? 2 : 1;
+  for (int64_t step = 0; is_sparse_ && step < steps(); step += selectors)
+    metadata.push_back(load_metadata(gemm, *this, site.context.thread / 2 % selectors + step, site, out));
 
   const Expr warp = site.context.warp - team_.first / 32;
   const auto origin = [&](Factor which) {
@@ -34,15 +37,16 @@ Block WarpTiling::emit_wgmma(const ir::Gemm& gemm, const OperandLoader& a_loader
   if (a_words.empty()) a.emplace(gemm.a, !gemm.transpose_a, origin(Factor::A), site, out);
   const MatrixDescriptor b(gemm.b, gemm.transpose_b, origin(Factor::B), site, out);
 
-  const ir::Attributes form{static_cast<int>(instruction_columns()),
-                            depth(Factor::B),
-                            mma_type(mma->operand, true),
-                            mma_type(mma->accumulator, false),
-                            !a,
-                            a ? a->high_word() : 0,
-                            b.high_word(),
-                            gemm.transpose_a,
-                            !gemm.transpose_b};
+  ir::Attributes form{static_cast<int>(instruction_columns()),
+                      depth(Factor::B),
+                      mma_type(mma->operand, true),
+                      mma_type(mma->accumulator, false),
+                      !a,
+                      a ? a->high_word() : 0,
+                      b.high_word(),
+                      gemm.transpose_a,
+                      !gemm.transpose_b};
+  if (is_sparse_) form.push_back(0);
 
   for (const Buffer& words : a_words) out.push_back(pin(words, span));
   for (const Buffer& words : metadata) out.push_back(pin(words, span));
@@ -51,6 +55,7 @@ Block WarpTiling::emit_wgmma(const ir::Gemm& gemm, const OperandLoader& a_loader
   const int64_t width = instruction_columns(), columns = 8 * tiles(Factor::B);
   const int64_t a_count = 4 * mma->per_word();
   for (int64_t step = 0; step < steps(); ++step) {
+    if (is_sparse_) form.back() = static_cast<int>(step % selectors);
     const Expr a_depth = ir::index(step * depth(Factor::A)), b_depth = ir::index(step * depth(Factor::B));
     const Expr accumulate = step == 0 ? ir::cast(ir::negation(gemm.clear), ir::kInt32) : ir::index(1);
     for (int64_t row = 0; row < tiles(Factor::A); ++row) {
@@ -60,7 +65,7 @@ Block WarpTiling::emit_wgmma(const ir::Gemm& gemm, const OperandLoader& a_loader
         const Expr sums =
             ir::address(c, {ir::index((row * columns + column) / 2)}, ir::Access::ReadWrite, width / 2);
         ir::Exprs operands{sums, left, b.at(ir::index(column), b_depth), accumulate};
-        if (is_sparse_) operands.push_back(ir::load(metadata[step], {ir::index(row)}));
+        if (is_sparse_) operands.push_back(ir::load(metadata[step / selectors], {ir::index(row)}));
         out.push_back(ir::issue(is_sparse_ ? kSparseWgmma : kWgmma, operands, span, form));
       }
     }
