@@ -34,10 +34,10 @@ def build(traced: Traced, arch: str, sizes: Mapping[str, int], outputs: Sequence
         )
 
     def tensor_map(each: Mapping[str, Any]) -> TensorMap:
-        rank = len(each["box"])
         extents = [*map(value, each["sizes"])], [*map(value, each["strides"][1:])]
-        options = [1] * rank, 0, each["swizzle"], _PROMOTE_TO_128_BYTES, 0
-        return TensorMap(names[each["tensor"]], each["type"], *extents, each["box"], *options)
+        options = each["steps"], 0, each["swizzle"], _PROMOTE_TO_128_BYTES, 0
+        corners = [each["lower_corner"], each["upper_corner"]] if each["lower_corner"] else None
+        return TensorMap(names[each["tensor"]], each["type"], *extents, each["box"], *options, corners)
 
     tensors, workspaces, launches = {}, {}, []
     for each, tensor in zip(names, plan["tensors"], strict=True):
