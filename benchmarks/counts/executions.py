@@ -99,7 +99,9 @@ def _is_anchor(instruction: Instruction, line: PtxLine) -> bool:
 
 
 def _may_vote(instruction: Instruction, line: PtxLine) -> bool:
-    if instruction.text.startswith("@!PT") or _BOOKKEEPING.match(instruction.opcode):
+    if instruction.text.startswith("@!PT") or "PHASECHK" in instruction.opcode:
+        return False
+    if _BOOKKEEPING.match(instruction.opcode):
         return False
     if instruction.name in ("BRA", "EXIT") and not instruction.is_guarded:
         return False
