@@ -4,6 +4,7 @@ import argparse
 import sys
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from benchmarks.counts.cases import Case, Store
 from benchmarks.counts.tracing import trace
@@ -13,13 +14,26 @@ from benchmarks.gpu.upstream import their_build
 SECONDS = 600
 
 
+def _sizes(func: Any, case: Case, tensors: dict[str, Any]) -> dict[str, int]:
+    """Upstream renames a run-time extent or a scalar that the kernel assigns to another name."""
+    extents = {
+        extent.name: size
+        for buffer in func.buffer_map.values()
+        if buffer.name in tensors
+        for extent, size in zip(buffer.shape, tensors[buffer.name].shape, strict=False)
+        if hasattr(extent, "name")
+    }
+    scalars = [param.name for param in func.params if param not in func.buffer_map]
+    renamed = [name for name in scalars if name not in case.sizes]
+    unclaimed = [value for name, value in case.sizes.items() if name not in (*extents, *scalars)]
+    matched = dict(zip(renamed, unclaimed, strict=True)) if len(renamed) == len(unclaimed) else {}
+    return extents | matched | case.sizes
+
+
 def _build(store: Store, case: Case) -> None:
-    traced, tensors, sizes = trace(store, case), store.tensors(case), dict(case.sizes)
-    # Upstream renames a run-time extent that the kernel assigns to another name.
-    for buffer in (each for each in traced.func.buffer_map.values() if each.name in tensors):
-        extents = zip(buffer.shape, tensors[buffer.name].shape, strict=False)
-        sizes = {extent.name: size for extent, size in extents if hasattr(extent, "name")} | sizes
-    their_build.build(traced, case.arch, case.arch, sizes).save(store.build_folder(case) / "upstream")
+    traced = trace(store, case)
+    built = their_build.build(traced, case.arch, case.arch, _sizes(traced.func, case, store.tensors(case)))
+    built.save(store.build_folder(case) / "upstream")
 
 
 def main() -> None:
