@@ -200,6 +200,26 @@ ir::Region Distributor::spill(const ir::Region& region, std::string_view reason,
   return {tile, region.origin, region.extents};
 }
 
+Buffer Distributor::spill_early(const Buffer& fragment, std::string_view reason, const Site& site,
+                                Block& out) {
+  const auto keeps_it = [&](const OpenLoop& loop) {
+    const analysis::Reach& reach = divergence_.reach(loop.stmt);
+    const ir::Effects effects = ir::effects_of({loop.stmt});
+    // A GEMM that is awaited in the loop may still be writing it.
+    return reach.together && analysis::as_range(reach.threads) == site.team &&
+           effects.read.contains(fragment) && !effects.written.contains(fragment) &&
+           !ir::contains({loop.stmt}, [&](const Stmt& stmt) {
+             return ir::issued(stmt, ir::kMmaWait) ||
+                    (stmt.as<ir::Alloc>() && stmt.as<ir::Alloc>()->buffer == fragment);
+           });
+  };
+  const auto loop = std::ranges::find_if(open_loops_, keeps_it);
+  if (loop == open_loops_.end()) return spill(ir::Region::whole(fragment), reason, site, out).buffer;
+  if (!loop->copies.contains(fragment))
+    loop->copies.emplace(fragment, spill(ir::Region::whole(fragment), reason, site, loop->before).buffer);
+  return loop->copies.at(fragment);
+}
+
 Stmt each_register(int64_t count, Span span, const std::function<Block(const Expr&)>& body) {
   const Expr reg = ir::var("r");
   return {ir::For{reg, ir::index(count), body(reg),
@@ -246,13 +266,15 @@ Block Distributor::distribute_scalar(const Stmt& stmt, const SerialLoops& around
     if (!reg) demoted_.emplace(access.buffer.storage(), stmt->span);
     if (reg) served.emplace(std::pair(access.buffer, access.indices), *reg);
   }
-  const int is_loop = stmt.as<ir::For>() || stmt.as<ir::While>();
-  open_loops_ += is_loop;
+  const bool is_loop = stmt.as<ir::For>() || stmt.as<ir::While>();
+  if (is_loop) open_loops_.push_back({stmt});
   const Stmt inner =
       ir::map_blocks(stmt, [&](const Block& block) { return distribute(block, entered(around, stmt)); });
-  open_loops_ -= is_loop;
+  Block out = is_loop ? std::move(open_loops_.back().before) : Block();
+  if (is_loop) open_loops_.pop_back();
   const Stmt pointing = point_to_registers(inner);
-  return served.empty() ? Block{pointing} : in_registers({pointing}, served, ir::index(0));
+  ir::append(out, served.empty() ? Block{pointing} : in_registers({pointing}, served, ir::index(0)));
+  return out;
 }
 
 Block Distributor::distribute(const Block& block, const SerialLoops& around) {
@@ -286,8 +308,13 @@ Block Distributor::distribute(const Block& block, const SerialLoops& around) {
     } else if (!ir::is_tile_operation(stmt)) {
       ir::append(out, distribute_scalar(stmt, around));
     } else {
-      const Site site{kernel_, context_,   storage_,       analysis::as_range(reach.threads).value(),
-                      around,  stmt->span, open_loops_ > 0};
+      const Site site{kernel_,
+                      context_,
+                      storage_,
+                      analysis::as_range(reach.threads).value(),
+                      around,
+                      stmt->span,
+                      !open_loops_.empty()};
       if (const auto* loop = stmt.as<ir::Parallel>()) {
         const int before = spills_;
         ir::append(out, distribute_loop(*loop, site));

@@ -34,6 +34,13 @@ class Distributor {
     std::optional<Fragment> loop;
   };
 
+  /// A serial loop around the statement that is being distributed.
+  struct OpenLoop {
+    ir::Stmt stmt;
+    ir::Block before;  ///< Copies to shared memory of fragments that it only reads.
+    std::map<ir::Buffer, ir::Buffer> copies;
+  };
+
   /// The register expression of each access of a loop, by buffer and indices.
   using Served = std::map<std::pair<ir::Buffer, ir::Exprs>, ir::Expr>;
 
@@ -52,6 +59,10 @@ class Distributor {
   void copy(const ir::Region& from, const ir::Region& to, const Site& site, ir::Block& out);
   /// Copies a region of a fragment to a new shared tile.
   ir::Region spill(const ir::Region& region, std::string_view reason, const Site& site, ir::Block& out);
+
+  /// The same for a whole fragment that is only read, made once before the loops that do not change it.
+  ir::Buffer spill_early(const ir::Buffer& fragment, std::string_view reason, const Site& site,
+                         ir::Block& out);
 
   /// `body`, for those of the site's threads that are in `threads`.
   [[nodiscard]] ir::Stmt lowered(ir::Block body, ThreadRange threads, const Site& site) const;
@@ -95,7 +106,7 @@ class Distributor {
   std::set<ir::Buffer> being_staged_;
   int spills_ = 0;
   std::vector<const ir::StmtNode*> detours_;
-  int open_loops_ = 0;
+  std::vector<OpenLoop> open_loops_;
   /// The address of each array and tile that asynchronous GEMMs use, with the threads that started them.
   std::vector<std::pair<ThreadRange, ir::Expr>> running_;
 };

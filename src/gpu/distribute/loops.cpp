@@ -115,9 +115,8 @@ Block Distributor::stage(const ir::Parallel& loop, const std::set<Buffer>& stage
     const bool overwritten = store && store->buffer == fragment && store->indices == loop.vars &&
                              loop.extents == fragment->shape && !effects.read.contains(fragment);
     Block spilling;
-    moves.emplace(fragment, spill(ir::Region::whole(fragment),
-                                  "this loop needs its elements in other threads", site, spilling)
-                                .buffer);
+    moves.emplace(fragment,
+                  spill_early(fragment, "this loop needs its elements in other threads", site, spilling));
     // Its old contents may be uninitialised, and are of no use.
     if (overwritten) spilling.erase(spilling.begin() + 1, spilling.end());
     ir::append(out, spilling);

@@ -1,4 +1,5 @@
 #include "gpu/distribute/distributor.h"
+#include "gpu/layout/default_layout.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
 #include "layout/digits.h"
@@ -131,7 +132,7 @@ Block Distributor::distribute_reduce(const ir::Reduce& reduce, const Site& site)
     if (held_in && reduce_registers(reduce, *layout, value, site, out)) return out;
     source = spill(source, "its layout is too irregular to reduce in registers", site, out);
   }
-  const Fragment layout = Fragment::spread(extents, site.team, 1);
+  const Fragment layout = default_layout(reduce, site.team);
   const auto value = [&](const Expr& reg) {
     return ir::load(source.buffer, source.at(layout.at(context_.thread, reg)));
   };

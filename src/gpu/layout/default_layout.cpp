@@ -15,7 +15,7 @@ constexpr int64_t kBarriers = 40, kUseOfResult = 6;
 
 /// One statement's way of touching a buffer, over a tile of rows and columns.
 struct Touch {
-  enum class Kind : uint8_t { Memory, Registers, Reduction };
+  enum class Kind : uint8_t { Memory, Registers, Walk, Reduction };
   Kind kind;
   bool by_row;  ///< Whether the element changes with the row, and with the column.
   bool by_column;
@@ -34,6 +34,9 @@ struct Deal {
     const int64_t lanes_across = std::min<int64_t>(across, lanes), lanes_down = lanes / lanes_across;
     const int64_t elements = (touch.by_row ? rows : 1) * (touch.by_column ? columns : 1);
     if (touch.kind == Touch::Kind::Registers) return elements;
+    // A serial loop along an axis needs all of it in one thread, or else a detour through shared memory.
+    if (touch.kind == Touch::Kind::Walk)
+      return (touch.by_row ? across : down) > 1 ? kBarriers + rows * columns : 0;
     if (touch.kind == Touch::Kind::Reduction) {
       const int64_t in_warp = (touch.by_column ? 1 : lanes_across) * (touch.by_row ? 1 : lanes_down);
       const int64_t warps = (touch.by_column ? 1 : across) * (touch.by_row ? 1 : down) / in_warp;
@@ -80,6 +83,9 @@ void add_touches(const Follower& follower, const layout::Shape& shape, const Chi
       // A swizzle takes the conflicts out of a walk across a tile's rows.
       if (stride != 1 && buffer->scope == ir::Scope::Shared) touch.step = 0;
     }
+    if (buffer->scope == ir::Scope::Fragment && touch.by_row != touch.by_column &&
+        product(ir::static_shape(buffer)) == product(shape))
+      touch.kind = Touch::Kind::Walk;
     touches.push_back(touch);
   };
   ir::walk(loop.body, [&](const ir::Stmt& stmt) {
@@ -95,6 +101,13 @@ void add_touches(const Follower& follower, const layout::Shape& shape, const Chi
 }
 
 }  // namespace
+
+Fragment default_layout(const ir::Reduce& reduce, ThreadRange team) {
+  const layout::Shape extents = *ir::as_ints(reduce.source.extents);
+  int64_t vector = std::max<int64_t>(kWidestAccess / reduce.source.buffer->dtype.bytes(), 1);
+  while (vector > 1 && (extents.back() % vector != 0 || product(extents) / vector < team.count)) vector /= 2;
+  return Fragment::spread(extents, team, vector);
+}
 
 Fragment default_layout(const ir::Parallel& seed, const std::vector<Follower>& followers, ThreadRange team,
                         const Chip& chip) {

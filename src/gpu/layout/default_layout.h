@@ -16,4 +16,7 @@ struct Follower {
 [[nodiscard]] Fragment default_layout(const ir::Parallel& seed, const std::vector<Follower>& followers,
                                       ThreadRange team, const Chip& chip);
 
+/// The layout in which threads read the source of a reduction, unless they hold it already.
+[[nodiscard]] Fragment default_layout(const ir::Reduce& reduce, ThreadRange team);
+
 }  // namespace tl::gpu

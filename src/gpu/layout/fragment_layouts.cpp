@@ -165,14 +165,28 @@ std::optional<Fragment> FragmentLayouts::follow(const FragmentAccess& access, co
                            ir::flatten(vars, ir::indices(extents))))
       return held.reshaped(extents);
   }
-  // An iteration that walks through a few neighbours in a serial loop goes to the thread that holds them.
-  if (access.serial.size() == 1 && product(extents) * access.serial[0].extent == product(held.shape())) {
-    Exprs all = vars;
-    Shape longer = extents;
-    all.push_back(access.serial[0].var);
-    longer.push_back(access.serial[0].extent);
-    if (const auto whole = follow({access.buffer, access.indices}, all, longer, team))
-      return whole->through(all, vars, extents).compacted();
+  // An iteration that walks through elements in serial loops goes to the thread that holds them all, if one
+  // does.
+  int64_t steps = 1;
+  for (const SerialLoop& loop : access.serial)
+    steps = std::min(steps * std::clamp<int64_t>(loop.extent, 0, kLargestFragment), 2 * kLargestFragment);
+  if (steps > 1 && product(extents) * steps == product(held.shape())) {
+    SerialLoops axes = access.serial;
+    for (size_t axis = 0; axis < vars.size(); ++axis) axes.push_back({vars[axis], extents[axis]});
+    const Expr element = ir::flatten(access.indices, access.buffer->shape);
+    std::ranges::stable_sort(axes, std::greater<>(), [&](const SerialLoop& axis) {
+      return arith::Analyzer().stride(element, axis.var).value_or(0);
+    });
+    Exprs all;
+    Shape longer;
+    for (const auto& [var, extent] : axes) {
+      all.push_back(var);
+      longer.push_back(extent);
+    }
+    if (const auto whole = follow({access.buffer, access.indices}, all, longer, team)) {
+      Fragment walkers = whole->through(all, vars, extents).compacted();
+      if (walkers.registers() * steps <= whole->registers()) return walkers;
+    }
   }
   const auto coordinates = invert_window(access.indices, vars, extents, held);
   if (!coordinates) return std::nullopt;

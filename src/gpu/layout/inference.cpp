@@ -288,7 +288,7 @@ class Inference {
                                                    extents, use.team)
                                  : std::nullopt;
     if (!source && from_registers && !guess) return false;
-    if (!source) source = Fragment::spread(extents, use.team, 1);
+    if (!source) source = default_layout(reduce, use.team);
     layouts_.settle(reduce.destination.buffer, layout::without_axis(*source, reduce.axis));
     return true;
   }

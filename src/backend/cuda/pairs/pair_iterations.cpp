@@ -227,10 +227,9 @@ class Merger {
   }
 
   /// Null unless they are neighbours in registers.
-  [[nodiscard]] Expr loaded_as_word(const Twins& twins, bool is_stored_as_word = false) const {
+  [[nodiscard]] Expr loaded_as_word(const Twins& twins, bool in_any_array = false) const {
     const auto& [low, high] = twins;
-    if (low->op != Op::Load || high->op != Op::Load || !(is_stored_as_word || is_in_words(low->buffer)))
-      return {};
+    if (low->op != Op::Load || high->op != Op::Load || !(in_any_array || is_in_words(low->buffer))) return {};
     const auto place = as_one_word({low->buffer, low->args}, {high->buffer, high->args});
     return place ? ir::load(place->buffer, place->indices) : Expr();
   }
@@ -240,18 +239,33 @@ class Merger {
     return std::ranges::any_of(late_storages_, [&](const Buffer& late) { return effects.touches(late); });
   }
 
-  [[nodiscard]] bool can_pack(const Twins& twins) const {
-    const auto is_late = [&](const Expr& e) {
+  [[nodiscard]] bool is_late(const Expr& value) const {
+    return ir::contains(value, [&](const Expr& e) {
       return e->buffer ? late_storages_.contains(e->buffer.storage())
                        : e->op == Op::Var && late_values_.contains(e);
-    };
+    });
+  }
+
+  /// Null unless they lie in one register, or one instruction makes both.
+  Expr ready_word(const Twins& twins) {
+    return can_pack(twins) ? packed(twins) : is_late(twins.second) ? Expr() : loaded_as_word(twins, true);
+  }
+
+  [[nodiscard]] bool can_pack(const Twins& twins) const {
     return has_packed_form(twins.first, target_) && twins.are_alike() && twins.first != twins.second &&
-           !ir::contains(twins.second, is_late);
+           !is_late(twins.second);
   }
 
   /// The same values, with their packed parts computed beforehand.
   Twins paired(const Twins& twins) {
     const Expr& e = twins.first;
+    if (const Expr both =
+            widens(e, ir::kBFloat16) && twins.are_alike() ? ready_word(twins.operand(0)) : Expr()) {
+      // A bfloat16 is the high half of its float32, so each takes one operation on the word.
+      const Expr word = named(both);
+      return {ir::reinterpret(ir::binary(Op::Shl, word, 16), ir::kFloat32),
+              ir::reinterpret(ir::binary(Op::BitAnd, word, 0xffff0000), ir::kFloat32)};
+    }
     if (can_pack(twins)) {
       const bool is_widening = e->op == Op::Cast && e->dtype == ir::kFloat32;
       const Expr word = named(is_widening ? halves_of(twins.operand(0)) : packed(twins));
@@ -323,8 +337,9 @@ Block pair_loop(const Stmt& stmt, const std::set<Buffer>& in_words, const target
   const auto may_gain = [&](const Stmt& inner) {
     if (inner.as<ir::Store>() && in_words.contains(inner.as<ir::Store>()->buffer)) return true;
     if (inner.as<ir::Store>() && rounds_a_load(inner.as<ir::Store>()->value)) return false;
-    return ir::evaluates(
-        inner, [&](const Expr& e) { return has_packed_form(e, target) || pairs_as_bytes(e->dtype, target); });
+    return ir::evaluates(inner, [&](const Expr& e) {
+      return has_packed_form(e, target) || pairs_as_bytes(e->dtype, target) || widens(e, ir::kBFloat16);
+    });
   };
   if (ir::contains(loop->body, std::not_fn(is_plain)) || std::ranges::none_of(loop->body, may_gain) ||
       declares_tensor(*loop))

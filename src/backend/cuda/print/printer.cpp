@@ -225,25 +225,33 @@ Code CudaPrinter::shared_address(const Expr& address) {
 }
 
 /// An access can add a constant to its pointer for free, but NVRTC does not take one out of a 32-bit offset.
-/// So the part that unrolling makes constant is added last: `(A + (row * 4096 + column))[r * 128]`.
+/// So an address is built in steps: what no loop changes, what loops do, and what unrolling makes constant.
+/// An example is `(A + (row * 4096 + column) + k * 64)[r * 8]`.
 Code CudaPrinter::global_element(const ir::Buffer& tensor, const ir::Exprs& indices) {
   const Expr offset = arith::element_offset(tensor, indices, known_);
   const arith::Sum sum = known_.normalize(offset);
-  const auto varies = [&](const Expr& e) {
-    return e->buffer || (e->op == Op::Var && !unrolled_.contains(e));
-  };
   // Taking away only what is not negative keeps the rest inside its type.
-  arith::Sum fixed{.constant = std::max<int64_t>(sum.constant, 0)},
-      base{.constant = sum.constant - fixed.constant};
+  arith::Sum base{.constant = std::min<int64_t>(sum.constant, 0)}, moving,
+      fixed{.constant = sum.constant - base.constant};
   for (const arith::Sum::Term& term : sum.terms) {
-    const bool is_fixed =
-        term.coefficient > 0 && !ir::contains(term.atom, varies) && known_.bounds(term.atom).min >= 0;
-    (is_fixed ? fixed : base).terms.push_back(term);
+    bool counts = term.coefficient > 0 && !term.atom->reads_memory, is_fixed = true;
+    ir::walk(term.atom, [&](const Expr& e) {
+      if (e->op != Op::Var) return;
+      counts &= counters_.contains(e);
+      is_fixed &= counts && counters_.at(e);
+    });
+    (!counts || known_.bounds(term.atom).min < 0 ? base : is_fixed ? fixed : moving).terms.push_back(term);
   }
-  if (base.is_constant() || fixed == arith::Sum{} ||
-      !known_.bounds(fixed.to_expr(ir::kInt64)).inside(0, INT32_MAX))
-    return Printer::element(tensor, indices);
-  return {concat('(', pointer(tensor), " + ", print(base.to_expr(offset->dtype)).as(Binding::Atom), ")[",
+  const auto fits = [&](const arith::Sum& part) {
+    return known_.bounds(part.to_expr(ir::kInt64)).inside(0, INT32_MAX);
+  };
+  if (!fits(moving)) base.add(std::exchange(moving, {}));
+  if (fixed == arith::Sum{}) std::swap(fixed, moving);
+  if (base.is_constant() || fixed == arith::Sum{} || !fits(fixed)) return Printer::element(tensor, indices);
+  const auto step = [&](const arith::Sum& part, ir::DType type) {
+    return part == arith::Sum{} ? "" : concat(" + ", print(part.to_expr(type)).as(Binding::Product));
+  };
+  return {concat('(', pointer(tensor), step(base, offset->dtype), step(moving, ir::kInt32), ")[",
                  print(fixed.to_expr(ir::kInt32)), ']')};
 }
 
@@ -394,7 +402,7 @@ void CudaPrinter::mark_line(const Span& span) {
 
 std::string CudaPrinter::loop_pragma(const ir::For& loop) {
   std::string pragma = unroll_pragma(loop);
-  if (pragma == kUnrollFully) unrolled_.insert(loop.var);
+  counters_[loop.var] = pragma == kUnrollFully;
   return pragma;
 }
 

@@ -50,7 +50,7 @@ class CudaPrinter : private Printer {
   std::string loop_pragma(const ir::For& loop) override;
 
   const LoweredKernel* lowered_ = nullptr;
-  std::set<ir::Expr> unrolled_;  ///< The counters of the loops that NVRTC writes out.
+  std::map<ir::Expr, bool> counters_;  ///< Of loops, each with whether NVRTC is told to write it out.
   std::set<std::string> preludes_;
   std::set<std::string> definitions_;
   std::set<std::string> conversions_;
