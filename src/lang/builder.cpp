@@ -28,6 +28,8 @@ bool Builder::in_parallel() const {
   return std::ranges::any_of(scopes_, [](const Scope& scope) { return scope.kind == ScopeKind::Parallel; });
 }
 
+bool Builder::in_branch() const { return std::ranges::count(scopes_, ScopeKind::Branch, &Scope::kind) > 0; }
+
 Builder::Scope* Builder::find_scope(ScopeId id) {
   const auto found = std::ranges::find(scopes_, id, &Scope::id);
   return found == scopes_.end() ? nullptr : &*found;

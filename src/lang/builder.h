@@ -122,6 +122,7 @@ class Builder {
   [[nodiscard]] bool in_function() const { return !scopes_.empty(); }
   [[nodiscard]] bool in_kernel() const { return kernel_.has_value(); }
   [[nodiscard]] bool in_parallel() const;
+  [[nodiscard]] bool in_branch() const;
   [[nodiscard]] ScopeId innermost_scope() const { return scopes_.back().id; }
   /// What is known about the variables in scope.
   [[nodiscard]] const arith::Analyzer& facts() const { return facts_; }

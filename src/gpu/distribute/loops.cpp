@@ -21,6 +21,8 @@ using ir::Stmt;
 constexpr int64_t kWidestVector = 16;
 /// Loops over memory alone are unrolled up to this many steps, to have their loads in flight together.
 constexpr int64_t kLongestUnrolled = 32;
+constexpr int64_t kUnrolledAtOnce = 24;  ///< For longer ones.
+constexpr int64_t kFewestAcross = 8;     ///< Vectors that fill a cache line.
 
 /// Whether the statement does something that must happen once for each iteration, not once for each replica.
 bool must_happen_once(const Stmt& stmt) {
@@ -192,6 +194,17 @@ Stmt Distributor::run_in_order(const ir::Parallel& loop, const Site& site) {
   const Expr lane = ir::var("lane");
   const Expr position = step * site.team.count + (context_.thread - site.team.first);
   Exprs coordinates = ir::unflatten(position, runs);
+  if (const auto shape = ir::as_ints(runs); shape && !is_huge) {
+    // Where rows end in the middle of the team, each step would divide. A narrower grid of threads need not.
+    const int64_t across = std::gcd(shape->back(), site.team.count), down = site.team.count / across;
+    const int64_t strips = shape->back() / across;
+    if (across >= kFewestAcross && strips > 1 && down > 1 && product(*shape) / shape->back() % down == 0 &&
+        product(*shape) <= kLongestUnrolled * site.team.count) {
+      const Expr thread = context_.thread - site.team.first;
+      coordinates = ir::unflatten(step / strips * down + thread / across, {runs.begin(), runs.end() - 1});
+      coordinates.push_back(step % strips * across + thread % across);
+    }
+  }
   coordinates.back() = coordinates.back() * width + lane;
   const ir::Parallel updating{loop.vars, loop.extents, accumulate_in_place(loop.body)};
   Served served;
@@ -199,12 +212,17 @@ Stmt Distributor::run_in_order(const ir::Parallel& loop, const Site& site) {
   const Block body =
       ir::substitute(in_registers(updating.body, served, ir::index(0)), ir::pair_up(loop.vars, coordinates));
   const Block vector{{ir::For{lane, ir::index(width), body, ir::For::Kind::Vectorized}, site.span}};
-  const bool is_short =
-      ir::as_int(steps).value_or(INT64_MAX) <= kLongestUnrolled &&
-      !ir::contains(loop.body, [](const Stmt& stmt) { return stmt.as<ir::For>() || stmt.as<ir::While>(); });
-  const ir::For outer{step, steps, only_if(ir::lt(position, total), vector, site.span),
-                      is_short ? ir::For::Kind::Unrolled : ir::For::Kind::Serial};
-  return lowered({{outer, site.span}}, site.team, site);
+  const Block each_step = only_if(ir::lt(position, total), vector, site.span);
+  if (steps->op != ir::Op::Int || ir::contains<ir::For>(loop.body) || ir::contains<ir::While>(loop.body))
+    return lowered({{ir::For{step, steps, each_step}, site.span}}, site.team, site);
+  if (steps->integer <= kLongestUnrolled)
+    return lowered({{ir::For{step, steps, each_step, ir::For::Kind::Unrolled}, site.span}}, site.team, site);
+  int64_t at_once = kUnrolledAtOnce;
+  while (steps->integer % at_once != 0) --at_once;
+  const Expr batch = ir::var("batch", steps->dtype), within = ir::var("r", steps->dtype);
+  const ir::For inner{within, ir::int_const(at_once, steps->dtype),
+                      ir::substitute(each_step, {{step, batch * at_once + within}}), ir::For::Kind::Unrolled};
+  return lowered({{ir::For{batch, steps / at_once, {{inner, site.span}}}, site.span}}, site.team, site);
 }
 
 }  // namespace tl::gpu

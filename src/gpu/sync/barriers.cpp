@@ -30,6 +30,7 @@ struct Touch {
   bool before_sync_warp = false;  ///< The program has since ordered it within its warp.
   bool is_async =
       false;  ///< A whole tile that a copy engine or an MMA is given, for which the program waits.
+  bool is_in_flight = false;  ///< An asynchronous copy of the program's own, not yet awaited.
   std::optional<ir::AtomicOp> atomic_op;
 };
 using Touches = std::vector<Touch>;
@@ -185,6 +186,8 @@ class Planner {
     Touches touches;
     collect(stmt, {.threads = divergence_.reach(stmt).threads}, stmt.as<ir::Lowered>() ? stmt.get() : nullptr,
             touches);
+    for (Touch& touch : touches)
+      touch.is_in_flight = ir::issued(stmt, ir::kAsyncCopy) && writes(touch.footprint.access);
     return touches;
   }
 
@@ -215,6 +218,8 @@ class Planner {
     if ((!writes(a.access) && !writes(b.access)) || (a.atomic && b.atomic && !may_mix_stores(earlier, later)))
       return Overlap::None;
     if (earlier.in_role && later.in_role) return Overlap::None;
+    // No barrier could order two such copies.
+    if (earlier.is_in_flight && later.is_in_flight) return Overlap::None;
     if (!context_.options.plan_barriers && (is_the_programs(a.buffer) || is_the_programs(b.buffer)) &&
         !hands_over_tile(earlier, later))
       return Overlap::None;
@@ -348,9 +353,13 @@ class Planner {
   std::pair<std::vector<Step>, Summary> sequence(const std::vector<Step>& steps, Touches inherited) {
     std::vector<Step> out;
     Summary all;
+    bool has_awaited = false;
     const auto pass = [&](const Step& step) {
       const Summary& next = step.planned.summary;
+      const size_t exposed_before = all.exposed.size();
       if (all.transparent) extend(all.exposed, next.exposed);
+      has_awaited |= may_await_copies(step.planned.stmt);
+      for (Touch& touch : std::span(all.exposed).subspan(exposed_before)) touch.is_in_flight &= !has_awaited;
       if (next.jumps) extend(all.at_jumps, all.pending);
       extend(all.at_jumps, next.at_jumps);
       if (!next.transparent) {
@@ -360,6 +369,11 @@ class Planner {
       if (const auto* call = step.planned.stmt.as<ir::Evaluate>(); call && call->value->op == ir::Op::Warp) {
         for (Touches* earlier : {&all.pending, &inherited}) {
           for (Touch& touch : *earlier) touch.before_sync_warp |= call->value->warp_op() == ir::WarpOp::Sync;
+        }
+      }
+      if (may_await_copies(step.planned.stmt)) {
+        for (Touches* earlier : {&all.pending, &inherited}) {
+          for (Touch& touch : *earlier) touch.is_in_flight = false;
         }
       }
       extend(all.pending, next.pending);
@@ -375,6 +389,13 @@ class Planner {
       pass(step);
     }
     return {out, all};
+  }
+
+  [[nodiscard]] bool may_await_copies(const Stmt& stmt) const {
+    return has_own_copies_ && ir::contains({stmt}, [](const Stmt& each) {
+             return ir::issued(each, ir::kAsyncWait) || ir::issued(each, ir::kMbarrierWait) ||
+                    ir::issued(each, ir::kForeign);
+           });
   }
 
   bool needs_barrier(const Touches& pending, const Step& step) {
@@ -417,6 +438,7 @@ class Planner {
     if (const auto* jump = stmt.as<ir::Jump>())
       return {stmt, {.jumps = jump->kind != ir::Jump::Kind::Return}};
     const Touches touches = touches_of(stmt);
+    if (ir::issued(stmt, ir::kAsyncWait)) return {stmt, {.pending = touches}};
     if (const auto* sync = ir::issued(stmt, ir::kSync)) {
       if (sync->instruction == &ir::kMmaWait || sync->instruction == &ir::kStoreWait)
         return {stmt, {.pending = touches}};
@@ -491,6 +513,9 @@ class Planner {
     ir::for_each_block(stmt, [&](const Block& block) {
       for (const Stmt& inner : block) extend(touches, everything_in(inner));
     });
+    if (may_await_copies(stmt)) {
+      for (Touch& touch : touches) touch.is_in_flight = false;
+    }
     if (!stmt.as<ir::If>()) repeat(touches, repeats_of(stmt));
     return touches;
   }
@@ -546,6 +571,7 @@ class Planner {
   const std::vector<Span>& declared_;
   int lanes_ = context_.chip.lanes;
   bool has_producer_ = ir::contains<ir::Producer>(kernel_.body);
+  bool has_own_copies_ = ir::issues(kernel_.body, ir::kAsyncCopy);
   JoinedLoops& joined_;
   bool last_attempt_;
   bool roles_meet_ = false;  ///< At named barriers, so that they must run side by side.

@@ -197,8 +197,16 @@ class Widener {
     for (int64_t first = 0; first < lanes_; first += width) {
       const Stmt read = copy(ir::kVectorCopy, ir::address(vector, {ir::index(first)}, Access::Write, width),
                              ir::address(load->buffer, at(load->args, first), Access::Read, width));
-      const Stmt pad = each_lane(width, [&](const Expr& lane) {
-        return Block{{ir::Store{vector, {lane + first}, kernel_.safe_value(load->buffer)}, span_}};
+      // Where the two branches meet, narrow values would each get a register of their own.
+      const int64_t in_word = std::max(4 / load->dtype.bytes(), 1);
+      const bool pads_words =
+          in_word > 1 && width % in_word == 0 && is_all_zero_bits(kernel_.safe_value(load->buffer));
+      const Stmt pad = each_lane(pads_words ? width / in_word : width, [&](const Expr& lane) {
+        return Block{{pads_words ? ir::Store{ir::flat_view(vector, ir::kUInt32),
+                                             {lane + first / in_word},
+                                             ir::number(0, ir::kUInt32)}
+                                 : ir::Store{vector, {lane + first}, kernel_.safe_value(load->buffer)},
+                      span_}};
       });
       before.emplace_back(
           ir::If{ir::both(at(wanted, 0), at(guard(load->buffer, load->args, known_), first)), {read}, {pad}},

@@ -3,6 +3,7 @@
 #include <numeric>
 #include "analysis/knowledge.h"
 #include "gpu/vectorize/neighbours.h"
+#include "gpu/vectorize/serial_loops.h"
 #include "gpu/vectorize/vector_loop.h"
 #include "gpu/vectorize/vectorize.h"
 #include "ir/build.h"
@@ -212,9 +213,10 @@ class Vectorizer {
 
 Block vectorize_accesses(const ir::Kernel& kernel, const Storage& storage, const Context& context) {
   const Async async = context.options.async_copies ? Async::Awaited : Async::Never;
-  const Block body = Vectorizer(kernel, storage, context).run(kernel.body, context.known, async);
-  return context.options.vectorize && kernel.may_alias.empty() ? merge_neighbouring_accesses(body, context)
-                                                               : body;
+  const bool may_reorder = context.options.vectorize && kernel.may_alias.empty();
+  const Block loops = may_reorder ? vectorize_serial_loops(kernel, storage, context) : kernel.body;
+  const Block body = Vectorizer(kernel, storage, context).run(loops, context.known, async);
+  return may_reorder ? merge_neighbouring_accesses(body, context) : body;
 }
 
 }  // namespace tl::gpu

@@ -89,24 +89,53 @@ Value all_reduce(Builder& b, const Args& args) {
   const ir::Exprs thread(b.kernel().thread_index.rbegin(), b.kernel().thread_index.rend());
   const ir::Exprs counts = ir::indices({b.kernel().threads.rbegin(), b.kernel().threads.rend()});
   std::vector<size_t> axes;
-  ir::Exprs extents;
   for (const Expr& index : args.indices("axes")) {
     axes.push_back(std::ranges::find(thread, index) - thread.begin());
     if (axes.back() == thread.size()) args.refuse("axes", "thread indices");
-    extents.push_back(counts[axes.back()]);
   }
 
-  const ir::Buffer values =
-      b.allocate({.name = "values", .dtype = result->dtype, .scope = ir::Scope::Shared, .shape = counts});
-  store(b, ir::load(values, thread), choose(args.scalar("condition"), args.scalar("value"), identity));
-  b.emit(ir::Barrier{});
-  store(b, result, identity);
-  for_each_position(b, extents, true, [&](const ir::Exprs& position) {
-    ir::Exprs other = thread;
-    for (size_t axis = 0; axis < axes.size(); ++axis) other[axes[axis]] = position[axis];
-    store(b, result, (*reducer[0].as<Host>())->call({result, ir::load(values, other)}));
-  });
-  b.emit(ir::Barrier{});
+  // The result may be one element for several threads, so each works in a variable of its own.
+  const Expr total =
+      ir::load(b.allocate({.name = "total", .dtype = result->dtype, .scope = ir::Scope::Local}), {});
+  const auto combine_with = [&](const Expr& other) {
+    store(b, total, (*reducer[0].as<Host>())->call({total, other}));
+  };
+  store(b, total, choose(args.scalar("condition"), args.scalar("value"), identity));
+
+  // The lanes of a warp meet by shuffles, which need all of them.
+  constexpr int64_t kLanes = 32;
+  const bool can_shuffle =
+      b.kernel().thread_count() % kLanes == 0 && !b.in_branch() && !result->dtype.is_tiny();
+  std::vector<int64_t> in_warp(thread.size(), 1);
+  int64_t mask = 1;
+  for (size_t axis = thread.size(); can_shuffle && axis-- > 0;) {
+    int64_t left = counts[axis]->integer;
+    for (; left % 2 == 0 && mask < kLanes; left /= 2, mask *= 2) {
+      if (std::ranges::count(axes, axis) == 0) continue;
+      combine_with(b.let(ir::warp(ir::WarpOp::ShuffleXor, {ir::int_const(UINT32_MAX, ir::kUInt32), total,
+                                                           ir::index(mask), ir::index(kLanes)})));
+      in_warp[axis] *= 2;
+    }
+    if (left > 1) break;
+  }
+  ir::Exprs extents;
+  extents.reserve(axes.size());
+  for (const size_t axis : axes) extents.push_back(counts[axis] / in_warp[axis]);
+  if (std::ranges::any_of(extents, [](const Expr& extent) { return extent->integer > 1; })) {
+    const ir::Buffer values =
+        b.allocate({.name = "values", .dtype = result->dtype, .scope = ir::Scope::Shared, .shape = counts});
+    store(b, ir::load(values, thread), total);
+    b.emit(ir::Barrier{});
+    store(b, total, identity);
+    for_each_position(b, extents, true, [&](const ir::Exprs& position) {
+      ir::Exprs other = thread;
+      for (size_t axis = 0; axis < axes.size(); ++axis)
+        other[axes[axis]] = position[axis] * in_warp[axes[axis]];
+      combine_with(ir::load(values, other));
+    });
+    b.emit(ir::Barrier{});
+  }
+  store(b, result, total);
   return {};
 }
 

@@ -128,3 +128,29 @@ def test_plain_copies_share_a_wait_unless_one_overwrites_another(run, second, co
     expected = x[0 if second else 2] + x[1] + x[2]
     np.testing.assert_array_equal(run(neighbouring_copies(second), x, out_idx=1), expected[::-1])
     assert waits(neighbouring_copies(second)) == ["_all"] * count
+
+
+def copies_by_hand(waits_between):
+    @T.prim_func
+    def main(x: T.Tensor((4, 512), "int32"), y: T.Tensor((512,), "int32")):
+        with T.Kernel(1, threads=128):
+            tile, t = T.alloc_shared((4, 512), "int32"), T.get_thread_binding()
+            for row in T.serial(4):
+                at = (t + row * 32) % 128 * 4
+                to = T.access_ptr(tile[0 if waits_between else row, at], "w", 4)
+                T.ptx_cp_async(to, T.access_ptr(x[row, at], "r", 4), 4)
+                T.ptx_commit_group()
+                if waits_between:
+                    T.ptx_wait_group(0)
+            T.ptx_wait_group(0)
+            T.copy(tile[0 if waits_between else 3, :], y)
+
+    return main
+
+
+@pytest.mark.parametrize("waits_between", [False, True])
+def test_copies_in_flight_have_no_barrier_between_them(run, waits_between):
+    x = np.arange(4 * 512, dtype=np.int32).reshape(4, 512)
+    np.testing.assert_array_equal(run(copies_by_hand(waits_between), x, out_idx=1), x[3])
+    source = tilelang.lower(copies_by_hand(waits_between), SM_80).kernel_source
+    assert source.count("__syncthreads") == 1 + waits_between

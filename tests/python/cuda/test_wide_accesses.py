@@ -272,3 +272,26 @@ def test_a_gather_loads_each_index_once_and_needs_no_guard_that_the_grid_implies
 
     source = tilelang.lower(main, SM_80).kernel_source.split("__global__")[1]
     assert source.count("rows[") == 1 and source.count("< n") == 1
+
+
+def serial_walk(in_place):
+    @T.prim_func
+    def main(x: T.Tensor((60, 24), "float32"), y: T.Tensor((60, 24), "float32")):
+        with T.Kernel(1, threads=64):
+            row, total = T.get_thread_binding(), T.alloc_var("float32")
+            for j in T.serial(24):
+                total = total * 0.5 + (y[row, T.max(j - 1, 0)] if in_place else x[row, j])
+                y[row, j] = total
+
+    return main
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_a_serial_walk_is_widened_unless_it_reads_what_it_writes(run, in_place):
+    x = np.arange(60 * 24, dtype=np.float32).reshape(60, 24) % 5
+    y, expected, total = x.copy(), x.copy(), 0
+    for j in range(24):
+        expected[:, j] = total = total * 0.5 + (expected[:, max(j - 1, 0)] if in_place else x[:, j])
+    run(serial_walk(in_place), x, y)
+    np.testing.assert_allclose(y, expected, rtol=1e-6)
+    assert in_place or global_accesses(serial_walk(in_place)) == {"ld.global.v4", "st.global.v4"}

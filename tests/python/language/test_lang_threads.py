@@ -1,6 +1,7 @@
 """Atomics, exchanges between threads, and the user's own C code."""
 
 import numpy as np
+import pytest
 
 import tilelang.language as T
 
@@ -91,20 +92,25 @@ def test_shuffles_and_votes(run):
     np.testing.assert_array_equal(run(main, a, out_idx=1), want)
 
 
-def test_all_reduce_along_one_axis_of_the_threads(run):
+@pytest.mark.parametrize("axes", ["x", "y", "xy"])
+@pytest.mark.parametrize("width, height", [(4, 16), (2, 32), (32, 2), (64, 1), (12, 5), (6, 16), (96, 2)])
+def test_all_reduce_along_axes_of_the_threads(run, width, height, axes):
     @T.prim_func
-    def main(a: Ints, b: Ints):
-        with T.Kernel(1, threads=(4, 16)):
-            x = T.thread_binding(0, 4, thread="threadIdx.x")
+    def main(a: T.Tensor((height, width), T.int32), b: T.Tensor((height, width), T.int32)):
+        with T.Kernel(1, threads=(width, height)):
+            x = T.thread_binding(0, width, thread="threadIdx.x")
             y = T.get_thread_binding(1)
             total = T.alloc_local((1,), T.int32)
+            along = [{"x": x, "y": y}[name] for name in axes]
             with T.attr(T.comm_reducer(lambda p, q: p + q, [T.int32(0)]), "reduce_scope", 0):
                 T.evaluate(
-                    T.tvm_thread_allreduce(T.uint32(1), a[y * 4 + x], True, total[0], y, dtype="handle")
+                    T.tvm_thread_allreduce(T.uint32(1), a[y, x], x != 1, total[0], *along, dtype="handle")
                 )
-            b[y * 4 + x] = total[0]
+            b[y, x] = total[0]
 
-    np.testing.assert_array_equal(run(main, ints(), out_idx=1), np.tile(ints().reshape(16, 4).sum(0), 16))
+    a = np.arange(width * height, dtype=np.int32).reshape(height, width) ** 2
+    sums = (a * (np.arange(width) != 1)).sum(tuple("yx".index(name) for name in axes), keepdims=True)
+    np.testing.assert_array_equal(run(main, a, out_idx=1), np.broadcast_to(sums, a.shape))
 
 
 def test_dp4a(run):
