@@ -224,3 +224,18 @@ def test_all_threads_read_a_tile_before_the_same_statement_writes_it(run):
     inverse = (torch.arange(128, dtype=torch.int32) - 33) % 128
     sums = inverse + inverse.flip(0)
     assert out.tolist() == [inverse.tolist(), sums.tolist(), sums.view(torch.int16)[:128].tolist()]
+
+
+def test_a_later_iteration_overwrites_what_another_thread_stored(run):
+    @T.prim_func
+    def main(x: T.Tensor((4, 128), "int32"), y: T.Tensor((128,), "int32")):
+        with T.Kernel(1, threads=128):
+            tile = T.alloc_shared((128,), "int32")
+            for row in T.serial(4):
+                at = (T.get_thread_binding() + row * 32) % 128
+                for _ in T.serial(2):
+                    tile[at] = x[row, at]
+            T.copy(tile, y)
+
+    x = torch.arange(512, dtype=torch.int32).view(4, 128)
+    assert torch.equal(run(main, x, out_idx=1), x[3])

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "analysis/footprint.h"
 #include "backend/cpu/buffers.h"
+#include "ir/build.h"
 #include "ir/instructions/gpu.h"
 
 namespace tl::backend::cpu {
@@ -47,6 +49,34 @@ bool exchanges_through_tiles(const Stmt& stmt) {
 }
 
 }  // namespace
+
+Roles::Roles(const ir::Kernel& kernel) : Divergence(kernel), thread_(kernel.thread_index[0]) {
+  const auto& [x, y, z] = kernel.threads;
+  linear_ = ir::pair_up({kernel.thread_index.rbegin(), kernel.thread_index.rend()},
+                        ir::unflatten(thread_, ir::indices({z, y, x})));
+  known_.bind(thread_, kernel.thread_count());
+}
+
+bool Roles::overwrites_other_threads(const Stmt& stmt) const {
+  std::vector<analysis::Footprint::Repeat> repeats;
+  bool repeats_stores = false;
+  return ir::contains({stmt}, [&](const Stmt& inner) {
+    repeats_stores |= is_loop(inner);
+    if (const auto* loop = inner.as<ir::For>())
+      repeats.push_back({loop->var, ir::as_int(loop->extent).value_or(0)});
+    if (const auto* let = inner.as<ir::Let>()) repeats.push_back({let->var, 0});
+    const auto* store = inner.as<ir::Store>();
+    if (!store || !repeats_stores || store->buffer->scope != Scope::Shared) return false;
+    const analysis::Footprint stores{
+        .buffer = store->buffer,
+        .access = ir::Access::Write,
+        .element = ir::substitute(ir::flatten(store->indices, store->buffer->shape), linear_),
+        .repeats = repeats,
+        .threads = reach(inner).threads};
+    return analysis::overlap_across_threads(stores, stores, thread_, *this, known_) !=
+           analysis::Overlap::None;
+  });
+}
 
 bool Roles::has_varying_operand(const Stmt& stmt) const {
   bool varies = false;
@@ -107,7 +137,8 @@ bool Roles::needs_lockstep(const Stmt& stmt) const {
       return buffer->scope == Scope::Fragment || ir::is_tile_operation(each);
     });
   };
-  return is_collective(stmt) || (reach(stmt).threads.count() > 1 && exchanges_through_tiles(stmt));
+  return is_collective(stmt) || (reach(stmt).threads.count() > 1 &&
+                                 (exchanges_through_tiles(stmt) || overwrites_other_threads(stmt)));
 }
 
 bool Roles::is_uniform_loop(const Stmt& loop) const {

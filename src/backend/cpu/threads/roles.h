@@ -1,5 +1,6 @@
 #pragma once
 #include "analysis/threads.h"
+#include "arith/analyzer.h"
 #include "ir/traverse.h"
 
 namespace tl::backend::cpu {
@@ -8,7 +9,7 @@ namespace tl::backend::cpu {
 /// got as far. Needs effects separated.
 class Roles : public analysis::Divergence {
  public:
-  using Divergence::Divergence;
+  explicit Roles(const ir::Kernel& kernel);
 
   /// For a statement without control flow: whether it runs in each thread, rather than once for all.
   [[nodiscard]] bool is_per_thread(const ir::Stmt& stmt) const;
@@ -26,6 +27,12 @@ class Roles : public analysis::Divergence {
  private:
   [[nodiscard]] bool has_varying_operand(const ir::Stmt& stmt) const;
   [[nodiscard]] bool touches_varying_local(const ir::Stmt& stmt) const;
+  /// Whether one thread's store to a tile may be overwritten by another's, in a later iteration of a loop.
+  [[nodiscard]] bool overwrites_other_threads(const ir::Stmt& stmt) const;
+
+  ir::Expr thread_;
+  ir::Substitution linear_;  ///< The thread indices, with the first standing for the thread's number.
+  arith::Analyzer known_;
 };
 
 /// The warp exchange that the statement consists of, or null.
