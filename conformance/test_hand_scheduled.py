@@ -25,6 +25,8 @@ CASES = [
     case("sm_90", "deepseek_mla/example_mla_decode_ws.py", call="main(heads=64, kv_ctx=256)", races=True),
     case("sm_90", "deepseek_v32/sparse_mla_fwd_pipelined.py", call=SPARSE, races=True),
     case("sm_90", "deepseek_v32/sparse_mla_fwd_seesaw.py", call=SPARSE),
+    case("sm_100", "aws/gemm.py", call="main('gemm_manual', 256, 4096, 256)"),
+    case("sm_100", "aws/flash_attention.py", call="main('flash_attention_manual', 1, 2, 512)"),
     case("sm_100", "gemm_tcgen05/gemm_tcgen5mma.py", sizes="256, 256, 512"),
     *(
         case("sm_100", f"gemm_tcgen05/gemm_tcgen5mma_{name}.py", *SMALL, f"--{pair}enable_2cta_tcgen5mma")

@@ -164,12 +164,10 @@ Compiled lower(const ir::Function& function, const std::vector<int>& outputs, co
   return {std::move(artifact), std::move(plan)};
 }
 
-}  // namespace
-
-Compiled compile(const ir::Function& function, const std::vector<int>& outputs, const target::Target& target,
-                 const backend::Options& options, std::span<const int> alignments,
-                 const Instrument& instrument) {
-  passes::Runner runner(function, target::name_of(target));
+Compiled expand_and_lower(const ir::Function& function, const std::vector<int>& outputs,
+                          const target::Target& target, const backend::Options& options,
+                          std::span<const int> alignments, const Instrument& instrument,
+                          passes::Runner& runner) {
   const passes::NativeOperations native = target.kind == target::Target::Kind::Cuda
                                               ? backend::cuda::native_operations(target, options)
                                               : passes::NativeOperations();
@@ -181,6 +179,32 @@ Compiled compile(const ir::Function& function, const std::vector<int>& outputs, 
   std::vector<backend::Fact>& facts = compiled.artifact.facts;
   for (const auto& [span, text] : std::views::reverse(fallbacks))
     facts.insert(facts.begin(), {backend::Fact::Kind::Instruction, span, "", std::string(text)});
+  return compiled;
+}
+
+}  // namespace
+
+Compiled compile(const ir::Function& function, const std::vector<int>& outputs, const target::Target& target,
+                 const backend::Options& options, std::span<const int> alignments,
+                 const Instrument& instrument) {
+  passes::Runner runner(function, target::name_of(target));
+  // A kernel means the same without its warp schedule, so one that cannot be followed costs only speed.
+  std::optional<Diagnostic> obstacle;
+  try {
+    if (const auto scheduled = backend::cuda::follow_warp_schedules(function, target, options)) {
+      return expand_and_lower(runner.after("follow_warp_schedules", *scheduled), outputs, target, options,
+                              alignments, instrument, runner);
+    }
+  } catch (const CompileError& failure) {
+    if (failure.diagnostic().code == "internal") throw;
+    obstacle = failure.diagnostic();
+  }
+  Compiled compiled = expand_and_lower(function, outputs, target, options, alignments, instrument, runner);
+  if (obstacle) {
+    obstacle->message = "the warp schedule is not followed: " + obstacle->message;
+    compiled.artifact.facts.push_back({backend::Fact::Kind::Pipeline, obstacle->span, "", obstacle->message});
+    compiled.artifact.warnings.push_back(*obstacle);
+  }
   return compiled;
 }
 

@@ -4,6 +4,7 @@
 
 #include "arith/hashes.h"
 #include "lang/ops/families.h"
+#include "lang/ops/warp_schedule.h"
 #include "lang/values/scalar.h"
 
 namespace tl::lang {
@@ -205,7 +206,7 @@ Value call(Builder& b, const Op& op, const List& positional, const Keywords& key
   }
   apply_annotations(op, signature, values);
   check_place(b, op);
-  return op.build(b, Args(op, signature.names, std::move(values)));
+  return ops::build_named(b, op, Args(op, signature.names, std::move(values)));
 }
 
 Args Args::with(std::string_view name, Value value) const {

@@ -7,6 +7,7 @@
 #include "arith/hashes.h"
 #include "ir/build.h"
 #include "ir/instructions/hints.h"
+#include "ir/instructions/warp_schedule.h"
 #include "ir/traverse.h"
 #include "passes/expand.h"
 #include "support/text.h"
@@ -195,7 +196,7 @@ std::string_view fallback_of(const Stmt& stmt) {
 Block expand_operation(const Stmt& stmt, const ir::Kernel& kernel, const Analyzer& known) {
   const Span span = stmt->span;
   if (ir::issued(stmt, ir::kReduceWarp)) return as_shuffles(*stmt.as<ir::Let>(), span);
-  if (is_hint(stmt)) return {};
+  if (is_hint(stmt) || ir::is_of_warp_schedule(stmt)) return {};
   if (const auto* update = stmt.as<ir::AtomicUpdate>())
     return as_scalar_atomics(*update, kernel, known, span);
   if (const auto* load = stmt.as<ir::Im2col>()) return as_gather(*load, known, span);
@@ -224,6 +225,7 @@ ir::Function expand_missing_operations(ir::Function function, const NativeOperat
   const auto has_pairs = [](const Stmt& stmt) { return ir::evaluates(stmt, ir::is_packed); };
   for (ir::Kernel& kernel : function.kernels) {
     const auto is_missing = [&](const Stmt& stmt) {
+      if (ir::is_of_warp_schedule(stmt)) return true;
       return (is_hint(stmt) || !fallback_of(stmt).empty()) &&
              !(native.has_statement && native.has_statement(stmt, kernel));
     };

@@ -28,7 +28,7 @@ TEST_F(Fallbacks, KeepsTheUsesThatTheTargetHasAnInstructionFor) {
     return ir::Stmt(ir::AtomicUpdate{ir::Region::whole(sums), {}, ir::index(1), ir::bool_const(true), op},
                     Span{.line = line});
   };
-  const auto only_sums = [](const ir::Stmt& stmt) {
+  const auto only_sums = [](const ir::Stmt& stmt, const ir::Kernel&) {
     return stmt.as<ir::AtomicUpdate>()->op == ir::AtomicOp::Add;
   };
   EXPECT_EQ(expanded({update(ir::AtomicOp::Add, 1), update(ir::AtomicOp::Max, 2)}, {only_sums}),

@@ -28,7 +28,7 @@ _defined["CUDASourceCodeKernel"] = _CUDASourceCodeKernel
 
 __all__ = ["GemmWarpPolicy", "PrimExpr", "PrimFunc", "Ref", "Var", "dtype", "get_tvm_dtype", "inline"]
 __all__ += ["KernelLaunchFrame", "is_float4", "is_float4_e2m1fn", "macro", "meta_class", "prim_func", "ptr"]
-__all__ += _defined
+__all__ += [name for name in _defined if name[0] != "_" or name[1] == "_"]
 
 
 class _AnySymbol(type):

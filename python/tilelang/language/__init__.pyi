@@ -44,7 +44,6 @@ from tilelang.language._decorators import meta_class as meta_class
 from tilelang.cuda.intrinsics import mma_store_index_map as mma_store_index_map
 from tilelang.language._decorators import prim_func as prim_func
 from tilelang.language._decorators import ptr as ptr
-from tilelang.language.warp_specialize import ws_op as ws_op
 Buffer: _Any
 FragmentBuffer: _Any
 LocalBuffer: _Any
@@ -189,6 +188,8 @@ def __sin(x: _Any, *, dtype: _Any=None) -> _Any:
     """A faster, less accurate sine."""
 def __tan(x: _Any, *, dtype: _Any=None) -> _Any:
     """A faster, less accurate tangent."""
+def _record_ws_schedule(warps: _Any, roles: _Any, pipelines: _Any, steps: _Any) -> _Any:
+    """What `T.annotate_ws_schedule` calls, with the schedule as lists."""
 def abs(x: _Any, *, dtype: _Any=None) -> _Any:
     """The absolute value."""
 def abs2(x: _Any) -> _Any:
@@ -835,4 +836,6 @@ def writes(*regions: _Any) -> _Any:
     """Accepted and ignored: the compiler finds the accesses itself."""
 def ws(*warp_group_idx: _Any) -> _Any:
     """Restricts a `with` body to the given groups of 128 threads; -1 is all."""
+def ws_op(op_id: _Any) -> _Any:
+    """Names the statements of a `with` body for a `T.WSSchedule`."""
 def __getattr__(name: str) -> _Any: ...

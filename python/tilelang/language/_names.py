@@ -21,7 +21,6 @@ ELSEWHERE = {
                 "WSSyncKind",
                 "annotate_ws_pipeline_depth",
                 "annotate_ws_schedule",
-                "ws_op",
                 "make_blockscaled_gemm_layout",
             ),
         ),

@@ -25,6 +25,8 @@ def text() -> str:
     families: dict[str, dict[tuple[str, str], list[str]]] = {}
     for prefix in _PREFIXES:
         for name, operation in _core.operations(prefix).items():
+            if name[0] == "_" and name[1] != "_":
+                continue
             alike = families.setdefault(operation._family, {})
             spelling = f"T.{prefix.removeprefix('ascend.')}{name}"
             alike.setdefault((operation.parameters, operation.doc), []).append(spelling)

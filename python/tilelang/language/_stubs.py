@@ -48,7 +48,8 @@ def _declaration(name: str) -> str:
 
 
 def text() -> str:
-    declarations = [_declaration(name) for name in sorted({*language.__all__, *_names.ELSEWHERE})]
+    names = {*language.__all__, *_names.ELSEWHERE, *_core.operations()}
+    declarations = [_declaration(name) for name in sorted(names)]
     declarations.sort(key=lambda each: (not each.startswith("from "), each.startswith("def ")))
     return _HEADING + "\n".join(declarations) + "\ndef __getattr__(name: str) -> _Any: ...\n"
 

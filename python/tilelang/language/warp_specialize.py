@@ -1,7 +1,6 @@
 """Warp schedules: which warps do each step of a kernel that is written as straight-line code.
 
-A schedule cannot change what a kernel computes. It is checked here, and the compiler then assigns the
-roles itself, as it does for any pipelined loop.
+A schedule is checked here, and then handed to the compiler.
 """
 
 from __future__ import annotations
@@ -10,6 +9,7 @@ import enum
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from tilelang.language import _record_ws_schedule, ws_op
 from tilelang.layout import Layout
 
 __all__ = ["WSID", "WSInstr", "WSOpRef", "WSPipeline", "WSRole", "WSSchedule", "WSScope", "WSSync"]
@@ -109,7 +109,7 @@ def _check_depth(depth: object) -> None:
 
 
 def annotate_ws_schedule(schedule: WSSchedule) -> None:
-    """Checks that the schedule's roles, pipelines and steps agree with each other."""
+    """Gives the kernel's named statements to the schedule's roles, from sm_90 on."""
     if not isinstance(schedule, WSSchedule):
         raise TypeError(f"`T.annotate_ws_schedule` takes a `T.WSSchedule`, not {schedule!r}")
     owners: dict[int, str] = {}
@@ -121,31 +121,33 @@ def annotate_ws_schedule(schedule: WSSchedule) -> None:
                 raise ValueError(f"the roles {owners[warp]!r} and {role.name!r} both have warp {warp}")
             owners[warp] = role.name
     pipelines = [pipeline.name for pipeline in schedule.pipelines]
+    roles = [role.name for role in schedule.roles]
+    entries: list[list[Any]] = []
     for scope in schedule.scopes:
         for name, steps in scope.bodies.items():
-            if name not in owners.values():
+            if name not in roles:
                 raise ValueError(f"the scope {scope.id!r} has steps for {name!r}, which is not a role")
+            entries.append([scope.id, roles.index(name)])
             for step in steps:
                 if isinstance(step, WSSync) and step.pipeline not in pipelines:
                     raise ValueError(f"{name!r} synchronises on {step.pipeline!r}, which is not a pipeline")
+                if isinstance(step, WSSync):
+                    entries.append([step.pipeline, step.kind.value, step.stage])
+                elif isinstance(step, WSOpRef):
+                    entries.append([step.id])
+                else:
+                    raise TypeError(f"a step of {name!r} must be a name or a `T.WSSync`, not {step!r}")
+    _record_ws_schedule(
+        schedule.num_warps,
+        [[role.name, role.warps_lo, role.warps_hi, role.max_nreg] for role in schedule.roles],
+        [[pipeline.name, pipeline.depth, *pipeline.buffers] for pipeline in schedule.pipelines],
+        entries,
+    )
 
 
 def annotate_ws_pipeline_depth(depth_map: Mapping[Any, int]) -> None:
     for depth in depth_map.values():
         _check_depth(depth)
-
-
-class ws_op:
-    """Names the statements of a `with` body for a schedule."""
-
-    def __init__(self, op_id: str) -> None:
-        self.op_id = op_id
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, *exception: object) -> None:
-        pass
 
 
 def make_blockscaled_gemm_layout(C: Any, A: Any, transpose_A: bool = False) -> Any:

@@ -1,7 +1,7 @@
 """C functions that unpack interleaved integer weights.
 
-Each has a plain loop, which says what it computes and which the CPU runs. A GPU takes whole groups of weights a
-word at a time instead.
+Each has a plain loop, which says what it computes and which the CPU runs. A GPU takes whole groups of
+weights a word at a time instead.
 """
 
 from __future__ import annotations

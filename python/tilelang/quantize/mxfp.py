@@ -23,7 +23,8 @@ __device__ __forceinline__ void decode_fp4_to_bf16_twiddling(Packed* packed, Out
     _Pragma("unroll") for (int i = 0; i < 4; ++i)
       asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(pairs[i]) : "r"(0x7e807e80), "r"(0x80008000));
     _Pragma("unroll") for (int i = 0; i < 4; ++i)
-      ((unsigned*)out)[n * 4 + i] = __byte_perm(pairs[i % 2 * 2], pairs[i % 2 * 2 + 1], i < 2 ? 0x5410 : 0x7632);
+      ((unsigned*)out)[n * 4 + i] =
+          __byte_perm(pairs[i % 2 * 2], pairs[i % 2 * 2 + 1], i < 2 ? 0x5410 : 0x7632);
   }
 #else
   _Pragma("unroll") for (int n = 0; n < words * 8; ++n) {

@@ -5,6 +5,7 @@
 #include "backend/cuda/mma/tiling.h"
 #include "backend/cuda/pairs/packed.h"
 #include "backend/cuda/tma/rules.h"
+#include "gpu/roles/warp_schedules.h"
 #include "ir/instructions/hints.h"
 #include "passes/types/narrow_operands.h"
 
@@ -81,6 +82,15 @@ passes::NativeOperations native_operations(const target::Target& target, const O
             return has_statement(stmt, kernel, target, has_tma);
           },
           [=](const ir::Expr& e) { return computes_in_pairs(e->dtype.lane(), target); }};
+}
+
+std::optional<ir::Function> follow_warp_schedules(const ir::Function& function, const target::Target& target,
+                                                  const Options& options) {
+  if (target.kind != target::Target::Kind::Cuda || !target.has_tma() || !options.tma ||
+      !options.specialise_warps)
+    return std::nullopt;
+  return gpu::follow_warp_schedules(function,
+                                    {32, kWarpGroupThreads / 32, target::cuda_limits(target.sm).registers});
 }
 
 bool converts_float4(const target::Target& target) {

@@ -10,6 +10,11 @@ namespace tl::backend::cuda {
 [[nodiscard]] passes::NativeOperations native_operations(const target::Target& target,
                                                          const Options& options);
 
+/// `gpu::follow_warp_schedules`, for a target that has what roles need. It gives nothing for any other.
+[[nodiscard]] std::optional<ir::Function> follow_warp_schedules(const ir::Function& function,
+                                                                const target::Target& target,
+                                                                const Options& options);
+
 /// Whether the chip has instructions that convert to and from 4-bit floats.
 [[nodiscard]] bool converts_float4(const target::Target& target);
 

@@ -4,6 +4,7 @@
 #include "ir/instructions/hints.h"
 #include "ir/places.h"
 #include "lang/ops/families.h"
+#include "lang/ops/warp_schedule.h"
 #include "lang/tiles.h"
 #include "lang/values/indexing.h"
 #include "lang/values/scalar.h"
@@ -388,6 +389,7 @@ void add_async(Table& table) {
   add_launch_control(table);
   add_register_budgets(table);
   add_fences_and_waits(table);
+  add_warp_schedule(table);
 }
 
 }  // namespace tl::lang::ops

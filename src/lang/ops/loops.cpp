@@ -2,6 +2,7 @@
 #include <algorithm>
 #include "arith/hashes.h"
 #include "ir/build.h"
+#include "ir/instructions/warp_schedule.h"
 #include "ir/traverse.h"
 #include "lang/ops/families.h"
 #include "lang/tiles.h"
@@ -56,7 +57,8 @@ std::shared_ptr<const Schedule> schedule_of(const Steps& steps, const ir::Block&
   if (steps.empty()) return nullptr;
   Schedule schedule{steps};
   for (const ir::Stmt& stmt : body) {
-    if (!stmt.as<ir::Let>() && !stmt.as<ir::Alloc>() && !stmt.as<ir::Assume>())
+    if (!stmt.as<ir::Let>() && !stmt.as<ir::Alloc>() && !stmt.as<ir::Assume>() &&
+        !ir::is_of_warp_schedule(stmt))
       schedule.places.push_back(stmt->span);
   }
   return std::make_shared<const Schedule>(std::move(schedule));

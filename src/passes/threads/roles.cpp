@@ -106,7 +106,7 @@ bool is_taken_by_warps(const Stmt& stmt, const ir::Kernel& kernel, const analysi
     if (const auto* loop = inner.as<ir::Parallel>()) return !has_rows(loop->extents);
     if (const auto* store = inner.as<ir::Store>()) return store->buffer->scope != ir::Scope::Fragment;
     const auto* copy = inner.as<ir::Copy>();
-    if (!copy) return !inner.as<ir::For>() && !inner.as<ir::Let>();
+    if (!copy) return !inner.as<ir::For>() && !inner.as<ir::Let>() && !inner.as<ir::Assume>();
     const std::set scopes{copy->source.buffer->scope, copy->destination.buffer->scope};
     copies_tensor_memory |= scopes.contains(ir::Scope::TensorMemory);
     return !has_rows(copy->source.squeezed_extents()) || scopes.contains(ir::Scope::Global) ||

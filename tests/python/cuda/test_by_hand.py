@@ -358,36 +358,6 @@ def test_blocks_take_over_launches(blackwell):
     np.testing.assert_array_equal(blackwell(main), np.arange(20) * 2)
 
 
-def test_a_warp_schedule_is_checked_and_changes_no_result(both):
-    def scheduled(pipeline):
-        @T.prim_func
-        def main(A: T.Tensor((128, 64), "float16"), C: T.Tensor((128, 128), "float32")):
-            with T.Kernel(1, threads=128):
-                a = T.alloc_shared((128, 32), "float16")
-                c = T.alloc_fragment((128, 128), "float32")
-                steps = {
-                    "load": [T.WSSync.producer_acquire(pipeline), "copy", T.WSSync.producer_commit("tiles")],
-                    "math": [T.WSSync.consumer_wait("tiles"), "gemm", T.WSSync.consumer_release("tiles")],
-                }
-                roles = [T.WSRole("math", warps_lo=0, warps_hi=4), T.WSRole("load", warps_lo=4, warps_hi=5)]
-                T.annotate_ws_schedule(
-                    T.WSSchedule(8, roles, [T.WSPipeline("tiles", [a], 2)], [T.WSScope("k", steps)])
-                )
-                with T.ws_op("clear"):
-                    T.clear(c)
-                for k in T.Pipelined(2, num_stages=2, annotations={T.WSID: "k"}):
-                    T.copy(A[0, k * 32], a, annotations={T.WSID: "copy"})
-                    T.gemm(a, a, c, transpose_B=True, annotations={T.WSID: "gemm"})
-                T.copy(c, C)
-
-        return main
-
-    (a,) = small_numbers(np.float16, (128, 64))
-    np.testing.assert_array_equal(both(scheduled("tiles"), a), product(a, a.T))
-    with pytest.raises(ValueError, match="'tile', which is not a pipeline"):
-        scheduled("tile")
-
-
 def misuse(kind):
     @T.prim_func
     def main(A: T.Tensor((128, 100), "float16"), B: T.Tensor((128, 128), "float16")):

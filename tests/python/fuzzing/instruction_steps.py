@@ -17,9 +17,8 @@ class InstructionSteps(TileSteps):
         lanes = self.pick([0, 0, 0, 2, 4])
         if lanes and columns % lanes == 0:
             with self.under(f"for i, j in T.Parallel({rows}, {columns // lanes}):"):
-                self.say(
-                    f"T.atomic_addx{lanes}({result.at(['i', f'j * {lanes}'])}, {tile.at(['i', f'j * {lanes}'])})"
-                )
+                place = ["i", f"j * {lanes}"]
+                self.say(f"T.atomic_addx{lanes}({result.at(place)}, {tile.at(place)})")
         else:
             place = result.at([row, self.pick([0, 0, 8, 1])])
             self.say(f"T.atomic_add({place}, {tile.name}, use_tma={self.chance(0.6)})")
@@ -98,9 +97,8 @@ class InstructionSteps(TileSteps):
             patches = self.allocate((total.shape[0], depth), "float16", "shared")
             steps = f"{self.pick(['bx', 'by'])}, {self.counters[-1]}"
             if min(patches.shape) > 1:
-                self.say(
-                    f"T.im2col({image.name}, {patches.name}, {steps}, {window}, {stride}, {dilation}, {padding})"
-                )
+                geometry = f"{window}, {stride}, {dilation}, {padding}"
+                self.say(f"T.im2col({image.name}, {patches.name}, {steps}, {geometry})")
             else:
                 self.fetch(patches)
             b, transposed = self.operand((depth, total.shape[1]), "float16", fetched=0.9, in_registers=0)

@@ -16,7 +16,7 @@ PLAIN = [(out, bits, signed) for out in ("float16", "int8") for bits in (1, 2, 4
 
 @pytest.fixture(params=["c", "cuda -arch=sm_80"])
 def decode(request, monkeypatch):
-    """Runs decoders in one kernel. Each gets its row of `packed`, `operands(numbers, integers)` and a count."""
+    """Runs decoders in one kernel, each with its row of `packed`, its `operands` and a count."""
     monkeypatch.setenv("TILELANG_SIMULATE", "1")
 
     def decode(decoders, packed, numbers=SCALES, integers=(0, 0)):
