@@ -6,7 +6,7 @@ weights a word at a time instead.
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from tilelang.language.dtypes import dtype as _dtype
 from tilelang.quantize.utils import _interleaved_positions
@@ -17,33 +17,28 @@ _WORDS = {1: "unsigned char", 2: "unsigned short", 4: "unsigned"}
 """By their size in bytes."""
 
 
-class _Scaling(NamedTuple):
+class _Scaling:
     """What a decoder does to each weight. Its C expressions may ask whether that is in the `second` half."""
 
-    suffix: str = ""
-    types: str = ""
-    parameters: str = ""
-    index: str = ""
-    """Of the scale, and of a zero that is a float16. Empty without scales."""
-    zeros_mode: str = ""
-    integer_zero: str = ""
-
-
-def _scaling(bits: int, zeros_mode: str, in_halves: bool) -> _Scaling:
-    parameters = ", Scale* scale" + (", Zero* zeros" if zeros_mode else "")
-    parameters += ", const int offset = 0" if in_halves else ""
-    integer_zero = "(int)*zeros" if zeros_mode == "quantized" else ""
-    if integer_zero and in_halves:
-        parameters += ", const int zero_offset = 0, const int group = 0"
-        integer_zero = f"(zeros[second * zero_offset] >> group * {bits} & {(1 << bits) - 1})"
-    return _Scaling(
-        suffix="_scale" + (f"_zeros_{zeros_mode}" if zeros_mode else "") + ("_offset" if in_halves else ""),
-        types=", class Scale" + (", class Zero" if zeros_mode else ""),
-        parameters=parameters,
-        index="second * offset" if in_halves else "0",
-        zeros_mode=zeros_mode,
-        integer_zero=integer_zero,
-    )
+    def __init__(self, bits: int, scales: bool, zeros_mode: str, in_halves: bool) -> None:
+        self.zeros_mode = zeros_mode
+        self.suffix = self.types = self.parameters = self.integer_zero = ""
+        self.place = ""  # Of the scale, and of a zero that is a float16. Empty without scales.
+        if not scales:
+            return
+        self.suffix = "_scale" + (f"_zeros_{zeros_mode}" if zeros_mode else "")
+        self.types = ", class Scale" + (", class Zero" if zeros_mode else "")
+        self.parameters = ", Scale* scale" + (", Zero* zeros" if zeros_mode else "")
+        self.place = "0"
+        if zeros_mode == "quantized":
+            self.integer_zero = "(int)*zeros"
+        if in_halves:
+            self.suffix += "_offset"
+            self.parameters += ", const int offset = 0"
+            self.place = "second * offset"
+        if in_halves and self.integer_zero:
+            self.parameters += ", const int zero_offset = 0, const int group = 0"
+            self.integer_zero = f"(zeros[second * zero_offset] >> group * {bits} & {(1 << bits) - 1})"
 
 
 def _one_by_one(bits: int, target: str, weight: str, scaling: _Scaling) -> list[str]:
@@ -52,13 +47,13 @@ def _one_by_one(bits: int, target: str, weight: str, scaling: _Scaling) -> list[
     group = len(positions)
     wide = "double" if scaling.zeros_mode == "rescale" else "float"  # So that it rounds once, as `fma` does.
     scale, zero = (
-        f"tl::convert<{wide}>(((const tl::half*){x})[{scaling.index}])" for x in ("scale", "zeros")
+        f"tl::convert<{wide}>(((const tl::half*){x})[{scaling.place}])" for x in ("scale", "zeros")
     )
     if scaling.zeros_mode == "original":
         weight = f"tl::convert<{wide}>(tl::convert<tl::half>(field - {zero}))"
     elif scaling.integer_zero:
         weight = f"(field - {scaling.integer_zero})"
-    weight += f" * {scale}" if scaling.index else ""
+    weight += f" * {scale}" if scaling.place else ""
     weight += f" - {zero}" if scaling.zeros_mode == "rescale" else ""
     byte = "((unsigned char*)out)[n / 2]"
     stores = {
@@ -75,6 +70,11 @@ def _one_by_one(bits: int, target: str, weight: str, scaling: _Scaling) -> list[
         f"  {stores[target]}",
         "}",
     ]
+
+
+def _literal(word: int) -> str:
+    """In hexadecimal. The editor runs this module too, and its Python has no format for that."""
+    return "0x" + "".join("0123456789abcdef"[word >> shift & 15] for shift in range(28, -4, -4)) + "u"
 
 
 def _update(instruction: str, *operands: str) -> str:
@@ -103,15 +103,15 @@ def _to_float16_pairs(bits: int, step: int, middle: int, scaling: _Scaling) -> l
         steps = [
             f"[[maybe_unused]] const int second = g * 8 + {2 * number} >= count / 2;",
             f"unsigned pair = word >> {8 * byte};",
-            _update("lop3.b32", f"{((1 << bits) - 1 << shift) * twice:#x}u", f"{exponent * twice:#x}u"),
-            _update("sub.rn.f16x2", f"{(exponent + (middle << 10 >> power)) * twice:#x}u"),
+            _update("lop3.b32", _literal(((1 << bits) - 1 << shift) * twice), _literal(exponent * twice)),
+            _update("sub.rn.f16x2", _literal((exponent + (middle << 10 >> power)) * twice)),
         ]
-        scale, zero = (f"twice(((const unsigned short*){x})[{scaling.index}])" for x in ("scale", "zeros"))
+        scale, zero = (f"twice(((const unsigned short*){x})[{scaling.place}])" for x in ("scale", "zeros"))
         if scaling.integer_zero:
             zero = f"twice(tl::convert<tl::half>((float){scaling.integer_zero}).bits)"
         if scaling.zeros_mode == "rescale":
             steps.append(_update("fma.rn.f16x2", scale, f"{zero} ^ 0x80008000u"))
-        elif scaling.index:
+        elif scaling.place:
             steps += [_update("sub.rn.f16x2", zero)] if scaling.zeros_mode else []
             steps.append(_update("mul.rn.f16x2", scale))
         lines += ["{", *(f"  {line}" for line in steps), f"  ((unsigned*)out)[g * 4 + {number}] = pair;", "}"]
@@ -120,7 +120,7 @@ def _to_float16_pairs(bits: int, step: int, middle: int, scaling: _Scaling) -> l
   asm("mov.b32 %0, {%1, %1};" : "=r"(both) : "h"(bits));
   return both;
 };"""
-    return (twice_of.splitlines() if scaling.index else []) + lines
+    return (twice_of.split("\n") if scaling.place else []) + lines
 
 
 def _to_integer_words(bits: int, width: int, step: int, middle: int) -> list[str]:
@@ -131,10 +131,10 @@ def _to_integer_words(bits: int, width: int, step: int, middle: int) -> list[str
         source, shift = divmod(number * bits, width)
         stored = f"((const {_WORDS[min(2 * bits, 4)]}*)packed)[g * {max(bits // 2, 1)} + {source}]"
         word = f"({stored} | (unsigned){stored} << 12)" if bits == 1 else stored
-        fields = f"({word} >> {shift} & {((1 << bits) - 1) * ones:#x}u)"
+        fields = f"({word} >> {shift} & {_literal(((1 << bits) - 1) * ones)})"
         if middle:
             # With its top bit set for the time being, no byte borrows from the next.
-            fields = f"({fields} * {step} + {(0x80 - middle) * ones:#x}u) ^ 0x80808080u"
+            fields = f"({fields} * {step} + {_literal((0x80 - middle) * ones)}) ^ 0x80808080u"
         lines.append(f"((unsigned*)out)[g * {words} + {number}] = {fields};")
     return lines
 
@@ -166,9 +166,7 @@ def get_lop3_intrin_group(
     if signed and target != "int4":
         step = 2 if source_bit == 1 else 1
         middle = 7 if (source_bit, target) == (4, "int8") else 1 << (source_bit - 1)
-    scaling = _Scaling()
-    if with_scaling:
-        scaling = _scaling(source_bit, zeros_mode if with_zeros else "", storage_scope == "warp")
+    scaling = _Scaling(source_bit, with_scaling, zeros_mode if with_zeros else "", storage_scope == "warp")
     if target == "float16":
         by_words = _to_float16_pairs(source_bit, step, middle, scaling)
     else:
