@@ -72,7 +72,7 @@ def _compiler_imports(file: str) -> dict[str, _Imported]:
             if _is_the_compilers(getattr(node, "module", None) or alias.name):
                 alone, name = type(node)(**{**vars(node), "names": [alias]}), alias.asname or alias.name
                 name = name.partition(".")[0]
-                found[name] = _Imported(ast.unparse(alone), name)
+                found.setdefault(name, _Imported(ast.unparse(alone), name))
     return found
 
 
