@@ -57,6 +57,7 @@ class Chip {
   int block_registers = 0;
   int banks = 0;         ///< Of shared memory. Each is 4 bytes wide.
   int sector_bytes = 0;  ///< The least that one access of global memory moves.
+  bool adds_float32_in_pairs = false;
 
   virtual ~Chip() = default;
 

@@ -1,6 +1,7 @@
 #include "backend/cuda/chip.h"
 #include "backend/cuda/mma/matrix_copies.h"
 #include "backend/cuda/mma/tiling.h"
+#include "backend/cuda/pairs/packed.h"
 #include "backend/cuda/tcgen05/tensor_memory.h"
 #include "backend/cuda/tma/swizzle_atoms.h"
 #include "ir/build.h"
@@ -30,6 +31,7 @@ Chip::Chip(const target::Target& target) : target_(target) {
   named_barriers = limits.named_barriers;
   thread_registers = 255;
   block_registers = limits.registers;
+  adds_float32_in_pairs = computes_in_pairs(ir::kFloat32, target);
 }
 
 int Chip::widest_atomic_add(ir::DType dtype) const {

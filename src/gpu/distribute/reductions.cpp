@@ -26,6 +26,15 @@ Fragment by_thread(const Fragment& partials) {
   return {shape, partials.threads(), partials.registers(), coordinates};
 }
 
+/// Whether each pair of registers goes to one result, and so many do that two sums for each result pay.
+bool sums_many_pairs(const layout::ReductionPlan& plan) {
+  constexpr int kFewestTerms = 8;
+  const arith::Column& results = plan.result_register;
+  bool pays = results.size() % 2 == 0 && std::ssize(results) >= kFewestTerms * plan.result.registers();
+  for (size_t reg = 0; pays && reg < results.size(); reg += 2) pays = results[reg] == results[reg + 1];
+  return pays;
+}
+
 }  // namespace
 
 bool Distributor::reduce_registers(const ir::Reduce& reduce, const Fragment& source,
@@ -53,13 +62,33 @@ bool Distributor::reduce_registers(const ir::Reduce& reduce, const Fragment& sou
   // -0.0 + x is x for every x, so the compiler can drop the first addition; it cannot for +0.0.
   const bool sums_floats = reduce.combiner == ir::Combiner::Sum && dtype.is_float();
   const Expr neutral = sums_floats ? ir::float_const(-0.0, dtype) : passes::start_of(reduce, dtype);
-  Block own{each_result([&](const Expr& reg) { return Block{set(reg, neutral)}; })};
+  // Even and odd registers have sums of their own where one instruction can add to both.
+  const bool in_pairs =
+      sums_floats && dtype == ir::kFloat32 && context_.chip.adds_float32_in_pairs && sums_many_pairs(*plan);
+  const int sum_count = result.registers() * (in_pairs ? 2 : 1);
+  const Buffer sums = in_pairs ? Buffer({.name = destination->name + "_sums",
+                                         .dtype = dtype,
+                                         .scope = ir::Scope::Local,
+                                         .shape = {ir::index(sum_count)}})
+                               : array;
+  Block own;
+  if (in_pairs) own.emplace_back(ir::Alloc{sums}, span);
+  own.push_back(each_register(
+      sum_count, span, [&](const Expr& reg) { return Block{{ir::Store{sums, {reg}, neutral}, span}}; }));
   own.push_back(each_register(source.registers(), span, [&](const Expr& reg) -> Block {
     Expr term = ir::cast(value(reg), dtype);
     if (reduce.absolute) term = ir::math(ir::Math::Abs, {term});
     const Expr is_held = ir::within(source.at(thread, reg), ir::indices(source.shape()));
-    return {{ir::If{is_held, {add(layout::closed_form(plan->result_register, reg), term)}}, span}};
+    Expr sum = layout::closed_form(plan->result_register, reg);
+    if (in_pairs) sum = sum * 2 + reg % 2;
+    const ir::Store update{sums, {sum}, ir::combine(reduce.combiner, ir::load(sums, {sum}), term)};
+    return {{ir::If{is_held, {{update, span}}}, span}};
   }));
+  if (in_pairs) {
+    own.push_back(each_result([&](const Expr& reg) {
+      return Block{set(reg, ir::load(sums, {reg * 2}) + ir::load(sums, {reg * 2 + 1}))};
+    }));
+  }
   const auto across_warp = [&](const Expr& reg) {
     return context_.chip.reduce_warp(reduce.combiner, ir::load(array, {reg}));
   };

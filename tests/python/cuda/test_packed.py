@@ -212,3 +212,74 @@ def test_a_whole_warp_reduces_integers_in_one_instruction(name, rows, columns):
     ptx = run_as_on_the_cpu(main, "sm_80", (x & ~np.array(2, name) | 4).reshape(rows, columns))
     has_redux = columns >= 32 and name != "int64"
     assert ("redux.sync" in ptx, "shfl.sync" in ptx) == (has_redux, not has_redux)
+
+
+def test_plain_float32_arithmetic_is_packed_on_sm_100():
+    @T.prim_func
+    def main(a: T.Tensor((1024,)), b: T.Tensor((1024,)), y: T.Tensor((3, 1024))):
+        with T.Kernel(1, threads=128):
+            left, right = T.alloc_fragment(1024, T.float32), T.alloc_fragment(1024, T.float32)
+            T.copy(a, left)
+            T.copy(b, right)
+            for i in T.Parallel(1024):
+                y[0, i] = left[i] + right[i]
+            for i in T.Parallel(1024):
+                y[1, i] = left[i] - right[i]
+            for i in T.Parallel(1024):
+                y[2, i] = left[i] * right[i]
+
+    ptx = run_as_on_the_cpu(main, "sm_100a", awkward("float32", 1024), awkward("float32", 1024, 1))
+    assert [ptx.count(f"{name}.rn.f32x2") for name in ("add", "sub", "mul")] == [4, 4, 4]
+
+
+@pytest.mark.parametrize("flags", [[], ["--fmad=false"]])
+def test_packed_products_of_float32_fuse_with_their_sums_unless_that_is_forbidden(flags):
+    @T.prim_func
+    def main(a: T.Tensor((1024,)), b: T.Tensor((1024,)), y: T.Tensor((3, 1024))):
+        with T.Kernel(1, threads=128):
+            left, right = T.alloc_fragment(1024, T.float32), T.alloc_fragment(1024, T.float32)
+            T.copy(a, left)
+            T.copy(b, right)
+            for i in T.Parallel(1024):
+                y[0, i] = left[i] * left[i] + right[i]
+            for i in T.Parallel(1024):
+                y[1, i] = left[i] * left[i] - right[i]
+            for i in T.Parallel(1024):
+                y[2, i] = right[i] - left[i] * left[i]
+
+    kernel = tilelang.compile(main, out_idx=-1, target="cuda -arch=sm_100a", compile_flags=flags)
+    a, b = np.random.default_rng(0).integers(-(2**14), 2**14, (2, 1024)).astype(np.float32)
+    square = a * a if flags else a.astype(np.float64) ** 2
+    np.testing.assert_array_equal(kernel(a, b), np.float32([square + b, square - b, b - square]))
+    assert kernel.ptx.count("fma.rn.f32x2") == (0 if flags else 12)
+
+
+@pytest.mark.parametrize(("rows", "columns", "axis"), [(128, 32, 1), (4, 1024, 1), (5, 999, 1), (32, 256, 0)])
+def test_sums_of_float32_take_two_terms_at_a_time_on_sm_100(rows, columns, axis):
+    count = (columns, rows)[axis]
+
+    @T.prim_func
+    def main(a: T.Tensor((rows, columns)), y: T.Tensor((count,))):
+        with T.Kernel(1, threads=128):
+            squares, sums = T.alloc_fragment((rows, columns), T.float32), T.alloc_fragment(count, T.float32)
+            for i, j in T.Parallel(rows, columns):
+                squares[i, j] = a[i, j] * a[i, j] - 3
+            T.reduce_sum(squares, sums, dim=axis)
+            T.copy(sums, y)
+
+    values = np.random.default_rng(0).integers(-9, 9, (rows, columns)).astype(np.float32)
+    values[1, 1], values[2, 2] = np.inf, np.nan
+    ptx = run_as_on_the_cpu(main, "sm_100a", values)
+    assert "add.rn.f32x2" in ptx or columns % 2
+
+
+def test_a_running_sum_keeps_its_order_and_its_products_on_sm_100():
+    @T.prim_func
+    def main(a: T.Tensor((16,)), y: T.Tensor((1,))):
+        with T.Kernel(1, threads=1):
+            total = T.alloc_var(T.float32)
+            for i in T.unroll(16):
+                total += a[i] * a[i]
+            y[0] = total
+
+    assert "f32x2" not in run_as_on_the_cpu(main, "sm_100a", np.float32([4096] + [1] * 15))

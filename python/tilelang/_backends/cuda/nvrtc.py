@@ -176,6 +176,8 @@ def build(
             options += [f"--ptxas-options={each}" for each in value.split(",")]
         elif not flag.startswith(_ONLY_FOR_NVCC):
             options.append(flag.replace("-Xptxas", "--ptxas-options"))
+    if any(flag.lstrip("-") == "fmad=false" for flag in flags):
+        options.append("-DTL_NEVER_FUSE")
     if fast_math and not any(flag.lstrip("-") == "use_fast_math" for flag in flags):
         options.append("--use_fast_math")
     options += [f"-I{folder}" for folder in folders]

@@ -70,12 +70,32 @@ TL_INLINE unsigned add_bf16x2(unsigned x, unsigned y) { return fma_bf16x2(x, 0x3
 TL_INLINE unsigned sub_bf16x2(unsigned x, unsigned y) { return fma_bf16x2(y, 0xbf80bf80, x); }
 TL_INLINE unsigned mul_bf16x2(unsigned x, unsigned y) { return fma_bf16x2(x, y, 0x80008000); }
 #endif
-// clang-format on
 
 #if __CUDA_ARCH__ >= 1000
-        TL_PAIR_FMA(f32x2, unsigned long long, "l") TL_PAIR_ROUNDED(f32x2, unsigned long long, "l")
-    // No chip has these three as one instruction.
-    TL_INLINE unsigned long long min_f32x2(unsigned long long x, unsigned long long y) {
+TL_PAIR_FMA(f32x2, unsigned long long, "l")  TL_PAIR_ROUNDED(f32x2, unsigned long long, "l")
+
+// A program's plain operators. ptxas 12.9 fuses packed products with sums even under `--fmad=false`, so with
+// that flag they stay single.
+#ifdef TL_NEVER_FUSE
+#define TL_FUSIBLE(name, op)                                                            \
+  TL_INLINE unsigned long long fusible_##name(unsigned long long x, unsigned long long y) { \
+    return pair(lane_f32(x, 0) op lane_f32(y, 0), lane_f32(x, 1) op lane_f32(y, 1));    \
+  }
+#else
+#define TL_FUSIBLE(name, op) \
+  TL_INLINE unsigned long long fusible_##name(unsigned long long x, unsigned long long y) { return name##_f32x2(x, y); }
+#endif
+TL_FUSIBLE(add, +)  TL_FUSIBLE(sub, -)  TL_FUSIBLE(mul, *)
+TL_INLINE unsigned long long fusible_mad(unsigned long long x, unsigned long long y, unsigned long long z) {
+#ifdef TL_NEVER_FUSE
+  return fusible_add(fusible_mul(x, y), z);
+#else
+  return fma_f32x2(x, y, z);
+#endif
+}
+
+// No chip has these three as one instruction.
+TL_INLINE unsigned long long min_f32x2(unsigned long long x, unsigned long long y) {
   return pair(fminf(lane_f32(x, 0), lane_f32(y, 0)), fminf(lane_f32(x, 1), lane_f32(y, 1)));
 }
 TL_INLINE unsigned long long max_f32x2(unsigned long long x, unsigned long long y) {
@@ -85,6 +105,7 @@ TL_INLINE unsigned long long abs_f32x2(unsigned long long x) {
   return pair(fabsf(lane_f32(x, 0)), fabsf(lane_f32(x, 1)));
 }
 #endif
+// clang-format on
 
 // ---- Conversions. The instructions take the high value first. ----
 

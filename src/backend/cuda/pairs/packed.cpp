@@ -104,6 +104,15 @@ Expr compute_words(const Expr& e, ir::Exprs words) {
   return call_packed(concat("tl::", packed_operation(e), '_', ptx_name(lane), "x2"), std::move(words), lane);
 }
 
+Expr compute_fusible_words(const Expr& e, ir::Exprs words) {
+  if (e->dtype != ir::kFloat32 || ir::is_fma(e)) return compute_words(e, std::move(words));
+  return call_packed(concat("tl::fusible_", packed_operation(e)), std::move(words), ir::kFloat32);
+}
+
+Expr multiply_add_words(ir::Exprs words) {
+  return call_packed("tl::fusible_mad", std::move(words), ir::kFloat32);
+}
+
 Expr narrow_to_word(ir::Exprs operands, DType lane) {
   return call_packed(concat("tl::to_", ptx_name(lane), "x2"), std::move(operands), lane);
 }

@@ -17,6 +17,10 @@ namespace tl::backend::cuda {
 [[nodiscard]] ir::Expr lane_in(const ir::Expr& word, ir::DType lane, int number);
 /// The `packed_operation` of `e` on these words.
 [[nodiscard]] ir::Expr compute_words(const ir::Expr& e, ir::Exprs words);
+/// The same, but a product of float32 may be fused with a sum, as one of single values may.
+[[nodiscard]] ir::Expr compute_fusible_words(const ir::Expr& e, ir::Exprs words);
+/// `x * y + z` on words of float32: one instruction, unless the user has forbidden that.
+[[nodiscard]] ir::Expr multiply_add_words(ir::Exprs words);
 /// Rounds two float32 values to a word of `lane`. An 8-bit float can also be made from one word of float16.
 [[nodiscard]] ir::Expr narrow_to_word(ir::Exprs operands, ir::DType lane);
 /// A word of 8- or 4-bit floats as one of float16.

@@ -57,11 +57,24 @@ bool rounds_a_load(const Expr& e) {
   return e->op == Op::Cast && e->dtype.bits == 16 && e->args[0]->op == Op::Load;
 }
 
+bool is_float32_sum(const Expr& e) {
+  return e->dtype == ir::kFloat32 && (e->op == Op::Add || e->op == Op::Sub);
+}
+
+/// With its indices as simple as they can be, so that two iterations are seen to load the same element.
+Expr with_simple_indices(const Expr& root) {
+  const arith::Analyzer known;
+  return ir::rewrite(root, [&](const Expr& e) {
+    return e->op == Op::Load ? ir::map_args(e, [&](const Expr& index) { return known.simplify(index); }) : e;
+  });
+}
+
 bool has_packed_form(const Expr& e, const target::Target& target) {
   if (!e->dtype.is_float() || e->dtype.lanes != 1) return false;
   if (e->op != Op::Cast) {
     return computes_in_pairs(e->dtype, target) &&
-           (e->dtype == ir::kFloat32 ? ir::is_fma(e) : !packed_operation(e).empty());
+           (e->dtype == ir::kFloat32 ? ir::is_fma(e) || is_float32_sum(e) || e->op == Op::Mul
+                                     : !packed_operation(e).empty());
   }
   const ir::DType from = e->args[0]->dtype;
   if (from == ir::kFloat32) return !converted_as(e->dtype, target).empty();
@@ -122,7 +135,7 @@ Block iteration(const ir::For& loop, const Expr& number) {
   return passes::with_fresh_variables(ir::substitute(loop.body, {{loop.var, number}}));
 }
 
-/// The storages through which one iteration may depend on the one before it.
+/// The storages through which an odd iteration may depend on the one before it.
 std::set<Buffer> carried_by(const ir::For& loop) {
   std::set<Buffer> written = ir::effects_of(loop.body).written;
   const std::set<Expr> inner = variables_of(loop);
@@ -130,7 +143,12 @@ std::set<Buffer> carried_by(const ir::For& loop) {
     if (const auto* alloc = stmt.as<ir::Alloc>()) written.erase(alloc->buffer);
   });
   const auto is_settled = [&](const Expr& e) { return ir::is_pure(e) && !ir::uses_any(e, inner); };
-  const auto moves_on = [&](const Expr& e) { return arith::Analyzer().stride(e, loop.var).value_or(0) != 0; };
+  const auto moves_on = [&](const Expr& e) {
+    const auto at = [&](int odd) { return ir::substitute(e, {{loop.var, loop.var * 2 + odd}}); };
+    const arith::Analyzer known;
+    return known.stride(e, loop.var).value_or(0) != 0 ||
+           ir::as_int(known.simplify(at(1) - at(0))).value_or(0) != 0;
+  };
   const auto is_global = [](const Buffer& buffer) { return buffer->scope == ir::Scope::Global; };
   const bool writes_global = std::ranges::any_of(written, is_global);
 
@@ -200,7 +218,8 @@ class Merger {
     if (!first.as<Kind>() || !second.as<Kind>()) return false;
     Kind one = *first.as<Kind>(), other = *second.as<Kind>();
     if (std::is_same_v<Kind, ir::Store> && rounds_a_load(one.value)) return true;
-    const Twins values = paired({one.value, other.value});
+    const bool may_feed_running_sum = std::is_same_v<Kind, ir::Let> && !late_storages_.empty();
+    const Twins values = paired({one.value, other.value}, may_feed_running_sum);
     one.value = values.first;
     other.value = values.second;
     first = {one, span_};
@@ -252,12 +271,13 @@ class Merger {
   }
 
   [[nodiscard]] bool can_pack(const Twins& twins) const {
-    return has_packed_form(twins.first, target_) && twins.are_alike() && twins.first != twins.second &&
-           !is_late(twins.second);
+    return has_packed_form(twins.first, target_) && twins.are_alike() && !is_late(twins.second) &&
+           with_simple_indices(twins.first) != with_simple_indices(twins.second);
   }
 
-  /// The same values, with their packed parts computed beforehand.
-  Twins paired(const Twins& twins) {
+  /// The same values, with their packed parts computed beforehand. A product of float32 that `is_addend` of
+  /// a single sum stays single too, since the two are one instruction.
+  Twins paired(const Twins& twins, bool is_addend = false) {
     const Expr& e = twins.first;
     if (const Expr both =
             widens(e, ir::kBFloat16) && twins.are_alike() ? ready_word(twins.operand(0)) : Expr()) {
@@ -266,7 +286,7 @@ class Merger {
       return {ir::reinterpret(ir::binary(Op::Shl, word, 16), ir::kFloat32),
               ir::reinterpret(ir::binary(Op::BitAnd, word, 0xffff0000), ir::kFloat32)};
     }
-    if (can_pack(twins)) {
+    if (!(is_addend && e->op == Op::Mul && e->dtype == ir::kFloat32) && can_pack(twins)) {
       const bool is_widening = e->op == Op::Cast && e->dtype == ir::kFloat32;
       const Expr word = named(is_widening ? halves_of(twins.operand(0)) : packed(twins));
       const auto lane = [&](int number) {
@@ -278,7 +298,8 @@ class Merger {
     Exprs firsts = e->args, seconds = twins.second->args;
     // What may not be evaluated must not be loaded early.
     for (size_t number = 0; number < (ir::is_lazy(e) ? 1 : firsts.size()); ++number) {
-      const Twins operand = paired(twins.operand(number));
+      const Twins operand =
+          paired(twins.operand(number), is_float32_sum(e) || (is_addend && e->op == Op::Neg));
       firsts[number] = operand.first;
       seconds[number] = operand.second;
     }
@@ -289,10 +310,11 @@ class Merger {
   /// The word of twins that `can_pack`, other than a widening.
   Expr packed(const Twins& twins) {
     const Expr& e = twins.first;
+    if (Expr fused = is_float32_sum(e) ? with_fused_product(twins) : Expr()) return fused;
     if (e->op != Op::Cast) {
       Exprs words;
       for (size_t number = 0; number < e->args.size(); ++number) words.push_back(word(twins.operand(number)));
-      return compute_words(e, std::move(words));
+      return compute_fusible_words(e, std::move(words));
     }
     // Casts between narrow floats go through float32, which the instructions can skip.
     const Twins wide = twins.operand(0);
@@ -302,6 +324,20 @@ class Merger {
       return narrow_to_word({word(wide.operand(0))}, e->dtype);
     const Twins values = paired(wide);
     return narrow_to_word({values.first, values.second}, e->dtype);
+  }
+
+  /// Null unless one of the sum's terms is a product to pack. ptxas 12.8 does not fuse packed ones itself.
+  Expr with_fused_product(const Twins& sum) {
+    for (size_t side = 0; side < 2; ++side) {
+      const Twins product = sum.operand(side);
+      if (product.first->op != Op::Mul || !can_pack(product)) continue;
+      Twins factor = product.operand(1), addend = sum.operand(1 - side);
+      Twins& subtracted = side == 0 ? addend : factor;
+      if (sum.first->op == Op::Sub)
+        subtracted = {ir::unary(Op::Neg, subtracted.first), ir::unary(Op::Neg, subtracted.second)};
+      return multiply_add_words({word(product.operand(0)), word(factor), word(addend)});
+    }
+    return {};
   }
 
   Expr halves_of(const Twins& tiny) { return widen_word(word(tiny), tiny.first->dtype); }

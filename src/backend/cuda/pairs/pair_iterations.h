@@ -5,8 +5,8 @@
 namespace tl::backend::cuda {
 
 /// Runs two iterations of an innermost loop at a time, where they can share packed instructions: arithmetic
-/// on 16-bit floats, conversions of narrow floats, and `fma` on float32. Every value stays the same. Other
-/// float32 arithmetic is left to NVRTC, since packing it would undo the fusing of products with sums.
+/// on 16-bit floats and on float32, and conversions of narrow floats. Every value stays the same, except that
+/// other float32 products may be fused with their sums than NVRTC would have chosen.
 ///
 ///   for i in unroll(8):            for i in unroll(4):
 ///     y[i] = x[i] * g[i]     =>      both = mul_f16x2(pair(x[2 * i], x[2 * i + 1]), pair(g[2 * i], ...))
