@@ -227,12 +227,14 @@ ir::Kernel follow(const ir::Kernel& traced, const WrittenSchedule& schedule, con
     return {};
   });
   std::vector<RoleCode> codes;
+  codes.reserve(schedule.roles.size());
   for (int number = 0; number < std::ssize(schedule.roles); ++number)
     codes.push_back(code_of_role(number, body, limits.lanes, common));
   check_pieces(body, common);
   check_sharing(codes, schedule);
 
   std::vector<Block> bodies;
+  bodies.reserve(codes.size());
   for (size_t number = 0; number < codes.size(); ++number)
     bodies.push_back(
         with_own_variables(with_only_its_values(codes[number].body, body, schedule.roles[number]), kernel));
