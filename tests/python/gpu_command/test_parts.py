@@ -115,7 +115,7 @@ def test_launches_reach_the_driver_as_its_header_says(tmp_path, monkeypatch, cap
     )
     first = Launch("kernel", [4, 5, 6], [128, 2, 1], [1, 1, 1], 99000, ["x", Scalar("int32", -7), tiled])
     second = replace(first, cluster=[2, 1, 3], arguments=["x", Scalar("int32", 8), im2col])
-    Build(b"old cubin", b"PTX", {}, {}, [first, second]).save(tmp_path / "saved")
+    Build(b"old cubin", b"PTX", {}, {}, [first, second], "", "").save(tmp_path / "saved")
 
     launchers.on_gpu(Build.load(tmp_path / "saved"), tensors)()
     sizes = "grid 4 5 6 block 128 2 1 shared 99000 stream 0"
@@ -130,4 +130,4 @@ def test_launches_reach_the_driver_as_its_header_says(tmp_path, monkeypatch, cap
         f"{sizes} cluster 2 1 3 pointer 10000000000000 int 8 map 10000000000001",
     ]
     with pytest.raises(RuntimeError, match=r"find `other`: CUDA_ERROR_MOCK \(500\)"):
-        launchers.on_gpu(Build(b"old cubin", b"PTX", {}, {}, [replace(first, name="other")]), tensors)
+        launchers.on_gpu(Build(b"old cubin", b"PTX", {}, {}, [replace(first, name="other")], "", ""), tensors)
