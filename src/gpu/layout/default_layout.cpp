@@ -10,8 +10,8 @@ namespace {
 using ir::Expr;
 
 constexpr int64_t kWidestAccess = 16, kLine = 128;
-/// In instructions: two barriers, and what is usually computed from each result of a reduction.
-constexpr int64_t kBarriers = 40, kUseOfResult = 6;
+/// In instructions: two barriers, a function such as `exp`, and passing on one result of a reduction.
+constexpr int64_t kBarriers = 40, kFunction = 6, kUseOfResult = 2;
 
 /// One statement's way of touching a buffer, over a tile of rows and columns.
 struct Touch {
@@ -80,6 +80,8 @@ void add_touches(const Follower& follower, const layout::Shape& shape, const Chi
       const auto stride = arith::Analyzer().stride(ir::flatten(indices, buffer->shape), column);
       touch.step = std::min(std::abs(stride.value_or(1)), kLine) * buffer->dtype.bytes();
       if (stride == 1) touch.lanes = std::max<int64_t>(widest / buffer->dtype.bytes(), 1);
+      if (buffer->scope == ir::Scope::Global)
+        touch.lanes = std::min(touch.lanes, aligned_iterations(loop, buffer, indices));
       // A swizzle takes the conflicts out of a walk across a tile's rows.
       if (stride != 1 && buffer->scope == ir::Scope::Shared) touch.step = 0;
     }
@@ -89,6 +91,14 @@ void add_touches(const Follower& follower, const layout::Shape& shape, const Chi
     touches.push_back(touch);
   };
   ir::walk(loop.body, [&](const ir::Stmt& stmt) {
+    // Each thread of a row, or of a column, repeats what is computed for it.
+    ir::for_each_expr(stmt, [&](const Expr& root) {
+      ir::walk(root, [&](const Expr& e) {
+        if (e->op == ir::Op::Math || e->op == ir::Op::Div)
+          touches.push_back(
+              {Touch::Kind::Registers, !row_vars.empty(), has_columns, follower.repeats * kFunction});
+      });
+    });
     if (const auto* sum = stmt.as<ir::Accumulate>())
       add(sum->reducer, sum->indices, Touch::Kind::Reduction, 0);
     ir::for_each_element(stmt, [&](const ir::Buffer& buffer, const ir::Exprs& indices, ir::Access access) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <numeric>
+#include "arith/addressing.h"
 #include "gpu/chip.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
@@ -218,6 +220,22 @@ std::optional<Fragment> projection(const FragmentAccess& access, const Exprs& va
   return touched.holds_everything() ? std::optional(touched) : std::nullopt;
 }
 
+int64_t aligned_iterations(const ir::Parallel& loop, const Buffer& tensor, const Exprs& indices) {
+  constexpr int64_t kMost = 16;
+  const arith::Analyzer known;
+  const arith::Sum offset = known.normalize(arith::element_offset(tensor, indices, known));
+  const std::set<Expr> rows(loop.vars.begin(), loop.vars.end() - 1);
+  int64_t count = std::gcd(offset.constant, kMost);
+  for (const auto& [atom, coefficient] : offset.terms) {
+    // What the kernel computes, or is given, may well be a multiple of more than is known here.
+    const bool is_told = atom->op != ir::Op::Mul && !ir::uses(atom, loop.vars.back()) &&
+                         (ir::uses_any(atom, rows) || (coefficient % 2 != 0 && std::abs(coefficient) > 1));
+    if (is_told && !atom->reads_memory)
+      count = std::gcd(count, std::gcd(coefficient, kMost) * std::gcd(known.divisor(atom), kMost));
+  }
+  return count;
+}
+
 int64_t preferred_vector_width(const ir::Parallel& loop, ThreadRange team, const Chip& chip) {
   // A warp's atomics should cover whole sectors, so a thread takes only as many as one instruction does.
   const auto atomic_bytes = [&](const Buffer& buffer) {
@@ -228,18 +246,19 @@ int64_t preferred_vector_width(const ir::Parallel& loop, ThreadRange team, const
   };
   int64_t widest_bytes = 0;
   bool fills_shared_from_global = loop.body.size() == 1;
-  bool reads_rows = false;
+  int64_t aligned = 0;  // For the best of the tensors that the loop runs along.
   ir::for_each_element(loop.body, [&](const Buffer& buffer, const Exprs& indices, ir::Access access) {
     fills_shared_from_global &= buffer->scope == (writes(access) ? ir::Scope::Shared : ir::Scope::Global);
     const bool is_atomic = access == ir::Access::ReadWrite;
     const bool runs_along = !indices.empty() && ir::uses(indices.back(), loop.vars.back());
-    reads_rows |= runs_along && buffer->scope == ir::Scope::Global;
+    if (runs_along && buffer->scope == ir::Scope::Global)
+      aligned = std::max(aligned, aligned_iterations(loop, buffer, indices));
     if (is_memory(buffer) && runs_along) {
       widest_bytes =
           std::max<int64_t>(widest_bytes, is_atomic ? atomic_bytes(buffer) : buffer->dtype.bytes());
     }
   });
-  fills_shared_from_global &= reads_rows;
+  fills_shared_from_global &= aligned > 0;
   // An iteration that has a vector loop of its own makes wide accesses by itself.
   const bool has_lanes = ir::contains(loop.body, [](const ir::Stmt& stmt) {
     return stmt.as<ir::For>() && stmt.as<ir::For>()->kind == ir::For::Kind::Vectorized;
@@ -249,7 +268,8 @@ int64_t preferred_vector_width(const ir::Parallel& loop, ThreadRange team, const
   int64_t width = is_power_of_two(loop.vector_width) ? std::min(loop.vector_width, 16)
                   : has_lanes                        ? 1
                                                      : 16 / (widest_bytes ? widest_bytes : 4);
-  while (*last % width != 0) width /= 2;
+  // If each lane needs an access of its own, neighbouring threads should have neighbouring elements.
+  while (*last % width != 0 || (aligned > 0 && aligned < width && loop.vector_width == 0)) width /= 2;
   // Wide accesses are not worth idle threads, unless the threads only start copies.
   const auto extents = ir::as_ints(loop.extents);
   while (extents && !fills_shared_from_global && width > 1 && product(*extents) / width < team.count)

@@ -73,6 +73,11 @@ class FragmentLayouts {
                                                       const FragmentLayouts& layouts, ThreadRange team,
                                                       Span span, bool guess, const Chip& chip);
 
+/// How many neighbouring iterations one access of a tensor could serve, as far as the constants in its offset
+/// tell.
+[[nodiscard]] int64_t aligned_iterations(const ir::Parallel& loop, const ir::Buffer& tensor,
+                                         const ir::Exprs& indices);
+
 /// How many neighbouring iterations each thread should take to make 16-byte accesses.
 [[nodiscard]] int64_t preferred_vector_width(const ir::Parallel& loop, ThreadRange team, const Chip& chip);
 

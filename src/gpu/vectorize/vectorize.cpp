@@ -2,6 +2,7 @@
 
 #include <numeric>
 #include "analysis/knowledge.h"
+#include "gpu/vectorize/interior.h"
 #include "gpu/vectorize/neighbours.h"
 #include "gpu/vectorize/serial_loops.h"
 #include "gpu/vectorize/vector_loop.h"
@@ -192,14 +193,21 @@ class Vectorizer {
                                          return rewrite_loop(*loop, stmt->span, here, may_be_async);
                                        });
     };
-    Block body = rewritten(known);
+    const auto with_edges_apart = [&](const Block& anywhere, Analyzer assuming) -> Block {
+      const Expr inside = interior_condition(block, assuming, context_);
+      if (inside->op == ir::Op::Int) return anywhere;
+      assuming.assume(inside);
+      return {{ir::If{inside, rewritten(assuming), anywhere}, span}};
+    };
+    const Block body = rewritten(known);
     if (const Expr aligned = alignment_condition(block, context_.options, known); !ir::is_int(aligned, 1)) {
       Analyzer assuming = known;
       assuming.assume(aligned);
       const Block fast = rewritten(assuming);
-      if (merit(fast) > merit(body)) body = {{ir::If{aligned, fast, rolled_up(body)}, span}};
+      if (merit(fast) > merit(body))
+        return {{ir::If{aligned, with_edges_apart(fast, assuming), rolled_up(body)}, span}};
     }
-    return body;
+    return with_edges_apart(body, known);
   }
 
   const ir::Kernel& kernel_;

@@ -6,7 +6,7 @@ namespace tl::gpu {
 
 /// Turns the accesses of vector loops into accesses of up to 16 bytes, and copies from global to shared
 /// memory into asynchronous ones. Where that depends on run-time sizes, it tests them and keeps both
-/// versions.
+/// versions. A tile that may cross an edge of its tensor also gets a version for when it does not.
 ///
 ///   for lane in vectorized(8):                    cp_async<16>(&tile[i * 8], &A[i * 8])
 ///     tile[i * 8 + lane] = A[i * 8 + lane]   =>   cp_async_wait_all()

@@ -102,6 +102,18 @@ TL_INLINE T clz(T a) {
 TL_HALF_OPERATION(add)
 TL_HALF_OPERATION(sub)
 TL_HALF_OPERATION(mul)
+#define TL_HALF_TEST(name, test)                                               \
+  TL_INLINE bool name(half a, half b) {                                        \
+    int result;                                                                \
+    asm("{ .reg .pred p; setp." test ".f16 p, %1, %2; selp.b32 %0, 1, 0, p; }" \
+        : "=r"(result)                                                         \
+        : "h"(a.bits), "h"(b.bits));                                           \
+    return result;                                                             \
+  }
+TL_HALF_TEST(equal, "eq")
+TL_HALF_TEST(unequal, "neu")
+TL_HALF_TEST(less, "lt")
+TL_HALF_TEST(at_most, "le")
 #define TL_NARROW_FMA(T, suffix)                                                                          \
   TL_INLINE T fma(T a, T b, T c) {                                                                        \
     T result;                                                                                             \

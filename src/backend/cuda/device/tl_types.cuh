@@ -66,6 +66,9 @@ struct Convert<half> {
     asm("cvt.rn.f16.f32 %0, %1;" : "=h"(narrow.bits) : "f"(to_float(x)));
     return narrow;
   }
+  // An integer that float32 would round is far past the largest float16.
+  static TL_INLINE half from(int x) { return from((float)x); }
+  static TL_INLINE half from(unsigned x) { return from((float)x); }
 };
 template <>
 struct Convert<bfloat16> {

@@ -27,17 +27,24 @@ bool widens(const Expr& e, ir::DType from) {
   return e->op == Op::Cast && e->dtype == ir::kFloat32 && e->args[0]->dtype == from;
 }
 
-/// The arrays of 16-bit floats whose values cross a branch or go round a loop. NVRTC would keep each in a
-/// register of its own there, and spend instructions on splitting and joining them.
+/// The arrays of 16-bit floats whose values cross a branch or go round a loop, and their copies. NVRTC would
+/// keep each in a register of its own there, and spend instructions on splitting and joining them.
 std::set<Buffer> halves_that_cross(const Block& body) {
+  const auto holds_halves = [](const Buffer& buffer) {
+    return is_narrow_float(buffer->dtype) && !gpu::is_memory(buffer);
+  };
   std::map<Buffer, std::set<const Block*>> blocks;
+  std::vector<std::pair<Buffer, Buffer>> copies;
   const std::function<void(const Block&, const Block*)> visit = [&](const Block& block,
                                                                     const Block* straight) {
     for (const Stmt& stmt : block) {
       ir::for_each_access(stmt, [&](const Buffer& buffer, ir::Access) {
-        if (is_narrow_float(buffer->dtype) && !buffer->viewed && !gpu::is_memory(buffer))
-          blocks[buffer].insert(straight);
+        if (holds_halves(buffer.storage())) blocks[buffer.storage()].insert(straight);
       });
+      const auto* store = stmt.as<ir::Store>();
+      if (store && store->value->op == Op::Load && holds_halves(store->buffer) &&
+          holds_halves(store->value->buffer))
+        copies.emplace_back(store->value->buffer, store->buffer);
       const bool goes_on = stmt.as<ir::Lowered>() ||
                            (stmt.as<ir::For>() && stmt.as<ir::For>()->kind == ir::For::Kind::Unrolled &&
                             stmt.as<ir::For>()->factor == 0);
@@ -48,6 +55,9 @@ std::set<Buffer> halves_that_cross(const Block& body) {
   std::set<Buffer> arrays;
   for (const auto& [array, users] : blocks) {
     if (users.size() > 1) arrays.insert(array);
+  }
+  for (const auto& [from, to] : copies) {
+    if (arrays.contains(from)) arrays.insert(to);
   }
   return arrays;
 }

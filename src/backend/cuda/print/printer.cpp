@@ -61,6 +61,15 @@ void count_registers(const ir::Kernel& kernel, const Context& context, Entry& en
   });
 }
 
+/// The float16 that has exactly this value, if there is one at hand.
+Expr as_half(const Expr& e) {
+  if (e->dtype == ir::kFloat16) return e;
+  if (e->dtype != ir::kFloat32) return {};
+  if (e->op == Op::Cast && e->args[0]->dtype == ir::kFloat16) return e->args[0];
+  const Expr rounded = e->op == Op::Float ? ir::float_const(e->real, ir::kFloat16) : Expr();
+  return rounded && rounded->real == e->real ? rounded : Expr();
+}
+
 constexpr std::string_view kHalvesOfC = "#include \"tl_c_halves.cuh\"\n";
 constexpr std::string_view kFloat8OfC = "#include \"tl_c_float8.cuh\"\n";
 constexpr std::string_view kHelpersOfC = "#include \"tl_c_helpers.cuh\"\n";
@@ -123,6 +132,8 @@ void CudaPrinter::declare_indices(const ir::Kernel& original) {
   const std::string thread = names_.declare(lowered_->context.thread);
   out_.line("const int ", thread, " = threadIdx.x", y > 1 && !is_flat ? concat(" + threadIdx.y * ", x) : "",
             z > 1 && !is_flat ? concat(" + threadIdx.z * ", x * y) : "", ";");
+
+  out_.line("__builtin_assume((unsigned)", thread, " < ", lowered_->kernel.thread_count(), "u);");
 
   std::string block = "blockIdx";
   if (const int width = lowered_->kernel.raster_width; width > 1) {
@@ -320,6 +331,12 @@ Code CudaPrinter::print_call(const Expr& e) {
 }
 
 Code CudaPrinter::print(const Expr& e) {
+  if (e->op >= Op::Eq && e->op <= Op::Le) {
+    constexpr std::string_view kTests[] = {"tl::equal", "tl::unequal", "tl::less", "tl::at_most"};
+    const ir::Exprs halves = ir::map_all(e->args, as_half);
+    if (halves[0] && halves[1])
+      return call(std::string(kTests[static_cast<int>(e->op) - static_cast<int>(Op::Eq)]), halves);
+  }
   if (e->op != Op::Address || e->buffer->scope != ir::Scope::TensorMemory) return Printer::print(e);
   const TensorMemory& memory = lowered_->tensor_memory;
   return print(memory.base + memory.first_columns.at(e->buffer.storage()));
@@ -341,6 +358,10 @@ std::string CudaPrinter::define_conversion(ir::DType from, ir::DType to) {
 
 Code CudaPrinter::print_cast(const Expr& e) {
   if (const Expr steps = ir::through_word(e)) return print(steps);
+  // An integer that float32 holds exactly is rounded only once on its way through.
+  if (is_narrow_float(e->dtype) && e->args[0]->dtype.is_integer() &&
+      known_.bounds(e->args[0]).inside(-(1 << 24), 1 << 24))
+    return call(concat("tl::convert<", type_name(e->dtype), '>'), {ir::cast(e->args[0], ir::kFloat32)});
   const bool narrows = e->dtype.is_float8();
   const ir::DType tiny = narrows ? e->dtype : e->args[0]->dtype;
   if (!tiny.is_float8()) return Printer::print_cast(e);

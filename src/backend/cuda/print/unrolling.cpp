@@ -7,6 +7,7 @@
 #include "gpu/layout/storage.h"
 #include "ir/build.h"
 #include "ir/instructions/calls.h"
+#include "ir/instructions/gpu.h"
 #include "ir/traverse.h"
 #include "support/integer.h"
 #include "support/text.h"
@@ -97,15 +98,22 @@ bool is_too_long_to_unroll(const ir::For& loop) {
 }  // namespace
 
 std::string unroll_pragma(const ir::For& loop) {
-  // Repeating a whole GEMM gains nothing, and costs compile time and instruction cache.
-
   constexpr int64_t kShortLoop = 16;
   if (loop.factor == 0 && ir::as_int(loop.extent).value_or(0) > kShortLoop) {
     if (is_vain_to_unroll(loop)) return "#pragma unroll 1";
     if (is_long_walk_of_memory(loop)) return "#pragma unroll 2";
     if (is_too_long_to_unroll(loop)) return "#pragma unroll 1";
   }
-  if (loop.kind != ir::For::Kind::Unrolled) return ir::issues(loop.body, ir::kGemm) ? "#pragma unroll 1" : "";
+  if (loop.kind != ir::For::Kind::Unrolled) {
+    if (!ir::issues(loop.body, ir::kGemm)) return "";
+    // Repeating a whole GEMM costs compile time and instruction cache. Only a small one gains, by sharing the
+    // addresses of its loads.
+    constexpr int64_t kSmallGemm = 800;
+    const bool is_small = ir::as_int(loop.extent).value_or(1) % 4 == 0 &&
+                          ir::issues(loop.body, ir::kAsyncCopy) &&
+                          written_out(loop.body).operations <= kSmallGemm;
+    return is_small ? "#pragma unroll 4" : "#pragma unroll 1";
+  }
   return loop.factor > 0 ? concat("#pragma unroll ", loop.factor) : std::string(kUnrollFully);
 }
 
