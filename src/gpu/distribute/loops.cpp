@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "gpu/distribute/distributor.h"
+#include "gpu/layout/default_layout.h"
 #include "ir/build.h"
 #include "ir/instructions/gpu.h"
 #include "ir/places.h"
@@ -84,8 +85,12 @@ Block Distributor::distribute_loop(const ir::Parallel& loop, const Site& site) {
   };
   const bool writes = std::ranges::any_of(accesses, &FragmentAccess::writes);
   const bool may_replicate = !writes || replicas_can_share(loop.body);
+  const auto asked = accesses.empty() && !loop.layout
+                         ? layout_of_partials(loop, kernel_, site.team, context_.chip)
+                         : std::nullopt;
   for (const Fragment& layout :
-       candidate_layouts(loop, accesses, layouts_, site.team, site.span, true, context_.chip)) {
+       asked ? std::vector{*asked}
+             : candidate_layouts(loop, accesses, layouts_, site.team, site.span, true, context_.chip)) {
     const bool cannot_write =
         !may_replicate && !context_.known.proves(layout.is_primary(context_.thread, Fragment::reg()));
     Served served;

@@ -1,6 +1,8 @@
 #include "gpu/layout/default_layout.h"
 #include <algorithm>
 #include <bit>
+#include <numeric>
+#include "layout/map.h"
 #include "support/integer.h"
 
 namespace tl::gpu {
@@ -65,9 +67,16 @@ void add_touches(const Follower& follower, const layout::Shape& shape, const Chi
   const ir::Parallel& loop = *follower.stmt.as<ir::Parallel>();
   const auto extents = *ir::as_ints(loop.extents);
   // A loop over one row, or over the rows, follows a part of the layout.
-  const bool has_columns = extents.back() == shape[last] &&
-                           (product(extents) == product(shape) || product(extents) == shape[last]);
-  if (!has_columns && product(extents) * shape[last] != product(shape)) return;
+  const bool is_whole = product(extents) == product(shape),
+             may_be_rows = product(extents) * shape[last] == product(shape);
+  // In a square tile, it is taken for the kind of which the larger loops have used a vector.
+  const bool has_vector_of_rows = std::ranges::any_of(touches, [](const Touch& touch) {
+    return touch.kind != Touch::Kind::Memory && touch.by_row && !touch.by_column;
+  });
+  const bool has_columns =
+      extents.back() == shape[last] &&
+      (is_whole || (product(extents) == shape[last] && !(may_be_rows && has_vector_of_rows)));
+  if (!has_columns && !may_be_rows) return;
   const Expr column = has_columns ? loop.vars.back() : ir::var("column");
   std::set<Expr> row_vars(loop.vars.begin(), loop.vars.end());
   row_vars.erase(column);
@@ -111,6 +120,33 @@ void add_touches(const Follower& follower, const layout::Shape& shape, const Chi
 }
 
 }  // namespace
+
+std::optional<Fragment> layout_of_partials(const ir::Parallel& loop, const ir::Kernel& kernel,
+                                           ThreadRange team, const Chip& chip) {
+  const ir::LayoutMap* given = nullptr;
+  ir::walk(loop.body, [&](const ir::Stmt& stmt) {
+    const auto* sum = stmt.as<ir::Accumulate>();
+    const auto found = sum ? kernel.layouts.find(sum->reducer) : kernel.layouts.end();
+    if (found != kernel.layouts.end() && sum->indices == ir::Exprs(loop.vars.begin(), loop.vars.end() - 1))
+      given = &found->second.map;
+  });
+  const int64_t columns = loop.extents.back()->integer;
+  if (!given || !given->thread || !given->replica ||
+      given->shape != ir::Exprs(loop.extents.begin(), loop.extents.end() - 1) ||
+      columns % given->replicas != 0)
+    return std::nullopt;
+  const int64_t share = columns / given->replicas,
+                vector = std::gcd(share, preferred_vector_width(loop, team, chip));
+  const Expr column = ir::var("column");
+  ir::LayoutMap map = *given;
+  map.shape = loop.extents;
+  map.vars.push_back(column);
+  map.thread = ir::substitute(map.thread, {{map.replica, column / vector % map.replicas}});
+  map.outputs.push_back(column / (vector * map.replicas) * vector + column % vector);
+  map.replicas = 1;
+  Fragment layout = layout::as_fragment(map);
+  return team.contains(layout.threads()) ? std::optional(std::move(layout)) : std::nullopt;
+}
 
 Fragment default_layout(const ir::Reduce& reduce, ThreadRange team) {
   const layout::Shape extents = *ir::as_ints(reduce.source.extents);

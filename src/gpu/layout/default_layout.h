@@ -6,6 +6,7 @@ namespace tl::gpu {
 /// A loop or reduction that will follow a layout, and how often it runs.
 struct Follower {
   ir::Stmt stmt;
+  int64_t size = 0;  ///< Its iterations. Lists of followers have the largest first.
   int64_t repeats = 1;
 };
 
@@ -15,6 +16,11 @@ struct Follower {
 ///   copy(A[64 x 64 halves], x); reduce(x, sums, axis=1)   =>   8 threads to a row, each with 8 neighbours
 [[nodiscard]] Fragment default_layout(const ir::Parallel& seed, const std::vector<Follower>& followers,
                                       ThreadRange team, const Chip& chip);
+
+/// For a loop over rows and columns that adds each row to a reducer with a `T.PartialFragment`: the layout
+/// that shares a row among the threads that are to have its partial results.
+[[nodiscard]] std::optional<Fragment> layout_of_partials(const ir::Parallel& loop, const ir::Kernel& kernel,
+                                                         ThreadRange team, const Chip& chip);
 
 /// The layout in which threads read the source of a reduction, unless they hold it already.
 [[nodiscard]] Fragment default_layout(const ir::Reduce& reduce, ThreadRange team);

@@ -86,8 +86,13 @@ class Inference {
       if (seed == open_.end()) seed = open_.begin();
       // A reduction that is larger than any loop should decide the layout of its result itself.
       if (open_.front().size > seed->size) seed = open_.begin();
-      if (const auto chosen =
-              std::ranges::find_if(open_, [&](const Use& use) { return seeds_.contains(use.stmt.get()); });
+      const auto asks = [&](const Use& use) {
+        const auto* loop = use.stmt.as<ir::Parallel>();
+        return loop && !kernel_.layouts.empty() &&
+               layout_of_partials(*loop, kernel_, use.team, context_.chip);
+      };
+      if (const auto chosen = std::ranges::find_if(
+              open_, [&](const Use& use) { return seeds_.contains(use.stmt.get()) || asks(use); });
           chosen != open_.end())
         seed = chosen;
       pass_on(*seed, true);
@@ -245,13 +250,14 @@ class Inference {
       int64_t repeats = 1;
       for (const SerialLoop& loop : use.around)
         repeats = std::clamp<int64_t>(repeats * std::min(loop.extent, kManyRepeats), 1, kManyRepeats);
-      followers.push_back({use.stmt, repeats});
+      followers.push_back({use.stmt, use.size, repeats});
       for (const Use& other : open_) {
         const auto is_shared = [&](const Buffer& fragment) { return other.fragments.contains(fragment); };
         if (std::ranges::count(reached, &other) == 0 && std::ranges::any_of(use.fragments, is_shared))
           reached.push_back(&other);
       }
     }
+    std::ranges::stable_sort(followers, std::greater<>(), &Follower::size);
     return followers;
   }
 
@@ -263,8 +269,10 @@ class Inference {
     if (std::ranges::all_of(use.accesses, is_settled)) return true;
     const ir::Parallel& loop = *use.stmt.as<ir::Parallel>();
     const bool is_free = guess && !loop.layout && std::ranges::none_of(use.accesses, is_settled);
+    const auto asked = is_free ? layout_of_partials(loop, kernel_, use.team, context_.chip) : std::nullopt;
     const auto candidates =
-        is_free
+        asked ? std::vector{*asked}
+        : is_free
             ? std::vector{default_layout(loop, followers_of(use), use.team, context_.chip)}
             : candidate_layouts(loop, use.accesses, layouts_, use.team, use.stmt->span, guess, context_.chip);
     if (candidates.empty()) return false;

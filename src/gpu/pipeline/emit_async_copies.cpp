@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <ranges>
+#include <utility>
 #include "gpu/memory/whole_tiles.h"
 #include "gpu/pipeline/emitters.h"
 
@@ -23,6 +24,23 @@ struct Counter {
             {ir::Store{next, {}, ir::select(ir::eq(stage, stages - 1), ir::index(0), stage + 1)}, span}};
   }
 };
+
+/// The statement with the loop's `values` written out. One that is loaded stays apart, so that the
+/// statement's indices can still be reasoned about.
+Block with_values(const Stmt& stmt, ir::Substitution values) {
+  Block out;
+  for (auto& entry : values) {
+    const Expr& var = entry.first;
+    const auto uses_it = [&](const Stmt& each) {
+      return ir::evaluates(each, [&](const Expr& e) { return e == var; });
+    };
+    if (!entry.second->reads_memory || !ir::contains({stmt}, uses_it)) continue;
+    const Expr name = ir::var(var->name, var->dtype);
+    out.emplace_back(ir::Let{name, std::exchange(entry.second, name)}, stmt->span);
+  }
+  ir::append(out, ir::substitute(Block{stmt}, values));
+  return out;
+}
 
 class Emitter {
  public:
@@ -130,7 +148,7 @@ class Emitter {
       const auto load =
           std::ranges::find(loads_, stmt.get(), [](const RingLoad& each) { return each.stmt.get(); });
       if (load != loads_.end()) {
-        taken_[stmt.get()].emplace_back(ir::If{condition, ir::substitute(Block{stmt}, values)}, stmt->span);
+        taken_[stmt.get()].emplace_back(ir::If{condition, with_values(stmt, values)}, stmt->span);
       } else if (const auto* branch = stmt.as<ir::If>()) {
         const Expr holds = ir::substitute(branch->condition, values);
         rest.emplace_back(

@@ -45,7 +45,7 @@ class Widener {
  public:
   Widener(const ir::For& loop, Span span, const ir::Kernel& kernel, const Storage& storage,
           const Context& context, const std::set<Buffer>& written_in_kernel, arith::Analyzer known,
-          bool may_be_async)
+          Async async)
       : lane_(loop.var),
         lanes_(loop.extent->integer),
         span_(span),
@@ -54,7 +54,7 @@ class Widener {
         context_(context),
         written_in_kernel_(written_in_kernel),
         known_(std::move(known)),
-        may_be_async_(may_be_async),
+        async_(async),
         written_(ir::effects_of(loop.body).written) {
     known_.bind(lane_, lanes_);
   }
@@ -168,10 +168,12 @@ class Widener {
       return std::nullopt;
     const int64_t width =
         std::min(run_length(store.buffer, store.indices), run_length(source->buffer, source->args));
-    const bool async = may_be_async_ && store.buffer->scope == Scope::Shared &&
-                       source->buffer->scope == Scope::Global && width * source->dtype.bytes() >= 4 &&
-                       is_all_zero_bits(kernel_.safe_value(source->buffer)) &&
-                       (lanes_ == 1 || ir::uses(source, lane_));
+    // A word that is awaited at once is better moved through a register, which needs less address arithmetic.
+    const int64_t least_bytes = async_ == Async::Prefetch ? 4 : 8;
+    const bool async =
+        async_ != Async::Never && store.buffer->scope == Scope::Shared &&
+        source->buffer->scope == Scope::Global && width * source->dtype.bytes() >= least_bytes &&
+        is_all_zero_bits(kernel_.safe_value(source->buffer)) && (lanes_ == 1 || ir::uses(source, lane_));
     const Expr readable = ir::both(mask, guard(source->buffer, source->args, known_));
     if (!async && (width < 2 || !ir::is_int(readable, 1))) return std::nullopt;
     Block out;
@@ -300,7 +302,7 @@ class Widener {
   const Context& context_;
   const std::set<Buffer>& written_in_kernel_;
   arith::Analyzer known_;
-  bool may_be_async_;
+  Async async_;
   std::set<Buffer> written_;
   std::set<Expr> inner_values_;
 };
@@ -309,9 +311,8 @@ class Widener {
 
 Block widen_accesses(const ir::For& loop, Span span, const ir::Kernel& kernel, const Storage& storage,
                      const Context& context, const std::set<Buffer>& written_in_kernel,
-                     const arith::Analyzer& known, bool may_be_async) {
-  return Widener(loop, span, kernel, storage, context, written_in_kernel, known, may_be_async)
-      .widen(loop.body);
+                     const arith::Analyzer& known, Async async) {
+  return Widener(loop, span, kernel, storage, context, written_in_kernel, known, async).widen(loop.body);
 }
 
 }  // namespace tl::gpu

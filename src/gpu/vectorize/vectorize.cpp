@@ -22,12 +22,6 @@ using ir::Stmt;
 
 constexpr int64_t kLongestVectorLoop = 64;
 
-enum class Async : uint8_t {
-  Never,
-  Awaited,   ///< Waited for at the end of the tile operation.
-  Prefetch,  ///< Waited for by the pipelined loop.
-};
-
 /// The more bytes each instruction moves, the higher.
 int64_t merit(const Block& block) {
   int64_t total = 0;
@@ -116,7 +110,7 @@ class Vectorizer {
             return rewrite_operation(*operation, stmt->span, known, async);
           const auto* loop = stmt.as<ir::For>();
           if (loop && loop->kind == ir::For::Kind::Vectorized)
-            return rewrite_loops({stmt}, stmt->span, known, false);
+            return rewrite_loops({stmt}, stmt->span, known, Async::Never);
           // Waiting for a copy of its own would drain the pipeline.
           const Async inside = loop && loop->kind == ir::For::Kind::Pipelined ? Async::Never : async;
           return Block{analysis::map_blocks_knowing(
@@ -144,11 +138,10 @@ class Vectorizer {
            std::ranges::count_if(effects.read, is_global) > 1;
   }
 
-  [[nodiscard]] Block rewrite_loop(const ir::For& loop, Span span, const Analyzer& known,
-                                   bool may_be_async) const {
+  [[nodiscard]] Block rewrite_loop(const ir::For& loop, Span span, const Analyzer& known, Async async) const {
     if (const auto strips = in_strips(loop, span)) {
       return {analysis::map_blocks_knowing(*strips, known, [&](const Block& strip, const Analyzer& inside) {
-        return rewrite_loop(*strip[0].as<ir::For>(), span, inside, may_be_async);
+        return rewrite_loop(*strip[0].as<ir::For>(), span, inside, async);
       })};
     }
     ir::For plain = loop;
@@ -162,7 +155,7 @@ class Vectorizer {
     const int64_t lanes = ir::as_int(loop.extent).value_or(0);
     const bool is_short = lanes >= 1 && lanes <= kLongestVectorLoop;
     if (is_short && context_.options.vectorize && !may_write_through_alias(loop.body))
-      return widen_accesses(plain, span, kernel_, storage_, context_, written_, known, may_be_async);
+      return widen_accesses(plain, span, kernel_, storage_, context_, written_, known, async);
     plain.kind = is_short ? ir::For::Kind::Unrolled : ir::For::Kind::Serial;
     return {{plain, span}};
   }
@@ -175,22 +168,21 @@ class Vectorizer {
       shared_accesses += buffer->scope == ir::Scope::Shared;
     });
     const Block body =
-        rewrite_loops(operation.body, span, known, async != Async::Never && shared_accesses == 1);
+        rewrite_loops(operation.body, span, known, shared_accesses == 1 ? async : Async::Never);
     Block out{{ir::Lowered{body}, span}};
     if (async == Async::Awaited && ir::issues(body, ir::kAsyncCopy))
       out.push_back(ir::issue(ir::kAsyncWaitAll, {}, span));
     return out;
   }
 
-  [[nodiscard]] Block rewrite_loops(const Block& block, Span span, const Analyzer& known,
-                                    bool may_be_async) const {
+  [[nodiscard]] Block rewrite_loops(const Block& block, Span span, const Analyzer& known, Async async) const {
     const auto rewritten = [&](const Analyzer& assuming) {
       return analysis::rewrite_knowing(block, assuming,
                                        [&](const Stmt& stmt, const Analyzer& here) -> std::optional<Block> {
                                          const auto* loop = stmt.as<ir::For>();
                                          if (!loop || loop->kind != ir::For::Kind::Vectorized)
                                            return std::nullopt;
-                                         return rewrite_loop(*loop, stmt->span, here, may_be_async);
+                                         return rewrite_loop(*loop, stmt->span, here, async);
                                        });
     };
     const auto with_edges_apart = [&](const Block& anywhere, Analyzer assuming) -> Block {

@@ -119,3 +119,30 @@ def test_a_program_cannot_tell_that_it_was_given_more_threads(run, counts_thread
 def test_accumulators_that_overflow_their_threads_get_more():
     kernel = tilelang.compile(large_product(False), target=SM_80)
     assert kernel.launches()[0].block == (256, 1, 1) and kernel.n_spills == 0
+
+
+def reduced_by(lanes, from_fragment):
+    @T.prim_func
+    def main(x: T.Tensor((32, 64), "float32"), y: T.Tensor((32,), "float32")):
+        with T.Kernel(1, threads=128):
+            held, sums = T.alloc_fragment((32, 64), "float32"), T.alloc_fragment((32,), "float32")
+            partial = T.alloc_reducer((32,), "float32", op="sum")
+            thread = lambda row, part: row % (128 // lanes) * lanes + part  # noqa: E731
+            T.annotate_layout({partial: T.PartialFragment((32,), forward_thread_fn=thread, replicate=lanes)})
+            if from_fragment:
+                T.copy(x, held)
+            T.reducer_init(partial)
+            for i, j in T.Parallel(32, 64):
+                T.reducer_update(partial[i], held[i, j] if from_fragment else x[i, j])
+            T.finalize_reducer(partial, sums)
+            T.copy(sums, y)
+
+    return main
+
+
+@pytest.mark.parametrize("from_fragment", [False, True])
+@pytest.mark.parametrize("lanes, shuffles", [(4, 2), (32, 5)])
+def test_a_partial_fragment_says_which_threads_share_a_row(run, lanes, shuffles, from_fragment):
+    (x,) = small_numbers(np.float32, (32, 64))
+    np.testing.assert_array_equal(run(reduced_by(lanes, from_fragment), x, out_idx=1), x.sum(1))
+    assert source_of(reduced_by(lanes, from_fragment), SM_80).count("shuffle_xor") == shuffles

@@ -295,3 +295,40 @@ def test_a_serial_walk_is_widened_unless_it_reads_what_it_writes(run, in_place):
     run(serial_walk(in_place), x, y)
     np.testing.assert_allclose(y, expected, rtol=1e-6)
     assert in_place or global_accesses(serial_walk(in_place)) == {"ld.global.v4", "st.global.v4"}
+
+
+def window():
+    @T.prim_func
+    def main(
+        x: T.Tensor((T.dynamic("n"), 128), "float16"),
+        at: T.Tensor((1,), "int32"),
+        y: T.Tensor((64, 128), "float16"),
+    ):
+        with T.Kernel(1, threads=128):
+            held = T.alloc_fragment((64, 128), "float16")
+            T.copy(x[at[0], 0], held)
+            T.copy(held, y)
+
+    return main
+
+
+@pytest.mark.parametrize("first", [-(2**31), -64, -1, 0, 36, 37, 99, 2**31 - 20])
+def test_a_tile_is_unguarded_only_where_all_of_it_is_inside(run, first):
+    x = (np.arange(100 * 128) % 1999 + 1).astype(np.float16).reshape(100, 128)
+    expected = [x[row] if 0 <= row < 100 else 0 * x[0] for row in range(first, first + 64)]
+    np.testing.assert_array_equal(run(window(), x, np.array([first], np.int32), out_idx=2), expected)
+
+
+def test_halves_are_compared_as_their_floats_are(run):
+    @T.prim_func
+    def main(a: T.Tensor((64,), "float16"), b: T.Tensor((64,), "float16"), y: T.Tensor((6, 64), "bool")):
+        with T.Kernel(1, threads=64):
+            for i in T.Parallel(64):
+                x, z = a[i], b[i]
+                for row, holds in enumerate([x == z, x != z, x < z, x >= z, x > 0, T.float32(x) < 0.1]):
+                    y[row, i] = holds
+
+    values = np.array([0, -0.0, 6e-8, 0.1, -1, np.inf, -np.inf, np.nan], np.float16)
+    a, b = values.repeat(8), np.tile(values, 8)
+    expected = [a == b, a != b, a < b, a >= b, a > 0, a.astype(np.float32) < np.float32(0.1)]
+    np.testing.assert_array_equal(run(main, a, b, out_idx=2), expected)

@@ -256,7 +256,8 @@ Code CudaPrinter::global_element(const ir::Buffer& tensor, const ir::Exprs& indi
   const auto fits = [&](const arith::Sum& part) {
     return known_.bounds(part.to_expr(ir::kInt64)).inside(0, INT32_MAX);
   };
-  if (!fits(moving)) base.add(std::exchange(moving, {}));
+  // Within 32 bits, one sum is cheaper than two steps.
+  if (offset->dtype == ir::kInt32 || !fits(moving)) base.add(std::exchange(moving, {}));
   if (fixed == arith::Sum{}) std::swap(fixed, moving);
   if (base.is_constant() || fixed == arith::Sum{} || !fits(fixed)) return Printer::element(tensor, indices);
   const auto step = [&](const arith::Sum& part, ir::DType type) {
@@ -423,7 +424,9 @@ void CudaPrinter::mark_line(const Span& span) {
 
 std::string CudaPrinter::loop_pragma(const ir::For& loop) {
   std::string pragma = unroll_pragma(loop);
-  counters_[loop.var] = pragma == kUnrollFully;
+  constexpr int64_t kShortLoop = 16;
+  counters_[loop.var] =
+      pragma == kUnrollFully || (pragma.empty() && ir::as_int(loop.extent).value_or(INT64_MAX) <= kShortLoop);
   return pragma;
 }
 

@@ -50,7 +50,7 @@ class CudaPrinter : private Printer {
   std::string loop_pragma(const ir::For& loop) override;
 
   const LoweredKernel* lowered_ = nullptr;
-  std::map<ir::Expr, bool> counters_;  ///< Of loops, each with whether NVRTC is told to write it out.
+  std::map<ir::Expr, bool> counters_;  ///< Of loops, each with whether NVRTC can be expected to write it out.
   std::set<std::string> preludes_;
   std::set<std::string> definitions_;
   std::set<std::string> conversions_;
