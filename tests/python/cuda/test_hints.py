@@ -78,7 +78,8 @@ def test_copies_by_threads_carry_their_eviction_policy(columns):
     accesses = set(
         re.findall(r"\t(cp\.async|ld|st)\.(?:c[ag]\.shared\.)?global(\.L2::cache_hint)?", kernel.ptx)
     )
-    assert accesses == {("st", ""), *((kind, ".L2::cache_hint") for kind in ("cp.async", "ld", "st"))}
+    kinds = ("cp.async", "ld", "st") if columns > 2 else ("ld", "st")
+    assert accesses == {("st", ""), *((kind, ".L2::cache_hint") for kind in kinds)}
     assert set(re.findall(r"L2::evict_(\w+)", kernel.ptx)) == {"first", "last"}
 
 
