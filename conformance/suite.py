@@ -18,9 +18,14 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 REQUIREMENT = HERE.parent / "requirements" / "upstream-source.txt"
 RELEASE = "tilelang-0.1.16"
-SUITES = ("examples", "testing/python", "testing/ascend/auto_schedule")
+SUITES = (
+    "examples",
+    "testing/python",
+    *(f"testing/ascend/{each}" for each in ("auto_schedule", "language", "layout")),
+)
 # A reason that starts so keeps its tests from being run at all.
 NOT_RUN = "not run:"
+NPU = "dav-3510"
 CHIPS = ("sm_90", "sm_100", "sm_120")
 WANTS_CHIP = re.compile(r"capability|\bsm_?1[02]0|blackwell", re.IGNORECASE)
 
@@ -70,10 +75,16 @@ def run_files(root: Path, files: list[str], log: Path, options: argparse.Namespa
     for_ascend = "/ascend/" in files[0]
     while files:
         before = read_log(log)
-        command = [sys.executable, "-m", "tilelang._cli", "run", "--arch", options.arch]
-        command += ["--simulate"] * (options.simulate or for_ascend)
+        command = [
+            sys.executable,
+            "-m",
+            "tilelang._cli",
+            "run",
+            "--arch",
+            NPU if for_ascend else options.arch,
+        ]
+        command += ["--simulate"] * options.simulate
         command += ["-m", "pytest", "-p", "suite_plugin", "-p", "no:cacheprovider", "--tb=line"]
-        command += ["-p", "npu_plugin"] * for_ascend
         command += ["--rootdir=.", "--continue-on-collection-errors", f"--outcomes={log}"]
         command += [f"--seconds={options.timeout}", *(f"--leave-out={each}" for each in skip), *files]
         done = subprocess.run(command, cwd=root, env={**os.environ, "PYTHONPATH": paths}, capture_output=True)

@@ -12,10 +12,10 @@ from typing import Any
 
 import tilelang
 from tilelang import _backends, _core, _pose, _provides, env
+from tilelang._backends.ascend import toolchain as cann
 from tilelang._backends.cpu import CPU_LEVELS, cxx
 from tilelang._backends.cuda import nvrtc
 from tilelang._backends.cuda.arch import built_for
-from tilelang._backends.cuda.chips import CHIPS
 from tilelang._errors import ExportError
 from tlsp import _native as tlsp
 
@@ -45,6 +45,20 @@ def _driver() -> str:
     return f"CUDA {version // 1000}.{version % 1000 // 10}; {names or 'no GPU'}"
 
 
+def _cann() -> str:
+    compiler = cann.find_compiler()
+    if not compiler:
+        raise RuntimeError("`bisheng` is neither in $BISHENG_HOME/bin nor on the path; only NPUs need it")
+    cann.check_release()
+    release = cann.find_release()
+    return f"{'.'.join(map(str, release)) if release else 'unknown release'}, with {compiler}"
+
+
+def _npus() -> str:
+    version, count = _core.npus(cann.find_runtime())
+    return f"ACL {version}; {count or 'no'} NPU{'s' * (count > 1)}"
+
+
 def _package() -> str:
     if rival := _provides.rival():
         raise RuntimeError(
@@ -59,13 +73,15 @@ def _cache() -> str:
 
 
 def doctor() -> int:
-    """Fails if the package clashes with TileLang's, or if kernels can run neither on the CPU nor on a GPU."""
+    """Fails if the package clashes with TileLang's, or if kernels can run on no kind of processor."""
     checks: dict[str, Callable[[], str]] = {
         "package": _package,
         "CPU": _cpu,
         "C++ compiler": _compiler,
         "NVRTC": _nvrtc,
         "CUDA driver": _driver,
+        "CANN": _cann,
+        "NPU runtime": _npus,
         "cache": _cache,
         "default target": lambda: str(_backends.resolve(None)),
     }
@@ -76,18 +92,21 @@ def doctor() -> int:
         except (RuntimeError, OSError, ValueError) as problem:
             failed.add(name)
             print(f"no   {name}: {problem}")
-    can_run = "C++ compiler" not in failed or not failed & {"NVRTC", "CUDA driver"}
+    can_run = "C++ compiler" not in failed or any(
+        not failed & needs for needs in ({"NVRTC", "CUDA driver"}, {"CANN", "NPU runtime"})
+    )
     return 0 if can_run and not failed & {"package", "default target"} else 1
 
 
 def _add_run(commands: Any) -> None:
-    summary = "run a program that was written for a GPU, on a machine with none"
+    summary = "run a program that was written for a GPU or an NPU, on a machine with none"
     usage = "%(prog)s [--simulate | --cpu-only] [--arch ARCH] (SCRIPT | -m MODULE) [ARGUMENT ...]"
     parser = commands.add_parser("run", help=summary, description=summary, usage=usage)
     where = parser.add_mutually_exclusive_group()
     where.add_argument("--simulate", action="store_true", help="run the kernels' PTX in the simulator")
     where.add_argument("--cpu-only", action="store_true", help="do not check that kernels lower for the GPU")
-    parser.add_argument("--arch", default="sm_90", choices=CHIPS, help="the GPU to pose as (sm_90)")
+    chips = f"the chip to pose as: by default sm_90, or {_pose.NPU} for a script that is written for Ascend"
+    parser.add_argument("--arch", choices=_pose.ARCHS, help=chips)
     parser.add_argument("-m", dest="is_module", action="store_true", help="run a module, as `python -m` does")
     parser.add_argument("command", nargs=argparse.REMAINDER, help="the script or module, and its arguments")
 
@@ -96,7 +115,10 @@ def _add_run(commands: Any) -> None:
             parser.error("name a script, or a module after -m")
         if not options.is_module and not os.path.exists(options.command[0]):
             parser.error(f"there is no file {options.command[0]!r}")
-        _pose.start(arch=options.arch, simulate=options.simulate, lower=not options.cpu_only)
+        arch = options.arch or _pose.arch_for(options.command)
+        if arch == _pose.NPU and options.cpu_only:
+            parser.error("Ascend kernels run only in the pipe simulator, so leave out --cpu-only")
+        _pose.start(arch=arch, simulate=options.simulate, lower=not options.cpu_only)
         _pose.run_main(options.command, options.is_module)
         return 0
 
@@ -164,7 +186,7 @@ def _add_provide(commands: Any) -> None:
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="tilewright", description="A compiler for TileLang kernels.")
     commands = parser.add_subparsers(required=True, metavar="command")
-    summary = "check the C++ compiler, NVRTC, the CUDA driver and the installation"
+    summary = "check the C++ compiler, NVRTC, the CUDA driver, CANN and the installation"
     commands.add_parser("doctor", help=summary, description=summary).set_defaults(run=lambda _: doctor())
     _add_source_commands(commands)
     _add_run(commands)

@@ -79,6 +79,7 @@ int64_t TensorView::stride(size_t axis) const {
 std::string to_string(Device device) {
   if (device.kind == Device::Kind::Cpu) return "the CPU";
   if (device.kind == Device::Kind::Cuda) return concat("cuda:", device.number);
+  if (device.kind == Device::Kind::Npu) return concat("npu:", device.number);
   return concat("a device of DLPack type ", static_cast<int>(device.kind));
 }
 
@@ -114,6 +115,9 @@ void Call::refuse(const std::string& parameter, const std::string& requirement) 
 
 void Call::use_device(const std::string& parameter, Device device) {
   if (!device_kind_) return;
+  if (device.kind != device_kind_ && device_kind_ == Device::Kind::Npu)
+    refuse(parameter, concat("be on an NPU, but it is on ", device,
+                             "; move it there, or set TILELANG_SIMULATE=1 to run in the pipe simulator"));
   if (device.kind != device_kind_) {
     refuse(parameter,
            device_kind_ == Device::Kind::Cpu

@@ -12,9 +12,9 @@ class ArgumentError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// Numbered as DLPack numbers them.
+/// Numbered as DLPack numbers them. PyTorch gives an NPU the number for devices that DLPack does not know.
 struct Device {
-  enum class Kind : int32_t { Cpu = 1, Cuda = 2 };
+  enum class Kind : int32_t { Cpu = 1, Cuda = 2, Npu = 12 };
   Kind kind = Kind::Cpu;
   int32_t number = 0;
 

@@ -14,6 +14,7 @@ from tilelang._backends.ascend import ASCEND
 from tilelang._backends.base import Backend, CompiledArtifact
 from tilelang._backends.cpu import CPU
 from tilelang._backends.cuda import CUDA
+from tilelang._runtime import posed
 from tilelang._runtime.options import Flags, OutIdx
 from tilelang.language import PrimFunc
 from tilelang.tvm.target import Target
@@ -35,6 +36,8 @@ def _automatic(function: Any) -> Target:
     current = Target.current()
     if function and _core.ascend.is_used_by(function):
         return current if current and ASCEND.kind in current.keys else Target(ASCEND.kind)
+    if posed.npu:
+        return current or Target(ASCEND.kind)
     return current or Target(CUDA.kind if CUDA.is_available() else CPU.kind)
 
 

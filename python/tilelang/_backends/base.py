@@ -106,6 +106,11 @@ class Backend(abc.ABC):
         return self.is_posed or (self.is_gpu and not devices.simulating())
 
     @property
+    def torch_device(self) -> str:
+        """Where PyTorch must put the tensors of a call."""
+        return "cuda" if self.takes_gpu_tensors else "cpu"
+
+    @property
     def can_be_probed(self) -> bool:
         """Whether `tilelang.debug` works, which needs the kernel to write its logs to host memory."""
         return self.is_posed or not self.takes_gpu_tensors

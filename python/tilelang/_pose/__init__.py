@@ -1,4 +1,4 @@
-"""`tilewright run`: lets a program that was written for a GPU believe that it has one."""
+"""`tilewright run`: lets a program that was written for a GPU or an NPU believe that it has one."""
 
 from __future__ import annotations
 
@@ -7,26 +7,44 @@ import importlib
 import importlib.util
 import json
 import os
+import re
 import runpy
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from tilelang import env
-from tilelang._backends.cuda.chips import CHIPS, Chip
+from tilelang._backends.cuda.chips import CHIPS
 from tilelang._pose.imports import after_importing
 from tilelang._runtime import devices, posed
+
+NPU = "dav-3510"
+ARCHS = [*CHIPS, NPU]
 
 # The module here that adapts each library, once the program imports it.
 _ADAPTERS = {"torch": "cuda", "torch._dynamo": "dynamo", "triton": "triton_driver"}
 
 
-def _adapt(module: str, chip: Chip) -> None:
-    importlib.import_module(f"{__name__}.{module}").install(chip)
+def _adapt(module: str, *chip: object) -> None:
+    importlib.import_module(f"{__name__}.{module}").install(*chip)
+
+
+def arch_for(command: Sequence[str]) -> str:
+    """The NPU if the Python files on a command line are written for it and never name CUDA; else a GPU."""
+    paths = [Path(word.partition("::")[0]) for word in command]
+    text = b"".join(path.read_bytes() for path in paths if path.suffix == ".py" and path.is_file())
+    names_npu = re.search(rb"""tilelang\.ascend|torch_npu|["']npu["':]|\.npu\b""", text)
+    return NPU if names_npu and not re.search(rb"""["']cuda["':]|\.cuda\b""", text) else "sm_90"
 
 
 def pose_as(arch: str, simulate: bool, lower: bool = False) -> None:
     """Lasts for the rest of the process. With `lower`, what the chip would refuse does not run on the CPU."""
+    if arch == NPU:
+        posed.npu = True
+        env.env.TILELANG_SIMULATE = "1"
+        after_importing("torch", functools.partial(_adapt, "npu"))
+        return
     chip = CHIPS[arch]
     posed.sm = chip.major * 10 + chip.minor
     posed.lowers_for_chip = lower
@@ -49,7 +67,8 @@ def start(**settings: Any) -> None:
     if importlib.util.find_spec("torch"):
         importlib.import_module("torch")
     where = "in the simulator" if devices.simulating() else "on the CPU"
-    notice = f"posing as {settings['arch']}; kernels run {where}, so timings are not a GPU's"
+    device = "an NPU" if posed.npu else "a GPU"
+    notice = f"posing as {settings['arch']}; kernels run {where}, so timings are not {device}'s"
     print(f"tilewright: {notice}", file=sys.stderr)
 
 

@@ -48,7 +48,7 @@ class Stream:
     synchronize = wait_event = wait_stream = _returning(None)
     query = _returning(True)
     device = torch.device("cuda", 0)
-    device_index = cuda_stream = stream_id = 0
+    device_index = cuda_stream = npu_stream = stream_id = 0
 
     def __init__(self, device: object = None, priority: int = 0, **kwargs: Any) -> None:
         self.priority = priority
@@ -144,7 +144,8 @@ def _compile_without_generating() -> None:
     torch.compile = trace
 
 
-def install(chip: Chip) -> None:
+def device_functions() -> dict[str, Any]:
+    """What `torch.cuda` and `torch.npu` have in common."""
     constants = {
         "is_available is_initialized is_bf16_supported": True,
         "device_count": 1,
@@ -154,12 +155,7 @@ def install(chip: Chip) -> None:
         "_exchange_device _maybe_exchange_device": 0,
         "ipc_collect reset_accumulated_memory_stats reset_max_memory_cached": None,
         "init synchronize empty_cache reset_peak_memory_stats reset_max_memory_allocated _sleep": None,
-        "get_device_properties": chip,
-        "get_device_name": chip.name,
-        "get_device_capability": (chip.major, chip.minor),
-        "mem_get_info": (chip.total_memory, chip.total_memory),
         "default_stream": _DEFAULT_STREAM,
-        "graph_pool_handle": (0, 0),
     }
     replaced: dict[str, Any] = {
         name: _returning(value) for names, value in constants.items() for name in names.split()
@@ -169,15 +165,11 @@ def install(chip: Chip) -> None:
         Event=Event,
         Stream=Stream,
         ExternalStream=lambda stream_ptr, device=None: Stream(),
-        _CudaDeviceProperties=Chip,
         stream=lambda stream: stream or contextlib.nullcontext(),
         current_stream=lambda device=None: _streams.entered[-1],
         set_stream=_set_stream,
         device=_Device,
         set_device=lambda device: _Device(device).__enter__(),
-        CUDAGraph=graphs.CUDAGraph,
-        graph=graphs.graph,
-        is_current_stream_capturing=lambda: posed.capture is not None,
         default_generators=(generator,),
         initial_seed=generator.initial_seed,
         get_rng_state_all=lambda: [generator.get_state()],
@@ -186,6 +178,22 @@ def install(chip: Chip) -> None:
         manual_seed_all=generator.manual_seed,
         get_rng_state=lambda device="cuda": generator.get_state(),
         set_rng_state=lambda new_state, device="cuda": generator.set_state(new_state),
+    )
+    return replaced
+
+
+def install(chip: Chip) -> None:
+    replaced = device_functions()
+    replaced.update(
+        get_device_properties=_returning(chip),
+        get_device_name=_returning(chip.name),
+        get_device_capability=_returning((chip.major, chip.minor)),
+        mem_get_info=_returning((chip.total_memory, chip.total_memory)),
+        graph_pool_handle=_returning((0, 0)),
+        _CudaDeviceProperties=Chip,
+        CUDAGraph=graphs.CUDAGraph,
+        graph=graphs.graph,
+        is_current_stream_capturing=lambda: posed.capture is not None,
     )
     vars(torch.cuda).update(replaced)
     for namespace in (vars(torch.cuda.memory), vars(torch.cuda.random)):
@@ -208,4 +216,4 @@ def install(chip: Chip) -> None:
     _compile_without_generating()
     _autocast_on_host()
     _profile_the_host()
-    tensors.install()
+    tensors.install(torch.device("cuda", 0))

@@ -1,4 +1,4 @@
-"""Keeps PyTorch's CUDA tensors in host memory, while they go on saying that they are on the GPU.
+"""Keeps PyTorch's CUDA or NPU tensors in host memory, while they go on saying that they are on the device.
 
 The storage of a tensor that the program put on the host carries a mark, and every other tensor says "cuda".
 That way round, gradients that autograd makes out of our sight come out on the GPU.
@@ -18,7 +18,7 @@ from torch.overrides import TorchFunctionMode, _get_current_function_mode_stack
 from torch.utils import _device
 from torch.utils._pytree import tree_map_only
 
-_GPU, _HOST = torch.device("cuda", 0), torch.device("cpu")
+_GPU, _HOST = torch.device("cuda", 0), torch.device("cpu")  # `install` may put an NPU in the GPU's place.
 _Tensor: Any = torch.Tensor
 _NARROW = (torch.float16, torch.bfloat16)
 
@@ -77,10 +77,11 @@ def device_of(tensor: torch.Tensor) -> torch.device:
 
 
 def checked(device: Any) -> torch.device:
-    named = torch.device("cuda", device) if isinstance(device, int) else torch.device(device)
-    if named.type == "cuda" and named.index:
-        raise RuntimeError(f"there is no {named}: `tilewright run` poses as one GPU")
-    return _GPU if named.type == "cuda" else named
+    named = torch.device(_GPU.type, device) if isinstance(device, int) else torch.device(device)
+    if named.type == _GPU.type and named.index:
+        kind = "GPU" if _GPU.type == "cuda" else "NPU"
+        raise RuntimeError(f"there is no {named}: `tilewright run` poses as one {kind}")
+    return _GPU if named.type == _GPU.type else named
 
 
 def _move(tensor: Any, device: torch.device, copy: bool = False, **options: Any) -> Any:
@@ -97,7 +98,7 @@ def _to(tensor: Any, *args: Any, copy: bool = False, **kwargs: Any) -> Any:
 
 
 def _cuda(tensor: Any, device: Any = None, non_blocking: bool = False, **options: Any) -> Any:
-    return _move(tensor, checked(device or 0), **options)
+    return _move(tensor, checked(device or "cuda"), **options)
 
 
 def _pin(tensor: Any, device: Any = None) -> Any:
@@ -147,7 +148,7 @@ def _histc(input: Any, *args: Any, **kwargs: Any) -> Any:
 
 _REPLACED: dict[Any, Callable[..., Any]] = {
     _Tensor.device.__get__: device_of,
-    _Tensor.is_cuda.__get__: lambda tensor: device_of(tensor) == _GPU,
+    _Tensor.is_cuda.__get__: lambda tensor: device_of(tensor).type == "cuda",
     _Tensor.is_cpu.__get__: lambda tensor: device_of(tensor) == _HOST,
     _Tensor.get_device: lambda tensor: 0 if device_of(tensor) == _GPU else -1,
     _Tensor.to: _to,
@@ -293,7 +294,9 @@ def _pose_in_custom_operators() -> None:
     torch.library.Library.impl = impl  # type: ignore[method-assign, assignment]
 
 
-def install() -> None:
+def install(device: torch.device) -> None:
+    global _GPU
+    _GPU = device
     Posing().__enter__()  # type: ignore[no-untyped-call]
 
     # A mode is off inside the calls that it handles, and `backward` is one, yet it runs the user's code.
@@ -313,7 +316,7 @@ def install() -> None:
 
     # `torch.load` leaves in host memory what is meant for the GPU.
     torch.serialization.register_package(
-        0, lambda storage: None, lambda storage, place: storage if place.startswith("cuda") else None
+        0, lambda storage: None, lambda storage, place: storage if place.startswith(device.type) else None
     )
 
     # A mode belongs to one thread.

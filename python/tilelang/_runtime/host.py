@@ -62,7 +62,12 @@ def torch_dtype(name: str) -> Any:
 
 
 def allocate(
-    shape: list[int], strides: list[int], dtype: str, like_torch: bool | None, gpu: int | None
+    shape: list[int],
+    strides: list[int],
+    dtype: str,
+    like_torch: bool | None,
+    gpu: int | None,
+    kind: str = "cuda",
 ) -> Any:
     """An uninitialised tensor of the same kind as the call's first. No `strides` means row-major."""
     torch = sys.modules.get("torch")
@@ -72,8 +77,11 @@ def allocate(
             array.view(f"u{array.itemsize}").fill(int.from_bytes([mark_of(dtype)] * array.itemsize, "little"))
         return array
     if torch is None:
-        raise RuntimeError("allocating a kernel's tensors on a GPU needs PyTorch; import it before the call")
-    device = "cpu" if gpu is None else torch.device("cuda", gpu)
+        raise RuntimeError(
+            f"allocating a kernel's tensors on {'a GPU' if kind == 'cuda' else 'an NPU'} needs PyTorch; "
+            "import it before the call"
+        )
+    device = "cpu" if gpu is None else torch.device(kind, gpu)
     stored = torch_dtype(dtype)
     if strides:
         tensor = torch.empty_strided(shape, strides, dtype=stored, device=device)

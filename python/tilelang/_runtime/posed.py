@@ -1,4 +1,4 @@
-"""The host of a CUDA kernel under `tilewright run`: what `host` is to every other kernel."""
+"""The host of a device's kernel under `tilewright run`: what `host` is to every other kernel."""
 
 from __future__ import annotations
 
@@ -14,6 +14,9 @@ current_stream = host.current_stream
 sm = 0
 """The compute capability that `tilewright run` poses as, or 0."""
 
+npu = False
+"""Whether it poses as an Ascend NPU instead."""
+
 lowers_for_chip = False
 """Whether a kernel that runs on the CPU must also lower for the posed chip."""
 
@@ -22,9 +25,11 @@ capture: Callable[[Callable[..., Any], Any, Any], Any] | None = None
 
 
 def allocate(shape: list[int], strides: list[int], dtype: str, like_torch: bool | None, gpu: None) -> Any:
-    """PyTorch's outputs say that they are on the GPU."""
+    """PyTorch's outputs say that they are on the device."""
     wants_torch = like_torch is not False and "torch" in sys.modules
-    return host.allocate(shape, strides, dtype, like_torch, 0 if wants_torch else None)
+    return host.allocate(
+        shape, strides, dtype, like_torch, 0 if wants_torch else None, "npu" if npu else "cuda"
+    )
 
 
 def capturable(call: Callable[..., Any]) -> Callable[..., Any]:

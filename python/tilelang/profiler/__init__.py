@@ -57,7 +57,7 @@ class Profiler:
     ) -> list[Any]:
         device = None
         if target := getattr(self.adapter, "target", None):
-            device = "cuda" if backend_of(target).takes_gpu_tensors else "cpu"
+            device = backend_of(target).torch_device
         supply = get_tensor_supply(self.supply_type, device, dynamic_symbolic_constraints)
         return [supply(param) for param in self._get_params(with_output)]
 

@@ -76,6 +76,9 @@ def do_bench(
 
     def measure(count: int) -> list[float]:
         torch = sys.modules.get("torch")
+        if (npu := getattr(torch, "npu", None)) and npu.is_initialized() and str(device) != "cpu":
+            npu.synchronize()
+            return _time_on_host(lambda: (fn(), npu.synchronize()), count)
         if torch is None or not torch.cuda.is_initialized() or str(device) == "cpu":
             return _time_on_host(fn, count)
         if backend == "wall":
@@ -92,7 +95,7 @@ def do_bench(
         measure(_n_warmup or int(warmup / estimate))
         return measure(_n_repeat or max(int(rep / estimate), 1))
 
-    times = _time_on_host(fn, 1) if posed.sm else measure_fully()
+    times = _time_on_host(fn, 1) if posed.sm or posed.npu else measure_fully()
     if quantiles is None:
         return _SUMMARIES[return_mode](times)
     values = [_quantile(sorted(times), fraction) for fraction in quantiles]

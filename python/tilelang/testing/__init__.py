@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from tilelang import env
+from tilelang._backends.ascend.host import torch_npu
 from tilelang._backends.cuda import nvrtc
 from tilelang._errors import ToolchainError
 from tilelang._runtime import devices
@@ -65,7 +66,11 @@ requires_cuda_or_cdna = requires_gpu = requires_cuda
 requires_llvm = _Feature("the CPU", lambda: True, lambda: True)
 requires_rocm = requires_cdna = requires_gfx950 = _Feature("ROCm, which Tilewright does not support")
 requires_metal = _Feature("Metal, which Tilewright does not support")
-requires_ascend = _Feature("the pipe simulator: TILELANG_SIMULATE=1", lambda: True, devices.simulating)
+requires_ascend = _Feature(
+    "an NPU or the pipe simulator",
+    lambda: True,
+    lambda: devices.simulating() or bool(torch_npu() and torch_npu().is_available()),
+)
 requires_cutedsl = _Feature("CuTe DSL, which Tilewright does not support")
 
 

@@ -9,6 +9,7 @@
 #include <variant>
 
 #include "gil.h"
+#include "runtime/ascend/module.h"
 #include "runtime/cpu/module.h"
 #include "runtime/cpu/routines.h"
 #include "runtime/cpu/workers.h"
@@ -59,7 +60,8 @@ class Arguments {
     for (const size_t position : mapped) give_mapped(plan.inputs[position].index, given[position]);
     call.resolve();
     for (const size_t position : addressed) {
-      const int number = device == Device::Kind::Cuda ? nb::cast<int>(host.attr("current_gpu")()) : 0;
+      const bool has_number = device.value_or(Device::Kind::Cpu) != Device::Kind::Cpu;
+      const int number = has_number ? nb::cast<int>(host.attr("current_gpu")()) : 0;
       give_address(plan.inputs[position].index, given[position],
                    call.device().value_or(Device{device.value_or(Device::Kind::Cpu), number}));
     }
@@ -200,13 +202,15 @@ class Executable {
         runner_(kind, std::forward<Parts>(parts)...) {}
 
   nb::object operator()(const nb::args& given) {
-    const bool on_gpu = std::holds_alternative<runtime::cuda::Module>(runner_);
-    Arguments arguments(plan_, on_gpu ? Device::Kind::Cuda : Device::Kind::Cpu, given, host_);
+    const Device::Kind kind = std::holds_alternative<runtime::cuda::Module>(runner_)     ? Device::Kind::Cuda
+                              : std::holds_alternative<runtime::ascend::Module>(runner_) ? Device::Kind::Npu
+                                                                                         : Device::Kind::Cpu;
+    Arguments arguments(plan_, kind, given, host_);
     if (!arguments.call.is_aligned() && !versions_.is_none()) return version_for(arguments.call)(*given);
     const auto device = arguments.call.device();
-    const nb::object gpu = !on_gpu  ? nb::none()
-                           : device ? nb::cast(device->number)
-                                    : host_.attr("current_gpu")();
+    const nb::object gpu = kind == Device::Kind::Cpu ? nb::none()
+                           : device                  ? nb::cast(device->number)
+                                                     : host_.attr("current_gpu")();
 
     std::vector<nb::object> allocated;
     for (int index = 0; index < std::ssize(plan_.tensors); ++index) {
@@ -259,13 +263,14 @@ class Executable {
       const WithoutGil others_may_run;
       return cpu->run(launches, run_signal_handlers);
     }
-    if (auto* cuda = std::get_if<runtime::cuda::Module>(&runner_)) {
+    if (!gpu.is_none()) {
       void* const stream = std::bit_cast<void*>(
           nb::cast<uintptr_t>(or_sleep_at_exit([&] { return host_.attr("current_stream")(gpu); })));
       const int device = nb::cast<int>(gpu);
       {
         const WithoutGil others_may_run;
-        cuda->run(launches, device, stream);
+        if (auto* cuda = std::get_if<runtime::cuda::Module>(&runner_)) cuda->run(launches, device, stream);
+        if (auto* npu = std::get_if<runtime::ascend::Module>(&runner_)) npu->run(launches, device, stream);
       }
       if (!launches.empty()) arguments.hand_back(stream);
       return;
@@ -301,7 +306,7 @@ class Executable {
   nb::object allocate_;
   nb::object versions_;
   std::map<std::vector<int>, nb::object> loaded_versions_;
-  std::variant<runtime::cpu::Module, runtime::cuda::Module, nb::callable> runner_;
+  std::variant<runtime::cpu::Module, runtime::cuda::Module, runtime::ascend::Module, nb::callable> runner_;
 };
 
 nb::list describe_launches(const plan::Plan& plan, const runtime::Call& call) {
@@ -363,6 +368,12 @@ void bind_runtime(nb::module_& module) {
           },
           nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg("versions") = nb::none())
       .def_static(
+          "on_npu",
+          [](const plan::Plan& plan, nb::handle host, const nb::bytes& binary, const nb::bytes& library) {
+            return new Executable(plan, host, nb::none(), std::in_place_type<runtime::ascend::Module>, plan,
+                                  as_string(binary), as_string(library));
+          })
+      .def_static(
           "in_simulator",
           [](const plan::Plan& plan, nb::handle host, const nb::callable& launch, nb::handle versions) {
             return new Executable(plan, host, versions, std::in_place_type<nb::callable>, launch);
@@ -375,6 +386,14 @@ void bind_runtime(nb::module_& module) {
   module.def("cpu_level", runtime::cpu::supported_level);
   module.def("cpu_threads", runtime::cpu::worker_count);
   module.def("cuda_driver_version", [] { return runtime::cuda::Driver::get().version; });
+  module.def("npus", [](const nb::bytes& library) {
+    const auto& acl = runtime::ascend::Acl::at(as_string(library));
+    std::array<int32_t, 3> version{};
+    uint32_t count = 0;
+    acl.check(acl.get_version(version.data(), &version[1], &version[2]), "tell its version");
+    acl.check(acl.get_device_count(&count), "count the NPUs");
+    return nb::make_tuple(concat(version[0], '.', version[1], '.', version[2]), count);
+  });
   module.def("gpus", [] {
     nb::list gpus;
     for (const auto& [name, sm] : runtime::cuda::list_gpus()) gpus.append(nb::make_tuple(name, sm));

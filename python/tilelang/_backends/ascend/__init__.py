@@ -1,7 +1,8 @@
-"""Huawei's Ascend NPUs: Ascend C that CANN builds. Only the pipe simulator can run it."""
+"""Huawei's Ascend NPUs: Ascend C that CANN builds and launches, or that the pipe simulator runs."""
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Mapping, Sequence
 from types import ModuleType
@@ -9,8 +10,8 @@ from typing import Any
 
 from tilelang import _core, env
 from tilelang._backends.base import Backend, Built, Call, CompiledArtifact
-from tilelang._errors import ExportError, ToolchainError
-from tilelang._runtime import devices
+from tilelang._errors import ExportError
+from tilelang._runtime import devices, posed
 from tilelang.tvm.target import Target
 
 
@@ -45,20 +46,23 @@ class AscendBackend(Backend):
         )
 
     def load(self, artifact: CompiledArtifact, built: Built, host: ModuleType) -> Call:
+        from tilelang._backends.ascend import host as npu_host
         from tilelang._backends.ascend import toolchain
 
         native = artifact._native
-        simulated = _core.Executable.in_simulator(native.plan, host, toolchain.launcher(native)).call
+        launch = toolchain.launcher(native)
+        simulated = _core.Executable.in_simulator(native.plan, posed if posed.npu else host, launch).call
 
-        def call(*args: Any) -> Any:
-            if devices.simulating():
-                return simulated(*args)
-            _ = artifact._built  # Says what is missing.
-            raise ToolchainError(
-                f"Tilewright cannot launch a kernel on an NPU yet; {toolchain.HOW_TO_SIMULATE}"
-            )
+        @functools.cache
+        def on_npu() -> Any:
+            binary = (built or artifact._built)["binary"]
+            return _core.Executable.on_npu(native.plan, npu_host, binary, toolchain.find_runtime()).call
 
-        return call
+        return lambda *args: simulated(*args) if devices.simulating() else on_npu()(*args)
+
+    @property
+    def torch_device(self) -> str:
+        return "npu" if posed.npu or not devices.simulating() else "cpu"
 
     def export_targets(self, target: Target, requested: Mapping[str, Any]) -> list[Target]:
         raise ExportError("a library can be exported for the CPU and for CUDA, but not for Ascend")

@@ -1,10 +1,12 @@
-"""Builds Ascend kernels with Huawei's compiler, and launches them in the pipe simulator."""
+"""Builds Ascend kernels with Huawei's compiler, finds its runtime, and launches in the pipe simulator."""
 
 from __future__ import annotations
 
 import os
+import re
 import shutil
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from tilelang import _core, env
@@ -16,6 +18,31 @@ _FLAGS = ["-O2", "-fPIC", "-std=c++20", "-mllvm", "-cce-aicore-dcpreload-args=fa
 _LINK_FLAGS = ["-m", "aicorelinux", "-Ttext", "0"]
 
 HOW_TO_SIMULATE = "set TILELANG_SIMULATE=1 to run it on CPU tensors, in the pipe simulator"
+
+OLDEST_CANN = (9, 2)
+"""The first release that has all the calls of the C interface that kernels make."""
+
+
+def find_release() -> tuple[int, int] | None:
+    """The release of the CANN toolkit that `set_env.sh` has chosen, where its files say."""
+    home = os.environ.get("ASCEND_HOME_PATH")
+    for pattern in ("*-linux/ascend_*_install.info", "compiler/version.info") if home else ():
+        for path in sorted(Path(str(home)).glob(pattern)):
+            if found := re.search(r"^version=(\d+)\.(\d+)", path.read_text(errors="replace"), re.I | re.M):
+                return int(found[1]), int(found[2])
+    return None
+
+
+def check_release() -> None:
+    if (release := find_release()) and release < OLDEST_CANN:
+        found, needed = (".".join(map(str, each)) for each in (release, OLDEST_CANN))
+        raise ToolchainError(f"Ascend kernels need CANN {needed} or later, but $ASCEND_HOME_PATH has {found}")
+
+
+def find_runtime() -> bytes:
+    """The path of ACL's library, or its name for the system's loader to look for."""
+    path = os.path.join(os.environ.get("ASCEND_HOME_PATH", ""), "lib64", "libascendcl.so")
+    return os.fsencode(path if os.path.isabs(path) and os.path.isfile(path) else "libascendcl.so")
 
 
 def find_compiler() -> str | None:
@@ -30,6 +57,7 @@ def build(source: bytes, headers: Mapping[str, bytes], arch: str, flags: Sequenc
             "building an Ascend kernel needs `bisheng` from Huawei's CANN toolkit, which is neither in "
             f"$BISHENG_HOME/bin nor on the path; install CANN, or {HOW_TO_SIMULATE}"
         )
+    check_release()
     linker = shutil.which("ld.lld", path=os.path.dirname(compiler)) or shutil.which("ld.lld")
     if not linker:
         raise ToolchainError(f"CANN's `ld.lld` is neither beside {compiler} nor on the path")
