@@ -33,7 +33,7 @@ ir::Block::const_iterator release_of(ir::Block::const_iterator loop, ir::Block::
 }
 
 ThreadSet as_set(ThreadRange range) {
-  return range.count == 0 ? ThreadSet() : ~ThreadSet() >> (1024 - range.count) << range.first;
+  return range.count == 0 ? ThreadSet() : ~ThreadSet() >> (ThreadSet().size() - range.count) << range.first;
 }
 
 std::optional<ThreadRange> as_range(const ThreadSet& threads) {

@@ -8,7 +8,7 @@
 namespace tl::analysis {
 
 /// Threads of a block, by their linear number: x varies fastest.
-using ThreadSet = std::bitset<1024>;
+using ThreadSet = std::bitset<2048>;
 
 using tl::ThreadRange;
 

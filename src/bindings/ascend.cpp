@@ -8,6 +8,7 @@
 
 #include "backend/ascend/generate.h"
 #include "compile/compile.h"
+#include "ir/build.h"
 #include "ir/traverse.h"
 #include "sim/ascend/simulator.h"
 
@@ -139,12 +140,18 @@ nb::list handshakes(const compile::Compiled& compiled) {
 
 /// Each argument is a tensor's (address, bytes), or a scalar's bits.
 nb::list simulate(const compile::Compiled& compiled, size_t kernel, int64_t blocks, const nb::list& arguments,
-                  uint64_t seed, bool records, int without, std::string_view half) {
+                  uint64_t seed, nb::handle ignores_race, bool records, int without, std::string_view half) {
   const backend::Entry& entry = compiled.artifact.entries.at(kernel);
   std::vector<sim::ascend::Reading> readings;
   sim::ascend::Launch launch{.blocks = blocks, .seed = seed, .readings = records ? &readings : nullptr};
   launch.poll = [] {
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
+  };
+  launch.print = [](const std::string& text) {
+    nb::module_::import_("sys").attr("stdout").attr("write")(decoded(text));
+  };
+  launch.ignores_race = [&](const Span& span) {
+    return nb::cast<bool>(ignores_race(decoded(span.file), span.line));
   };
   for (size_t which = 0; which < entry.arguments.size(); ++which) {
     sim::ascend::Argument& argument = launch.arguments.emplace_back(
@@ -187,13 +194,18 @@ void bind_ascend(nb::module_& module) {
   nb::module_ ascend = module.def_submodule("ascend");
   ascend.def("is_used_by",
              [](const ir::Function& function) { return ir::ascend::find_kernel(function) != nullptr; });
-  ascend.def("compile", [](const ir::Function& function, const std::vector<int>& outputs,
-                           const backend::Options& options) {
+  ascend.def("compile", [](ir::Function function, const std::vector<int>& outputs,
+                           const backend::Options& options, int64_t freed_ub) {
+    for (ir::Kernel& kernel : function.kernels)
+      kernel.body.emplace_back(ir::Intrinsic{&ir::ascend::kFreedUb, {ir::index(freed_ub)}}, kernel.span);
     return compile::compile(function, outputs, {.kind = target::Target::Kind::Ascend}, options);
   });
   ascend.def("solve", [](const nb::dict& given) {
     const Problem problem = problem_from(given);
     return to_python(schedule::solve(problem), problem.offset);
+  });
+  ascend.def("symbol", [](const compile::Compiled& compiled, size_t kernel) {
+    return compiled.artifact.entries.at(kernel).symbol;
   });
   ascend.def("loops", loops);
   ascend.def("handshakes", handshakes);

@@ -89,8 +89,15 @@ class Planner {
             "` is host-mapped, so the caller must pass it")
           .raise();
     }
-    for (const Expr& extent : buffer->shape) tensor.shape.push_back(formula(extent, buffer->span));
-    for (const Expr& stride : buffer->strides) tensor.strides.push_back(formula(stride, buffer->span));
+    ir::Exprs shape = buffer->shape;
+    ir::Exprs strides = buffer->strides;
+    if (buffer->dtype.bits == 4 && !shape.empty()) {
+      // The chip has this type itself, so no pass has turned it into the bytes that a call gives.
+      shape.back() = (shape.back() + 1) / 2;
+      for (size_t axis = 0; axis + 1 < strides.size(); ++axis) strides[axis] = strides[axis] / 2;
+    }
+    for (const Expr& extent : shape) tensor.shape.push_back(formula(extent, buffer->span));
+    for (const Expr& stride : strides) tensor.strides.push_back(formula(stride, buffer->span));
     if (role == Role::Given) {
       add_solutions(declared, false);
       add_solutions(declared, true);

@@ -20,10 +20,7 @@ constexpr Feature kFeatures[] = {
     {"this internal of TileLang",
      "JITFunc WarpSpecializeFrame get_let_value has_let_value is_f8f6f4_family is_float4_e2m1_unpacked "
      "validate_gemm_ab_dtypes"},
-    {"Ascend's tile schedulers", "ascend.Ascend*"},
-    {"this Ascend operation",
-     "ascend.vmi ascend.ascend_threadfence ascend.ascend_nd2nz_post_copy ascend.simd.v* ascend.simd.p* "
-     "ascend.simd.update_mask ascend.simd.alloc_local ascend.simd.dhistv2 ascend.simd.chistv2"},
+    {"the operations of the target \"pto\"", "ascend.vmi"},
     {"TVM's own constructs",
      "tvm_* let Let bind Assert call_intrin call_packed launch_thread "
      "env_thread sblock* block* allocate CallEffectKind CommReducer IterVar ProducerLoad Ptr Reduce SizeVar "

@@ -10,7 +10,14 @@ from tilelang.layout._standard import (
     make_gemm_fragment_8x8_transposed,
     make_linear_layout,
 )
-from tilelang.layout.ascend import make_ascend_compact_nz_layout
+from tilelang.layout.ascend import (
+    make_ascend_compact_nz_layout,
+    make_ascend_l0c_layout,
+    make_ascend_major_k_layout,
+    make_ascend_major_mn_layout,
+    make_ascend_nz_layout,
+    make_ascend_sf_layout,
+)
 from tilelang.layout.gemm_sp import make_cutlass_metadata_layout
 from tilelang.layout.swizzle import (
     make_full_bank_swizzled_layout,
@@ -29,6 +36,11 @@ __all__ = [
     "cute",
     "PartialFragment",
     "make_ascend_compact_nz_layout",
+    "make_ascend_l0c_layout",
+    "make_ascend_major_k_layout",
+    "make_ascend_major_mn_layout",
+    "make_ascend_nz_layout",
+    "make_ascend_sf_layout",
     "make_cutlass_metadata_layout",
     "make_fully_replicated_partial_fragment",
     "make_full_bank_swizzled_layout",

@@ -110,7 +110,7 @@ class Assembler {
       out.emplace_back(Intrinsic{&opcode, std::move(args)}, span);
     };
     if (h.from == h.to) return add(kSyncPipe, {word(own.pipe)});
-    if (h.by_mutex) {
+    if (h.means == Handshake::Means::Mutex) {
       add(kLock, {word(own.pipe), id});
       return add(kUnlock, {word(own.pipe), id});
     }
@@ -119,6 +119,64 @@ class Assembler {
     for (int64_t sid = 0; sid < (side_ == Side::Cube ? context_.vector_cores : 1); ++sid)
       add(sets ? kSetCoreFlag : kWaitCoreFlag,
           {word(own.pipe), position_in_ring + (h.first_id + sid * kCrossCoreIds)});
+  }
+
+  /// The first pipe signals that all its work so far is done, once the second has taken its last signal.
+  void write_channel(const Handshake& h, Span span, Block& out) {
+    const Handshake signal{.from = h.from, .to = h.to, .first_id = h.first_id, .number = h.number};
+    const Handshake answer{.from = h.to, .to = h.from, .first_id = h.first_id + 1, .number = h.number};
+    const Expr only = ir::index(0);
+    if (primed_channels_.insert(h.first_id).second) {
+      write_flag(answer, true, only, span, primers_);
+      write_flag(answer, false, only, span, drains_);
+    }
+    write_flag(answer, false, only, span, out);
+    write_flag(signal, true, only, span, out);
+    write_flag(signal, false, only, span, out);
+    write_flag(answer, true, only, span, out);
+  }
+
+  /// Puts a task's calls between those that take and release the mutexes of its shared rings.
+  [[nodiscard]] Block holding_mutexes(const Task& task, const InstructionSelector::Slots& slots,
+                                      Block calls) const {
+    std::set<std::pair<ir::Buffer, Pipe>> held;
+    for (const Touch& touch : task.touches) {
+      if (touch.storage->scope != ir::Scope::Shared || !held.emplace(touch.storage, touch.pipe).second)
+        continue;
+      const Tile& tile = context_.tiles.at(touch.storage);
+      if (!tile.counter) continue;
+      const Expr& slot = slots.at(touch.storage);
+      const Expr id = (tile.mutexes == tile.placement.versions ? slot : position(slot, 0, tile.mutexes)) +
+                      tile.first_mutex;
+      calls.insert(calls.begin(), {Intrinsic{&kLock, {word(touch.pipe), id}}, task.span});
+      calls.emplace_back(Intrinsic{&kUnlock, {word(touch.pipe), id}}, task.span);
+    }
+    return calls;
+  }
+
+  static Stmt advance(const Buffer& counter, Span span) {
+    return {ir::Store{counter, {}, ir::load(counter, {}) + 1}, span};
+  }
+
+  Block write_calls(const Task& task, const Block& statements, Surroundings inside) {
+    Block out;
+    int64_t repeats = 1;
+    const Expr version = ir::var("version");
+    for (const auto& [storage, tile] : context_.tiles) {
+      if (tile.counter)
+        inside.slots[storage] = position(ir::load(tile.counter, {}), 0, tile.placement.versions);
+      if (tile.counter && tile.advancing_write == &task) out.push_back(advance(tile.counter, task.span));
+      if (!task.initialises.contains(storage)) continue;
+      inside.slots[storage] = ir::min(version, tile.placement.versions - 1);
+      repeats = std::max(repeats, tile.placement.versions);
+    }
+    const Block selected =
+        holding_mutexes(task, inside.slots, selector_.select(statements, inside.known, inside.slots));
+    const Block calls = ir::rewrite(ir::substitute(selected, inside.values), capture_variables);
+    ir::append(out, task.initialises.empty()
+                        ? calls
+                        : Block{{ir::For{version, ir::index(repeats), calls}, task.span}});
+    return out;
   }
 
   /// Joins the last statement if that has the same condition and cannot have changed it.
@@ -152,7 +210,7 @@ class Assembler {
     };
     const bool differs = ir::contains(task.body, [&](const Stmt& stmt) {
       bool uses = fills_both(match(stmt, kCopy));
-      ir::for_each_expr(stmt, [&](const Expr& e) { uses |= ir::uses(e, context_.sid); });
+      for_each_input(stmt, [&](const Expr& e) { uses |= ir::uses(e, context_.sid); });
       return uses;
     });
     if (!differs)
@@ -161,7 +219,7 @@ class Assembler {
                task.body}};
     std::vector<std::pair<Expr, Block>> instances;
     for (const int sid : {0, 1}) {
-      const Block body = ir::rewrite(ir::substitute(task.body, {{context_.sid, ir::index(sid)}}),
+      const Block body = ir::rewrite(with_values(task.body, {{context_.sid, ir::index(sid)}}),
                                      [&](const Stmt& stmt) -> Block {
                                        if (!match(stmt, kCopy)) return {stmt};
                                        Intrinsic copy = *stmt.as<Intrinsic>();
@@ -189,19 +247,27 @@ class Assembler {
     Block body = write_list(loop, {ir::load(clock, {}), round, extent}, outside);
     const size_t drained = drains_.size();
     for (const Handshake& h : loop.handshakes) {
-      for (int64_t back = h.rounds; back > 0 && !h.by_mutex; --back) {
+      for (int64_t back = h.rounds; back > 0 && h.means == Handshake::Means::Flag; --back) {
         write_flag(h, true, ir::index((h.ids - back) % h.ids), span, primers_);
         write_flag(h, false, position(ir::load(clock, {}), -back, h.ids), span, drains_);
       }
     }
     if (ir::effects_of(body).touches(clock) ||
         ir::effects_of({drains_.begin() + drained, drains_.end()}).touches(clock))
-      body.emplace_back(ir::Store{clock, {}, ir::load(clock, {}) + 1}, span);
+      body.push_back(advance(clock, span));
+    for (const auto& [storage, versions] : loop.owned) {
+      const Buffer& counter = context_.tiles.at(storage).counter;
+      if (counter && is_in(storage, ir::Memory::Main) == (side_ == Side::Vector))
+        body.push_back(advance(counter, span));
+    }
     if (loop.done) {
       result.emplace_back(ir::Store{loop.done, {}, ir::bool_const(false)}, span);
       body.emplace_back(ir::If{ir::load(loop.done, {}), {{ir::Jump{ir::Jump::Kind::Break}, span}}}, span);
     }
-    result.push_back(extent ? Stmt(ir::For{round, extent + loop.last_stage, std::move(body)}, span)
+    result.push_back(extent ? Stmt(ir::For{round, extent + loop.last_stage, std::move(body),
+                                           loop.unrolled_by ? ir::For::Kind::Unrolled : ir::For::Kind::Serial,
+                                           loop.unrolled_by.value_or(0)},
+                                   span)
                             : Stmt(ir::While{ir::bool_const(true), std::move(body)}, span));
     return result;
   }
@@ -245,14 +311,12 @@ class Assembler {
       if (versions > 1) around.slots[storage] = position(rounds.clock, -task.stage, versions);
     }
     if (loop.extent) around.known.bind(loop.var, loop.extent);
+    for (const Expr& promise : task.assumed) around.known.assume(promise);
 
     for (const auto& [guard, statements] : instances_of(task)) {
       Surroundings inside = around;
       inside.known.assume(guard);
-      Block body =
-          task.loop ? write_loop(*task.loop, inside)
-                    : ir::substitute(selector_.select(statements, inside.known, inside.slots), inside.values);
-      if (!task.loop) body = ir::rewrite(body, capture_variables);
+      Block body = task.loop ? write_loop(*task.loop, inside) : write_calls(task, statements, inside);
       if (const auto kept = task.defines() ? carried.find(task.defines()) : carried.end();
           kept != carried.end())
         body.back() = {
@@ -269,13 +333,18 @@ class Assembler {
       const Task& task = loop.tasks[loop.order[place]];
       for (const bool is_barrier : {false, true}) {
         for (const Handshake& h : loop.handshakes) {
-          if (h.before == place && (h.from == h.to) == is_barrier)
+          if (h.before != place || (h.from == h.to) != is_barrier) continue;
+          if (h.means == Handshake::Means::Channel) {
+            write_channel(h, task.span, out);
+          } else {
             write_flag(h, false, position(rounds.clock, -h.rounds, h.ids), task.span, out);
+          }
         }
       }
       if (is_here(task)) write_task(loop, task, rounds, carried, outside, out);
       for (const Handshake& h : loop.handshakes) {
-        if (h.after == place) write_flag(h, true, position(rounds.clock, 0, h.ids), task.span, out);
+        if (h.after == place && h.means != Handshake::Means::Channel)
+          write_flag(h, true, position(rounds.clock, 0, h.ids), task.span, out);
       }
     }
     return out;
@@ -284,6 +353,7 @@ class Assembler {
   Side side_;
   const Context& context_;
   InstructionSelector& selector_;
+  std::set<int64_t> primed_channels_;
   Block primers_;  ///< Set the flags that the first rounds wait for.
   Block drains_;   ///< Wait for those that the last rounds set.
 };

@@ -19,29 +19,6 @@ constexpr int kFirstPortBit = 24;
 
 bool is_sync(const Stmt& stmt) { return stmt.as<Intrinsic>() && opcode_of(*stmt.as<Intrinsic>()).is_sync(); }
 
-/// The side that alone has a pipe.
-std::optional<Side> side_with(Pipe pipe) {
-  if (pipe == Pipe::V || pipe == Pipe::MTE3) return Side::Vector;
-  if (pipe == Pipe::MTE1 || pipe == Pipe::M || pipe == Pipe::FIX) return Side::Cube;
-  return std::nullopt;
-}
-
-std::optional<Agent> agent_of(const Stmt& stmt) {
-  if (stmt.as<ir::Fill>()) return Agent{Side::Cube, Pipe::MTE2};
-  const auto* work = stmt.as<Intrinsic>();
-  if (!work) return std::nullopt;
-  if (work->is(kCopy)) return route_of(*work, stmt->span).agent;
-  if (work->is(kGemm)) return Agent{Side::Cube, Pipe::M};
-  if (match(stmt, Family::VectorScope)) return Agent{Side::Vector, Pipe::V};
-  if (!is_sync(stmt)) return std::nullopt;
-  for (const Expr& arg : work->args) {
-    const auto pipe = static_cast<Pipe>(arg->integer);
-    if (meaning_of(arg) == Meaning::Pipe && side_with(pipe))
-      return Agent{*side_with(pipe), static_cast<Pipe>(work->args[0]->integer)};
-  }
-  return std::nullopt;
-}
-
 /// Calls `visit` on the statements that a core issues, without those inside its vector scopes.
 void for_each_issued(const Block& block, const std::function<void(const Stmt&)>& visit) {
   for (const Stmt& stmt : block) {
@@ -90,6 +67,7 @@ class Cutter {
     Loop* loop = nullptr;
     std::set<const Loop*> around;
     ir::Exprs guard;
+    ir::Exprs assumed;
     std::optional<int64_t> stage;
     std::optional<Side> side;
     ir::Buffer skips;  ///< Stands for `continue`.
@@ -118,6 +96,7 @@ class Cutter {
     Task& task = place.loop->tasks.emplace_back(Task{.span = span,
                                                      .what = std::move(what),
                                                      .guard = place.guard,
+                                                     .assumed = place.assumed,
                                                      .written_stage = place.stage.value_or(0)});
     for (const Expr& condition : task.guard) {
       collect_variables(condition, task.variables);
@@ -221,12 +200,7 @@ class Cutter {
     find_pipe(task, place);
     task.registers = registers_of(task.body);
     ir::walk(task.body, [&](const Stmt& inner) {
-      ir::for_each_expr(inner, [&](const Expr& e) { collect_variables(e, task.variables); });
-      ir::for_each_access(inner, [&](const ir::Buffer& buffer, ir::Access) {
-        for (const ir::Exprs* list : {&buffer->shape, &buffer->strides}) {
-          for (const Expr& e : *list) collect_variables(e, task.variables);
-        }
-      });
+      for_each_input(inner, [&](const Expr& e) { collect_variables(e, task.variables); });
     });
     std::vector<Touch> touches = touches_of(task.body, context_);
     for (const Touch& scalar : touches) {
@@ -249,6 +223,7 @@ class Cutter {
     std::ranges::move(touches, std::back_inserter(task.touches));
     task.body = ir::rewrite(task.body, [&](const Stmt& inner) -> Block {
       if (match(inner, kSimt)) return {distribute_over_threads(inner, context_)};
+      if (match(inner, kSimd)) return {finish_simd_scope(inner, context_)};
       if (match(inner, kConflict)) add_hint(*inner.as<Intrinsic>(), inner->span, place);
       if (match(inner, kConflict) || match(inner, kOffset) || match(inner, kEligible)) return {};
       const bool only_groups = match(inner, kTask) || match(inner, kPerCoreTask) || match(inner, kCubeOnly) ||
@@ -291,6 +266,7 @@ class Cutter {
     const auto loop = std::make_shared<Loop>(Loop{.span = span, .depth = outside.loop->depth + 1});
     loop->var = counted ? counted->var : ir::var("pass");
     if (counted) loop->extent = counted->extent;
+    if (counted && counted->kind == ir::For::Kind::Unrolled) loop->unrolled_by = counted->factor;
     if (counted && counted->kind == ir::For::Kind::Pipelined) loop->most_versions = counted->factor;
 
     Place inside{.loop = loop.get(), .around = outside.around, .side = outside.side};
@@ -337,7 +313,7 @@ class Cutter {
     task.registers.opaque = true;
   }
 
-  void cut(const Block& block, const Place& place) {
+  void cut(const Block& block, Place place) {
     for (const Stmt& stmt : block) {
       Place inner = place;
       const auto* note = stmt.as<Intrinsic>();
@@ -348,6 +324,8 @@ class Cutter {
         cut(branch->otherwise, inner);
       } else if (stmt.as<ir::For>() || stmt.as<ir::While>()) {
         add_loop(stmt, place);
+      } else if (const auto* promise = stmt.as<ir::Assume>()) {
+        place.assumed.push_back(promise->condition);
       } else if (stmt.as<ir::Jump>()) {
         add_jump(stmt, place);
       } else if (match(stmt, kStage)) {
@@ -515,7 +493,8 @@ class Placer {
   }
 
   void check_cube_inputs(const Task& task) const {
-    const bool for_each_vector_core = !task.loop && task.pipe != Pipe::S;
+    // The cube core does these once for each vector core.
+    const bool for_each_vector_core = !task.loop && (task.pipe != Pipe::S || match(task.body[0], kSet));
     if ((task.cores & kAic) == 0 ||
         (!reads_ub(task) && (for_each_vector_core || !task.variables.contains(context_.sid))))
       return;
@@ -523,6 +502,15 @@ class Placer {
           reads_ub(task) ? "reads UB" : "differs between the vector cores")
         .help("pass the value through a buffer from `T.alloc_ss`")
         .raise();
+  }
+
+  static void note_conditions(const Loop& loop, Task& task) {
+    ir::Exprs when;
+    std::ranges::copy_if(task.guard, std::back_inserter(when), [&](const Expr& condition) {
+      return ir::is_pure(condition) &&
+             !ir::contains(condition, [&](const Expr& e) { return e->op == ir::Op::Var && e != loop.var; });
+    });
+    for (Touch& touch : task.touches) touch.when = when;
   }
 
   void sum_up(Loop& loop) {
@@ -535,6 +523,7 @@ class Placer {
         if (touch.storage->scope == ir::Scope::Shared) context_.tiles.at(touch.storage).used = true;
       }
       if (!task.loop) {
+        note_conditions(loop, task);
         for (int core = 0; core < 3; ++core)
           task.resources |= uint64_t{(task.cores >> core) & 1} << (8 * core + static_cast<int>(task.pipe));
         continue;
@@ -542,6 +531,7 @@ class Placer {
       Loop& inner = *task.loop;
       sum_up(inner);
       std::ranges::move(touches_of(inner, context_), std::back_inserter(task.touches));
+      note_conditions(loop, task);
       const bool runs = ir::as_int(inner.extent).value_or(0) > 0 && !inner.done;
       for (const int index : inner.logical_order()) {
         const Task& part = inner.tasks[index];

@@ -13,9 +13,10 @@ namespace tl::backend::ascend {
 namespace {
 
 constexpr int64_t kNever = INT64_MAX;
-constexpr int kFirstFreeMutex = 2;  ///< GEMMs from L1 have those below.
 /// How many rounds further than it has to a producer may run ahead before a flag back is worth its ids.
 constexpr int64_t kLongestLead = 3;
+/// Waiting for a more recent round than needed is right too, and keeps the counts of flags small.
+constexpr int64_t kMostRoundsBetweenCores = 8;
 
 int number_of(Agent agent) { return static_cast<int>(agent.side) * kPipes + static_cast<int>(agent.pipe); }
 bool runs_in_order(Pipe pipe) { return pipe == Pipe::S || pipe == Pipe::V || pipe == Pipe::M; }
@@ -65,18 +66,34 @@ class Timeline {
 
 class Synchroniser {
  public:
-  /// Neither kind of core gets more than `most_lead` rounds ahead of the other.
-  Synchroniser(Context& context, int64_t most_lead) : context_(context), most_lead_(most_lead) {}
+  explicit Synchroniser(Context& context) : context_(context) {}
 
-  /// Gives a task for which no flag between the cores was left, if there is one.
-  const Task* run() {
+  void run() {
     synchronise(context_.root);
-    for_each_task(context_.root, [&](const Task& task) {
-      ir::walk(task.body, [&](const ir::Stmt& stmt) { reserve_users_ids(stmt); });
-    });
     std::ranges::stable_sort(loops_, {}, [](const Loop* loop) { return -loop->depth; });
-    for (Loop* loop : loops_) give_ids(*loop);
-    return unserved_;
+    for (size_t known = SIZE_MAX; std::exchange(known, channels_.size()) != channels_.size();) {
+      taken_.clear();
+      next_mutex_.fill(context_.first_free_mutex);
+      newest_ = 0;
+      for_each_task(context_.root, [&](const Task& task) {
+        ir::walk(task.body, [&](const ir::Stmt& stmt) { reserve_users_ids(stmt); });
+      });
+      for (auto& [ends, channel] : channels_) {
+        if (take_ids(channel)) continue;
+        error("ascend-flags", context_.kernel.span, "this kernel needs more than the ", kCrossCoreIds,
+              " flags between its cube and vector cores")
+            .help(
+                "each pair of pipes that hand over data takes two, besides the flags that the program sets "
+                "itself")
+            .raise();
+      }
+      for (Loop* loop : loops_) give_ids(*loop);
+    }
+    if (channels_.empty()) return;
+    context_.facts.push_back(
+        {Fact::Kind::Pipeline, context_.kernel.span, "shared flags",
+         "flags between the cube and vector cores are short, so some hand-overs share one, and wait for all "
+         "the earlier work of the other pipe"});
   }
 
  private:
@@ -117,15 +134,81 @@ class Synchroniser {
     return round_up(*distance, versions) + lag;
   }
 
+  /// The tiles of UB that may hold other values on one vector core than on the other.
+  [[nodiscard]] std::set<ir::Buffer> differing_tiles() const {
+    std::set<ir::Buffer> found;
+    for (size_t known = SIZE_MAX; std::exchange(known, found.size()) != found.size();) {
+      for_each_task(context_.root, [&](const Task& task) {
+        const auto splits = [](const ir::Stmt& stmt) {
+          return match(stmt, kCopy) && !ir::is_int(stmt.as<ir::Intrinsic>()->args[kSplitAxis], kAbsent);
+        };
+        if (task.loop || (!has_differing_input(task, found) && !ir::contains(task.body, splits))) return;
+        for (const Touch& touch : task.touches) {
+          if (ir::writes(touch.access) && is_in(touch.storage, ir::Memory::Main)) found.insert(touch.storage);
+        }
+      });
+    }
+    return found;
+  }
+  [[nodiscard]] bool has_differing_input(const Task& task, const std::set<ir::Buffer>& tiles) const {
+    return task.variables.contains(context_.sid) ||
+           std::ranges::any_of(task.touches, [&](const Touch& touch) {
+             return ir::reads(touch.access) && tiles.contains(touch.storage);
+           });
+  }
+
+  /// Whether both vector cores certainly store to one place, and not just the same values or atomically.
+  bool race_for_certain(const Loop& loop, int after, const Touch& x, int before, const Touch& y) {
+    const Task& first = loop.tasks[loop.order[after]];
+    const Task& second = loop.tasks[loop.order[before]];
+    const auto is_certain = [&](const Task& task) {
+      // Under any other condition, the program may see to it that only one of them stores.
+      return !task.loop && std::ranges::all_of(task.guard, [&](const ir::Expr& condition) {
+        return ir::is_pure(condition) && !ir::contains(condition, [&](const ir::Expr& e) {
+                 return e->op == ir::Op::Var && e != context_.sid;
+               });
+      });
+    };
+    if (guarded_.contains(&loop) || before < after || !is_certain(first) || !is_certain(second) ||
+        !certainly_collide(loop, x, y, context_))
+      return false;
+    bool may_be_atomic = false;
+    for_each_task(context_.root, [&](const Task& task) {
+      may_be_atomic |= (task.registers.writes & bit(Register::Atomic)) != 0;
+    });
+    const std::set<ir::Buffer> tiles = differing_tiles();
+    return !may_be_atomic && (has_differing_input(first, tiles) || has_differing_input(second, tiles));
+  }
+
+  [[noreturn]] static void refuse_unordered(const Touch& x, const Touch& y) {
+    const bool both_store = !ir::reads(x.access) && !ir::reads(y.access);
+    Diagnostic refusal = error("ascend-vector-cores", y.span, "one vector core ",
+                               both_store             ? "overwrites"
+                               : ir::writes(y.access) ? "may overwrite"
+                                                      : "may read",
+                               " here a part of `", y.storage->name, "` that the other ",
+                               ir::writes(x.access) ? "writes" : "reads", ", and no flag joins the two");
+    if (&x != &y) refusal.note(x.span, "the other's access");
+    refusal
+        .help(both_store ? "give each core a part of its own, or let only one of them store"
+                         : "if their parts never meet, say so with `T.assume_no_conflict`")
+        .raise();
+  }
+
   void add_needs(const Loop& loop, int after, const Touch& x, int before, const Touch& y) {
     if (x.storage->scope == ir::Scope::Local || y.storage->scope == ir::Scope::Local) return;
     if (x.unit_flag && y.unit_flag && x.pipe != y.pipe) return;
+    if (x.storage == y.storage && x.storage->scope == ir::Scope::Shared &&
+        context_.tiles.at(x.storage).counter)
+      return;
     const bool in_one_loop = after == before && loop.tasks[loop.order[after]].loop;
     for (const bool across : {false, true}) {
       if (across && (context_.vector_cores == 1 || x.cores == kAic || y.cores == kAic)) break;
       if (in_one_loop && (across ? ordered_across_ : ordered_).contains({x.id, y.id})) continue;
       // Two stores that may or may not meet are the program's affair, as they are between blocks.
-      if (across && !ir::reads(x.access) && !ir::reads(y.access)) break;
+      if (across && !ir::reads(x.access) && !ir::reads(y.access) &&
+          !race_for_certain(loop, after, x, before, y))
+        break;
       const auto rounds = rounds_apart(loop, after, x, before, y, across);
       if (!rounds) continue;
       if (across)
@@ -137,7 +220,7 @@ class Synchroniser {
                                before,
                                {from, x.pipe},
                                {to, y.pipe},
-                               from == to ? *rounds : std::min(*rounds, most_lead_)};
+                               from == to ? *rounds : std::min(*rounds, kMostRoundsBetweenCores)};
           if (across || (x.cores & cores_of(from)) == 0 || (y.cores & cores_of(to)) == 0) continue;
           if (need.from != need.to || !runs_in_order(x.pipe)) needs_.push_back(need);
         }
@@ -154,25 +237,26 @@ class Synchroniser {
         const int64_t there = timeline.reach(need.from, Timeline::set_time(need), through);
         is_ordered |= there != kNever && timeline.reach(through, there, need.to) <= timeline.wait_time(need);
       }
-      if (is_ordered) continue;
-      error("ascend-vector-cores", y->span, "one vector core may ",
-            ir::writes(y->access) ? "overwrite" : "read", " here a part of `", y->storage->name,
-            "` that the other ", ir::writes(x->access) ? "writes" : "reads", ", and no flag joins the two")
-          .note(x->span, "the other's access")
-          .help("if their parts never meet, say so with `T.assume_no_conflict`")
-          .raise();
+      if (!is_ordered) refuse_unordered(*x, *y);
     }
   }
 
   void synchronise(Loop& loop) {
     for (Task& task : loop.tasks) {
-      if (task.loop) synchronise(*task.loop);
+      if (!task.loop) continue;
+      if (!task.guard.empty() || guarded_.contains(&loop)) guarded_.insert(task.loop.get());
+      synchronise(*task.loop);
     }
     loops_.push_back(&loop);
     loop.handshakes.clear();
     needs_.clear();
     between_vector_cores_.clear();
     for (int after = 0; after < std::ssize(loop.order); ++after) {
+      for (const Touch& x : loop.tasks[loop.order[after]].touches) {
+        if (x.cores == cores_of(Side::Vector) && !ir::reads(x.access) &&
+            race_for_certain(loop, after, x, after, x))
+          refuse_unordered(x, x);
+      }
       for (int before = loop.is_kernel() ? after + 1 : 0; before < std::ssize(loop.order); ++before) {
         for (const Touch& x : loop.tasks[loop.order[after]].touches) {
           for (const Touch& y : loop.tasks[loop.order[before]].touches) add_needs(loop, after, x, before, y);
@@ -189,11 +273,13 @@ class Synchroniser {
     for (size_t which = 0; which < loop.handshakes.size() && !loop.is_kernel(); ++which) {
       const Handshake h = loop.handshakes[which];
       const int64_t least_back = h.before < h.after ? 0 : 1;
-      const int64_t lead = std::min(kLongestLead, pool_of(h) == kCrossCore ? most_lead_ : kNever);
-      if (timeline.rounds_until_free(h) > h.rounds + least_back + lead)
-        loop.handshakes.push_back({h.before, h.after, h.to, h.from, least_back + 1});
+      const bool counts = pool_of(h) == kCrossCore;
+      if (timeline.rounds_until_free(h) > (counts ? kMostArrivals : h.rounds + least_back + kLongestLead))
+        loop.handshakes.push_back(
+            {h.before, h.after, h.to, h.from, least_back + (counts ? kLongestLead : 1)});
     }
-    for (Handshake& h : loop.handshakes) h.ids = loop.is_kernel() ? 1 : timeline.rounds_until_free(h);
+    for (Handshake& h : loop.handshakes)
+      h.ids = loop.is_kernel() || pool_of(h) == kCrossCore ? 1 : timeline.rounds_until_free(h);
     for (const Handshake& need : needs_) {
       if (need.from == need.to && !timeline.implies(need))
         loop.handshakes.push_back({-1, need.before, need.from, need.to});
@@ -238,58 +324,46 @@ class Synchroniser {
     for (Handshake& h : loop.handshakes) {
       h.number = ++newest_;
       if (h.from == h.to) continue;
+      if (h.means == Handshake::Means::Channel) h.means = Handshake::Means::Flag;
       const auto freed = std::ranges::find_if(holders, [&](const Handshake* old) {
         return old->from == h.from && old->to == h.to &&
                timeline.reach(old->to, timeline.wait_time(*old), h.from) <= Timeline::set_time(h);
       });
       if (freed != holders.end()) {
         h.first_id = std::exchange(*freed, &h)->first_id;
-      } else if (take_ids(h)) {
+      } else if (h.means == Handshake::Means::Flag && take_ids(h)) {
         if (loop.is_kernel()) holders.push_back(&h);
       } else if (pool_of(h) != kCrossCore) {
         // Mutexes are granted in issue order, so sharing one only adds order that the program has anyway.
-        h.by_mutex = true;
-        h.ids = std::min<int64_t>(h.ids, kMutexes - kFirstFreeMutex);
+        h.means = Handshake::Means::Mutex;
+        h.ids = std::min<int64_t>(h.ids, kMutexes - context_.first_free_mutex);
         int64_t& next = next_mutex_[static_cast<int>(h.from.side)];
-        if (next + h.ids > kMutexes) next = kFirstFreeMutex;
+        if (next + h.ids > kMutexes) next = context_.first_free_mutex;
         h.first_id = std::exchange(next, next + h.ids);
       } else {
-        unserved_ = &loop.tasks[loop.order[h.before]];
+        h.means = Handshake::Means::Channel;
+        h.first_id = channels_.try_emplace({h.from, h.to}, Handshake{.from = h.from, .to = h.to, .ids = 2})
+                         .first->second.first_id;
       }
     }
   }
 
   Context& context_;
-  int64_t most_lead_;
-  const Task* unserved_ = nullptr;
+  std::map<std::pair<Agent, Agent>, Handshake> channels_;
   std::vector<Loop*> loops_;
+  std::set<const Loop*> guarded_;
   std::vector<Handshake> needs_;
   std::vector<Need> between_vector_cores_;
   /// Pairs of touches that an inner loop keeps in order at every distance.
   std::set<std::pair<int, int>> ordered_;
   std::set<std::pair<int, int>> ordered_across_;
   std::map<int, unsigned> taken_;
-  std::array<int64_t, 2> next_mutex_{kFirstFreeMutex, kFirstFreeMutex};
+  std::array<int64_t, 2> next_mutex_{};
   int newest_ = 0;
 };
 
 }  // namespace
 
-void insert_handshakes(Context& context) {
-  const Task* unserved = Synchroniser(context, kNever).run();
-  for (int64_t lead = kCrossCoreIds / 2; unserved && lead > 0; --lead) {
-    unserved = Synchroniser(context, lead).run();
-    if (unserved) continue;
-    context.facts.push_back(
-        {Fact::Kind::Pipeline, context.kernel.span, concat("lead ≤ ", lead),
-         concat("flags between the cube and vector cores are short, so neither runs more than ", lead,
-                " rounds ahead of the other")});
-  }
-  if (!unserved) return;
-  error("ascend-flags", unserved->span, "this kernel needs more than the ", kCrossCoreIds,
-        " flags between its cube and vector cores")
-      .help("each hand-over between them takes one or two; pass fewer, larger buffers")
-      .raise();
-}
+void insert_handshakes(Context& context) { Synchroniser(context).run(); }
 
 }  // namespace tl::backend::ascend

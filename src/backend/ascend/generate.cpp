@@ -20,7 +20,9 @@ Compiled lower(const ir::Function& function, const ir::Kernel& kernel, const Opt
                   .known = analysis::known_at_entry(function, kernel),
                   .sid = kernel.thread_index[0],
                   .other_sid = ir::var("other_sid"),
-                  .some_iterations = ir::var("distance")};
+                  .some_iterations = ir::var("distance"),
+                  .some_periods = ir::var("periods")};
+  context.known.bind(context.some_periods, arith::Interval{0, 1 << 20});
   context.known.bind(context.some_iterations, arith::Interval{1, 1 << 20});
   for (const ir::Stmt& stmt : kernel.body) {
     if (const auto* fact = stmt.as<ir::Assume>()) context.known.assume(fact->condition);
@@ -45,7 +47,9 @@ Compiled lower(const ir::Function& function, const ir::Kernel& kernel, const Opt
   rewrite("count_cores", count_cores(context));
   rewrite("simplify", passes::simplify(body, context.known));
   rewrite("prepare_operations", prepare_operations(body, context));
-  rewrite("settle_scopes", settle_thread_scopes(body));
+  if (context.vector_cores == 2)
+    rewrite("compute_for_both_vector_cores", compute_for_both_vector_cores(body, context));
+  rewrite("settle_scopes", settle_thread_scopes(body, context));
 
   // From statements to a schedule of tasks.
   run("cut_into_tasks", std::bind_front(cut_into_tasks, body));
@@ -65,6 +69,7 @@ Compiled lower(const ir::Function& function, const ir::Kernel& kernel, const Opt
     rewrite("assemble_vector", program.vector.emplace(assemble(Side::Vector, context, selector)));
   selector.check_pitches();
   program.vector_cores = context.vector_cores;
+  program.prelude = kernel.prelude;
   program.block_index = kernel.block_index[0];
   program.vector_core_index = context.sid;
   return std::move(context.compiled);
@@ -81,6 +86,7 @@ Artifact generate(const ir::Function& function, const Options& options, passes::
     Entry& entry = artifact.entries.emplace_back();
     entry.symbol = symbols.fresh(kernel.name.empty() ? function.name + "_kernel" : kernel.name);
     entry.ascend = std::make_shared<const Compiled>(lower(function, kernel, options, runner, facts));
+    entry.shared_bytes = entry.ascend->ub_bytes;
     entry.arguments = arguments_of(function, kernel);
     if (!kernel.prelude.empty() && preludes.insert(kernel.prelude).second)
       artifact.source += '\n' + kernel.prelude + '\n';

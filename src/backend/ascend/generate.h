@@ -21,6 +21,7 @@ struct LoopReport {
 
 struct Compiled {
   ir::ascend::Program program;
+  int64_t ub_bytes = 0;
   std::vector<LoopReport> loops;  ///< Inner ones first.
 };
 

@@ -33,10 +33,11 @@ std::string text_of(const Loop& loop) {
   }
   for (const Handshake& h : loop.handshakes) {
     const std::string wait = concat(text_of(h.to), " before task ", loop.order[h.before]);
-    text += h.from == h.to ? concat("barrier on ", wait, '\n')
-                           : concat(h.by_mutex ? "mutex" : "flag", " from ", text_of(h.from), " after task ",
-                                    loop.order[h.after], " to ", wait, ": rounds=", h.rounds,
-                                    " ids=", h.first_id, "..", h.first_id + h.ids - 1, '\n');
+    text += h.from == h.to
+                ? concat("barrier on ", wait, '\n')
+                : concat(std::array{"flag", "mutex", "channel"}[static_cast<int>(h.means)], " from ",
+                         text_of(h.from), " after task ", loop.order[h.after], " to ", wait,
+                         ": rounds=", h.rounds, " ids=", h.first_id, "..", h.first_id + h.ids - 1, '\n');
   }
   return text;
 }

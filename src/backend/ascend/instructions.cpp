@@ -41,8 +41,13 @@ class Selection {
     return std::move(out_);
   }
 
-  /// An element of an on-chip buffer, in the flat memory of all its versions.
+  /// An element of an on-chip buffer, in the flat memory of all its versions. A view of a tensor becomes flat
+  /// too, since its strides may use values that are kept in variables by the time that it is printed.
   ir::Place flat_place(const Buffer& buffer, const ir::Exprs& indices) {
+    if (buffer->scope == ir::Scope::Global) {
+      if (!buffer->viewed && !buffer->address && !buffer->dtype.is_sub_byte()) return {buffer, indices};
+      return at_offset(buffer, arith::element_offset(buffer, indices, known_));
+    }
     const auto layout = context_.kernel.layouts.find(buffer);
     if (layout == context_.kernel.layouts.end())
       return at_offset(buffer, arith::element_offset(buffer, indices, known_));
@@ -51,8 +56,6 @@ class Selection {
   }
 
  private:
-  static constexpr int kScaleDepth = 64;  ///< The elements along K that one pair of scales is for.
-
   /// One axis of a copy.
   struct Axis {
     Expr extent;
@@ -114,15 +117,22 @@ class Selection {
     nest([&] { emit(var); }, [&](Block body) { return Stmt(ir::For{var, count, std::move(body)}, span_); });
   }
 
-  ir::Place at_offset(const Buffer& buffer, const Expr& offset) {
+  ir::Place at_offset(const Buffer& buffer, Expr offset) {
     const Buffer& storage = buffer.storage();
-    const Placement& placement = context_.compiled.program.placements.at(storage);
-    const int64_t per_slot = placement.slot_bytes / buffer->dtype.bytes();
+    const ir::DType dtype = buffer->dtype.is_sub_byte() ? kFloat4Pair : buffer->dtype;
+    if (buffer->dtype.is_sub_byte()) {
+      require_multiple(offset, 2, "the first element", buffer);
+      offset = offset / 2;
+    }
+    const bool is_global = storage->scope == ir::Scope::Global;
+    const Placement placement =
+        is_global ? Placement{0, INT64_MAX / 16} : context_.compiled.program.placements.at(storage);
+    const int64_t per_slot = placement.slot_bytes / dtype.bytes();
     auto [flat, is_new] = selector_.flat_.try_emplace(buffer);
     if (is_new) {
       flat->second = Buffer({.name = buffer->name,
-                             .dtype = buffer->dtype,
-                             .scope = ir::Scope::Shared,
+                             .dtype = dtype,
+                             .scope = storage->scope,
                              .shape = {ir::index(per_slot * placement.versions)},
                              .viewed = storage});
     }
@@ -134,22 +144,22 @@ class Selection {
     return ir::address(place.buffer, std::move(place.indices), access);
   }
   Expr address(const Region& region, Access access) {
-    if (region.buffer->scope == ir::Scope::Global)
-      return ir::address(region.buffer, known_.simplify(region.origin), access);
-    return address(region.buffer,
-                   shift_of(region.buffer) + arith::element_offset(region.buffer, region.origin, known_),
-                   access);
+    ir::Place place = flat_place(region.buffer, known_.simplify(region.origin));
+    return ir::address(place.buffer, std::move(place.indices), access);
   }
-  /// The only layout that the copy engines can follow is one that moves the whole buffer.
-  [[nodiscard]] Expr shift_of(const Buffer& buffer) const {
+
+  /// In elements. The copy engines follow a layout that only moves or pads the rows.
+  [[nodiscard]] Expr stride_of(const Buffer& buffer, int axis) const {
     const auto layout = context_.kernel.layouts.find(buffer);
-    if (layout == context_.kernel.layouts.end()) return ir::index(0);
+    if (layout == context_.kernel.layouts.end()) return ir::strides_of(buffer)[axis];
     const ir::LayoutMap& map = layout->second.map;
-    Expr shift = simple(layout::linearized(map) - arith::element_offset(buffer, map.vars, known_));
-    if (!ir::as_int(shift))
+    arith::Analyzer inside;
+    for (size_t each = 0; each < map.vars.size(); ++each) inside.bind(map.vars[each], map.shape[each]);
+    const auto stride = inside.stride(inside.simplify(layout::linearized(map)), map.vars[axis]);
+    if (!stride || *stride < 0)
       refuse("the copy engines cannot follow the layout of `", buffer->name,
              "` here; copy between buffers in UB first");
-    return shift;
+    return ir::index(*stride);
   }
 
   void require_multiple(const Expr& value, int64_t unit, std::string_view what, const Buffer& buffer) const {
@@ -162,16 +172,21 @@ class Selection {
     const Tile& tile = context_.tiles.at(buffer.storage());
     const size_t rank = region.origin.size();
     if (rank < 2) refuse('`', buffer->name, "` must be a matrix");
-    const size_t down = rank - (tile.flipped == true ? 1 : 2);
-    const size_t across = rank - (tile.flipped == true ? 2 : 1);
+    const size_t down = rank - (is_flipped(buffer, context_) ? 1 : 2);
+    const size_t across = rank - (is_flipped(buffer, context_) ? 2 : 1);
     const Memory memory = memory_of(buffer);
-    const int group = memory == Memory::L0C ? kFractalRows : kBlockBytes / buffer->dtype.bytes();
-    const int64_t all_rows = round_up(buffer->shape[down]->integer, tile.holds_scales ? 1 : kFractalRows);
+    const int group = group_of(buffer);
+    const int64_t all_rows =
+        round_up(buffer->shape[down]->integer, tile.holds_scales            ? 1
+                                               : tile.has_k_in_rows == true ? kScaleDepth
+                                                                            : kFractalRows);
+    const int64_t all_columns =
+        round_up(buffer->shape[across]->integer, tile.has_k_in_rows == false ? kScaleDepth : group);
     const ir::Exprs stack(buffer->shape.begin(), buffer->shape.end() - 2);
     const Expr number =
         stack.empty() ? ir::index(0) : ir::flatten({region.origin.begin(), region.origin.end() - 2}, stack);
     Matrix made{buffer,
-                number * (all_rows * round_up(buffer->shape[across]->integer, group)),
+                number * (all_rows * all_columns),
                 region.origin[down],
                 region.origin[across],
                 region.extents[down],
@@ -236,6 +251,35 @@ class Selection {
         .raise();
   }
 
+  /// By how many elements the on-chip side of a copy can start later along an axis.
+  [[nodiscard]] int64_t step_along(const Region& side, int axis, bool loads) const {
+    const Buffer& tile = side.buffer;
+    const int from_end = static_cast<int>(side.origin.size()) - axis;
+    if (is_in(tile, Memory::L0C)) return from_end <= 2 ? kFractalRows : 1;
+    if (is_in(tile, Memory::L1)) return from_end == (is_flipped(tile, context_) ? 2 : 1) ? group_of(tile) : 1;
+    if (context_.kernel.layouts.contains(tile)) return group_of(tile);
+    // A load can start anywhere in a row, since it can pad the row on its left.
+    if (loads && from_end == 1 && tile->dtype.bits >= 8 && tile->dtype.bits <= 32 &&
+        is_contiguous(side, axis))
+      return 1;
+    return group_of(tile) / std::gcd<int64_t>(group_of(tile), known_.divisor(stride_of(tile, axis)));
+  }
+
+  /// How much of a copy lies before the start of its tensor.
+  Expr skipped_before(const Region& tensor, int axis, int64_t step) {
+    const Expr& origin = tensor.origin[axis];
+    if (known_.divisor(origin) % step != 0) {
+      out_.emplace_back(ir::Assert{ir::either(ir::ge(origin, 0), ir::eq(origin % step, 0)),
+                                   concat("this copy starts before `", tensor.buffer->name,
+                                          "` by other than a multiple of ", step,
+                                          " elements, which the copy engines cannot leave out")},
+                        span_);
+    }
+    const Expr steps = named_value("skipped", simple(ir::max(ir::unary(ir::Op::Neg, origin), 0) / step));
+    if (steps->op == ir::Op::Var) known_.bind(steps, arith::Interval{0, INT32_MAX / step});
+    return steps * step;
+  }
+
   /// Leaves out what lies outside a tensor. Gives whether anything is left.
   Expr clip(Region& source, Region& destination, std::vector<Axis>& axes) {
     Expr any = ir::bool_const(true);
@@ -255,14 +299,21 @@ class Selection {
           any = ir::both(any, ir::within({side.origin[axis]}, {size}));
           continue;
         }
-        // An origin that nothing is known about is taken not to be negative.
-        if (const int64_t lowest = known_.bounds(side.origin[axis]).min;
-            lowest < 0 && lowest > INT32_MIN / 2) {
-          const Expr skipped =
-              named_value("skipped", simple(ir::max(ir::unary(ir::Op::Neg, side.origin[axis]), 0)));
-          source.origin[paired->source] = source.origin[paired->source] + skipped;
-          destination.origin[paired->destination] = destination.origin[paired->destination] + skipped;
-          paired->extent = paired->extent - skipped;
+        if (!known_.proves(ir::ge(side.origin[axis], 0))) {
+          const Expr origin = side.origin[axis];
+          const int64_t step = step_along(is_source ? destination : source,
+                                          is_source ? paired->destination : paired->source, is_source);
+          const int64_t length = ir::as_int(paired->extent).value_or(0);
+          if (length > 0 && known_.divisor(origin) % length == 0) {
+            any = ir::both(any, ir::ge(origin, 0));
+          } else {
+            const Expr skipped = skipped_before(side, axis, step);
+            source.origin[paired->source] = source.origin[paired->source] + skipped;
+            destination.origin[paired->destination] = destination.origin[paired->destination] + skipped;
+            paired->extent = paired->extent - skipped;
+            if (is_source && paired->destination + 1 == std::ssize(destination.origin))
+              skipped_columns_ = skipped;
+          }
         }
         if (known_.proves(ir::le(side.origin[axis] + paired->extent, size))) continue;
         const bool is_all_or_nothing =
@@ -292,10 +343,10 @@ class Selection {
   }
 
   Expr byte_stride(const Region& side, int axis) const {
-    return simple(ir::strides_of(side.buffer)[axis] * side.buffer->dtype.bytes());
+    return simple(in_bytes(stride_of(side.buffer, axis), side.buffer->dtype));
   }
   [[nodiscard]] bool is_contiguous(const Region& side, int axis) const {
-    return ir::is_int(ir::strides_of(side.buffer)[axis], 1);
+    return ir::is_int(stride_of(side.buffer, axis), 1);
   }
   void require_rows(const Region& side, int axis, const Axis& columns) const {
     if (!is_contiguous(side, axis) && !ir::is_int(columns.extent, 1))
@@ -311,16 +362,22 @@ class Selection {
                  const std::vector<Axis>& axes) {
     constexpr int kStoreWithoutAllocating = 4;
     const bool pads = ir::is_int(copy.args[kPads], 1);
-    const int bytes = source.buffer->dtype.bytes();
+    const ir::DType dtype = source.buffer->dtype;
+    const int bytes = dtype.bytes();
+    const Expr left =
+        skipped_columns_ ? simple(skipped_columns_ % group_of(destination.buffer)) : ir::index(0);
     size_t outer = axes.size();
-    Expr length = ir::index(bytes);
+    Expr elements = ir::index(1);
     const auto continues = [&](const Axis& axis) {
       return ir::is_int(axis.extent, 1) ||
-             (known_.proves_equal(byte_stride(source, axis.source), length) &&
-              known_.proves_equal(byte_stride(destination, axis.destination), length));
+             (known_.proves_equal(stride_of(source.buffer, axis.source), elements) &&
+              known_.proves_equal(stride_of(destination.buffer, axis.destination), elements));
     };
-    while (outer > 0 && continues(axes[outer - 1]) && (!pads || outer == axes.size()))
-      length = simple(length * axes[--outer].extent);
+    while (outer > 0 && continues(axes[outer - 1]) &&
+           ((!pads && ir::is_int(left, 0)) || outer == axes.size()))
+      elements = simple(elements * axes[--outer].extent);
+    if (dtype.is_sub_byte()) require_multiple(elements, 2, "the length of a row", source.buffer);
+    const Expr length = simple(in_bytes(elements, dtype));
     const Expr rows = outer > 0 ? axes[outer - 1].extent : ir::index(1);
     const Expr from_stride = outer > 0 ? byte_stride(source, axes[outer - 1].source) : length;
     const Expr to_stride = outer > 0 ? byte_stride(destination, axes[outer - 1].destination) : length;
@@ -336,11 +393,16 @@ class Selection {
             return call(kUbToGlobal, {address(to, Access::Write), address(from, Access::Read), rows, length,
                                       cache_mode(copy, kStoreWithoutAllocating), to_stride, from_stride});
           }
+          const Expr filled = length + left * bytes;
           const Expr padding =
-              pads ? (groups(length, kBlockBytes) * kBlockBytes - length) / bytes : ir::index(0);
-          call(kGlobalToUb, {address(to, Access::Write), address(from, Access::Read), rows, length,
-                             ir::index(0), padding, ir::index(pads), cache_mode(copy, 0), from_stride,
-                             outer == 0 && pads ? length + padding * bytes : to_stride});
+              pads ? (groups(filled, kBlockBytes) * kBlockBytes - filled) / bytes : ir::index(0);
+          Region block = to;
+          if (!ir::is_int(left, 0)) block.origin.back() = block.origin.back() - left;
+          call(kGlobalToUb,
+               {address(block, Access::Write), address(from, Access::Read), rows, length, left, padding,
+                ir::index(pads), cache_mode(copy, 0), from_stride,
+                outer == 0 && !(ir::is_int(left, 0) && !pads) ? groups(filled, kBlockBytes) * kBlockBytes
+                                                              : to_stride});
         });
   }
 
@@ -357,30 +419,58 @@ class Selection {
   void load_l1(const Intrinsic& copy, const Region& source, const Region& destination, const Axis& down,
                const Axis& across) {
     const Matrix m = matrix(destination);
-    const bool is_flipped = context_.tiles.at(destination.buffer.storage()).flipped == true;
-    const Axis& rows = is_flipped ? across : down;
-    const Axis& columns = is_flipped ? down : across;
+    const Axis& rows = is_flipped(destination.buffer, context_) ? across : down;
+    const Axis& columns = is_flipped(destination.buffer, context_) ? down : across;
     const bool along_rows = is_contiguous(source, columns.source) || !is_contiguous(source, rows.source);
     require_rows(source, (along_rows ? columns : rows).source, along_rows ? columns : rows);
+    const bool has_pairs = source.buffer->dtype.is_sub_byte();
+    if (has_pairs && !along_rows)
+      refuse("4-bit floats cannot be transposed on their way to L1; transpose them on their way to L0");
     call(kSetL1Layout, {ir::index(1), ir::index(1), m.pitch, ir::index(0)});
     call(along_rows ? kRowsToL1 : kColumnsToL1,
          {address(m, Access::Write), address(source, Access::Read),
           byte_stride(source, (along_rows ? rows : columns).source), cache_mode(copy, 0), rows.extent,
-          columns.extent, ir::index(0), ir::index(0)});
+          has_pairs ? groups(columns.extent, 2) : columns.extent, ir::index(0), ir::index(0)});
+    fill_up_depth(m, rows.extent, columns.extent);
+  }
+
+  /// A scaled GEMM multiplies whole runs of 64 along K, so zeros must follow the last that was loaded.
+  void fill_up_depth(Matrix m, const Expr& rows, const Expr& columns) {
+    const std::optional<bool> in_rows = context_.tiles.at(m.buffer.storage()).has_k_in_rows;
+    // Several copies of constant sizes may make up one tile, and must not clear each other's parts.
+    const Expr& size = m.buffer->shape.rbegin()[in_rows == true ? 1 : 0];
+    const Expr region_end = simple(in_rows == true ? m.row + m.rows : m.column + m.columns);
+    int64_t writers = 0;
+    for (const Task& task : context_.root.tasks) {
+      writers += std::ranges::count_if(task.touches, [&](const Touch& touch) {
+        return touch.storage == m.buffer.storage() && ir::writes(touch.access);
+      });
+    }
+    if (!in_rows || (writers > 1 && ir::is_constant(in_rows == true ? m.rows : m.columns) &&
+                     !known_.proves(ir::lt(size - kScaleDepth, region_end))))
+      return;
+    const Expr end = *in_rows ? m.row + rows : groups(m.column + columns, m.group) * m.group;
+    const Expr missing = simple(groups(end, kScaleDepth) * kScaleDepth - end);
+    (*in_rows ? m.row : m.column) = end;
+    only_if(ir::lt(ir::index(0), missing), [&] {
+      const Expr height = *in_rows ? missing : rows;
+      call(kFillL1, {address(m, Access::Write), ir::index(0), groups(*in_rows ? columns : missing, m.group),
+                     height, m.pitch - height});
+    });
   }
 
   void load_l0(const Matrix& from, const Matrix& to, bool transposes) {
     require_multiple(from.row, kFractalRows, "the first row", from.buffer);
-    if (transposes && from.group != kFractalRows) {
-      require_multiple(from.rows, std::max(from.group, kFractalRows),
-                       "the number of rows that are transposed", from.buffer);
-      require_multiple(from.columns, std::max(from.group, kFractalRows),
-                       "the number of columns that are transposed", from.buffer);
-    }
+    // It transposes squares, which for narrow types have several fractals and so must fit the destination.
+    const int side = transposes ? std::max(from.group, kFractalRows) : 1;
+    if (side > kFractalRows)
+      require_multiple(from.columns, side, "the number of columns that are transposed", from.buffer);
+    const Expr rows = groups(from.rows, side) * side;
+    const Expr columns = groups(from.columns, side) * side;
     const bool is_left = is_in(to.buffer, Memory::L0A);
     call(transposes ? (is_left ? kTransposeToL0A : kTransposeToL0B) : (is_left ? kToL0A : kToL0B),
          {address(to, Access::Write), address(from.buffer, from.plane, Access::Read), from.row / kFractalRows,
-          from.column / from.group, groups(from.rows, kFractalRows), groups(from.columns, from.group),
+          from.column / from.group, groups(rows, kFractalRows), groups(columns, from.group),
           from.pitch / kFractalRows, to.pitch / kFractalRows});
   }
 
@@ -393,12 +483,11 @@ class Selection {
 
   void store_l1(const Region& source, const Region& destination, const Axis& rows, const Axis& columns) {
     const Matrix m = matrix(destination);
-    if (context_.tiles.at(destination.buffer.storage()).flipped == true)
-      refuse("scales must be loaded from global memory");
-    require_rows(source, columns.source, columns);
+    if (is_flipped(destination.buffer, context_)) refuse("scales must be loaded from global memory");
     require_multiple(columns.extent, m.group, "the number of columns", source.buffer);
-    const auto layout = context_.kernel.layouts.find(source.buffer);
-    if (layout == context_.kernel.layouts.end()) {
+    const auto pitch = fractal_pitch(source.buffer, m.group, context_);
+    if (!pitch) {
+      require_rows(source, columns.source, columns);
       require_multiple(byte_stride(source, rows.source), kBlockBytes, "the distance in bytes between rows",
                        source.buffer);
       return repeat("group", columns.extent / m.group, [&](const Expr& group) {
@@ -410,22 +499,14 @@ class Selection {
                        byte_stride(source, rows.source) / kBlockBytes - 1, ir::index(0)});
       });
     }
-    const ir::LayoutMap& map = layout->second.map;
-    const size_t rank = map.vars.size();
-    ir::Exprs position(map.vars.begin(), map.vars.end() - 2);
-    ir::Exprs shape(map.shape.begin(), map.shape.end() - 2);
-    position.insert(position.end(),
-                    {map.vars.back() / m.group, map.vars[rank - 2], map.vars.back() % m.group});
-    shape.insert(shape.end(), {groups(map.shape.back(), m.group), map.shape[rank - 2], ir::index(m.group)});
-    arith::Analyzer inside;
-    for (size_t axis = 0; axis < rank; ++axis) inside.bind(map.vars[axis], map.shape[axis]);
-    if (!inside.proves_equal(layout::linearized(map), ir::flatten(position, shape)))
-      refuse("only the layout from `make_ascend_compact_nz_layout` can be copied to L1");
     require_multiple(source.origin.back(), m.group, "the first column", source.buffer);
-    ir::Place first = flat_place(source.buffer, source.origin);
-    call(kUbToL1,
-         {address(m, Access::Write), ir::address(first.buffer, std::move(first.indices), Access::Read),
-          columns.extent / m.group, rows.extent, map.shape[rank - 2] - rows.extent, m.pitch - rows.extent});
+    store_fractals(address(source, Access::Read), *pitch, m, rows.extent, columns.extent);
+  }
+
+  void store_fractals(const Expr& source, int64_t pitch, const Matrix& m, const Expr& rows,
+                      const Expr& columns) {
+    call(kUbToL1, {address(m, Access::Write), source, groups(columns, m.group), rows, ir::index(pitch) - rows,
+                   m.pitch - rows});
   }
 
   void drain_l0c(const Intrinsic& copy, const Region& source, const Region& destination, const Axis& rows,
@@ -433,20 +514,23 @@ class Selection {
     constexpr int kToFloat16 = 1;
     constexpr int kToBFloat16 = 16;
     const Matrix m = matrix(source, copy.args[kPitch]);
-    require_rows(destination, columns.destination, columns);
+    const auto pitch = fractal_pitch(destination.buffer, kFractalRows, context_);
+    if (!pitch) require_rows(destination, columns.destination, columns);
+    if (pitch)
+      require_multiple(destination.origin.back(), kFractalRows, "the first column", destination.buffer);
     const ir::DType made = destination.buffer->dtype;
     const bool to_global = destination.buffer->scope == ir::Scope::Global;
     const int64_t split = copy.args[kSplitAxis]->integer;
     if (split == 0)
       require_multiple(m.columns, 2 * kFractalRows, "the number of columns that are split", source.buffer);
-    if (!to_global)
+    if (!to_global && !pitch)
       require_multiple(byte_stride(destination, rows.destination), kBlockBytes,
                        "the distance in bytes between rows", destination.buffer);
     ir::Exprs args{address(destination, Access::Write),
                    address(m, Access::Read),
                    split == 0 ? m.columns : columns.extent,
                    split == 1 ? m.rows : rows.extent,
-                   ir::strides_of(destination.buffer)[rows.destination],
+                   pitch ? ir::index(*pitch * kFractalRows) : stride_of(destination.buffer, rows.destination),
                    m.pitch};
     if (to_global) args.push_back(cache_mode(copy, 0));
     if (!to_global) {
@@ -457,7 +541,7 @@ class Selection {
     for (const int64_t control : {made == ir::kFloat16    ? kToFloat16
                                   : made == ir::kBFloat16 ? kToBFloat16
                                                           : 0,
-                                  0, 0, 1, 0, 0})
+                                  0, 0, pitch ? 0 : 1, 0, 0})
       args.push_back(ir::index(control));
     call(kSetL0cLayout, ir::indices({1, 0, 0}));
     call(to_global ? kL0cToGlobal : kL0cToUb, args);
@@ -470,7 +554,8 @@ class Selection {
     if (is_in(source.buffer, Memory::L0C)) return drain_l0c(copy, source, destination, rows, columns);
     const Tile& tile = context_.tiles.at(destination.buffer.storage());
     if (!tile.scales_of) {
-      const bool transposes = ir::is_int(copy.args[kTransposes], 1) != (tile.flipped == true);
+      const bool transposes =
+          ir::is_int(copy.args[kTransposes], 1) != is_flipped(destination.buffer, context_);
       return load_l0(matrix(source), matrix(destination, copy.args[kPitch]), transposes);
     }
     Region data = Region::whole(tile.scales_of);
@@ -490,7 +575,7 @@ class Selection {
       return;
     const auto is_plain = [&](const Region& side) {
       return memory_of(side.buffer) == Memory::Main && side.buffer->strides.empty() &&
-             !context_.kernel.layouts.contains(side.buffer);
+             !side.buffer->dtype.is_sub_byte() && !context_.kernel.layouts.contains(side.buffer);
     };
     Region& reshaped = is_plain(source) ? source : destination;
     if (!is_plain(reshaped)) return;
@@ -500,10 +585,31 @@ class Selection {
     reshaped = Region::whole(Buffer(std::move(view)));
   }
 
-  void select_copy(const Intrinsic& copy) {
+  /// As in TileLang, a whole tile in fractals goes to and from global memory as it lies, so that a tensor can
+  /// be packed beforehand.
+  void move_fractals_as_they_lie(Region& tile) const {
+    const Buffer& buffer = tile.buffer;
+    if (!is_in(buffer, Memory::Main) || !tile.is_whole()) return;
+    const auto rows = fractal_pitch(buffer, group_of(buffer), context_);
+    if (!rows && !fractal_pitch(buffer, kFractalRows, context_)) return;
+    ir::BufferNode plain = *buffer;
+    plain.viewed = buffer.storage();
+    tile.buffer = Buffer(std::move(plain));
+  }
+
+  void select_copy(Intrinsic copy) {
     Region source = copy.operands[0].region;
     Region destination = copy.operands[1].region;
     const bool transposes = ir::is_int(copy.args[kTransposes], 1);
+    if (is_in(source.buffer, Memory::Main) && !ir::is_int(copy.args[kPitch], kAbsent)) {
+      const Matrix m = matrix(destination);
+      return store_fractals(address(source, Access::Read), copy.args[kPitch]->integer, m, m.rows, m.columns);
+    }
+    if (source.buffer->scope == ir::Scope::Global) move_fractals_as_they_lie(destination);
+    if (destination.buffer->scope == ir::Scope::Global) move_fractals_as_they_lie(source);
+    // Clipping may move the first row, which must not change how the accumulator lies.
+    if (is_in(source.buffer, Memory::L0C))
+      copy.args[kPitch] = simple(matrix(source, copy.args[kPitch]).pitch / kFractalRows);
     if (!transposes) match_shapes(source, destination);
     std::vector<Axis> axes = pair_axes(source, destination, transposes);
     Region tile = destination;
@@ -553,7 +659,7 @@ class Selection {
 
     // K goes through the two halves of the staging memory in steps, each half under a mutex.
     const bool is_scaled = gemm.operands.size() > 3;
-    const int bytes = sides[0].buffer->dtype.bytes();
+    const int bits = sides[0].buffer->dtype.bits;
     const int64_t unit = is_scaled ? kScaleDepth : std::max(kFractalRows, sides[0].group);
     int64_t step = round_up(sides[0].buffer->shape.back()->integer, unit);
     std::array<Buffer, 2> staging;
@@ -561,7 +667,7 @@ class Selection {
       const int64_t rows =
           round_up(std::min(known_.bounds(sides[side].rows).max, sides[side].pitch->integer), kFractalRows);
       const int64_t room = context_.compiled.program.placements.at(context_.staging[side]).slot_bytes;
-      step = std::min(step, room / (std::max<int64_t>(rows, 1) * bytes) / unit * unit);
+      step = std::min(step, room * 8 / (std::max<int64_t>(rows, 1) * bits) / unit * unit);
       staging[side] = Buffer(
           {.dtype = sides[side].buffer->dtype, .scope = ir::Scope::Shared, .viewed = context_.staging[side]});
       if (step == 0)
@@ -581,7 +687,7 @@ class Selection {
         from.column = from.column + number * step;
         from.columns = part;
         const Expr plane =
-            half * (context_.compiled.program.placements.at(context_.staging[side]).slot_bytes / bytes);
+            half * (context_.compiled.program.placements.at(context_.staging[side]).slot_bytes * 8 / bits);
         const Expr pitch = groups(from.rows, kFractalRows) * kFractalRows;
         load_l0(from, {staging[side], plane, ir::index(0), ir::index(0), from.rows, part, pitch, from.group},
                 false);
@@ -607,6 +713,7 @@ class Selection {
   arith::Analyzer known_;
   const InstructionSelector::Slots& slots_;
   Span span_;
+  Expr skipped_columns_;  ///< Of a load, before the start of its tensor.
   Block out_;
 };
 
@@ -630,10 +737,27 @@ Block InstructionSelector::select(const Block& task, const arith::Analyzer& know
   Selection elements(*this, known, slots, {});
   std::set<Buffer> already_flat;
   for (const auto& [buffer, flat] : flat_) already_flat.insert(flat);
-  return ir::map_places(body, [&](const ir::Place& place) {
-    const bool stays = place.buffer->scope != ir::Scope::Shared || already_flat.contains(place.buffer);
+  body = ir::map_places(body, [&](const ir::Place& place) {
+    const bool stays = place.buffer->scope > ir::Scope::Shared || already_flat.contains(place.buffer);
     return stays ? place : elements.flat_place(place.buffer, place.indices);
   });
+
+  // Each task names the addresses of its tensors anew, since they too may be kept in variables.
+  Block named;
+  std::map<Buffer, Buffer> renamed;
+  std::set<Expr> own;
+  ir::walk(body, [&](const Stmt& stmt) {
+    if (const auto* let = stmt.as<ir::Let>()) own.insert(let->var);
+    ir::for_each_access(stmt, [&](const Buffer& buffer, Access) {
+      ir::BufferNode tensor = *buffer.storage();
+      if (!tensor.address || own.contains(tensor.address) || renamed.contains(buffer.storage())) return;
+      const Expr address = std::exchange(tensor.address, ir::var(tensor.name + "_address", ir::kPointer));
+      named.emplace_back(ir::Let{tensor.address, address}, stmt->span);
+      renamed.emplace(buffer.storage(), std::move(tensor));
+    });
+  });
+  ir::append(named, renamed.empty() ? body : ir::replace_storage(body, renamed));
+  return named;
 }
 
 void InstructionSelector::check_pitches() const {

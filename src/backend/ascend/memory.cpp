@@ -27,7 +27,10 @@ int64_t scratch_bytes(const Context& context) {
 
 int64_t physical_capacity(Memory memory, const Context& context) {
   constexpr int64_t kSizes[] = {248, 512, 64, 64, 256, 3};
-  return (memory == Memory::Main && context.has_threads ? 216 : kSizes[static_cast<int>(memory)]) * kKiB;
+  constexpr int64_t kCacheOfThreads = 32;
+  const int64_t size = kSizes[static_cast<int>(memory)] * kKiB;
+  return memory == Memory::Main ? size + context.freed_ub - (context.has_threads ? kCacheOfThreads * kKiB : 0)
+                                : size;
 }
 
 /// From the first to the last task, in issue order, during which a buffer holds something.
@@ -58,7 +61,8 @@ Lifetimes lifetimes_in(const Loop& loop, int& time, std::set<ir::Buffer>& settle
     const bool spans_rounds =
         owned == loop.owned.end() ? !settled.contains(storage) : owned->second > 1 || loop.last_stage > 0;
     if (spans_rounds && !loop.is_kernel()) lifetime.add({start, time - 1});
-    if (owned != loop.owned.end()) settled.insert(storage);
+    // A loop that is only declared eligible may read what an earlier run of it wrote.
+    if (owned != loop.owned.end() && !loop.eligible.contains(storage)) settled.insert(storage);
   }
   return all;
 }
@@ -167,6 +171,24 @@ class Packer {
   std::vector<std::pair<ir::Buffer, Tile*>> tiles_;
 };
 
+/// The cube core's memories have one layout, so a program can only confirm it, for either way round.
+void check_layout(const ir::Buffer& buffer, Span span, const Context& context) {
+  if (is_in(buffer, Memory::Main) || fractal_pitch(buffer, group_of(buffer), context)) return;
+  const ir::LayoutMap& map = context.kernel.layouts.at(buffer).map;
+  const size_t rank = map.vars.size();
+  if (rank >= 2 && map.outputs.size() == rank + 2) {
+    arith::Analyzer inside;
+    for (size_t axis = 0; axis < rank; ++axis) inside.bind(map.vars[axis], map.shape[axis]);
+    const bool holds_scales = context.tiles.at(buffer.storage()).holds_scales;
+    if (inside.proves_equal(map.outputs[rank - 2],
+                            map.vars[rank - 2] / (holds_scales ? kFractalRows : group_of(buffer))))
+      return;
+  }
+  error("ascend-layout", span, "the layout of a buffer in ", memory_name(buffer), " is the hardware's")
+      .help("only the `make_ascend_` layouts of `tilelang.layout` describe it")
+      .raise();
+}
+
 /// Starting tasks early lengthens lifetimes. Wherever no stage depends on it, this takes that back.
 void stop_starting_early(Loop& loop, Context& context) {
   if (loop.last_stage == 0 && loop.order != loop.logical_order()) {
@@ -187,28 +209,34 @@ int64_t capacity_of(Memory memory, const Context& context) {
 }
 
 void measure_tiles(Context& context) {
-  for (auto& [storage, tile] : context.tiles) {
-    std::vector<int64_t> shape = ir::static_shape(storage);
-    const int bytes = storage->dtype.bytes();
-    const Memory memory = storage->memory;
+  const auto measure = [&](const ir::Buffer& buffer) {
+    Tile& tile = context.tiles.at(buffer.storage());
+    std::vector<int64_t> shape = ir::static_shape(buffer);
+    const Memory memory = memory_of(buffer);
     if (memory >= Memory::L1 && memory <= Memory::L0C) {
-      int64_t& rows = shape[shape.size() - (tile.flipped == true ? 1 : 2)];
-      int64_t& columns = shape[shape.size() - (tile.flipped == true ? 2 : 1)];
+      int64_t& rows = shape.rbegin()[is_flipped(buffer, context) ? 0 : 1];
+      int64_t& columns = shape.rbegin()[is_flipped(buffer, context) ? 1 : 0];
+      if (tile.has_k_in_rows)
+        (*tile.has_k_in_rows ? rows : columns) = round_up(*tile.has_k_in_rows ? rows : columns, kScaleDepth);
       if (!tile.holds_scales) rows = round_up(rows, kFractalRows);
-      columns = round_up(columns, memory == Memory::L0C ? kFractalRows : kBlockBytes / bytes);
+      columns = round_up(columns, group_of(buffer));
     }
-    tile.placement.slot_bytes = round_up(product(shape) * bytes, alignment_in(memory));
+    if (const auto given = context.kernel.layouts.find(buffer); given != context.kernel.layouts.end()) {
+      check_layout(buffer, given->second.span, context);
+      if (memory == Memory::Main) shape = *ir::as_ints(layout::output_shape(given->second.map));
+    }
+    const int64_t bytes = ceil_div(product(shape) * buffer->dtype.bits, 8);
+    tile.placement.slot_bytes = std::max(tile.placement.slot_bytes, round_up(bytes, alignment_in(memory)));
+  };
+  for (const auto& [storage, tile] : context.tiles) {
+    measure(storage);
+    int64_t& bytes = context.tiles.at(storage).placement.slot_bytes;
+    bytes = std::max(bytes, round_up(ceil_div(product(ir::static_shape(storage)) * storage->dtype.bits, 8),
+                                     alignment_in(storage->memory)));
   }
+  for (const auto& [view, is_flipped] : context.flipped) measure(view);
   for (const auto& [buffer, given] : context.kernel.layouts) {
-    if (buffer->scope != ir::Scope::Shared || !context.tiles.contains(buffer.storage())) continue;
-    if (!is_in(buffer, Memory::Main))
-      error("ascend-layout", given.span, "the layout of a buffer in ", memory_name(buffer),
-            " is the hardware's")
-          .raise();
-    int64_t& size = context.tiles.at(buffer.storage()).placement.slot_bytes;
-    size = std::max(size,
-                    round_up(product(*ir::as_ints(layout::output_shape(given.map))) * buffer->dtype.bytes(),
-                             kBlockBytes));
+    if (buffer->scope == ir::Scope::Shared && context.tiles.contains(buffer.storage())) measure(buffer);
   }
 }
 
@@ -228,6 +256,7 @@ void pack_memory(Context& context) {
       for (const auto& [buffer, offset] : context.scratch)
         placements[buffer] = {end + offset, product(ir::static_shape(buffer)) * buffer->dtype.bytes()};
       end += scratch_bytes(context);
+      context.compiled.ub_bytes = end;
     }
     const ir::Buffer rest({.name = memory == Memory::L0A ? "left_staging" : "right_staging",
                            .dtype = ir::kUInt8,

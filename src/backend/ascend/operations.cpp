@@ -1,9 +1,11 @@
-// Which operations the chip has, and what they cost.
+// Which operations the chip has, and on which pipes.
 #include <algorithm>
 
+#include "analysis/knowledge.h"
 #include "backend/ascend/tasks.h"
 #include "ir/build.h"
 #include "ir/inspect/print.h"
+#include "ir/places.h"
 #include "ir/traverse.h"
 #include "passes/expand.h"
 #include "support/integer.h"
@@ -26,22 +28,23 @@ constexpr unsigned kStorePort = 4;
 bool is_global(const ir::Buffer& buffer) { return buffer->scope == ir::Scope::Global; }
 bool is_vector_scope(const Stmt& stmt) { return match(stmt, Family::VectorScope) != nullptr; }
 
-bool is_supported(ir::DType dtype) {
+bool is_supported(const ir::Buffer& buffer) {
   using enum ir::DType::Kind;
+  // Vectors in registers are taken apart, unless they fill one of the vector unit's.
+  if (buffer->dtype.lanes > 1 && buffer->scope <= ir::Scope::Shared) return false;
+  const ir::DType dtype = buffer->dtype.lane();
+  if (dtype.kind == Float4E2M1FN)
+    return buffer->scope <= ir::Scope::Shared || buffer->dtype.bytes() == kRegisterBytes;
   if (dtype.is_tiny())
-    return dtype.lanes == 1 &&
-           (dtype.kind == Float8E4M3 || dtype.kind == Float8E4M3FN || dtype.kind == Float8E5M2);
-  return ir::is_computable(dtype) && dtype != ir::kFloat64;
+    return dtype.kind == Float8E4M3 || dtype.kind == Float8E4M3FN || dtype.kind == Float8E5M2;
+  return (ir::is_computable(dtype) && dtype != ir::kFloat64) || dtype == ir::kPointer;
 }
 
-int64_t largest(const Expr& extent, const Expr& limit, const Context& context) {
-  constexpr int64_t kUnknownExtent = 100;
-  const int64_t bound = std::min(context.known.bounds(extent).max, ir::as_int(limit).value_or(INT64_MAX));
-  return bound > INT32_MAX / 2 ? kUnknownExtent : std::max<int64_t>(bound, 0);
-}
-
-int64_t largest(const Region& region, size_t axis, const Context& context) {
-  return largest(region.extents[axis], region.buffer->shape[axis], context);
+/// The side that alone has a pipe.
+std::optional<Side> side_with(Pipe pipe) {
+  if (pipe == Pipe::V || pipe == Pipe::MTE3) return Side::Vector;
+  if (pipe == Pipe::MTE1 || pipe == Pipe::M || pipe == Pipe::FIX) return Side::Cube;
+  return std::nullopt;
 }
 
 class Preparer {
@@ -51,12 +54,20 @@ class Preparer {
   Block run(const Block& body) {
     ir::walk(body, [&](const Stmt& stmt) { survey(stmt); });
     count_uses(body, nullptr);
-    return rewrite_cores(body);
+    Block prepared = rewrite_cores(body);
+    ir::walk(prepared, [&](const Stmt& stmt) { find_scaled_axes(stmt); });
+    return prepared;
   }
 
  private:
   void bind(const Expr& var, const Expr& extent) {
     context_.known.bind(var, arith::Interval{0, std::max<int64_t>(context_.known.bounds(extent).max - 1, 0)});
+  }
+
+  [[noreturn]] static void refuse_half_bytes(Span span) {
+    error("unsupported", span, "on Ascend, only the copy engines, GEMMs and `T.simd` take 4-bit floats")
+        .help("to reach their bytes, use `T.view` with uint8")
+        .raise();
   }
 
   void survey(const Stmt& stmt) {
@@ -67,17 +78,22 @@ class Preparer {
     if (const auto* scope = match(stmt, kSimt)) bind(scope->args[2], scope->args[1]);
     ir::for_each_access(stmt, [&](const ir::Buffer& buffer, ir::Access) {
       if (buffer->scope == ir::Scope::Shared) context_.tiles[buffer.storage()];
-      const bool is_register = buffer->scope == ir::Scope::Local && buffer->dtype.bytes() == kRegisterBytes;
-      if (buffer.storage()->address || (!is_supported(buffer->dtype) && !is_register)) {
-        error(
-            "unsupported", stmt->span, "Ascend kernels cannot use `", buffer->name, "` yet: ",
-            buffer.storage()->address ? "it is made from an address" : concat("its type is ", buffer->dtype))
+      if (!is_supported(buffer))
+        error("unsupported", stmt->span, "Ascend kernels cannot use `", buffer->name, "`, whose type is ",
+              buffer->dtype)
             .raise();
-      }
     });
+    const auto reaches_half_a_byte = [](const Expr& e) {
+      return e->buffer && e->op != ir::Op::Address && e->dtype.bytes() == 1 && e->dtype.is_sub_byte();
+    };
+    if (ir::evaluates(stmt, reaches_half_a_byte) ||
+        (stmt.as<ir::Store>() && stmt.as<ir::Store>()->value->dtype == kFloat4Pair.lane()))
+      refuse_half_bytes(stmt->span);
+    if (stmt.as<ir::Let>()) analysis::learn_from(stmt, context_.known);
     const auto* note = stmt.as<Intrinsic>();
     if (!note) return;
     if (note->is(kUnlimited)) context_.unlimited.insert(static_cast<Memory>(note->args[0]->integer));
+    if (note->is(kFreedUb)) context_.freed_ub = note->args[0]->integer;
     if (!note->is(kVersions) && !note->is(kAddress) && !note->is(kScalesOf)) return;
     Tile& tile = context_.tiles[note->operands[0].region.buffer.storage()];
     tile.annotated_at = stmt->span;
@@ -116,7 +132,7 @@ class Preparer {
     bool has_call = false;
     Block missing;
     ir::walk(scope.body, [&](const Stmt& inner) {
-      has_tile_operation |= ir::is_tile_operation(inner);
+      has_tile_operation |= ir::is_tile_operation(inner) && !fills_by_registers(inner, context_);
       has_call |= inner.as<Intrinsic>() != nullptr;
       if (const auto* alloc = inner.as<ir::Alloc>()) declared.insert(alloc->buffer);
       if (inner.as<ir::Gemm>() ||
@@ -129,6 +145,7 @@ class Preparer {
                 "`, which is in ", memory_name(buffer))
               .raise();
         }
+        if (buffer->dtype.is_sub_byte() && ir::is_tile_operation(inner)) refuse_half_bytes(inner->span);
         if (storage->scope <= ir::Scope::Shared || declared.contains(storage)) return;
         if (users_[storage].size() == 1) {
           declared.insert(storage);
@@ -149,7 +166,7 @@ class Preparer {
     if (scope.is(kSimd) && has_tile_operation) {
       if (has_call) {
         error("unsupported", stmt->span,
-              "Tilewright cannot mix `T.simd` with tile operations in one scope yet")
+              "of the operations on whole tiles, only a fill of aligned rows can share a scope with `T.simd`")
             .help("give them a scope each")
             .raise();
       }
@@ -167,18 +184,27 @@ class Preparer {
   }
 
   void flip(const ir::Buffer& buffer, bool flipped, Span span) {
-    std::optional<bool>& known = context_.tiles[buffer.storage()].flipped;
-    if (known.value_or(flipped) != flipped) {
+    if (context_.flipped.try_emplace(buffer, flipped).first->second != flipped) {
       error("ascend-gemm", span, '`', buffer->name, "` is multiplied both as it is and transposed")
-          .help("load a second tile for the other way")
+          .help("use a `T.view` of it for the other way")
           .raise();
     }
-    known = flipped;
+  }
+
+  /// A scaled GEMM reads K in whole multiples of 64, so the copies into L1 must know which axis to fill up.
+  void find_scaled_axes(const Stmt& stmt) {
+    const auto* copy = match(stmt, kCopy);
+    if (!copy || !scaled_.contains(copy->operands[1].region.buffer)) return;
+    const bool transposes =
+        ir::is_int(copy->args[kTransposes], 1) != is_flipped(copy->operands[1].region.buffer, context_);
+    if (const ir::Buffer& source = copy->operands[0].region.buffer; is_in(source, Memory::L1))
+      context_.tiles[source.storage()].has_k_in_rows = transposes;
   }
 
   void hold_scales(const ir::Buffer& buffer, Span span) {
-    if (!is_in(buffer, Memory::L1) || buffer->dtype != ir::kUInt16)
-      error("ascend-gemm", span, "scales come from uint16 buffers in L1, which `", buffer->name, "` is not")
+    if (!is_in(buffer, Memory::L1) || !buffer->dtype.is_integer() || buffer->dtype.bits != 16)
+      error("ascend-gemm", span, "scales come from uint16 or int16 buffers in L1, which `", buffer->name,
+            "` is not")
           .raise();
     flip(buffer, true, span);
     context_.tiles[buffer.storage()].holds_scales = true;
@@ -198,9 +224,13 @@ class Preparer {
     const ir::DType a = operand(0)->dtype;
     const ir::DType b = operand(1)->dtype;
     const bool is_scaled = gemm.operands.size() > 3;
-    if (!(a.is_float8() && b.is_float8()) && (is_scaled || a != b || !(a.is_float() || a == ir::kInt8)))
+    const bool can_multiply = (a.is_float8() && b.is_float8()) ||
+                              (a == b && is_scaled == a.is_sub_byte() && (a.is_float() || a == ir::kInt8));
+    if (!can_multiply)
       error("gemm-dtype", span, "the cube core cannot multiply ", a, " by ", b,
-            is_scaled ? " with scales" : "")
+            is_scaled         ? " with scales"
+            : a.is_sub_byte() ? " without scales"
+                              : "")
           .raise();
     if (operand(2)->dtype != (a.is_float() ? ir::kFloat32 : ir::kInt32))
       error("gemm-dtype", span, "a GEMM of ", a, " cannot accumulate in ", operand(2)->dtype).raise();
@@ -213,6 +243,8 @@ class Preparer {
     context_.multiplies_from_l1 |= from_l1;
     for (const size_t which : {0, 1}) {
       flip(operand(which), flips[which], span);
+      if (is_scaled) scaled_.insert(operand(which));
+      if (is_scaled && from_l1) context_.tiles[operand(which).storage()].has_k_in_rows = false;
       if (is_scaled && from_l1) hold_scales(operand(3 + which), span);
       if (is_scaled && !from_l1 && context_.tiles[operand(3 + which).storage()].scales_of != operand(which))
         error("ascend-gemm", span, '`', operand(3 + which)->name, "` is not the scales of `",
@@ -239,15 +271,17 @@ class Preparer {
     only(kPads, 0, to_ub && is_global(source.buffer) && source.buffer->dtype.bits <= 32, "padding");
     only(kSplitAxis, kAbsent, from_ub != to_ub, "two halves");
     only(kVectorCore, kAbsent, from_l0c && to_ub, "`sub_blockid`");
-    only(kPitch, kAbsent, from_l0c || to_l0, "`l0_pitch`");
+    only(kPitch, kAbsent, from_l0c || to_l0 || (from_ub && source.extents.size() == 1), "`l0_pitch`");
     if (ir::is_int(copy.args[kCopyUnitFlag], kAbsent)) copy.args[kCopyUnitFlag] = ir::index(0);
     only(kCopyUnitFlag, 0, from_l0c, "`unit_flag_ctrl`");
-    if (from_ub && to_ub) return {in_threads(copy_elements(source, destination, span), span)};
+    if (from_ub && to_ub) return {prepare_scope(in_threads(copy_elements(source, destination, span), span))};
 
     (void)route_of(copy, span);
     const ir::DType made = destination.buffer->dtype;
     const bool narrows =
         from_l0c && !splits && source.buffer->dtype == ir::kFloat32 && made.is_float() && made.bits == 16;
+    if (source.buffer->dtype != made && from_ub && is_in(destination.buffer, Memory::L1))
+      return convert_first(std::move(copy), span);
     if (source.buffer->dtype != made && !narrows) {
       error("ascend-copy", span, "this copy cannot convert ", source.buffer->dtype, " to ", made)
           .help("convert in UB, with `T.copy` between two of its buffers")
@@ -264,6 +298,25 @@ class Preparer {
       copy.args[kSplitAxis] = ir::index(kAbsent);
     }
     return {{std::move(copy), span}};
+  }
+
+  /// No copy engine converts on the way from UB to L1, so the threads do that in a tile of its own.
+  Block convert_first(Intrinsic copy, Span span) {
+    const Region source = copy.operands[0].region;
+    ir::Exprs shape;
+    for (size_t axis = 0; axis < source.extents.size(); ++axis)
+      shape.push_back(ir::index(
+          std::min(context_.known.bounds(source.extents[axis]).max, source.buffer->shape[axis]->integer)));
+    const ir::Buffer converted({.name = source.buffer->name + "_converted",
+                                .dtype = copy.operands[1].region.buffer->dtype,
+                                .scope = ir::Scope::Shared,
+                                .shape = shape,
+                                .span = span});
+    context_.tiles[converted];
+    copy.operands[0].region = {converted, ir::Exprs(shape.size(), ir::index(0)), source.extents};
+    Block both{in_threads({{ir::Copy{source, copy.operands[0].region}, span}}, span)};
+    ir::append(both, prepare_copy(std::move(copy), span));
+    return both;
   }
 
   Block copy_elements(Region source, const Region& destination, Span span) const {
@@ -310,7 +363,9 @@ class Preparer {
     if (fill && is_in(fill->destination.buffer, Memory::L1) &&
         fill->value == ir::number(0, fill->value->dtype))
       return {stmt};
-    if (all_in_ub && !stmt.as<ir::Parallel>() && !stmt.as<ir::Gemm>()) return {in_threads({stmt}, span)};
+    if (fills_by_registers(stmt, context_)) return {{Intrinsic{&kSimd, {ir::index(0)}, {}, {stmt}}, span}};
+    if (all_in_ub && !stmt.as<ir::Parallel>() && !stmt.as<ir::Gemm>())
+      return {prepare_scope(in_threads({stmt}, span))};
     error("ascend-scope", span, stmt.as<ir::Parallel>() ? "`T.Parallel`" : "this operation on tiles",
           " must be inside `T.SimtVF` or `T.SimdVF`, and work on UB")
         .raise();
@@ -331,7 +386,7 @@ class Preparer {
       } else if (stmt.as<ir::Barrier>() ||
                  (stmt.as<ir::Jump>() && stmt.as<ir::Jump>()->kind == ir::Jump::Kind::Return)) {
         error("ascend-scope", stmt->span, "this is for threads, so it must be inside `T.SimtVF`").raise();
-      } else if (!stmt.as<ir::Alloc>() && !stmt.as<ir::Assume>() && !is_consumed(stmt)) {
+      } else if (!stmt.as<ir::Alloc>() && !is_consumed(stmt)) {
         result.push_back(ir::map_blocks(stmt, [&](const Block& inner) { return rewrite_cores(inner); }));
       }
     }
@@ -339,97 +394,17 @@ class Preparer {
   }
 
   static bool is_consumed(const Stmt& stmt) {
-    return std::ranges::any_of(std::array{&kCores, &kVersions, &kAddress, &kUnlimited, &kScalesOf},
+    return std::ranges::any_of(std::array{&kCores, &kVersions, &kAddress, &kUnlimited, &kFreedUb, &kScalesOf},
                                [&](const Opcode* each) { return match(stmt, *each) != nullptr; });
   }
 
   Context& context_;
+  std::set<ir::Buffer> scaled_;  ///< The operands of scaled GEMMs.
   std::map<ir::Buffer, std::set<const ir::StmtNode*>>
       users_;  ///< Vector scopes, or null for the core itself.
 };
 
-/// What a vector scope reads, and the cycles that its arithmetic takes.
-struct VectorWork {
-  const Context& context;
-  double bytes = 0;
-  double cycles = 0;
-
-  static constexpr double kPlainPerCycle = 51;
-  static constexpr double kDivisionsPerCycle = 13;
-  static constexpr double kSpecialPerCycle = 8;
-
-  [[nodiscard]] double elements(const Region& region) const {
-    double count = 1;
-    for (size_t axis = 0; axis < region.extents.size(); ++axis)
-      count *= static_cast<double>(largest(region, axis, context));
-    return count;
-  }
-
-  /// Index arithmetic is free, and so is `abs`, as in TileLang's estimates.
-  void add(const Expr& e, double times) {
-    if (e->op == ir::Op::Load && e->buffer->scope <= ir::Scope::Shared) bytes += times * e->dtype.bytes();
-    if (e->op == ir::Op::Address && ir::reads(e->access())) bytes += times * kRegisterBytes;
-    if (e->buffer || !e->reads_memory || e->op == ir::Op::Call) return;
-    const bool divides = e->op >= ir::Op::Div && e->op <= ir::Op::TruncMod;
-    const bool is_special = e->op == ir::Op::Math && e->math() != ir::Math::Fma;
-    if (e->op != ir::Op::Reinterpret && !(is_special && e->math() == ir::Math::Abs))
-      cycles += times / (divides ? kDivisionsPerCycle : is_special ? kSpecialPerCycle : kPlainPerCycle);
-    for (const Expr& arg : e->args) add(arg, times);
-  }
-
-  /// `threads` is 1 where the threads share the work.
-  void add(const Block& block, double times, double threads) {
-    for (const Stmt& stmt : block) {
-      double inner = times;
-      if (const auto* loop = stmt.as<ir::For>())
-        inner *= static_cast<double>(largest(loop->extent, {}, context));
-      if (const auto* loop = stmt.as<ir::Parallel>()) {
-        for (const Expr& extent : loop->extents) inner *= static_cast<double>(largest(extent, {}, context));
-      } else if (const auto* copy = stmt.as<ir::Copy>()) {
-        add(ir::load(copy->source.buffer, copy->source.origin), times * elements(copy->source));
-      } else if (const auto* fill = stmt.as<ir::Fill>()) {
-        cycles += times * elements(fill->destination) / kPlainPerCycle;
-      } else if (const auto* reduce = stmt.as<ir::Reduce>()) {
-        cycles += times * elements(reduce->source) / kPlainPerCycle;
-      } else if (const auto* scan = stmt.as<ir::Scan>()) {
-        cycles += times * elements(scan->source) / kPlainPerCycle;
-      } else if (stmt.as<ir::Accumulate>()) {
-        cycles += times / kPlainPerCycle;
-      } else if (const auto* call = stmt.as<Intrinsic>(); call && !call->args.empty() &&
-                                                          call->args.size() > 1 && !call->args[0]->buffer &&
-                                                          !call->args[1]->buffer) {
-        const double rate = opcode_of(*call).has(kDivides)           ? kDivisionsPerCycle
-                            : opcode_of(*call).has(kSpecialFunction) ? kSpecialPerCycle
-                                                                     : kPlainPerCycle;
-        cycles += times * call->args[0]->dtype.lanes / rate;
-      }
-      ir::for_each_expr(stmt, [&](const Expr& e) { add(e, times * threads); });
-      ir::for_each_block(stmt,
-                         [&](const Block& body) { add(body, inner, stmt.as<ir::Parallel>() ? 1 : threads); });
-    }
-  }
-};
-
-std::pair<int64_t, int64_t> estimate_gemm(const Intrinsic& gemm, bool rounds_float32,
-                                          const Context& context) {
-  const Region& a = gemm.operands[0].region;
-  const Region& c = gemm.operands[2].region;
-  const int bytes = a.buffer->dtype.bytes();
-  const int64_t depth =
-      largest(a, a.extents.size() - (ir::is_int(gemm.args[kTransposeA], 1) ? 2 : 1), context);
-  const int64_t operations = 2 * round_up(depth, kBlockBytes / bytes) *
-                             round_up(largest(c, c.extents.size() - 2, context), kFractalRows) *
-                             round_up(largest(c, c.extents.size() - 1, context), kFractalRows);
-  const int64_t rate = bytes == 1 ? 16384 : bytes == 2 ? 8192 : rounds_float32 ? 4096 : 512;
-  const int64_t busy = std::max<int64_t>(ceil_div(operations, rate), 1);
-  return {busy + (bytes == 4 ? 67 : gemm.operands.size() > 3 ? 25 : 8), busy};
-}
-
 }  // namespace
-
-bool is_in(const ir::Buffer& buffer, Memory memory) {
-  return buffer->scope == ir::Scope::Shared && memory_of(buffer) == memory;
-}
 
 Route route_of(const Intrinsic& copy, Span span) {
   const ir::Buffer& source = copy.operands[0].region.buffer;
@@ -456,6 +431,23 @@ Route route_of(const Intrinsic& copy, Span span) {
       .note(source->span, concat('`', source->name, "` is declared here"))
       .note(destination->span, concat('`', destination->name, "` is declared here"))
       .raise();
+}
+
+std::optional<Agent> agent_of(const Stmt& stmt) {
+  if (const auto* fill = stmt.as<ir::Fill>(); fill && is_in(fill->destination.buffer, Memory::L1))
+    return Agent{Side::Cube, Pipe::MTE2};
+  const auto* work = stmt.as<Intrinsic>();
+  if (!work) return std::nullopt;
+  if (work->is(kCopy)) return route_of(*work, stmt->span).agent;
+  if (work->is(kGemm)) return Agent{Side::Cube, Pipe::M};
+  if (is_vector_scope(stmt)) return Agent{Side::Vector, Pipe::V};
+  if (!opcode_of(*work).is_sync()) return std::nullopt;
+  for (const Expr& arg : work->args) {
+    const auto pipe = static_cast<Pipe>(arg->integer);
+    if (meaning_of(arg) == Meaning::Pipe && side_with(pipe))
+      return Agent{*side_with(pipe), static_cast<Pipe>(work->args[0]->integer)};
+  }
+  return std::nullopt;
 }
 
 Block count_cores(Context& context) {
@@ -486,38 +478,13 @@ Block count_cores(Context& context) {
   context.vector_cores = static_cast<int>(declared.value_or(0) > 0 ? *declared : wanted);
   context.known.bind(context.other_sid, context.vector_cores);
   context.known.bind(context.sid, context.vector_cores);
-  return context.vector_cores == 1 ? ir::substitute(kernel.body, {{context.sid, ir::index(0)}}) : kernel.body;
+  ir::Substitution zeros;
+  for (const int axis : {1, 2})
+    zeros[kernel.block_index[axis]] = zeros[kernel.thread_index[axis]] = ir::index(0);
+  if (context.vector_cores == 1) zeros[context.sid] = ir::index(0);
+  return with_values(kernel.body, zeros);
 }
 
 Block prepare_operations(const Block& body, Context& context) { return Preparer(context).run(body); }
-
-std::pair<int64_t, int64_t> estimate(const Stmt& stmt, bool rounds_float32, bool on_one_core,
-                                     const Context& context) {
-  constexpr double kLongest = 1e9;
-  const auto* work = stmt.as<Intrinsic>();
-  if (!work) return {1, 1};
-  if (work->is(kGemm)) return estimate_gemm(*work, rounds_float32, context);
-  VectorWork vector{context};
-  if (is_vector_scope(stmt)) {
-    vector.add(work->body, 1, work->is(kSimt) ? static_cast<double>(work->args[1]->integer) : 1);
-    const auto cycles = static_cast<int64_t>(
-        std::clamp(std::ceil(std::max(vector.cycles, vector.bytes / kRegisterBytes)), 1.0, kLongest));
-    const int64_t declared = work->args[0]->integer;
-    return {declared > 0 ? declared : cycles, declared > 0 ? declared : cycles};
-  }
-  if (!work->is(kCopy)) return {1, 1};
-  const Route route = route_of(*work, stmt->span);
-  const Region& source = work->operands[0].region;
-  const Region& destination = work->operands[1].region;
-  const double elements = is_in(source.buffer, Memory::L0C) && is_in(destination.buffer, Memory::Main)
-                              ? vector.elements(source)
-                              : std::min(vector.elements(source), vector.elements(destination));
-  // The two vector cores share these paths.
-  const double bytes = elements * destination.buffer->dtype.bytes() *
-                       (route.agent.side == Side::Vector && !on_one_core ? 2 : 1);
-  const int64_t cycles =
-      std::max<int64_t>(ceil_div(static_cast<int64_t>(std::min(bytes, kLongest)), route.bytes_per_cycle), 1);
-  return {route.base + cycles, std::max(cycles, route.least_busy) + route.more_busy};
-}
 
 }  // namespace tl::backend::ascend

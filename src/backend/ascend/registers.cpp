@@ -28,7 +28,7 @@ std::string name_of_register(int which) {
 RegisterUse own_use(const ir::Stmt& stmt) {
   RegisterUse use;
   ir::for_each_expr(stmt, [&](const ir::Expr& e) {
-    if (!ir::contains(e, is_opaque)) return;
+    if (!ir::contains(e, ir::is_foreign)) return;
     use.opaque = true;
     use.writes |= bit(kForeignFence);
   });

@@ -15,94 +15,6 @@ constexpr size_t kMostTasksSearched = 128;
 constexpr int64_t kBudgetWithoutOverlap = 1'000'000;
 constexpr uint64_t kScalarPipes = uint64_t{0x010101} << static_cast<int>(Pipe::S);
 
-bool touches(const Task& task, const ir::Buffer& storage) {
-  return std::ranges::count(task.touches, storage, &Touch::storage) > 0;
-}
-
-/// Finds the loops in which a buffer holds nothing from one iteration to the next, and so may have versions.
-class Owners {
- public:
-  Owners(const ir::Buffer& storage, const Tile& tile, const Context& context)
-      : storage_(storage), tile_(tile), context_(context) {}
-
-  void assign(Loop& root) {
-    for (const bool wants_versions : {true, false}) {
-      wants_versions_ = wants_versions;
-      for (const bool is_shared : {false, true}) {
-        is_shared_ = is_shared;
-        std::vector<Loop*> owners;
-        if (!find(root, owners)) break;
-        if (owners.size() > 1 && !is_shared) continue;
-        for (Loop* owner : owners) owner->owned[storage_] = 1;
-        return;
-      }
-    }
-  }
-
- private:
-  bool find(Loop& loop, std::vector<Loop*>& owners) const {
-    const size_t before = owners.size();
-    const bool is_inside = std::ranges::all_of(loop.tasks, [&](Task& task) {
-      return !touches(task, storage_) || (task.loop && find(*task.loop, owners));
-    });
-    if (is_inside && !loop.eligible.contains(storage_)) return true;
-    const bool is_of_use = !wants_versions_ || loop.most_versions > 1 || tile_.fixed_versions > 1;
-    if (loop.is_kernel() || !is_of_use || !writes_before_reading(loop)) return is_inside;
-    owners.resize(before);
-    owners.push_back(&loop);
-    return true;
-  }
-
-  /// A read is safe if a write has covered it. It also is if each iteration writes the same elements first
-  /// and nothing else writes at all, for then the other elements never hold anything. A count that the
-  /// program gives is taken as its word that an earlier write is enough.
-  [[nodiscard]] bool writes_before_reading(const Loop& loop) const {
-    const bool is_declared = loop.eligible.contains(storage_);
-    const bool is_trusted = !tile_.keeps_values && (is_declared || tile_.fixed_versions > 1);
-    std::vector<std::pair<const Touch*, const Task*>> writes;
-    bool relies_on_steadiness = false;
-    for (const int index : loop.logical_order()) {
-      const Task& task = loop.tasks[index];
-      const auto has_run = [&](const auto& write) {
-        return std::ranges::all_of(write.second->guard,
-                                   [&](const ir::Expr& e) { return std::ranges::count(task.guard, e) > 0; });
-      };
-      for (const Touch& touch : task.touches) {
-        if (touch.storage != storage_) continue;
-        const auto covers = [&](const auto& write) {
-          return has_run(write) && write.first->covers && contains(*write.first, touch, context_);
-        };
-        if (ir::reads(touch.access) && !ir::is_int(touch.clears, 1) && std::ranges::none_of(writes, covers)) {
-          if (writes.empty()) return false;
-          if (is_trusted && (is_declared || std::ranges::any_of(writes, has_run))) continue;
-          if (is_shared_ || !std::ranges::all_of(writes, [&](const auto& write) {
-                return has_run(write) && write.first->steady;
-              }))
-            return false;
-          relies_on_steadiness = true;
-        }
-        if (!ir::writes(touch.access)) continue;
-        if (relies_on_steadiness) return false;
-        writes.emplace_back(&touch, &task);
-      }
-    }
-    return true;
-  }
-
-  const ir::Buffer& storage_;
-  const Tile& tile_;
-  const Context& context_;
-  bool wants_versions_ = true;
-  bool is_shared_ = false;
-};
-
-bool is_owned_inside(const Task& task, const ir::Buffer& storage) {
-  return task.loop &&
-         (task.loop->owned.contains(storage) || std::ranges::any_of(task.loop->tasks, [&](const Task& inner) {
-            return is_owned_inside(inner, storage);
-          }));
-}
-
 class ListScheduler {
  public:
   ListScheduler(Loop& loop, Context& context) : loop_(loop), tasks_(loop.tasks), context_(context) {}
@@ -223,7 +135,11 @@ class ListScheduler {
     }
     std::string about = concat('`', x.storage->name, '`');
     const auto ring = loop_.owned.find(x.storage);
-    if (*distance > 0 && ring != loop_.owned.end() && x.storage == y.storage) {
+    const auto tile = context_.tiles.find(x.storage);
+    if (*distance > 0 && tile != context_.tiles.end() && tile->second.advancing_write &&
+        x.storage == y.storage) {
+      distance = tile->second.fixed_versions;
+    } else if (*distance > 0 && ring != loop_.owned.end() && x.storage == y.storage) {
       const auto chosen = std::ranges::find(chosen_, x.storage);
       distance = chosen != chosen_.end() ? -1 - (chosen - chosen_.begin()) : ring->second;
       const int64_t versions = chosen != chosen_.end() ? loop_.most_versions : ring->second;
@@ -404,17 +320,9 @@ int64_t schedule_list(Loop& loop, Context& context) {
 
 void schedule_tasks(Context& context) {
   check_stages(context.root, context);
-  for (auto& [storage, tile] : context.tiles) {
-    if (!tile.used) continue;
-    Owners(storage, tile, context).assign(context.root);
-    const bool is_owned = std::ranges::any_of(
-        context.root.tasks, [&](const Task& task) { return is_owned_inside(task, storage); });
-    if (is_owned) tile.placement.versions = std::max<int64_t>(tile.fixed_versions, 1);
-    if (is_owned || tile.fixed_versions <= 1) continue;
-    context.facts.push_back({Fact::Kind::Access, tile.annotated_at, storage->name,
-                             "it has one version, since no loop writes it anew in each iteration"});
-  }
+  assign_owners(context);
   schedule_list(context.root, context);
+  assign_ring_mutexes(context);
 }
 
 void keep_source_order(Context& context) {

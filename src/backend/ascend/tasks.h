@@ -33,6 +33,7 @@ struct Touch {
   bool covers = false;     ///< It writes all of `box` whenever its task runs.
   bool steady = true;      ///< It reaches the same elements whenever its task runs.
   bool unit_flag = false;  ///< The hardware orders it against the other side of L0C.
+  ir::Exprs when;          ///< The conditions on its task that a loop's counter alone decides.
   ir::Expr clears;         ///< If this holds, it does not read the old contents after all.
   Span span;
   Cores cores = 0;
@@ -63,8 +64,9 @@ struct Loop;
 /// What is scheduled as a whole: statements of one pipe, or an inner loop.
 struct Task {
   Span span;
-  std::string what;  ///< For messages.
-  ir::Exprs guard;   ///< It runs if all these hold.
+  std::string what;   ///< For messages.
+  ir::Exprs guard;    ///< It runs if all these hold.
+  ir::Exprs assumed;  ///< What `T.assume` has promised by then.
   ir::Block body;
   std::shared_ptr<Loop> loop;
   Pipe pipe = Pipe::S;
@@ -76,7 +78,8 @@ struct Task {
   int64_t stage = 0;           ///< How many rounds late it runs.
   std::vector<Touch> touches;  ///< In logical order.
   RegisterUse registers;
-  std::set<ir::Expr> variables;  ///< Those that it uses.
+  std::set<ir::Expr> variables;      ///< Those that it uses.
+  std::set<ir::Buffer> initialises;  ///< It runs once for each version of these.
 
   /// The variable of its `Let`, if that is what it is.
   [[nodiscard]] ir::Expr defines() const;
@@ -97,9 +100,13 @@ struct Handshake {
   Agent from;
   Agent to;
   int64_t rounds = 0;
-  int64_t ids = 1;  ///< Rounds take these in turn, so that none is set again before it was waited for.
+  /// Rounds take these in turn, so that none is set again before it was waited for. A flag between cores
+  /// counts, so it needs only one.
+  int64_t ids = 1;
   int64_t first_id = 0;
-  bool by_mutex = false;
+  /// What stands in for flags when their ids have run out. A *channel* is a flag and its acknowledgement,
+  /// which several handshakes between the same two pipes share. Both its halves stand before the second task.
+  enum class Means : uint8_t { Flag, Mutex, Channel } means = Means::Flag;
   int number = 0;
 };
 
@@ -110,6 +117,7 @@ struct Loop {
   ir::Expr extent;  ///< Null if only a `break` ends it.
   ir::Buffer done;  ///< A variable that stands for `break`, if there is one.
   int64_t most_versions = 0;
+  std::optional<int> unrolled_by;  ///< As `ir::For::factor`, for a `T.unroll`.
   bool offset = false;
   bool manual = false;
   std::set<ir::Buffer> eligible;
@@ -132,8 +140,15 @@ struct Tile {
   bool keeps_values = false;
   std::optional<int64_t> address;
   Span annotated_at;
-  std::optional<bool> flipped;  ///< It lies in memory as its transpose.
   bool holds_scales = false;
+  /// In L1, for an operand of a scaled GEMM: whether K runs along its rows or its columns.
+  std::optional<bool> has_k_in_rows;
+  /// Of a *shared ring*, whose versions several loops go through: the variable that counts their iterations,
+  /// and the mutex of its first version. Each task holds the mutex of its version, and so needs no flags.
+  ir::Buffer counter;
+  int64_t first_mutex = 0;
+  int64_t mutexes = 0;
+  const Task* advancing_write = nullptr;  ///< If not null, the counter counts this task's runs instead.
   ir::Buffer scales_of;
   bool used = false;
   Placement placement;
@@ -156,13 +171,17 @@ struct Context {
   ir::Expr sid;           ///< Which vector core.
   ir::Expr other_sid;
   ir::Expr some_iterations;  ///< Any positive distance.
+  ir::Expr some_periods;     ///< Any number of times that a ring has gone round.
   int vector_cores = 1;
   bool has_cube = false;
   bool has_vector = false;
   bool has_threads = false;
   bool multiplies_from_l1 = false;
   std::map<ir::Buffer, Tile> tiles;
+  std::map<ir::Buffer, bool> flipped;  ///< Whether a tile or a view lies in memory as its transpose.
   std::set<ir::Memory> unlimited;
+  int64_t freed_ub = 0;
+  int64_t first_free_mutex = 2;  ///< GEMMs from L1 have the first two.
   std::vector<ConflictHint> hints;
   std::map<ir::Buffer, int64_t> scratch;  ///< What thread scopes exchange values through, by offset.
   std::array<ir::Buffer, 2> staging;      ///< The rest of L0A and L0B, for GEMMs from L1.
@@ -171,6 +190,24 @@ struct Context {
 };
 
 void for_each_task(Loop& loop, const std::function<void(Task&)>& visit);
+
+// ---- buffers.cpp ----
+
+[[nodiscard]] bool is_in(const ir::Buffer& buffer, ir::Memory memory);
+[[nodiscard]] bool is_flipped(const ir::Buffer& buffer, const Context& context);
+/// The columns of one fractal.
+[[nodiscard]] int group_of(const ir::Buffer& buffer);
+[[nodiscard]] ir::Expr in_bytes(const ir::Expr& elements, ir::DType dtype);
+/// Whether it is a view that has strides, or that leaves out some of its tile.
+[[nodiscard]] bool is_partial_view(const ir::Buffer& buffer);
+/// If the layout that was given to a tile of UB is [column group][row][`group` elements]: the rows in each
+/// column group.
+[[nodiscard]] std::optional<int64_t> fractal_pitch(const ir::Buffer& buffer, int group,
+                                                   const Context& context);
+/// Calls `visit` on the statement's own expressions, and on the shapes, strides and addresses of its buffers.
+void for_each_input(const ir::Stmt& stmt, const std::function<void(const ir::Expr&)>& visit);
+/// `ir::substitute`, which also reaches the shapes and strides of views.
+[[nodiscard]] ir::Block with_values(const ir::Block& block, const ir::Substitution& values);
 
 // ---- operations.cpp ----
 
@@ -184,7 +221,8 @@ struct Route {
   unsigned ports = 0;
 };
 [[nodiscard]] Route route_of(const ir::Intrinsic& copy, Span span);
-[[nodiscard]] bool is_in(const ir::Buffer& buffer, ir::Memory memory);
+/// The pipe that a copy, a GEMM, a vector scope or a flag is for.
+[[nodiscard]] std::optional<Agent> agent_of(const ir::Stmt& stmt);
 
 /// Decides whether a block has one vector core or two. `T.MixedKernel` states the number; otherwise it is two
 /// only if some work is split between them. With one core, the index `sid` of the core is a constant.
@@ -204,9 +242,27 @@ struct Route {
 /// Gives: only scalar statements, intrinsics and fills of L1 outside vector scopes. The on-chip buffers and
 /// their annotations move from the body to `Context::tiles`.
 [[nodiscard]] ir::Block prepare_operations(const ir::Block& body, Context& context);
+
+// ---- estimates.cpp ----
+
 /// The cycles until a copy's, GEMM's or vector scope's result, and those for which it holds its pipe.
 [[nodiscard]] std::pair<int64_t, int64_t> estimate(const ir::Stmt& stmt, bool rounds_float32,
                                                    bool on_one_core, const Context& context);
+
+// ---- vector_cores.cpp ----
+
+/// The cube core works for both vector cores, so it needs each one's scalars, and all three must go round a
+/// loop equally often. Where the cube core depends on such a scalar, every core computes both of its values.
+///
+///   for i in range(4):              for i in range(4):
+///     if sid == 0: n += 1      =>     n0 += 1
+///   for j in range(n):              for j in range(max(n0, n1)):
+///     gemm(...)                       if j < (n1 if sid else n0): gemm(...)
+///
+/// Needs: operations prepared.
+/// Gives: what the cube core does depends on the vector core only through pure expressions in `sid`, unless
+/// it depends on a value from UB.
+[[nodiscard]] ir::Block compute_for_both_vector_cores(const ir::Block& body, Context& context);
 
 // ---- cut.cpp ----
 
@@ -244,6 +300,9 @@ void place_on_cores(Context& context);
 [[nodiscard]] std::optional<int64_t> first_meeting(const Loop& loop, const Touch& x, const Touch& y,
                                                    int64_t least, const Context& context,
                                                    bool across = false);
+/// Whether two writes certainly reach the same bytes when they are on different vector cores.
+[[nodiscard]] bool certainly_collide(const Loop& loop, const Touch& x, const Touch& y,
+                                     const Context& context);
 
 // ---- registers.cpp ----
 
@@ -253,7 +312,17 @@ void add_register_constraints(const Loop& loop, schedule::Problem& problem,
                               std::vector<std::string>& about_dependencies,
                               std::vector<std::string>& about_phases);
 
-// ---- scheduling.cpp, memory.cpp, flags.cpp ----
+// ---- versions.cpp, scheduling.cpp, memory.cpp, flags.cpp ----
+
+/// Finds the loops in which each buffer holds nothing from one iteration to the next, and so may have
+/// versions. They *own* it.
+///
+/// Needs: tasks placed on cores.
+/// Gives: `Loop::owned`, `Task::initialises`, and the counters of shared rings.
+void assign_owners(Context& context);
+[[nodiscard]] bool is_owned_inside(const Task& task, const ir::Buffer& storage);
+/// Once the versions are chosen, gives the shared rings their mutexes.
+void assign_ring_mutexes(Context& context);
 
 /// Puts each loop to the modulo scheduler, inner loops first. It chooses the order in which tasks are issued,
 /// their stages, and how many versions each buffer has.
@@ -301,7 +370,7 @@ void pack_memory(Context& context);
 /// Gives: `Loop::handshakes`, each with its ids.
 void insert_handshakes(Context& context);
 
-// ---- threads.cpp, instructions.cpp, assemble.cpp, printer.cpp ----
+// ---- threads.cpp, simd_scopes.cpp, instructions.cpp, assemble.cpp, printer.cpp ----
 
 /// Gives each `T.SimtVF` the meaning that a kernel of as many threads has on a GPU, by running the shared
 /// passes `settle_scopes` and `separate_reads_from_writes` on it.
@@ -310,7 +379,7 @@ void insert_handshakes(Context& context);
 ///
 /// Needs: operations prepared, so that each scope declares its own registers.
 /// Gives: a `Fragment` is one tile for the whole scope, and a `Local` is private to each thread.
-[[nodiscard]] ir::Block settle_thread_scopes(const ir::Block& body);
+[[nodiscard]] ir::Block settle_thread_scopes(const ir::Block& body, const Context& context);
 
 /// Turns a `T.SimtVF` into what each of its threads does. `cut_into_tasks` calls this once it has found what
 /// the scope reads and writes.
@@ -321,6 +390,14 @@ void insert_handshakes(Context& context);
 /// Needs: scopes settled.
 /// Gives: no tile operation or fragment, and a barrier between statements whose threads may meet in memory.
 [[nodiscard]] ir::Stmt distribute_over_threads(const ir::Stmt& scope, Context& context);
+
+/// Whether stores of whole registers can do it, so that it needs no threads.
+[[nodiscard]] bool fills_by_registers(const ir::Stmt& stmt, const Context& context);
+/// Turns what is left of the dialect in a `T.SimdVF` into calls: those fills, merging, and the choice of
+/// division.
+///
+///   x[0] = merge(y, mask)   =>   asc_select(x[0], y, x[0], mask)
+[[nodiscard]] ir::Stmt finish_simd_scope(const ir::Stmt& scope, const Context& context);
 
 /// Turns tasks' statements into calls of the C interface on flat buffers.
 class InstructionSelector {

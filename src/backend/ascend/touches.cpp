@@ -15,8 +15,8 @@ using ir::Expr;
 using ir::Region;
 using ir::Stmt;
 
-constexpr int64_t kDistancesTried = 16;
-constexpr int64_t kLongestPeriod = 16;
+constexpr int64_t kDistancesTried = 32;
+constexpr int64_t kLongestPeriod = 64;
 
 /// The box that holds `region` for all values of `inner` and of memory.
 Region widened(Region region, const std::set<Expr>& inner, const arith::Analyzer& known) {
@@ -100,6 +100,11 @@ class Collector {
                                                         : widened(region, inner_, context_.known);
     made.covers = access != Access::Read && place.always && made.box.origin == region.origin &&
                   made.box.extents == region.extents;
+    if (is_partial_view(region.buffer)) {
+      made.box = whole_storage(region.buffer);
+      made.covers = false;
+      made.steady &= std::ranges::all_of(region.buffer->strides, steady);
+    }
     // Scales live with their tile, so to the rest they are a part of it.
     const auto tile = context_.tiles.find(made.storage);
     if (tile != context_.tiles.end() && tile->second.scales_of) {
@@ -124,7 +129,8 @@ class Collector {
     Region region{buffer, indices, ir::Exprs(indices.size(), ir::index(1))};
     if (count != 1) {
       place.always = false;
-      const bool in_one_row = count > 1 && !indices.empty() && !context_.kernel.layouts.contains(buffer) &&
+      const bool in_one_row = count > 1 && buffer->strides.empty() && !indices.empty() &&
+                              !context_.kernel.layouts.contains(buffer) &&
                               (indices.size() == 1 ||
                                context_.known.proves(ir::le(indices.back() + count, buffer->shape.back())));
       if (in_one_row) {
@@ -145,9 +151,17 @@ class Collector {
     touches_.push_back(source);
     Region reached = copy.operands[1].region;
     if (ir::is_int(copy.args[kPads], 1) && !reached.extents.empty()) {
-      const int per_block = kBlockBytes / reached.buffer->dtype.bytes();
+      const int per_block = group_of(reached.buffer);
       reached.extents.back() =
           context_.known.simplify((reached.extents.back() + (per_block - 1)) / per_block * per_block);
+    }
+    if (const auto k_in_rows = reached.buffer->scope == ir::Scope::Shared
+                                   ? context_.tiles.at(reached.buffer.storage()).has_k_in_rows
+                                   : std::nullopt) {
+      const size_t axis = reached.extents.size() - (*k_in_rows ? 2 : 1);
+      reached.extents[axis] = context_.known.simplify(
+          ir::min((reached.extents[axis] + (kScaleDepth - 1)) / kScaleDepth * kScaleDepth,
+                  reached.buffer->shape[axis] - reached.origin[axis]));
     }
     // A vector core that is not chosen keeps what it had.
     place.always &= ir::is_int(copy.args[kVectorCore], kAbsent) || context_.vector_cores == 1;
@@ -232,13 +246,13 @@ class Collector {
   std::set<ir::Buffer> own_;
 };
 
-/// The first byte of a box in a row-major buffer, and the one after its last.
-std::pair<Expr, Expr> byte_range(const Region& box) {
+/// The first bit of a box in a row-major buffer, and the one after its last.
+std::pair<Expr, Expr> bit_range(const Region& box) {
   ir::Exprs last = box.origin;
   for (size_t axis = 0; axis < last.size(); ++axis) last[axis] = last[axis] + box.extents[axis] - 1;
-  const int bytes = box.buffer->dtype.bytes();
-  return {ir::flatten(box.origin, box.buffer->shape) * bytes,
-          (ir::flatten(last, box.buffer->shape) + 1) * bytes};
+  const Expr bits = ir::int_const(box.buffer->dtype.bits, ir::kInt64);
+  return {ir::flatten(box.origin, box.buffer->shape) * bits,
+          (ir::flatten(last, box.buffer->shape) + 1) * bits};
 }
 
 bool are_apart(const Region& x, const Region& y, const Context& context) {
@@ -249,8 +263,8 @@ bool are_apart(const Region& x, const Region& y, const Context& context) {
              memory_of(buffer) == ir::Memory::Main;
     };
     if (!is_row_major(x.buffer) || !is_row_major(y.buffer)) return false;
-    const auto [x_begin, x_end] = byte_range(x);
-    const auto [y_begin, y_end] = byte_range(y);
+    const auto [x_begin, x_end] = bit_range(x);
+    const auto [y_begin, y_end] = bit_range(y);
     return known.proves(ir::le(x_end, y_begin)) || known.proves(ir::le(y_end, x_begin));
   }
   // The cube core's memories are moved in whole fractals, and the pitch in L0 goes by the region.
@@ -258,9 +272,8 @@ bool are_apart(const Region& x, const Region& y, const Context& context) {
   const bool in_l0 = memory >= ir::Memory::L0A && memory <= ir::Memory::L0C;
   for (size_t axis = 0; axis + (in_l0 ? 2 : 0) < x.origin.size(); ++axis) {
     const int64_t unit = memory != ir::Memory::L1 || axis + 2 < x.origin.size() ? 1
-                         : axis + 1 < x.origin.size()
-                             ? kFractalRows
-                             : std::max(kFractalRows, kBlockBytes / x.buffer->dtype.bytes());
+                         : axis + 1 < x.origin.size() ? kFractalRows
+                                                      : std::max(kFractalRows, group_of(x.buffer));
     const auto ends_before = [&](const Region& first, const Region& second) {
       return known.divisor(second.origin[axis]) % unit == 0 &&
              known.proves(ir::le(first.origin[axis] + first.extents[axis], second.origin[axis]));
@@ -276,14 +289,17 @@ Region substituted(Region box, const ir::Substitution& values) {
   return box;
 }
 
-/// After how many iterations the remainders in an index repeat, as those of a ring indexed by hand do.
-int64_t period_of(const Region& box, const Expr& var) {
-  int64_t period = 1;
-  for (const Expr& index : box.origin) {
+/// After how many iterations the remainders in some expressions repeat, as those of a ring indexed by hand
+/// do. `i // 5 % 2` repeats after 10.
+int64_t period_of(const ir::Exprs& list, const Expr& var, int64_t period = 1) {
+  for (const Expr& index : list) {
     ir::walk(index, [&](const Expr& e) {
       const bool wraps = e->op == ir::Op::FloorMod || e->op == ir::Op::TruncMod || e->op == ir::Op::BitAnd;
       if (!wraps || !ir::as_int(e->args[1]) || !ir::uses(e, var)) return;
-      const int64_t length = e->args[1]->integer + (e->op == ir::Op::BitAnd ? 1 : 0);
+      int64_t length = e->args[1]->integer + (e->op == ir::Op::BitAnd ? 1 : 0);
+      const Expr& whole = e->args[0];
+      if ((whole->op == ir::Op::FloorDiv || whole->op == ir::Op::TruncDiv) && length <= kLongestPeriod)
+        length *= std::min(ir::as_int(whole->args[1]).value_or(1), kLongestPeriod + 1);
       if (length > 0 && length <= kLongestPeriod && std::lcm(period, length) <= kLongestPeriod)
         period = std::lcm(period, length);
     });
@@ -361,6 +377,26 @@ bool forces_conflict(const Loop& loop, const Touch& x, const Touch& y, const Con
          (hinted(loop, x, y, false, context) == true || hinted(loop, x, y, true, context) == true);
 }
 
+bool certainly_collide(const Loop& loop, const Touch& x, const Touch& y, const Context& context) {
+  if (x.storage != y.storage || x.box.buffer != y.box.buffer || is_in(x.storage, ir::Memory::Main) ||
+      !x.covers || !y.covers || hinted(loop, x, y, false, context) == false)
+    return false;
+  return std::ranges::any_of(std::array{0, 1}, [&](int sid) {
+    if ((x.cores & (sid == 0 ? kAiv0 : kAiv1)) == 0 || (y.cores & (sid == 0 ? kAiv1 : kAiv0)) == 0)
+      return false;
+    const Region first = substituted(x.box, {{context.sid, ir::index(sid)}});
+    const Region second = substituted(y.box, {{context.sid, ir::index(1 - sid)}});
+    for (size_t axis = 0; axis < first.origin.size(); ++axis) {
+      const auto starts_before_end = [&](const Region& a, const Region& b) {
+        return ir::lt(a.origin[axis], b.origin[axis] + b.extents[axis]);
+      };
+      if (!context.known.proves(ir::both(starts_before_end(first, second), starts_before_end(second, first))))
+        return false;
+    }
+    return true;
+  });
+}
+
 std::optional<int64_t> first_meeting(const Loop& loop, const Touch& x, const Touch& y, int64_t least,
                                      const Context& context, bool across) {
   if (loop.is_kernel() && least > 0) return std::nullopt;
@@ -393,10 +429,21 @@ std::optional<int64_t> first_meeting(const Loop& loop, const Touch& x, const Tou
         later[value] = ir::var("", value->dtype);
     }
     const Region second = substituted(y.box, later);
-    const int64_t period = loop.var && ir::is_constant(distance) ? period_of(x.box, loop.var) : 1;
+    const bool moves =
+        loop.var && ir::is_constant(distance) &&
+        std::ranges::any_of(x.box.origin, [&](const Expr& e) { return ir::uses(e, loop.var); });
+    const int64_t period =
+        moves ? period_of(y.when, loop.var, period_of(x.when, loop.var, period_of(x.box.origin, loop.var)))
+              : 1;
+    ir::Exprs conditions = ir::substitute(y.when, later);
+    conditions.insert(conditions.end(), x.when.begin(), x.when.end());
     for (int64_t remainder = 0; remainder < period; ++remainder) {
       ir::Substitution each;
-      if (period > 1) each[loop.var] = loop.var * period + remainder;
+      if (period > 1) each[loop.var] = context.some_periods * period + remainder;
+      const auto fails = [&](const Expr& e) {
+        return ir::is_int(context.known.simplify(ir::substitute(e, each)), 0);
+      };
+      if (period > 1 && std::ranges::any_of(conditions, fails)) continue;
       if (!apart_on(substituted(x.box, each), substituted(second, each))) return true;
     }
     return false;

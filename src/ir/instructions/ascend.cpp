@@ -25,7 +25,7 @@ std::string_view name_of(Pipe pipe) {
 
 Expr word(std::string name, int value, Meaning meaning) {
   return make({.op = Op::Int,
-               .dtype = kUInt8,
+               .dtype = kInt16,
                .code = static_cast<uint8_t>(meaning),
                .integer = value,
                .name = std::move(name)});
@@ -54,8 +54,6 @@ Expr reduce_in_warp(Combiner combiner, const Expr& value) {
   return call_form(kWarpReduce, static_cast<int>(op), concat('_', op == Op::Add ? "add" : name_of(combiner)),
                    value, value->dtype);
 }
-
-bool is_opaque(const Expr& e) { return e->op == Op::Call && e->dtype.lanes == 1; }
 
 const Intrinsic* match(const Stmt& stmt, const Opcode& opcode) {
   const auto* intrinsic = stmt.as<Intrinsic>();

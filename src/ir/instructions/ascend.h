@@ -52,6 +52,18 @@ enum class Family : uint8_t {
   Pack,
   Arange,
   Select,
+  Carry,
+  WideMultiply,
+  Histogram,
+  Squeeze,
+  Unsqueeze,
+  Unpack,
+  GatherBlocks,
+  GatherLanes,
+  Scatter,
+  FirstLanes,
+  LoadMask,
+  StoreMask,
 };
 
 /// What passes may know of an intrinsic without knowing which one it is.
@@ -109,8 +121,10 @@ inline constexpr Opcode kEligible{"multi_buffer_eligible"};  ///< On buffers.
 inline constexpr Opcode kVersions{"versions"};               ///< (count or 0, keeps values) on a buffer.
 inline constexpr Opcode kAddress{"address"};                 ///< (byte) on a buffer.
 inline constexpr Opcode kUnlimited{"unlimited"};             ///< (`Memory`)
-inline constexpr Opcode kScalesOf{"scales_of"};              ///< On a scale handle and its tile.
-inline constexpr Opcode kConflict{"conflict"};               ///< (`ConflictArg`...) on one or two regions.
+inline constexpr Opcode kFreedUb{
+    "freed_ub"};  ///< (bytes of UB that Huawei's compiler is told not to reserve)
+inline constexpr Opcode kScalesOf{"scales_of"};  ///< On a scale handle and its tile.
+inline constexpr Opcode kConflict{"conflict"};   ///< (`ConflictArg`...) on one or two regions.
 
 // ---- Calls that set a configuration register ----
 inline constexpr Opcode kEnableHf32{"asc_enable_hf32", Family::Setter};
@@ -157,8 +171,12 @@ inline constexpr Opcode kL0cToUb{"asc_copy_l0c2ub", Family::L0cToUb};
 
 // ---- Calls that are expressions. The functions below make them. ----
 inline constexpr Instruction kDeclareRegister{"register"};
-/// <bits in a lane>(a word whose value is how many lanes are active, or 0 for all)
+/// <bits in a lane>(a word whose value is how many lanes are active, or `-n` for every `n`th)
 inline constexpr Instruction kCreateMask{"asc_create_mask", {Operand::Int}};
+/// (register, predicate): what is assigned to a variable that keeps its other lanes. It is gone from a
+/// finished program.
+inline constexpr Instruction kMerge{"merge", {Operand::Value, Operand::Value}};
+inline constexpr Instruction kThreadFence{"thread_fence"};
 /// <the `Op`>(value): the combination of a value over the 32 threads of a warp.
 inline constexpr Instruction kWarpReduce{"asc_reduce", {Operand::Value}};
 
@@ -179,8 +197,12 @@ inline constexpr int kBlockBytes = 32;      ///< The unit in which on-chip memor
 inline constexpr int kFractalRows = 16;     ///< Cube operands lie in pieces of this many blocks.
 inline constexpr int kRegisterBytes = 256;  ///< A predicate has one bit for each.
 inline constexpr DType kPredicate{DType::Kind::Bool, 8, kRegisterBytes};
+/// What a finished program has in memory in place of 4-bit floats, so that every address counts bytes.
+inline constexpr DType kFloat4Pair{DType::Kind::Float4E2M1FN, 4, 2};
+inline constexpr int kScaleDepth = 64;  ///< The elements along K that one pair of MX scales is for.
 inline constexpr int kEventIds = 8;
 inline constexpr int kCrossCoreIds = 16;
+inline constexpr int kMostArrivals = 15;  ///< A flag between cores counts up to this; one between pipes to 1.
 inline constexpr int kMutexes = 32;
 
 /// What a word stands for, where a reader of its call has to search for it among the arguments.
@@ -198,8 +220,6 @@ enum class Meaning : uint8_t { Other, Pipe, Rounding, Saturation, Part, Handshak
 [[nodiscard]] Expr declare_register(DType dtype);
 [[nodiscard]] Expr create_mask(int bits, const Expr& pattern);
 [[nodiscard]] Expr reduce_in_warp(Combiner combiner, const Expr& value);
-/// Whether it calls the user's own code.
-[[nodiscard]] bool is_opaque(const Expr& e);
 
 /// The intrinsic, if the statement is one with that entry, or of that family.
 [[nodiscard]] const Intrinsic* match(const Stmt& stmt, const Opcode& opcode);
@@ -229,6 +249,7 @@ struct Program {
   Expr block_index;
   Expr vector_core_index;
   std::map<Buffer, Placement> placements;
+  std::string prelude;  ///< It has the format of each `T.print`.
 };
 
 }  // namespace tl::ir::ascend

@@ -87,6 +87,8 @@ bool agree(const ir::Buffer& first, ir::LayoutMap ours, const ir::Buffer& second
 }
 
 void refuse_contradiction(Builder& b, const ir::Buffer& buffer, const ir::LayoutMap& layout) {
+  // Each view of an Ascend buffer is a matrix of its own.
+  if (buffer.storage()->memory != ir::Memory::Main) return;
   for (const auto& [other, given] : b.kernel().layouts) {
     if (other == buffer || other.storage() != buffer.storage() || agree(buffer, layout, other, given.map))
       continue;

@@ -1,5 +1,6 @@
 // Tensor types, symbols, allocations and views.
 #include "ir/build.h"
+#include "lang/ops/ascend/scope.h"
 #include "lang/ops/families.h"
 #include "lang/tiles.h"
 #include "lang/values/indexing.h"
@@ -35,7 +36,8 @@ void pin_extents(Builder& b, ir::BufferNode& node) {
   node.shape = b.pin(node.shape);
   node.strides = b.pin(node.strides);
   node.span = b.here();
-  const auto varies = [&](const ir::Expr& e) { return b.uses_counter(e); };
+  // Ascend's copy engines take their strides with each call.
+  const auto varies = [&](const ir::Expr& e) { return b.uses_counter(e) && !in_ascend_kernel(b); };
   if (std::ranges::any_of(node.shape, varies) || std::ranges::any_of(node.strides, varies)) {
     mistake("varying-shape",
             "a tensor's shape and strides cannot be computed from the index of a thread or a loop")
@@ -179,6 +181,18 @@ bool is_row_major(Builder& b, const ir::Exprs& shape, const ir::Exprs& strides) 
   return true;
 }
 
+/// A view of Ascend's UB may have strides, and may leave out a part of its tile.
+bool is_part_of_ub(Builder& b, const Args& args, const ir::BufferNode& view) {
+  if (!in_ascend_kernel(b) || view.scope != Scope::Shared || view.viewed->memory != ir::Memory::Main ||
+      !args.has("strides"))
+    return false;
+  ir::Expr end = ir::index(1);
+  for (size_t axis = 0; const ir::Expr& stride : args.shape("strides"))
+    end = end + (view.shape[axis++] - 1) * stride;
+  return !b.facts().proves(
+      ir::lt(size_in_bits(view.viewed->shape, view.viewed->dtype), end * view.dtype.bits));
+}
+
 Value view(Builder& b, const Args& args) {
   const ir::Buffer source = current_form(b, args.buffer("src"));
   ir::BufferNode node{.dtype = args.has("dtype") ? args.dtype("dtype") : source->dtype,
@@ -190,15 +204,15 @@ Value view(Builder& b, const Args& args) {
     node.strides = args.shape("strides");
     if (node.strides.size() != node.shape.size()) args.refuse("strides", "one stride for each axis");
     if (is_row_major(b, node.shape, node.strides)) node.strides.clear();
-    if (!node.strides.empty() && source->scope != Scope::Global)
+    if (!node.strides.empty() && source->scope != Scope::Global && !is_part_of_ub(b, args, node))
       args.refuse("strides", "row-major for a tile");
   } else if (!is_row_major(b, source->shape, source->strides)) {
     args.refuse("src", "contiguous, unless `T.view` is given `strides`");
   }
   if (node.dtype != source->dtype && (node.dtype.bits == 6 || source->dtype.bits == 6))
     args.refuse("dtype", "unchanged for 6-bit floats, which are not packed");
-  if (!b.facts().proves_equal(size_in_bits(node.shape, node.dtype),
-                              size_in_bits(source->shape, source->dtype))) {
+  if (!is_part_of_ub(b, args, node) && !b.facts().proves_equal(size_in_bits(node.shape, node.dtype),
+                                                               size_in_bits(source->shape, source->dtype))) {
     mistake("view-size", quoted(source), " is ", source->dtype, ' ', shape_text(source->shape),
             ", which does not have the same size as ", node.dtype, ' ', shape_text(node.shape))
         .note(source->span, "declared here")

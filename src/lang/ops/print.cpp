@@ -15,7 +15,7 @@ using ir::Expr;
 constexpr std::string_view kPrintf = R"(
 #ifdef __CUDACC__
 #define TL_PRINTF printf
-#else
+#elif !defined(TL_PRINTF)
 extern "C" int dprintf(int, const char*, ...);
 #define TL_PRINTF(...) dprintf(1, __VA_ARGS__)
 #endif

@@ -70,7 +70,8 @@ class Generator {
  private:
   Expr variable(std::string_view name, ir::DType dtype) {
     ir::Buffer& buffer = b_.kernel_state(name);
-    if (!buffer) {
+    // A new seed variable, as each of Ascend's thread scopes has, starts a new state.
+    if (!buffer || buffer < b_.kernel_state("rng_seed")) {
       buffer = b_.allocate({.name = std::string(name), .dtype = dtype, .scope = ir::Scope::Local},
                            Builder::Lifetime::Kernel);
     }

@@ -19,7 +19,8 @@ bool is_vector(const Value& value) {
   const auto* e = value.as<Expr>();
   const ir::Buffer held = buffer ? *buffer : e ? (*e)->buffer : ir::Buffer();
   // One of Ascend's vector registers is never taken apart.
-  if (held && is_variable(held) && held->dtype.bytes() == ir::ascend::kRegisterBytes) return false;
+  if (held && held->scope == ir::Scope::Local && held->dtype.bytes() == ir::ascend::kRegisterBytes)
+    return false;
   if (buffer) return is_variable(*buffer) && (*buffer)->dtype.lanes > 1;
   return e && (*e)->dtype.lanes > 1 && ((*e)->op == ir::Op::Load || ir::calls(*e, ir::kVector));
 }

@@ -3,10 +3,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdio>
 #include <utility>
 
 #include "ir/build.h"
 #include "ir/fold.h"
+#include "ir/instructions/gpu.h"
 #include "ir/tiny_types.h"
 #include "ir/traverse.h"
 #include "support/integer.h"
@@ -19,14 +21,16 @@ using ir::Expr;
 using ir::Op;
 using Kind = Step::Kind;
 
-constexpr int kWarp = 32;
+/// By `ir::AtomicOp`. An exchange takes its second operand, as `Op::Select` stands for here.
+constexpr Op kAtomics[] = {Op::Add, Op::Max, Op::Min, Op::BitAnd, Op::BitOr, Op::BitXor, Op::Select};
 constexpr int kJumpsBetweenPolls = 1 << 20;
 
 int words_in(DType dtype) { return dtype.lanes > 1 ? kWordsInRegister : 1; }
 
 class Translator {
  public:
-  explicit Translator(const std::vector<Storage>& storages) : storages_(storages) {}
+  Translator(const std::vector<Storage>& storages, std::string_view prelude)
+      : storages_(storages), prelude_(prelude) {}
 
   Routine run(const ir::Block& block, const ir::Intrinsic* threads) {
     if (threads) {
@@ -34,6 +38,9 @@ class Translator {
       routine_.thread_word = variables_[threads->args[2]] = allocate(1);
     }
     add(block);
+    for (const ir::Buffer& buffer : ir::effects_of(block).written) {
+      if (buffer->scope != ir::Scope::Local) routine_.written.insert(storage_of(buffer));
+    }
     add({.kind = Kind::End});
     return std::move(routine_);
   }
@@ -59,7 +66,7 @@ class Translator {
     return routine_.steps.size() - 1;
   }
   int produce(Step step) {
-    step.to = allocate(1);
+    step.to = allocate(step.kind == Kind::LoadLocal ? words_in(step.dtype) : 1);
     add(step);
     return step.to;
   }
@@ -77,8 +84,10 @@ class Translator {
   }
 
   int offset_of(const ir::Buffer& buffer, const ir::Exprs& indices) {
-    if (indices.size() == 1 && buffer->strides.empty()) return value_of(indices[0]);
-    Expr offset = ir::int_const(0, ir::kInt64);
+    const Expr& address = buffer.storage()->address;
+    if (indices.size() == 1 && buffer->strides.empty() && !address) return value_of(indices[0]);
+    Expr offset = address ? (ir::reinterpret(address, ir::kInt64) - kLowestAddress) / buffer->dtype.bytes()
+                          : ir::int_const(0, ir::kInt64);
     const ir::Exprs strides = ir::strides_of(buffer);
     for (size_t axis = 0; axis < indices.size(); ++axis)
       offset = offset + ir::cast(indices[axis], ir::kInt64) * strides[axis];
@@ -89,6 +98,7 @@ class Translator {
     if (buffer->dtype != buffer.storage()->dtype)
       refuse(concat("a view of `", buffer.storage()->name, "` with another type"));
     return {.kind = kind,
+            .dtype = buffer->dtype,
             .a = offset_of(buffer, indices),
             .b = locals_.at(buffer.storage()),
             .c = static_cast<int>(product(ir::static_shape(buffer)))};
@@ -123,18 +133,62 @@ class Translator {
     return produce(step);
   }
 
+  /// The prelude defines each `T.print` as a macro. Some of those leave out the thread's indices.
+  int add_print(const Expr& e) {
+    std::string_view line = prelude_.substr(prelude_.find(concat("#define ", e->name, '(')));
+    line = line.substr(0, line.find('\n'));
+    const bool names_thread = line.substr(line.find('(')).starts_with("(...)");
+    Site site;
+    for (size_t at = line.find('"') + 1; line[at] != '"'; ++at) {
+      const bool is_octal = line[at] == '\\' && std::isdigit(line[at + 1]) != 0;
+      site.message += is_octal ? static_cast<char>(std::stoi(std::string(line.substr(at + 1, 3)), nullptr, 8))
+                      : line[at] != '\\'  ? line[at]
+                      : line[++at] == 'n' ? '\n'
+                                          : line[at];
+      at += is_octal ? 3 : 0;
+    }
+    for (size_t which = 0; which < e->args.size(); ++which) {
+      if (names_thread || which < 3 || which >= 6)
+        site.operands.push_back({value_of(e->args[which]), e->args[which]->dtype});
+    }
+    add({.kind = Kind::Print, .c = add_site(std::move(site))});
+    return constant(0);
+  }
+
+  int exchange(const Expr& e) {
+    Step step{.kind = Kind::WarpExchange, .warp_op = e->warp_op()};
+    if (e->args.size() > 1) step.a = value_of(e->args[1]);
+    if (e->args.size() > 1) step.b = value_of(e->args[e->warp_op() == ir::WarpOp::Ballot ? 0 : 2]);
+    if (e->args.size() > 3) step.c = value_of(e->args[3]);
+    return produce(step);
+  }
+
+  int lookup(const Expr& e) {
+    const int first = allocate(std::ssize(*e->table));
+    std::ranges::copy(*e->table, routine_.frame.begin() + first);
+    return produce({.kind = Kind::LoadLocal,
+                    .dtype = e->dtype,
+                    .a = value_of(e->args[0]),
+                    .b = first,
+                    .c = static_cast<int>(e->table->size())});
+  }
+
   int external(const Expr& e) {
     if (ir::calls(e, ir::ascend::kWarpReduce)) {
       const auto op = static_cast<Op>(e->attribute(0));
       return produce({.kind = Kind::WarpCombine, .op = op, .dtype = e->dtype, .a = value_of(e->args[0])});
     }
+    if (ir::calls(e, ir::ascend::kThreadFence)) return constant(0);
+    if (ir::calls(e, ir::kPrint)) return add_print(e);
     const int first = allocate(kWordsInRegister);
     if (ir::calls(e, ir::ascend::kDeclareRegister)) return first;
     if (!ir::calls(e, ir::ascend::kCreateMask)) refuse(concat("the C function `", ir::callee_of(*e), '`'));
     const int bytes = e->attribute(0) / 8;
-    const int64_t end = e->args[0]->integer == 0 ? ir::ascend::kRegisterBytes : e->args[0]->integer * bytes;
+    const int64_t lanes = e->args[0]->integer;
+    const int64_t end = lanes < 0 ? ir::ascend::kRegisterBytes : lanes * bytes;
     auto* bits = reinterpret_cast<uint8_t*>(&routine_.frame[first]);
-    for (int byte = 0; byte < std::min<int64_t>(end, ir::ascend::kRegisterBytes); byte += bytes)
+    for (int64_t byte = 0; byte < std::min<int64_t>(end, ir::ascend::kRegisterBytes);
+         byte += bytes * std::max<int64_t>(-lanes, 1))
       bits[byte] = 1;
     return first;
   }
@@ -156,7 +210,7 @@ class Translator {
         return produce(
             {.kind = Kind::Cast, .dtype = e->args[0]->dtype, .result = e->dtype, .a = value_of(e->args[0])});
       case Op::Reinterpret:
-        return e->dtype.lanes > 1
+        return e->dtype.lanes > 1 || e->dtype.bits == 64
                    ? value_of(e->args[0])
                    : produce({.kind = Kind::Wrap, .result = e->dtype, .a = value_of(e->args[0])});
       case Op::And:
@@ -187,9 +241,7 @@ class Translator {
                                : produce(local_access(Kind::LoadLocal, e->buffer, e->args));
       case Op::Atomic:
         return produce({.kind = Kind::Atomic,
-                        .op = e->atomic_op() == ir::AtomicOp::Add   ? Op::Add
-                              : e->atomic_op() == ir::AtomicOp::Max ? Op::Max
-                                                                    : Op::Min,
+                        .op = kAtomics[static_cast<int>(e->atomic_op())],
                         .dtype = e->dtype,
                         .a = offset_of(e->buffer, e->indices()),
                         .b = value_of(e->args.back()),
@@ -197,8 +249,12 @@ class Translator {
       case Op::Call:
         return external(e);
       case Op::Lookup:
-      case Op::Address:
+        return lookup(e);
       case Op::Warp:
+        return exchange(e);
+      case Op::Address:
+      case Op::Pack:
+      case Op::Lane:
         refuse("this expression");
       default:
         return binary(e);
@@ -215,7 +271,7 @@ class Translator {
     Site site{.opcode = &ir::ascend::opcode_of(call), .handshake = ir::ascend::handshake_of(call)};
     if (!site.opcode->is_call()) {
       site.scope = std::make_shared<const Routine>(
-          Translator(storages_).run(call.body, call.is(ir::ascend::kSimt) ? &call : nullptr));
+          Translator(storages_, prelude_).run(call.body, call.is(ir::ascend::kSimt) ? &call : nullptr));
       for (const auto& [var, word] : site.scope->inputs) site.operands.push_back({value_of(var), var->dtype});
     }
     for (const Expr& arg : site.scope ? ir::Exprs() : call.args) {
@@ -226,7 +282,14 @@ class Translator {
                         ir::ascend::meaning_of(arg)});
     }
     const bool is_simd = !site.scope && bind_simd(site);
+    const int result = site.operands.empty() ? 0 : site.operands[0].word;
     add({.kind = is_simd ? Kind::Lanes : Kind::Issue, .c = add_site(std::move(site))});
+    // The call has updated a copy of an array's register.
+    if (is_simd && call.args[0]->op == Op::Load && !call.args[0]->args.empty()) {
+      Step back = local_access(Kind::StoreLocal, call.args[0]->buffer, call.args[0]->args);
+      back.to = result;
+      add(back);
+    }
   }
 
   void add_loop(const std::function<int()>& goes_on, const ir::Block& body, int counter) {
@@ -312,6 +375,7 @@ class Translator {
   }
 
   const std::vector<Storage>& storages_;
+  std::string_view prelude_;
   Routine routine_;
   std::map<Expr, int> variables_;
   std::map<ir::Buffer, int> locals_;
@@ -341,6 +405,34 @@ Word apply_math(const Step& step, const Word* frame) {
   return ir::is_predicate(step.math) ? result != 0 : from_real(result, step.dtype);
 }
 
+/// As `printf` would, for the conversions that `T.print` uses.
+std::string formatted(const Site& site, const Word* frame) {
+  const std::string& format = site.message;
+  std::string text;
+  auto operand = site.operands.begin();
+  for (size_t at = 0; at < format.size(); ++at) {
+    if (format[at] != '%' || format[++at] == '%') {
+      text += format[at];
+      continue;
+    }
+    const size_t end = format.find_first_of("dufgx", at);
+    const std::string flags = '%' + format.substr(at, std::min(end, format.find('l', at)) - at);
+    const Word value = frame[operand->word];
+    std::array<char, 400> piece{};
+    if (operand->dtype.is_float()) {
+      std::snprintf(piece.data(), piece.size(), (flags + format[end]).c_str(),
+                    to_real(value, operand->dtype));
+    } else {
+      std::snprintf(piece.data(), piece.size(), (flags + "ll" + format[end]).c_str(),
+                    static_cast<long long>(value));
+    }
+    text += piece.data();
+    ++operand;
+    at = end;
+  }
+  return text;
+}
+
 [[noreturn]] void refuse_local_index(const Step& step, Word index) {
   throw Fault("out-of-bounds", concat("element ", index, " of an array of ", step.c, " in registers"),
               {{"here", *step.span}});
@@ -350,6 +442,7 @@ Word apply_math(const Step& step, const Word* frame) {
 
 FloatFormat format_of(DType dtype) {
   if (dtype.bits == 32) return kSingle;
+  if (dtype.bits == 4) return {2, 1, FloatFormat::Specials::None};
   if (dtype.bits == 16) return dtype.kind == DType::Kind::BFloat ? kBfloat : kHalf;
   return dtype.kind == DType::Kind::Float8E5M2 ? FloatFormat{5, 2}
                                                : FloatFormat{4, 3, FloatFormat::Specials::NanOnly};
@@ -367,7 +460,7 @@ Word from_real(double value, DType dtype) {
   if (dtype.bits == 32) return bits_of(static_cast<float>(value));
   return dtype.bits == 64
              ? std::bit_cast<Word>(value)
-             : static_cast<Word>(encode(value, format_of(dtype), Rounding::NearestEven, dtype.bits == 8));
+             : static_cast<Word>(encode(value, format_of(dtype), Rounding::NearestEven, dtype.bits <= 8));
 }
 
 Word combine(Op op, DType dtype, Word a, Word b) {
@@ -378,8 +471,8 @@ Word combine(Op op, DType dtype, Word a, Word b) {
   return op >= Op::Eq ? static_cast<Word>(result) : from_real(result, dtype);
 }
 
-Routine translate(const ir::Block& block, const std::vector<Storage>& storages) {
-  return Translator(storages).run(block, nullptr);
+Routine translate(const ir::Block& block, const std::vector<Storage>& storages, std::string_view prelude) {
+  return Translator(storages, prelude).run(block, nullptr);
 }
 
 const Step& advance(const Routine& routine, Word* frame, size_t& next, Memory& memory) {
@@ -438,8 +531,10 @@ const Step& advance(const Routine& routine, Word* frame, size_t& next, Memory& m
       case Kind::StoreLocal: {
         const Word index = frame[step->a];
         if (index < 0 || index >= step->c) refuse_local_index(*step, index);
-        if (step->kind == Kind::LoadLocal) frame[step->to] = frame[step->b + index];
-        if (step->kind == Kind::StoreLocal) frame[step->b + index] = frame[step->to];
+        const int words = words_in(step->dtype);
+        Word* const kept = frame + step->b + index * words;
+        if (step->kind == Kind::LoadLocal) std::copy_n(kept, words, frame + step->to);
+        if (step->kind == Kind::StoreLocal) std::copy_n(frame + step->to, words, kept);
         break;
       }
       case Kind::Load:
@@ -451,7 +546,10 @@ const Step& advance(const Routine& routine, Word* frame, size_t& next, Memory& m
       case Kind::Atomic: {
         std::byte* place = element(ir::Access::ReadWrite);
         frame[step->to] = read_element(place, step->dtype);
-        write_element(place, step->dtype, combine(step->op, step->dtype, frame[step->to], frame[step->b]));
+        write_element(place, step->dtype,
+                      step->op == Op::Select
+                          ? frame[step->b]
+                          : combine(step->op, step->dtype, frame[step->to], frame[step->b]));
         break;
       }
       case Kind::Assert:
@@ -459,45 +557,15 @@ const Step& advance(const Routine& routine, Word* frame, size_t& next, Memory& m
           throw Fault("trap", concat("an assertion failed: ", routine.sites[step->c].message),
                       {{"here", *step->span}});
         break;
+      case Kind::Print:
+        memory.print(formatted(routine.sites[step->c], frame));
+        break;
       case Kind::Lanes:
         routine.sites[step->c].on_lanes({routine.sites[step->c], frame, memory});
         break;
       default:
         next = step - routine.steps.data() + 1;
         return *step;
-    }
-  }
-}
-
-void run_scope(const Routine& routine, std::span<const Word> inputs, Memory& memory) {
-  const size_t size = routine.frame.size();
-  std::vector<Word> start = routine.frame;
-  for (size_t input = 0; input < inputs.size(); ++input) start[routine.inputs[input].second] = inputs[input];
-  std::vector<Word> frames;
-  frames.reserve(size * routine.threads);
-  for (int thread = 0; thread < routine.threads; ++thread) {
-    if (routine.thread_word >= 0) start[routine.thread_word] = thread;
-    frames.insert(frames.end(), start.begin(), start.end());
-  }
-  // Each warp runs on to the next barrier before another starts, so a missing barrier shows in the values.
-  std::vector<size_t> next(routine.threads);
-  std::vector<const Step*> stops(routine.threads);
-  for (bool any_waits = true; std::exchange(any_waits, false);) {
-    for (int first = 0; first < routine.threads; first += kWarp) {
-      const int end = std::min(first + kWarp, routine.threads);
-      while (true) {
-        for (int thread = first; thread < end; ++thread) {
-          if (!stops[thread] || stops[thread]->kind != Kind::End)
-            stops[thread] = &advance(routine, &frames[thread * size], next[thread], memory);
-          any_waits |= stops[thread]->kind == Kind::Barrier;
-        }
-        const Step& step = *stops[first];
-        if (step.kind != Kind::WarpCombine) break;
-        Word all = frames[first * size + step.a];
-        for (int thread = first + 1; thread < end; ++thread)
-          all = combine(step.op, step.dtype, all, frames[thread * size + step.a]);
-        for (int thread = first; thread < end; ++thread) frames[thread * size + step.to] = all;
-      }
     }
   }
 }

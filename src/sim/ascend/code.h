@@ -1,6 +1,7 @@
 #pragma once
 #include <bit>
 #include <cstring>
+#include <set>
 
 #include "sim/ascend/simulator.h"
 #include "sim/common/floats.h"
@@ -42,6 +43,16 @@ inline void write_element(std::byte* to, ir::DType dtype, Word value) {
   }
 }
 
+/// Of two 4-bit elements in a byte, the first is the lower.
+inline Word half_byte(const std::byte* bytes, int64_t index) {
+  return static_cast<Word>(bytes[index / 2]) >> index % 2 * 4 & 0xF;
+}
+inline void set_half_byte(std::byte* bytes, int64_t index, Word value) {
+  const int shift = index % 2 == 0 ? 0 : 4;
+  bytes[index / 2] =
+      (bytes[index / 2] & static_cast<std::byte>(0xF0 >> shift)) | static_cast<std::byte>(value << shift);
+}
+
 /// A tensor or an on-chip buffer.
 struct Storage {
   ir::Buffer buffer;
@@ -49,6 +60,8 @@ struct Storage {
   std::byte* data = nullptr;        ///< Of a tensor.
   bool written = false;
 };
+/// Stands for the `data` of a tensor that is made from an address, so that its offsets count from here.
+inline constexpr int64_t kLowestAddress = 4096;
 
 struct Operand {
   int word = 0;
@@ -61,10 +74,10 @@ struct Operand {
 struct Routine;
 struct Lanes;
 
-/// A call of the C interface, a vector scope or an assertion.
+/// A call of the C interface, a vector scope, an assertion or a `T.print`.
 struct Site {
   const Opcode* opcode = nullptr;
-  std::string_view message;  ///< Of an assertion, which has no opcode.
+  std::string message;  ///< Of an assertion, or the format of a `T.print`. Neither has an opcode.
   Span span;
   std::vector<Operand> operands;
   int handshake = 0;
@@ -87,22 +100,25 @@ struct Step {
     Math,
     Jump,
     JumpUnless,
-    LoadLocal,  ///< Of the `c` words from `b` on, the one that `a` says.
+    LoadLocal,  ///< Of the `c` elements from word `b` on, the one that `a` says.
     StoreLocal,
     Load,  ///< From storage `c`.
     Store,
     Atomic,
-    Assert,  ///< Site `c`, as for the next two.
+    Assert,  ///< Site `c`, as for the next three.
+    Print,
     Lanes,
     // The routine stops after these.
     Issue,
     Barrier,
     WarpCombine,
+    WarpExchange,  ///< `warp_op` on the value `a`, with the lane `b` and the width `c`.
     End,
   };
   Kind kind = Kind::End;
   ir::Op op = ir::Op::Add;
   ir::Math math = ir::Math::Abs;
+  ir::WarpOp warp_op = ir::WarpOp::Sync;
   ir::DType dtype;  ///< Of the operands.
   ir::DType result;
   int to = 0;  ///< A word, or for a jump a step.
@@ -119,10 +135,12 @@ struct Routine {
   std::vector<std::pair<ir::Expr, int>> inputs;  ///< The variables from outside, and their words.
   int threads = 1;
   int thread_word = -1;
+  std::set<int> written;  ///< The storages that it stores to.
 };
 
 /// `storages` must have every buffer that is not local. The routine points into `block`.
-[[nodiscard]] Routine translate(const ir::Block& block, const std::vector<Storage>& storages);
+[[nodiscard]] Routine translate(const ir::Block& block, const std::vector<Storage>& storages,
+                                std::string_view prelude);
 
 /// Where a routine's loads and stores go.
 class Memory {
@@ -135,12 +153,11 @@ class Memory {
   virtual int64_t room(int storage, int64_t offset) const = 0;
   virtual void require_aligned(int storage, int64_t offset, const Span& span) const = 0;
   virtual void poll() = 0;
+  virtual void print(const std::string& text) = 0;
 };
 
 /// Runs from step `next` on. Gives the step at which it stopped, and leaves `next` after it.
 const Step& advance(const Routine& routine, Word* frame, size_t& next, Memory& memory);
-/// Runs all the threads of a vector scope.
-void run_scope(const Routine& routine, std::span<const Word> inputs, Memory& memory);
 
 /// One SIMD call.
 struct Lanes {

@@ -19,15 +19,19 @@ class Engine {
  public:
   Engine(const Issued& call, Memories& memories) : call_(call), site_(*call.site), memories_(memories) {}
 
-  /// (UB, global, rows, bytes, 0, elements of padding, pads, cache, global stride, UB stride)
+  /// (UB, global, rows, bytes, elements of padding on the left and on the right, pads with the register's
+  /// value, cache, global stride, UB stride)
   void load_rows() {
     require_aligned(0);
     const int width = type(0).bytes();
     for (int64_t row = 0; row < at(2); ++row) {
-      std::byte* to = reach(0, row * at(9), at(3) + at(5) * width, Access::Write);
-      std::memcpy(to, reach(1, row * at(8), at(3), Access::Read), at(3));
-      for (int64_t element = 0; element < at(5); ++element)
-        write_element(to + at(3) + element * width, type(0), call_.registers.pad);
+      std::byte* to = reach(0, row * at(9), at(3) + (at(4) + at(5)) * width, Access::Write);
+      const std::byte* from = reach(1, row * at(8), at(3), Access::Read);
+      std::memcpy(to + at(4) * width, from, at(3));
+      // Otherwise the padding repeats the row's first element.
+      const Word pad = at(6) != 0 || at(4) == 0 ? call_.registers.pad : read_element(from, type(0));
+      for (int64_t element = 0; element < at(4) + at(5); ++element)
+        write_element(to + element * width + (element < at(4) ? 0 : at(3)), type(0), pad);
     }
   }
 
@@ -89,17 +93,19 @@ class Engine {
       groups.push_back(reach(1, ((at(3) + each) * at(6) + at(2)) * kFractalRows * kBlockBytes,
                              rows * kBlockBytes, Access::Read));
     const bool transposes = site_.opcode->has(ir::ascend::kTransposing);
-    const int64_t new_rows = transposes ? at(5) * group : rows;
-    for (int64_t each = 0; each < (transposes ? rows / group : at(5)); ++each) {
+    // A byte has two 4-bit elements, which are transposed one by one.
+    const int64_t parts = transposes && type(0).is_sub_byte() ? 2 : 1;
+    const int64_t across = group * parts;
+    const int64_t new_rows = transposes ? at(5) * across : rows;
+    for (int64_t each = 0; each < (transposes ? rows / across : at(5)); ++each) {
       std::byte* to =
           reach(0, each * at(7) * kFractalRows * kBlockBytes, new_rows * kBlockBytes, Access::Write);
       if (!transposes) std::memcpy(to, groups[each], rows * kBlockBytes);
-      for (int64_t element = 0; transposes && element < new_rows * group; ++element) {
-        const int64_t row = element / group;
-        std::memcpy(
-            to + element * width,
-            groups[row / group] + (each * group + element % group) * kBlockBytes + row % group * width,
-            width);
+      for (int64_t element = 0; transposes && element < new_rows * across; ++element) {
+        const int64_t row = element / across;
+        const std::byte* from = groups[row / across] + (each * across + element % across) * kBlockBytes;
+        if (parts == 1) std::memcpy(to + element * width, from + row % across * width, width);
+        if (parts == 2) set_half_byte(to, element, half_byte(from, row % across));
       }
     }
   }
@@ -129,7 +135,8 @@ class Engine {
   }
 
   /// (UB, L0C, columns, rows, UB's stride in elements, L0C's pitch, vector core, 1 to split rows or 2
-  /// columns, ...)
+  /// columns, ...). Unless operand 12 asks for rows, UB gets fractals, and the stride is that of their
+  /// groups.
   void drain_to_ub() {
     require_aligned(0);
     const int64_t width = type(0).bytes();
@@ -140,6 +147,13 @@ class Engine {
     for (int64_t half = 0; half < (split == 0 ? 1 : 2); ++half) {
       memories_.choose_vector_core(split == 0 ? at(6) : half, site_.span);
       const int64_t first = half * (split == 1 ? rows * columns : columns);
+      for (int64_t column = 0; at(12) == 0 && column < columns; column += kFractalRows) {
+        for (int64_t row = 0; row < rows; ++row)
+          write(0, (column / kFractalRows * at(4) + row * kFractalRows) * width,
+                std::span(all).subspan((first + row * at(2) + column) * width,
+                                       std::min<int64_t>(kFractalRows, columns - column) * width));
+      }
+      if (at(12) == 0) continue;
       const int64_t together = at(4) == columns && split != 2 ? rows : 1;
       for (int64_t row = 0; row < rows; row += together)
         write(0, row * at(4) * width,
@@ -198,6 +212,7 @@ class Engine {
 
   [[nodiscard]] float factor(Word bits, DType dtype) const {
     if (dtype == ir::kBFloat16) return as_float(bits << 16);
+    if (dtype.bytes() == 1) return tiny_[bits];
     if (dtype == ir::kFloat16) return half_to_float(static_cast<uint32_t>(bits));
     if (dtype != ir::kFloat32 || !call_.registers.hf32) return static_cast<float>(to_real(bits, dtype));
     const auto rounding = call_.registers.hf32_to_even ? Rounding::NearestEven : Rounding::NearestAway;
@@ -209,9 +224,11 @@ class Engine {
   std::vector<Number> read_operand(size_t operand, int64_t rows) {
     constexpr int kScaleDepth = 32;
     constexpr int kScaleBias = 127;
-    const DType dtype = type(operand);
-    const int64_t depth = at(4);
-    const int64_t group = kBlockBytes / dtype.bytes();
+    const DType dtype = type(operand).lane();
+    const int64_t depth = std::max<int64_t>(at(4), 0);
+    const int64_t group = kBlockBytes * 8 / dtype.bits;
+    for (Word code = 0; dtype.is_tiny() && code < 1 << dtype.bits; ++code)
+      tiny_[code] = static_cast<float>(to_real(code, dtype));
     const int64_t pitch = round_up(rows, kFractalRows);
     const int64_t pairs = ceil_div(depth, 2 * kScaleDepth);
     const std::byte* exponents =
@@ -222,16 +239,20 @@ class Engine {
           reach(operand, first / group * pitch * kBlockBytes, rows * kBlockBytes, Access::Read);
       for (int64_t row = 0; row < rows; ++row) {
         Number* to = &all[(row / kFractalRows * depth + first) * kFractalRows + row % kFractalRows];
-        const int64_t scale =
-            ((row / kFractalRows * pairs + first / (2 * kScaleDepth)) * kFractalRows + row % kFractalRows) *
-                2 +
-            first / kScaleDepth % 2;
+        const auto scale = [&](int64_t k) {
+          const int64_t pair =
+              (row / kFractalRows * pairs + k / (2 * kScaleDepth)) * kFractalRows + row % kFractalRows;
+          const auto exponent = static_cast<int>(exponents[pair * 2 + k / kScaleDepth % 2]);
+          return exponent == UINT8_MAX ? NAN : std::ldexp(1.0F, exponent - kScaleBias);
+        };
+        const float scales[] = {exponents ? scale(first) : 1,
+                                exponents && group > kScaleDepth ? scale(first + kScaleDepth) : 1};
         for (int64_t k = 0; k < std::min(group, depth - first); ++k) {
-          const Word bits = read_element(from + row * kBlockBytes + k * dtype.bytes(), dtype);
+          const std::byte* line = from + row * kBlockBytes;
+          const Word bits =
+              dtype.is_sub_byte() ? half_byte(line, k) : read_element(line + k * dtype.bytes(), dtype);
           if constexpr (std::is_same_v<Number, float>) {
-            to[k * kFractalRows] =
-                exponents ? std::ldexp(factor(bits, dtype), static_cast<int>(exponents[scale]) - kScaleBias)
-                          : factor(bits, dtype);
+            to[k * kFractalRows] = factor(bits, dtype) * scales[k / kScaleDepth];
           } else {
             to[k * kFractalRows] = static_cast<Number>(bits);
           }
@@ -249,8 +270,9 @@ class Engine {
     const std::vector<Number> b = read_operand<Number>(2, at(5));
     using Row = std::array<Number, kFractalRows>;
     for (int64_t first = 0; first < at(5); first += kFractalRows) {
-      std::byte* result = reach(0, first * round_up(rows, kFractalRows) * 4,
-                                rows * static_cast<int64_t>(sizeof(Row)), Access::Write);
+      std::byte* result =
+          reach(0, first * round_up(rows, kFractalRows) * 4, rows * static_cast<int64_t>(sizeof(Row)),
+                at(9) == 0 ? Access::ReadWrite : Access::Write);
       for (int64_t row = 0; row < rows; ++row, result += sizeof(Row)) {
         Row sums{};
         if (at(9) == 0) std::memcpy(sums.data(), result, sizeof(Row));
@@ -269,6 +291,7 @@ class Engine {
   const Issued& call_;
   const Site& site_;
   Memories& memories_;
+  std::array<float, 256> tiny_;  ///< The values of an operand's codes, if it has at most 8 bits.
 };
 
 struct Entry {

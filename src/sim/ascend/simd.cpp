@@ -2,6 +2,7 @@
 // set.
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "ir/instructions/ascend_simd.h"
 #include "sim/ascend/code.h"
@@ -35,7 +36,8 @@ struct Vector {
 
 Vector operand(const Lanes& call, size_t which) {
   const Operand& given = call.site.operands[which];
-  return {reinterpret_cast<std::byte*>(call.frame + given.word), given.dtype.lane(), given.dtype.lanes == 1};
+  return {reinterpret_cast<std::byte*>(call.frame + given.word),
+          given.dtype.is_sub_byte() ? ir::kUInt8 : given.dtype.lane(), given.dtype.lanes == 1};
 }
 Vector last_operand(const Lanes& call) { return operand(call, call.site.operands.size() - 1); }
 
@@ -60,6 +62,13 @@ void binary(const Lanes& call) {
   Vector y = operand(call, 2);
   if (op >= Op::BitAnd && op <= Op::BitXor && x.lane.is_float())
     x.lane.kind = y.lane.kind = DType::Kind::UInt;
+  if (x.lane == ir::kFloat32 && (op == Op::Add || op == Op::Sub || op == Op::Mul)) {
+    return generate_masked(call, last_operand(call), [&](int lane) {
+      const float a = as_float(x[lane]);
+      const float b = as_float(y[lane]);
+      return bits_of(op == Op::Add ? a + b : op == Op::Sub ? a - b : a * b);
+    });
+  }
   generate_masked(call, last_operand(call), [&](int lane) {
     return combine(op == Op::Div && !x.lane.is_float() ? Op::TruncDiv : op, x.lane, x[lane], y[lane]);
   });
@@ -80,30 +89,73 @@ void compare(const Lanes& call) {
 void function(const Lanes& call) {
   const Vector x = operand(call, 1);
   const Vector y = operand(call, 2);
-  const Opcode* which = call.site.opcode;
+  const int which = call.site.opcode->variant;
   generate_masked(call, last_operand(call), [&](int lane) -> Word {
-    if (which == &kNot) return x.lane.is_bool() ? x[lane] == 0 : ~x[lane];
+    if (which == Not) return x.lane.is_bool() ? x[lane] == 0 : ~x[lane];
     const auto value = to_real(x[lane], x.lane);
+    const auto other = [&] { return to_real(y[lane], y.lane); };
     const auto single = static_cast<float>(value);
-    const double result = which == &kExpSub ? std::exp(single - static_cast<float>(to_real(y[lane], y.lane)))
-                          : which == &kAbs  ? std::abs(value)
-                          : which == &kNeg  ? -value
-                          : which == &kRelu ? std::max(value, 0.0)
-                          : which == &kExp  ? std::exp(single)
-                          : which == &kLn   ? std::log(single)
-                                            : std::sqrt(value);
+    const double result = which == ExpSub      ? std::exp(single - static_cast<float>(other()))
+                          : which == Abs       ? std::abs(value)
+                          : which == AbsSub    ? std::abs(value - other())
+                          : which == Neg       ? -value
+                          : which == Relu      ? std::max(value, 0.0)
+                          : which == LeakyRelu ? (value > 0 ? value : value * other())
+                          : which == Exp       ? std::exp(single)
+                          : which == Ln        ? std::log(single)
+                                               : std::sqrt(value);
     return x.lane.is_float() ? from_real(result, x.lane) : static_cast<Word>(result);
   });
 }
 
 void multiply_add(const Lanes& call) {
-  const Vector sum = operand(call, 0);
+  const Vector sum = operand(call, call.site.opcode->variant);
   const Vector x = operand(call, 1);
-  const Vector y = operand(call, 2);
+  const Vector y = operand(call, 2 - call.site.opcode->variant);
   generate_masked(call, operand(call, 3), [&](int lane) {
     if (!x.lane.is_float()) return static_cast<Word>(sum[lane] + static_cast<uint64_t>(x[lane]) * y[lane]);
     return from_real(to_real(sum[lane], x.lane) + to_real(x[lane], x.lane) * to_real(y[lane], x.lane),
                      x.lane);
+  });
+}
+
+/// A subtraction adds the complement, so its carry says that it did not borrow.
+void add_with_carry(const Lanes& call) {
+  const bool subtracts = static_cast<Op>(call.site.opcode->variant) == Op::Sub;
+  const Vector mask = last_operand(call);
+  const auto total = [&](int lane) -> Word {
+    const bool carries = call.site.operands.size() > 5 ? operand(call, 4).selects(lane, 4) : subtracts;
+    return !mask.selects(lane, 4)
+               ? 0
+               : operand(call, 2)[lane] + (operand(call, 3)[lane] ^ (subtracts ? UINT32_MAX : 0)) + carries;
+  };
+  generate(call, [&](int byte) { return byte % 4 == 0 ? total(byte / 4) >> 32 : 0; });
+  generate(call, total, 1);
+}
+
+void multiply_widely(const Lanes& call) {
+  for (const int high : {0, 1}) {
+    generate(
+        call,
+        [&](int lane) -> Word {
+          const uint64_t whole = static_cast<uint64_t>(operand(call, 2)[lane]) * operand(call, 3)[lane];
+          return last_operand(call).selects(lane, 4) ? static_cast<Word>(whole >> 32 * high) : 0;
+        },
+        high);
+  }
+}
+
+void histogram(const Lanes& call) {
+  const Vector counts = operand(call, 0);
+  const Vector x = operand(call, 1);
+  const int first = call.site.opcode->variant % 2 * counts.size();
+  const bool is_cumulative = call.site.opcode->variant >= 2;
+  generate(call, [&](int lane) {
+    Word count = counts[lane];
+    for (int byte = 0; byte < x.size(); ++byte)
+      count += last_operand(call).selects(byte, 1) &&
+               (is_cumulative ? x[byte] <= first + lane : x[byte] == first + lane);
+    return count;
   });
 }
 
@@ -138,7 +190,8 @@ void reduce(const Lanes& call, int group) {
 
 void convert(const Lanes& call) {
   constexpr Rounding kRoundings[] = {Rounding::NearestEven, Rounding::NearestAway, Rounding::Down,
-                                     Rounding::Up, Rounding::Zero};
+                                     Rounding::Up,          Rounding::Zero,        Rounding::Zero};
+  constexpr int kToOdd = 5;
   const auto control = [&](Meaning meaning) -> Word {
     const auto found = std::ranges::find(call.site.operands, meaning, &Operand::meaning);
     return found == call.site.operands.end() ? 0 : call.frame[found->word];
@@ -150,24 +203,45 @@ void convert(const Lanes& call) {
   const Vector mask = operand(call, 2);
   const Vector result = operand(call, 0);
   const DType to = result.lane;
+  // Two 4-bit floats go with two bfloat16 lanes, and are one of the four bytes of those.
+  if (const DType from = call.site.operands[1].dtype; from.is_sub_byte()) {
+    return generate(call, [&](int lane) -> Word {
+      const int byte = lane / 2 * 4 + part;
+      return mask.selects(byte, 1) ? from_real(to_real(half_byte(x.data, byte * 2 + lane % 2), from), to) : 0;
+    });
+  }
+  if (const DType narrow = call.site.operands[0].dtype; narrow.is_sub_byte()) {
+    const auto code = [&](int lane) -> Word {
+      const double value = to_real(x[lane], x.lane);
+      return mask.selects(lane, 2) && !std::isnan(value)
+                 ? static_cast<Word>(encode(value, format_of(narrow), kRoundings[rounding], true))
+                 : 0;
+    };
+    return generate(call, [&](int byte) {
+      return byte % 4 == part ? code(byte / 4 * 2) | code(byte / 4 * 2 + 1) << 4 : 0;
+    });
+  }
   generate(call, [&](int lane) -> Word {
     const int ratio = std::max(x.width(), result.width()) / std::min(x.width(), result.width());
     const bool narrows = result.width() < x.width();
     const int from = narrows ? lane / ratio : lane * ratio + part;
     if ((narrows && lane % ratio != part) || !mask.selects(from, x.width())) return 0;
     const double value = to_real(x[from], x.lane);
-    if (to.is_float())
-      return static_cast<Word>(
-          encode(value, format_of(to), kRoundings[rounding], saturates && to.bits < x.lane.bits));
+    if (to.is_float()) {
+      const uint64_t code =
+          encode(value, format_of(to), kRoundings[rounding], saturates && to.bits < x.lane.bits);
+      return static_cast<Word>(code | (rounding == kToOdd && decode(code, format_of(to)) != value ? 1 : 0));
+    }
+    if (!x.lane.is_float() && !saturates) return x[from];
     const double whole = rounding == 0   ? std::nearbyint(value)
                          : rounding == 1 ? std::round(value)
                          : rounding == 2 ? std::floor(value)
                          : rounding == 3 ? std::ceil(value)
                                          : std::trunc(value);
     const double limit = saturates ? std::ldexp(1.0, to.bits - to.is_signed()) : 0x1p52;
-    return std::isnan(whole)
-               ? 0
-               : static_cast<Word>(std::clamp(whole, saturates && to.is_unsigned() ? 0 : -limit, limit - 1));
+    return std::isnan(whole) ? 0
+                             : static_cast<Word>(std::clamp(whole, saturates && to.is_unsigned() ? 0 : -limit,
+                                                            std::min(limit - 1, std::nextafter(limit, 0))));
   });
 }
 
@@ -202,12 +276,15 @@ void load(const Lanes& call) {
   const int count = spread == kElement           ? 1
                     : spread == kBlock           ? per_block
                     : spread == kElementPerBlock ? 8
+                    : spread == kEachTwice       ? result.size() / 2
+                    : spread == kEveryOther      ? result.size() * 2
                                                  : result.size() / step;
-  Bytes bytes;
+  std::array<std::byte, 2 * kRegisterBytes> bytes;
   fetch(call, from, bytes.data(), int64_t{count} * result.width());
   const Vector read{bytes.data(), result.lane};
   generate(call, [&](int lane) -> Word {
     if (spread >= kUnpackTwice) return lane % step == 0 ? read[lane / step] : 0;
+    if (spread >= kEachTwice) return read[spread == kEachTwice ? lane / 2 : lane * 2];
     return read[spread == kElementPerBlock ? lane / per_block : lane % count];
   });
 }
@@ -219,14 +296,65 @@ void load_two(const Lanes& call) {
   for (const int odd : {0, 1}) generate(call, [&](int lane) { return read[2 * lane + odd]; }, odd);
 }
 
+/// The spread of a predicate's load, as how many bits of memory two bits of the predicate stand for.
+int bits_for_two(const Lanes& call) {
+  const int spread = call.site.opcode->variant;
+  return spread == kPlain ? 2 : spread == kEachTwice ? 1 : 4;
+}
+
+void load_mask(const Lanes& call) {
+  std::array<std::byte, 2 * kBlockBytes> bytes;
+  const int step = bits_for_two(call);
+  fetch(call, address_in(call, 1, step > 1), bytes.data(), kBlockBytes * step / 2);
+  generate(call,
+           [&](int bit) { return static_cast<Word>(bytes[bit * step / 16]) >> bit * step / 2 % 8 & 1; });
+}
+
+void store_mask(const Lanes& call) {
+  const int step = bits_for_two(call) / 2;
+  const Address to = address_in(call, 0, step == 1);
+  std::byte* bytes =
+      call.memory.reach(to.storage, to.offset, kBlockBytes / step, Access::Write, call.site.span);
+  std::memset(bytes, 0, kBlockBytes / step);
+  for (int bit = 0; bit < kRegisterBytes / step; ++bit)
+    bytes[bit / 8] |= static_cast<std::byte>(operand(call, 1)[bit * step] << bit % 8);
+}
+
+void gather_blocks(const Lanes& call) {
+  const Address base = address_in(call, 1, true);
+  const Vector mask = last_operand(call);
+  Bytes bytes{};
+  for (int block = 0; block < kRegisterBytes / kBlockBytes; ++block) {
+    const std::byte* active = mask.data + block * kBlockBytes;
+    if (std::count(active, active + kBlockBytes, std::byte{0}) == kBlockBytes) continue;
+    const Address from{base.storage, base.offset + operand(call, 2)[block]};
+    call.memory.require_aligned(from.storage, from.offset, call.site.span);
+    fetch(call, from, &bytes[block * kBlockBytes], kBlockBytes);
+  }
+  generate_masked(call, mask, [&](int lane) { return Vector{bytes.data(), operand(call, 0).lane}[lane]; });
+}
+
+void scatter(const Lanes& call) {
+  const Address base = address_in(call, 0, false);
+  const Vector x = operand(call, 1);
+  const Vector index = operand(call, 2);
+  for (int lane = 0; lane < index.size(); ++lane) {
+    if (!last_operand(call).selects(lane, index.width())) continue;
+    std::memcpy(call.memory.reach(base.storage, base.offset + index[lane] * x.width(), x.width(),
+                                  Access::Write, call.site.span),
+                x.data + lane * index.width(), x.width());
+  }
+}
+
 void gather(const Lanes& call) {
   const Address base = address_in(call, 1, false);
   const DType element = call.site.operands[1].dtype;
   const Vector index = operand(call, 2);
   generate_masked(call, operand(call, 3), [&](int lane) {
+    // A byte is widened with zeros, even if it is signed.
     return read_element(call.memory.reach(base.storage, base.offset + index[lane] * element.bytes(),
                                           element.bytes(), Access::Read, call.site.span),
-                        element);
+                        element.bits == 8 ? ir::kUInt8 : element);
   });
 }
 
@@ -284,6 +412,7 @@ void duplicate(const Lanes& call) {
 void count_up(const Lanes& call) {
   const Vector first = operand(call, 1);
   generate(call, [&](int lane) {
+    if (call.site.opcode->variant == 1) lane = operand(call, 0).size() - 1 - lane;
     return first.lane.is_float() ? from_real(to_real(first[0], first.lane) + lane, first.lane)
                                  : first[0] + lane;
   });
@@ -296,22 +425,56 @@ void select(const Lanes& call) {
 }
 
 void shuffle(const Lanes& call) {
-  const int size = operand(call, 0).size();
-  for (const int half : {0, 1}) {
-    const auto interleaved = [&](int lane) { return operand(call, 2 + lane % 2)[(half * size + lane) / 2]; };
-    const auto separated = [&](int lane) {
-      return operand(call, 2 + 2 * lane / size)[2 * lane % size + half];
-    };
-    generate(
-        call, [&](int lane) { return call.site.opcode->variant == 0 ? interleaved(lane) : separated(lane); },
-        half);
+  const int variant = call.site.opcode->variant;
+  const int width = variant < 2 ? operand(call, 0).width() : variant / 2;
+  const int size = kRegisterBytes / width;
+  for (int lane = 0; lane < 2 * size; ++lane) {
+    const int from = variant % 2 == 0 ? lane % 2 * size + lane / 2 : lane % size * 2 + lane / size;
+    std::memcpy(operand(call, lane / size).data + lane % size * width,
+                operand(call, 2 + from / size).data + from % size * width, width);
   }
 }
 
 void pack(const Lanes& call) {
   const Vector x = operand(call, 1);
+  const int step = x.lane.is_bool() ? 2 : 1;
+  const int half = x.size() / step;
   generate(call,
-           [&](int lane) { return lane / x.size() == call.site.opcode->variant ? x[lane % x.size()] : 0; });
+           [&](int lane) { return lane / half == call.site.opcode->variant ? x[lane % half * step] : 0; });
+}
+
+void unpack(const Lanes& call) {
+  const Vector x = operand(call, 1);
+  const int step = x.lane.is_bool() ? 2 : 1;
+  generate(call, [&](int lane) {
+    return lane % step == 0 ? x[call.site.opcode->variant * x.size() / 2 + lane / step] : 0;
+  });
+}
+
+void gather_lanes(const Lanes& call) {
+  const Vector x = operand(call, 1);
+  generate(call, [&](int lane) { return x[static_cast<int>(operand(call, 2)[lane] % x.size())]; });
+}
+
+void squeeze(const Lanes& call) {
+  const Vector x = operand(call, 1);
+  int next = 0;
+  generate(call, [&](int) -> Word {
+    while (next < x.size() && !last_operand(call).selects(next, x.width())) ++next;
+    return next < x.size() ? x[next++] : 0;
+  });
+}
+
+void unsqueeze(const Lanes& call) {
+  Word count = 0;
+  generate(call, [&](int lane) {
+    return std::exchange(count, count + operand(call, 1).selects(lane, operand(call, 0).width()));
+  });
+}
+
+void first_lanes(const Lanes& call) {
+  const int width = call.site.opcode->variant;
+  generate(call, [&](int byte) { return byte % width == 0 && byte / width < operand(call, 1)[0]; });
 }
 
 }  // namespace
@@ -341,7 +504,19 @@ bool bind_simd(Site& site) {
       {Family::Shuffle, shuffle},
       {Family::Pack, pack},
       {Family::Arange, count_up},
-      {Family::Select, select}};
+      {Family::Select, select},
+      {Family::Carry, add_with_carry},
+      {Family::WideMultiply, multiply_widely},
+      {Family::Histogram, histogram},
+      {Family::Squeeze, squeeze},
+      {Family::Unsqueeze, unsqueeze},
+      {Family::Unpack, unpack},
+      {Family::GatherBlocks, gather_blocks},
+      {Family::GatherLanes, gather_lanes},
+      {Family::Scatter, scatter},
+      {Family::FirstLanes, first_lanes},
+      {Family::LoadMask, load_mask},
+      {Family::StoreMask, store_mask}};
   const Entry* entry = std::ranges::find(kEntries, site.opcode->family, &Entry::family);
   if (entry != std::end(kEntries)) site.on_lanes = entry->run;
   return entry != std::end(kEntries);

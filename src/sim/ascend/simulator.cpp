@@ -6,6 +6,8 @@
 #include "ir/traverse.h"
 #include "sim/ascend/engines.h"
 #include "sim/ascend/history.h"
+#include "sim/ascend/threads.h"
+#include "support/integer.h"
 
 namespace tl::sim::ascend {
 namespace {
@@ -21,7 +23,9 @@ constexpr std::string_view kCoreNames[] = {"AIC", "AIV0", "AIV1"};
 constexpr size_t kUsualBacklog = 64;
 constexpr int64_t kMostBlocksAtOnce = 256;
 constexpr int kScalesPerTileByte = 16;  ///< A tile's scales are at its address divided by this.
+/// What unwritten memory holds. The first is NaN in every float type that has one, and the second is large.
 constexpr std::byte kUnwritten{0xFF};
+constexpr std::byte kOtherUnwritten{0x77};
 
 /// One setting of a flag, with what its pipe knew to be complete by then.
 struct Release {
@@ -31,7 +35,7 @@ struct Release {
 
 struct Flag {
   std::deque<Release> pending;
-  Visit last_wait;
+  std::deque<Visit> last_waits;  ///< As many as it can count.
 };
 
 struct Mutex {
@@ -76,6 +80,7 @@ struct Core {
 
 struct Area {
   std::vector<std::byte> bytes;
+  std::vector<uint8_t> is_written;
   History history;
 };
 
@@ -96,8 +101,9 @@ struct Meeting {
 
 class Machine final : public Memories {
  public:
-  Machine(const ir::ascend::Program& program, const Launch& launch)
-      : program_(program), launch_(launch), random_(launch.seed) {
+  /// The tiles in `varied` start with the other bytes.
+  Machine(const ir::ascend::Program& program, const Launch& launch, std::set<ir::Buffer> varied = {})
+      : program_(program), launch_(launch), varied_(std::move(varied)), random_(launch.seed) {
     for (const auto& [buffer, placement] : program.placements) storages_.push_back({buffer, placement});
     for (const Argument& each : launch.arguments) {
       if (each.buffer) storages_.push_back({each.buffer, {0, each.bytes}, each.data});
@@ -106,7 +112,15 @@ class Machine final : public Memories {
     for (const bool is_cube : {true, false}) {
       const auto& code = is_cube ? program.cube : program.vector;
       if (!code) continue;
-      routines_[is_cube ? 0 : 1] = translate(*code, storages_);
+      ir::walk(*code, [&](const ir::Stmt& stmt) {
+        ir::for_each_access(stmt, [&](const ir::Buffer& buffer, Access) {
+          if (buffer.storage()->address &&
+              std::ranges::count(storages_, buffer.storage(), &Storage::buffer) == 0)
+            storages_.push_back(
+                {buffer.storage(), {0, int64_t{1} << 60}, std::bit_cast<std::byte*>(kLowestAddress)});
+        });
+      });
+      routines_[is_cube ? 0 : 1] = translate(*code, storages_, program.prelude);
       written.merge(ir::effects_of(*code).written);
       blocks_meet_ |= ir::contains(*code, [](const ir::Stmt& stmt) {
         return ir::ascend::match(stmt, ir::ascend::kWaitBlocks) != nullptr;
@@ -115,12 +129,17 @@ class Machine final : public Memories {
     for (Storage& storage : storages_) {
       storage.written = std::ranges::any_of(storages_, [&](const Storage& other) {
         return written.contains(other.buffer) &&
-               (!storage.data || (other.data < storage.data + storage.placement.end() &&
-                                  storage.data < other.data + other.placement.end()));
+               (!storage.data || (other.data && other.data - storage.data < storage.placement.end() &&
+                                  storage.data - other.data < other.placement.end()));
       });
     }
     marks_.resize(storages_.size());
+    scopes_.emplace(*this, storages_, launch);
   }
+
+  [[nodiscard]] const std::vector<Storage>& storages() const { return storages_; }
+  /// For each tile, the first read of bytes that nothing had written.
+  [[nodiscard]] const std::map<ir::Buffer, Fault::Note>& unwritten_reads() const { return unwritten_reads_; }
 
   void run() {
     const int64_t at_once = blocks_meet_ ? launch_.blocks : 1;
@@ -153,10 +172,14 @@ class Machine final : public Memories {
     block.first_pipe = place * kCoresInBlock * kPipes;
     for (const Storage& storage : storages_) {
       if (storage.data) continue;
-      std::vector<std::byte>& bytes = block.areas[static_cast<int>(storage.buffer->memory)].bytes;
-      bytes.resize(std::max<size_t>(bytes.size(), storage.placement.end()), kUnwritten);
+      Area& area = block.areas[static_cast<int>(storage.buffer->memory)];
+      area.bytes.resize(std::max<size_t>(area.bytes.size(), storage.placement.end()), kUnwritten);
+      area.is_written.resize(area.bytes.size());
+      if (varied_.contains(storage.buffer))
+        std::fill(area.bytes.begin() + storage.placement.offset, area.bytes.begin() + storage.placement.end(),
+                  kOtherUnwritten);
     }
-    if (program_.vector_cores == 2) block.second_ub.bytes = block.areas[0].bytes;
+    if (program_.vector_cores == 2) block.second_ub = block.areas[0];
     for (int which = 0; which < kCoresInBlock; ++which) {
       Core& core = block.cores[which];
       core.has_ended = which == kCube ? !program_.cube : !program_.vector || which > program_.vector_cores;
@@ -354,18 +377,20 @@ class Machine final : public Memories {
   void set(const Operation& operation) {
     Flag& flag = flag_of(operation);
     Clock clock = published();
-    // A flag is taken to hold one bit. Only those that a program places between cores itself may count.
-    const bool may_count =
-        operation.site->handshake == 0 && operation.site->opcode->family == Family::CoreFlag;
-    if (!may_count && (!flag.pending.empty() || clock[flag.last_wait.pipe] < flag.last_wait.time)) {
+    // The wait that makes room for this must be known to have happened, whichever order the pipes took.
+    const int64_t most = operation.site->opcode->family == Family::CoreFlag ? ir::ascend::kMostArrivals : 1;
+    const int64_t room_from = std::ssize(flag.last_waits) + std::ssize(flag.pending) - most;
+    const bool is_full = std::ssize(flag.pending) >= most;
+    if (is_full ||
+        (room_from >= 0 && clock[flag.last_waits[room_from].pipe] < flag.last_waits[room_from].time)) {
       throw Fault(
           "unbalanced",
           concat(who(block_->number, pipe_number()), " reaches ", what(operation),
-                 " when that flag may still be set"),
+                 most == 1 ? " when that flag may still be set"
+                           : concat(" when that flag may have counted to ", most)),
           {{"it is set here", operation.site->span},
-           flag.pending.empty()
-               ? Fault::Note{"nothing puts that after the wait here", *flag.last_wait.span}
-               : Fault::Note{"nothing has waited since it was set here", flag.pending.front().site->span}});
+           is_full ? Fault::Note{"nothing has waited since it was set here", flag.pending.front().site->span}
+                   : Fault::Note{"nothing puts that after the wait here", *flag.last_waits[room_from].span}});
     }
     flag.pending.push_back({std::move(clock), operation.site});
   }
@@ -375,7 +400,9 @@ class Machine final : public Memories {
     if (flag.pending.empty()) return false;
     join(queue().clock, flag.pending.front().clock);
     flag.pending.pop_front();
-    flag.last_wait = {.pipe = pipe_number(), .time = ++queue().started, .span = &operation.site->span};
+    flag.last_waits.push_back(
+        {.pipe = pipe_number(), .time = ++queue().started, .span = &operation.site->span});
+    if (flag.last_waits.size() > ir::ascend::kMostArrivals) flag.last_waits.pop_front();
     return true;
   }
 
@@ -405,8 +432,11 @@ class Machine final : public Memories {
     if (operands && operation.values[operands->first] != 0) {
       const Operand& accumulator = operation.site->operands[operands->second];
       const int64_t byte = operation.values[operands->second] * accumulator.dtype.bytes();
-      flag = &block_->unit_flags[{accumulator.storage,
-                                  byte / storages_[accumulator.storage].placement.slot_bytes}];
+      // Each matrix of a stack has a flag of its own.
+      const Storage& stack = storages_[accumulator.storage];
+      const std::vector<int64_t> shape = ir::static_shape(stack.buffer);
+      const int64_t matrices = product(shape) / (shape.back() * shape.rbegin()[1]);
+      flag = &block_->unit_flags[{accumulator.storage, byte * matrices / stack.placement.slot_bytes}];
       if (flag->is_full == fills) return false;
       join(queue().clock, flag->last.clock);
     }
@@ -475,6 +505,10 @@ class Machine final : public Memories {
     if (launch_.poll && ++polls_ % 16 == 0) launch_.poll();
   }
 
+  void print(const std::string& text) override {
+    if (launch_.print) launch_.print(text);
+  }
+
   [[nodiscard]] Area& area_of(const Storage& storage) const {
     const auto memory = static_cast<int>(storage.buffer->memory);
     return memory == 0 && vector_core_ == 1 ? block_->second_ub : block_->areas[memory];
@@ -513,6 +547,19 @@ class Machine final : public Memories {
     return (storage.data ? storage.data : area_of(storage).bytes.data() + storage.placement.offset) + offset;
   }
 
+  void note_written(int which, int64_t offset, int64_t bytes, Access access, const Span& span) {
+    const Storage& storage = storages_[which];
+    if (storage.data) return;
+    uint8_t* const first = area_of(storage).is_written.data() + storage.placement.offset + offset;
+    if (ir::reads(access) && std::memchr(first, 0, bytes) && !unwritten_reads_.contains(storage.buffer)) {
+      unwritten_reads_.emplace(storage.buffer,
+                               Fault::Note{concat(who(block_->number, pipe_number()), " reads a part of `",
+                                                  storage.buffer->name, "` that nothing has written"),
+                                           span});
+    }
+    if (ir::writes(access)) std::memset(first, 1, bytes);
+  }
+
   void note(int which, int64_t offset, int64_t bytes, Access access, const Span& span,
             bool changes_nothing = false) {
     const Storage& storage = storages_[which];
@@ -536,7 +583,9 @@ class Machine final : public Memories {
               (earlier.pipe == visit.pipe && earlier.time == visit.time));
     };
     const auto earlier = history.add(begin, begin + bytes, visit, is_before);
-    if (!earlier) return;
+    if (!earlier ||
+        (launch_.ignores_race && (launch_.ignores_race(*earlier->span) || launch_.ignores_race(span))))
+      return;
     const auto told = [&](const Visit& each) {
       const std::string_view verb = each.access == Access::Read    ? " reads `"
                                     : each.access == Access::Write ? " writes `"
@@ -552,8 +601,11 @@ class Machine final : public Memories {
 
   std::byte* reach(int storage, int64_t offset, int64_t bytes, Access access, const Span& span) override {
     std::byte* first = locate(storage, offset, bytes, span);
+    note_written(storage, offset, bytes, access, span);
     if (!in_scope_ || storages_[storage].data) {
-      note(storage, offset, bytes, access, span);
+      // Only global memory has atomic updates that several pipes may make at once.
+      note(storage, offset, bytes, storages_[storage].data || access == Access::Read ? access : Access::Write,
+           span);
       return first;
     }
     Marks& marks = marks_[storage];
@@ -567,6 +619,7 @@ class Machine final : public Memories {
 
   void write(int storage, int64_t offset, std::span<const std::byte> bytes, const Span& span) override {
     std::byte* first = locate(storage, offset, std::ssize(bytes), span);
+    note_written(storage, offset, std::ssize(bytes), Access::Write, span);
     note(storage, offset, std::ssize(bytes), Access::Write, span,
          std::memcmp(first, bytes.data(), bytes.size()) == 0);
     std::memcpy(first, bytes.data(), bytes.size());
@@ -589,7 +642,7 @@ class Machine final : public Memories {
   /// To the other pipes, a scope is one operation, so what it reached in UB is noted once, at its end.
   void run_vector_scope(const Operation& operation) {
     in_scope_ = true;
-    run_scope(*operation.site->scope, operation.values, *this);
+    scopes_->run(*operation.site->scope, operation.values);
     in_scope_ = false;
     for (int storage = 0; storage < std::ssize(marks_); ++storage) {
       Marks& marks = marks_[storage];
@@ -607,7 +660,10 @@ class Machine final : public Memories {
 
   const ir::ascend::Program& program_;
   const Launch& launch_;
+  std::set<ir::Buffer> varied_;
   std::mt19937_64 random_;
+  std::map<ir::Buffer, Fault::Note> unwritten_reads_;
+  std::optional<ScopeRunner> scopes_;
   std::vector<Storage> storages_;
   std::array<Routine, 2> routines_;
   bool blocks_meet_ = false;
@@ -625,8 +681,68 @@ class Machine final : public Memories {
   int vector_core_ = 0;
 };
 
+/// The bytes of the tensors that a kernel writes.
+class Snapshot {
+ public:
+  explicit Snapshot(const std::vector<Storage>& storages) {
+    for (const Storage& tensor : storages) {
+      if (!tensor.data || !tensor.written) continue;
+      is_complete &= !tensor.buffer->address;
+      if (!tensor.buffer->address)
+        tensors_.emplace_back(tensor, std::vector(tensor.data, tensor.data + tensor.placement.end()));
+    }
+  }
+
+  void restore() const {
+    for (const auto& [tensor, bytes] : tensors_) std::ranges::copy(bytes, tensor.data);
+  }
+  /// The name of one that has changed since.
+  [[nodiscard]] std::optional<std::string> changed() const {
+    for (const auto& [tensor, bytes] : tensors_) {
+      if (!bytes.empty() && std::memcmp(bytes.data(), tensor.data, bytes.size()) != 0)
+        return tensor.buffer->name;
+    }
+    return std::nullopt;
+  }
+
+  bool is_complete = true;  ///< The extent of a tensor that is made from an address is not known.
+
+ private:
+  std::vector<std::pair<Storage, std::vector<std::byte>>> tensors_;
+};
+
 }  // namespace
 
-void run(const ir::ascend::Program& program, const Launch& launch) { Machine(program, launch).run(); }
+void run(const ir::ascend::Program& program, const Launch& launch) {
+  Machine machine(program, launch);
+  const Snapshot before(machine.storages());
+  machine.run();
+  if (machine.unwritten_reads().empty() || !before.is_complete) return;
+
+  const Snapshot after(machine.storages());
+  Launch quiet = launch;
+  quiet.print = nullptr;
+  quiet.readings = nullptr;
+  const auto what_depends_on = [&](std::set<ir::Buffer> tiles) -> std::optional<std::string> {
+    before.restore();
+    try {
+      Machine(program, quiet, std::move(tiles)).run();
+    } catch (const Fault&) {
+      return "what the kernel does";
+    }
+    const auto tensor = after.changed();
+    return tensor ? std::optional(concat("what is stored to `", *tensor, '`')) : std::nullopt;
+  };
+  std::set<ir::Buffer> all;
+  for (const auto& [tile, note] : machine.unwritten_reads()) all.insert(tile);
+  const auto result = what_depends_on(all);
+  if (!result) return;
+  std::vector<Fault::Note> notes;
+  for (const auto& [tile, note] : machine.unwritten_reads()) {
+    if (all.size() == 1 || what_depends_on({tile})) notes.push_back(note);
+  }
+  after.restore();
+  throw Fault("uninitialised", *result + " depends on memory that was never written", std::move(notes));
+}
 
 }  // namespace tl::sim::ascend

@@ -22,8 +22,8 @@ struct Fault : std::exception {
       : kind(kind), message(std::move(message)), notes(std::move(notes)), hint(std::move(hint)) {}
   [[nodiscard]] const char* what() const noexcept override { return message.c_str(); }
 
-  std::string_view
-      kind;  ///< "race", "unbalanced", "deadlock", "out-of-bounds", "misaligned", "trap" or "unsupported".
+  std::string_view kind;  ///< "race", "uninitialised", "unbalanced", "deadlock", "out-of-bounds",
+                          ///< "misaligned", "trap" or "unsupported".
   std::string message;
   std::vector<Note> notes;
   std::string hint;
@@ -64,10 +64,14 @@ struct Launch {
   int64_t blocks = 1;
   std::vector<Argument> arguments;
   uint64_t seed = 0;
-  std::function<void()> poll;                ///< Called now and then; may throw.
+  std::function<void()> poll;  ///< Called now and then; may throw.
+  std::function<void(const std::string&)> print;
+  std::function<bool(const Span&)> ignores_race;
   std::vector<Reading>* readings = nullptr;  ///< Filled in if given.
 };
 
+/// A kernel may read memory that it never wrote, as with the tail of a ragged tile, so long as no result
+/// depends on it. If it does read any, it is therefore run again with other bytes there, and must agree.
 void run(const ir::ascend::Program& program, const Launch& launch);
 
 }  // namespace tl::sim::ascend

@@ -97,6 +97,8 @@ class Program:
         for n, reader in enumerate(self.readers):
             tile = "l0c((16, 16), 'float32')" if reader.register in CUBE else "shared((8,), 'int32')"
             self.lines.append(f"    t{n} = T.alloc_{tile}")
+            if reader.register == "atomic":
+                self.lines.append(f"    with T.SimtVF(32): T.clear(t{n})")
         self.lines.append(f"    for i in T.Pipelined({trips}, annotations={{'enable_offset': True}}):")
         for stage, item in staged:
             self.write(3, f"with T.Stage({stage}):", [item])

@@ -33,11 +33,6 @@ REFUSALS = {
         "ascend-scalar",
         "T.copy(X, ub)\nfor i in T.serial(T.int32(ub[0, 0])): T.copy(X, l1)",
     ),
-    "a variable of each vector core for the cube core": (
-        "ascend-scalar",
-        "k = T.alloc_var('int32', 0)\nfor i in T.serial(4):\n"
-        "  if sid == i % 2 and k < 1: T.copy(l0c, ub); k += 1",
-    ),
     "versions that run into the next buffer": (
         "ascend-address",
         f"T.annotate_buffer_versions({{ub: 2, other: 1}})\n"

@@ -14,6 +14,9 @@ from tilelang._errors import ExportError
 from tilelang._runtime import devices, posed
 from tilelang.tvm.target import Target
 
+# The bytes of UB that Huawei's compiler keeps for itself unless it is given the flag.
+_RESERVED_UB = {"--cce-disable-vf-stack-reserved-ubuf": 6 << 10, "--cce-disable-asc-reserved-ubuf": 2 << 10}
+
 
 class AscendBackend(Backend):
     kind = "ascend"
@@ -28,7 +31,8 @@ class AscendBackend(Backend):
         return Target({"kind": self.kind, "arch": arch})
 
     def generate(self, artifact: CompiledArtifact, alignments: Sequence[int]) -> Any:
-        return _core.ascend.compile(artifact._func._ir, artifact._outputs, artifact._options)
+        freed = sum(size for flag, size in _RESERVED_UB.items() if flag in artifact._flags)
+        return _core.ascend.compile(artifact._func._ir, artifact._outputs, artifact._options, freed)
 
     def build(self, artifact: CompiledArtifact) -> Built:
         from tilelang._backends.ascend import toolchain

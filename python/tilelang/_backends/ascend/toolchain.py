@@ -103,10 +103,19 @@ def launcher(
 ) -> Callable[[int, Sequence[int], list[Any]], None]:
     """For tests, `readings` gets the registers of each call, and `without` leaves out a handshake's calls."""
 
+    from tilelang.simulator._ignore import ignored_in
+
     def launch(number: int, grid: Sequence[int], arguments: list[Any]) -> None:
         order = int(env.TILELANG_SIMULATE_SEED or 0) % 2**64 if seed is None else seed
         values = [*map(_describe, arguments)]
-        read = _core.ascend.simulate(compiled, number, grid[0], values, order, readings is not None, *without)
+        ignored = ignored_in(_core.ascend.symbol(compiled, number))
+
+        def ignores(file: str, line: int) -> bool:
+            return any(file.endswith(each.file) and each.first <= line <= each.last for each in ignored)
+
+        read = _core.ascend.simulate(
+            compiled, number, grid[0], values, order, ignores, readings is not None, *without
+        )
         if readings is not None:
             readings.extend(read)
 

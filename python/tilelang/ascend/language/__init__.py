@@ -7,6 +7,7 @@ import typing as _typing
 from tilelang import _core
 from tilelang import language as _common
 from tilelang.ascend.language import simd as simd
+from tilelang.ascend.language import tile_schedule as _schedulers
 
 _own = _core.operations("ascend.")
 _launch = _own.pop("Kernel")
@@ -23,5 +24,6 @@ def __getattr__(name: str) -> _typing.Any:
     return _common._refusal(f"ascend.{name}") or getattr(_common, name)
 
 
-__all__ = [*dict.fromkeys([*_common.__all__, *_own, "Kernel", "simd"])]
+__all__ = [*dict.fromkeys([*_common.__all__, *_own, *_schedulers.__all__, "Kernel", "simd"])]
 globals().update({name: getattr(_common, name) for name in _common.__all__ if name != "Kernel"}, **_own)
+globals().update({name: getattr(_schedulers, name) for name in _schedulers.__all__})

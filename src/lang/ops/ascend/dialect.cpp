@@ -2,10 +2,14 @@
 #include "ir/instructions/ascend.h"
 
 #include "ir/build.h"
+#include "ir/places.h"
+#include "ir/traverse.h"
 #include "lang/ops/ascend/scope.h"
 #include "lang/ops/families.h"
 #include "lang/tiles.h"
 #include "lang/values/scalar.h"
+#include "layout/map.h"
+#include "support/integer.h"
 
 namespace tl::lang::ops {
 namespace {
@@ -21,8 +25,7 @@ constexpr int64_t kMostThreads = 2048;
 constexpr int64_t kLastStage = 1000;
 constexpr int64_t kMostVersions = 64;
 const std::string kOpenScope = "ascend.scope";  ///< The attribute that `open_scope` reads.
-const std::string kThread = "ascend.thread";
-const std::string kThreads = "ascend.threads";
+const std::string kKernel = "ascend.kernel";    ///< The block's index in the last kernel of the dialect.
 
 bool in_vector_scope(Builder& b) { return open_scope(b) && open_scope(b)->family == Family::VectorScope; }
 
@@ -54,6 +57,7 @@ Value launch(Builder& b, const Args& args, int64_t vector_cores) {
       *call(b, *find_op("Kernel"), blocks, {{"threads", 2}, {"prelude", args["prelude"]}}).as<Construct>();
   kernel.open = [open = kernel.open, vector_cores](Builder& builder) {
     const Value block = open(builder);
+    builder.attributes()[kKernel] = builder.kernel().block_index[0];
     emit(builder, kCores, {ir::index(vector_cores)});
     return vector_cores == 0 ? block : Value(List{block, builder.kernel().thread_index[0]});
   };
@@ -99,12 +103,18 @@ Value task_scope(const Opcode& opcode, const ir::Exprs& args, int64_t threads = 
       vars.push_back(ir::var("thread"));
       b.bound_counter(vars[0], ir::index(threads));
       all.insert(all.end(), {ir::index(threads), vars[0]});
-      b.attributes()[kThread] = vars[0];
-      b.attributes()[kThreads] = threads;
+    }
+    // Inside, the common operations on threads must see those of the scope rather than the vector cores.
+    const auto cores = std::pair(b.kernel().threads[0], b.kernel().thread_index[0]);
+    if (threads > 0) {
+      b.kernel().threads[0] = static_cast<int>(threads);
+      b.kernel().thread_index[0] = vars[0];
+      b.kernel_state("rng_seed") = {};  // Registers do not outlive a scope.
     }
     const Value outer = b.attributes()[kOpenScope];
     if (scope != &kCubeOnly && scope != &kVectorOnly) b.attributes()[kOpenScope] = ir::call(*scope, {});
-    b.open(Builder::ScopeKind::Branch, vars, [&b, scope, all, outer](ir::Block body, Span span) {
+    b.open(Builder::ScopeKind::Branch, vars, [&b, scope, all, outer, cores](ir::Block body, Span span) {
+      std::tie(b.kernel().threads[0], b.kernel().thread_index[0]) = cores;
       b.attributes()[kOpenScope] = outer;
       return ir::Block{{Intrinsic{scope, all, {}, std::move(body)}, span}};
     });
@@ -145,9 +155,47 @@ Value simt_scope(Builder&, const Args& args) {
   return task_scope(kSimt, {ir::index(args.integer("latency"))}, counts->front());
 }
 
-List thread_triple(Builder& b, const Args& args, const std::string& attribute, int others) {
+void require_threads(Builder& b, const Args& args) {
   if (open_scope(b) != &kSimt) mistake("ascend-scope", args.callee(), " must be inside `T.SimtVF`").raise();
-  return {b.attributes()[attribute], others, others};
+}
+
+/// Gives the dialect a common operation that needs threads. `special` may build it in a way of its own.
+void add_for_threads(Table& table, std::string_view name,
+                     const std::function<Value(Builder&, const Args&)>& special = {}) {
+  Op op = *std::ranges::find(table, name, &Op::name);
+  op.name = intern(concat("ascend.", name));
+  op.build = [common = op.build, special](Builder& b, const Args& args) {
+    require_threads(b, args);
+    const Value own = special ? special(b, args) : Value();
+    return own.is_none() ? common(b, args) : own;
+  };
+  table.push_back(std::move(op));
+}
+
+void add_threads(Table& table) {
+  constexpr int kWarp = 32;
+  for (const auto* name :
+       {"get_thread_binding", "get_thread_bindings", "get_thread_extent", "get_thread_extents"})
+    add_for_threads(table, name);
+  for (const auto& [name, combiner] : {std::pair("warp_reduce_sum", ir::Combiner::Sum),
+                                       {"warp_reduce_max", ir::Combiner::Max},
+                                       {"warp_reduce_min", ir::Combiner::Min}}) {
+    add_for_threads(table, name, [combiner](Builder& b, const Args& args) {
+      const Expr value = to_expr(args.scalar("value"));
+      const bool has_instruction =
+          value->dtype.lanes == 1 && (value->dtype.bits == 32 || value->dtype == ir::kFloat16);
+      return has_instruction && b.kernel().thread_count() % kWarp == 0
+                 ? Value(b.let(reduce_in_warp(combiner, value)))
+                 : Value();
+    });
+  }
+  table.push_back({"ascend.ascend_threadfence", "", Tile,
+                   "Makes the thread's earlier stores visible to other threads before its later ones.",
+                   [](Builder& b, const Args& args) {
+                     require_threads(b, args);
+                     b.evaluate(ir::call(kThreadFence, {}));
+                     return Value();
+                   }});
 }
 
 // ---- Memory ----
@@ -175,16 +223,17 @@ void add_memory(Table& table, std::string_view name, std::string_view parameters
 }
 
 Value allocate_scales(Builder& b, const Args& args, Memory data, Memory scales) {
-  constexpr int64_t kDepthOfAPair = 64;
   const ir::Buffer& tile = args.buffer("buf");
   if (tile->scope != ir::Scope::Shared || memory_of(tile) != data)
     args.refuse("buf", data == Memory::L0A ? "a tile in L0A" : "a tile in L0B");
-  if (args.dtype("sf_dtype") != ir::kUInt16) args.refuse("sf_dtype", "uint16, which holds two scales");
+  const ir::DType dtype = args.dtype("sf_dtype");
+  if (!dtype.is_integer() || dtype.bits != 16)
+    args.refuse("sf_dtype", "uint16 or int16, which holds two scales");
   ir::Exprs shape = tile->shape;
-  shape.back() = (shape.back() + (kDepthOfAPair - 1)) / kDepthOfAPair;
+  shape.back() = (shape.back() + (kScaleDepth - 1)) / kScaleDepth;
   if (args.has("sf_shape")) shape = args.shape("sf_shape");
   if (shape.size() != tile->shape.size()) args.refuse("sf_shape", "of the tile's rank");
-  const ir::Buffer handle = allocate(b, args, scales, shape, ir::kUInt16);
+  const ir::Buffer handle = allocate(b, args, scales, shape, dtype);
   emit(b, kScalesOf, {}, {{Region::whole(handle)}, {Region::whole(tile)}});
   return handle;
 }
@@ -349,7 +398,13 @@ Value emit_copy(Builder& b, const Args& args, const Region& source, const Region
 Value copy_tile(Builder& b, const Args& args) {
   Operand source = to_operand(b, args, "src");
   Operand destination = to_operand(b, args, "dst");
-  const bool pads = args.has("pad_value") || args.flag("data_select");
+  // A matrix in L1 is always filled up with zeros, so asking for those changes nothing.
+  const ir::Buffer& filled = destination.region.buffer;
+  const bool has_pad_value =
+      args.has("pad_value") &&
+      !(filled->scope == ir::Scope::Shared && memory_of(filled) == Memory::L1 &&
+        convert(args.scalar("pad_value"), filled->dtype) == ir::number(0, filled->dtype));
+  const bool pads = has_pad_value || args.flag("data_select");
   const bool transposes = args.flag("transpose");
   const auto in_registers = [](const Operand& side) { return side.region.buffer->scope > ir::Scope::Shared; };
   if (in_vector_scope(b) || in_registers(source) || in_registers(destination) ||
@@ -366,7 +421,7 @@ Value copy_tile(Builder& b, const Args& args) {
   };
   if (source.is_point()) extend_point(source, seen_from(destination.region));
   if (destination.is_point()) extend_point(destination, seen_from(source.region));
-  if (args.has("pad_value")) {
+  if (has_pad_value) {
     if (args.flag("data_select")) args.refuse("data_select", "false when `pad_value` is given");
     set_padding(b, args, convert(args.scalar("pad_value"), destination.region.buffer->dtype));
   }
@@ -397,6 +452,33 @@ Value copy_halves(Builder& b, const Args& args) {
         .raise();
   }
   return emit_copy(b, args, source, destination, false, halved[0]);
+}
+
+/// The source is the run of UB from the first element to the last that is read.
+Value copy_packed(Builder& b, const Args& args) {
+  require_core_level(b, args.callee());
+  Region source = to_operand(b, args, "src").region;
+  Region destination = to_operand(b, args, "dst").region;
+  const ir::Buffer& tile = destination.buffer;
+  if (tile->scope != ir::Scope::Shared || memory_of(tile) != Memory::L1)
+    args.refuse("dst", "an element in L1");
+  if (source.buffer->scope != ir::Scope::Shared || memory_of(source.buffer) != Memory::Main)
+    args.refuse("src", "an element in UB");
+  if (args.dtype("dtype") != tile->dtype) args.refuse("dtype", concat(tile->dtype, ", as `dst` is"));
+  const int64_t all_rows = round_up(tile->shape.rbegin()[1]->integer, kFractalRows);
+  (void)args.integer("dst_pitch", all_rows, all_rows);
+  const int64_t rows = args.integer("rows", 1, all_rows);
+  const int64_t columns = args.integer("cols", 1, tile->shape.back()->integer);
+  const int64_t pitch = args.integer("src_pitch", rows, UINT16_MAX);
+  const int64_t group = kBlockBytes * 8 / tile->dtype.bits;
+  destination.extents.rbegin()[1] = ir::index(rows);
+  destination.extents.back() = ir::index(columns);
+  const Expr first = byte_offset(b, source) / tile->dtype.bytes();
+  source = {ir::flat_view(source.buffer.storage(), tile->dtype),
+            {first},
+            {ir::index(((ceil_div(columns, group) - 1) * pitch + rows) * group)}};
+  return emit(b, kCopy, ir::indices({0, 0, kAbsent, kAbsent, kAbsent, pitch, kAbsent}),
+              {{source, Access::Read}, {destination, Access::Write}});
 }
 
 Value multiply(Builder& b, const Args& args) {
@@ -534,19 +616,6 @@ void add_structure(Table& table) {
                    [](Builder&, const Args& args) {
                      return task_scope(kVectorOnly, {ir::index(whole_number(args, "vector", 1, 2))});
                    }});
-  const auto add_query = [&](std::string_view one, std::string_view all, const std::string& attribute,
-                             int others, std::string_view doc) {
-    table.push_back({one, "dim=0", Kernel, doc, [=](Builder& b, const Args& args) {
-                       return thread_triple(b, args, attribute, others)[args.integer("dim", 0, 2)];
-                     }});
-    table.push_back({all, "", Kernel, doc, [=](Builder& b, const Args& args) {
-                       return thread_triple(b, args, attribute, others);
-                     }});
-  };
-  add_query("ascend.get_thread_binding", "ascend.get_thread_bindings", kThread, 0,
-            "The thread's index in `T.SimtVF`.");
-  add_query("ascend.get_thread_extent", "ascend.get_thread_extents", kThreads, 1,
-            "The threads of `T.SimtVF`.");
 }
 
 void add_memories(Table& table) {
@@ -597,6 +666,9 @@ void add_work(Table& table) {
        "unit_flag_ctrl=None, sub_blockid=None, pad_value=None, data_select=False, annotations=None, "
        "loop_layout=None",
        Kernel, "Copies a tile, on the pipe that joins the two memories.", copy_tile});
+  table.push_back(
+      {"ascend.ascend_nd2nz_post_copy", "dst, src, rows, cols, *, src_pitch, dst_pitch, dtype", Tile,
+       "Copies to L1 a matrix that lies in UB as [column group][`src_pitch` rows][32 bytes].", copy_packed});
   table.push_back({"ascend.dual_copy", "src, dst, *, unit_flag_ctrl=None, l2_cache_ctrl=0", Tile,
                    "Copies a tile of which each vector core has one half.", copy_halves});
   table.push_back(
@@ -650,8 +722,27 @@ const Opcode* open_scope(Builder& b) {
   return scope ? static_cast<const Opcode*>((*scope)->instruction) : nullptr;
 }
 
+Expr byte_offset(Builder& b, const Region& first) {
+  const ir::Buffer& tile = first.buffer;
+  Expr elements = ir::index(0);
+  if (const auto given = b.kernel().layouts.find(tile); given != b.kernel().layouts.end()) {
+    const ir::LayoutMap& map = given->second.map;
+    elements = ir::substitute(layout::linearized(map), ir::pair_up(map.vars, first.origin));
+  } else {
+    for (size_t axis = 0; const Expr& stride : ir::strides_of(tile))
+      elements = elements + first.origin[axis++] * stride;
+  }
+  return tile->dtype.is_sub_byte() ? elements / 2 : elements * tile->dtype.bytes();
+}
+
+bool in_ascend_kernel(Builder& b) {
+  const auto* block = b.attributes()[kKernel].as<Expr>();
+  return block && b.in_kernel() && *block == b.kernel().block_index[0];
+}
+
 void add_ascend(Table& table) {
   add_structure(table);
+  add_threads(table);
   add_memories(table);
   add_work(table);
 }
