@@ -20,6 +20,15 @@ HERE = Path(__file__).resolve().parent
 sys.path.append(str(HERE.parent / "conformance"))
 import suite  # noqa: E402
 
+DECODE = "sparse_attention(2048, 8192, 128, kv_format='fp8', extra_topk=512, "
+DECODE += "kv_storage_bytes=4096 * 528, extra_storage_bytes=4096 * 528)"
+
+
+def deepgemm(builder: str, dtype: str) -> str:
+    config = f"deepgemm_config(4096, 4096, 4096, '{dtype}', '{dtype}', 'bfloat16')"
+    return f"{builder}(4096, 4096, 4096, Major.K, Major.K, 'bfloat16', False, {config})"
+
+
 EXAMPLES = {
     "Vector add, SIMT": ("example_vecadd", "vector_add(2**30, 'simt')"),
     "Vector add, SIMD": ("example_vecadd", "vector_add(2**30, 'simd')"),
@@ -33,6 +42,11 @@ EXAMPLES = {
     "Attention": ("example_mha", "mha()"),
     "GQA": ("example_gqa", "gqa()"),
     "GQA, manual stages": ("example_gqa", "gqa(manual_schedule=True)"),
+    "Attention backward": ("core_bwd", "flash_attention_bwd_fused_dq_atomic_staged(4096, 4096)"),
+    "DeepGEMM, bfloat16": ("deepgemm.kernels.bf16_gemm", deepgemm("build_bf16_gemm", "bfloat16")),
+    "DeepGEMM, float8": ("deepgemm.kernels.fp8_gemm", deepgemm("build_fp8_gemm", "float8_e4m3fn")),
+    "FlashMLA prefill": ("flashmla.kernel", "sparse_attention(4096, 8192, 640)"),
+    "FlashMLA decode": ("flashmla.kernel", DECODE),
 }
 
 
@@ -40,6 +54,7 @@ def probe(upstream: bool, module: str, call: str) -> Any:
     """Each lowering is the first of its process."""
     python = [sys.argv[1], "-E"] if upstream else [sys.executable]
     command = [*python, "-B", HERE / "ascend_probe.py", suite.fetch() / "examples" / "ascend", module, call]
+    command.append(Path(sys.argv[1]).parents[1])
     environment = {**os.environ, "OMP_NUM_THREADS": "1"}
     done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
     if done.returncode != 0:
@@ -48,11 +63,11 @@ def probe(upstream: bool, module: str, call: str) -> Any:
 
 
 def compare(label: str, module: str, call: str) -> None:
-    """Estimates of tasks differ, so our scheduler is also given the very problem that upstream's got."""
+    """The main loop has the most tasks. Estimates differ, so our scheduler also gets upstream's problem."""
     ours, theirs = probe(False, module, call), probe(True, module, call)
-    args, kwargs, _ = theirs["problems"][0]
+    args, kwargs, interval = max(theirs["problems"], key=lambda problem: len(problem[0][0]))
     cells = [f"{ours['seconds'] * 1e3:.0f} ms", f"{theirs['seconds'] * 1e3:.0f} ms"]
-    cells += [f"{theirs['seconds'] / ours['seconds']:.0f}", ours["interval"], theirs["interval"]]
+    cells += [f"{theirs['seconds'] / ours['seconds']:.0f}", ours["interval"], interval]
     print(f"| {label}", *cells, f"{z3_schedule_loop_python(*args, **kwargs)[2]} |", sep=" | ", flush=True)
 
 

@@ -1,6 +1,6 @@
 """Lowers one of upstream's Ascend examples with whichever `tilelang` this Python has, for `ascend.py`.
 
-Usage: ascend_probe.py EXAMPLES MODULE CALL
+Usage: ascend_probe.py EXAMPLES MODULE CALL UPSTREAM_PREFIX
 """
 
 import contextlib
@@ -8,13 +8,16 @@ import importlib
 import json
 import sys
 import time
+from pathlib import Path
 
 import tilelang
 import tilelang.ascend.language
 from tilelang.ascend.transform import z3_scheduler
 
-folder, module, call = sys.argv[1:]
-sys.path[:0] = [folder, f"{folder}/flash_attention"]
+folder, module, call, prefix = sys.argv[1:]
+sys.path[:0] = [folder, f"{folder}/flash_attention", f"{folder}/../.."]
+# DeepGEMM's choice of tiles is a compiled module in upstream's wheel.
+sys.path += map(str, Path(prefix).glob("lib/python*/site-packages/tilelang/lib"))
 is_ours = hasattr(tilelang.ascend, "report_schedules")
 solve, problems = z3_scheduler.z3_schedule_loop_python, []
 
@@ -25,15 +28,22 @@ def recorded(*args, **kwargs):
     return answer
 
 
+def deepgemm_config(*description):
+    config = importlib.import_module("deepgemm.config")
+    gemm = config.GemmDesc(*description)
+    return config.execution_config(gemm, config.select_gemm_config(gemm))
+
+
 z3_scheduler.z3_schedule_loop_python = recorded
 # Some examples compile as soon as they are called, which takes Huawei's compiler.
 tilelang.jit = lambda function=None, **_: function or (lambda function: function)
-names = vars(importlib.import_module(module))
+names = vars(importlib.import_module(module)) | {"deepgemm_config": deepgemm_config}
 
 with contextlib.redirect_stdout(sys.stderr), tilelang.tvm.target.Target("ascend"):
     start = time.process_time()
     function = eval(call, names)
     assert tilelang.lower(function, target="ascend").kernel_source
     seconds = time.process_time() - start
-interval = tilelang.ascend.report_schedules(function, None)[0]["minimal_II"] if is_ours else problems[0][2]
+loops = tilelang.ascend.report_schedules(function, None) if is_ours else []
+interval = max(loops, key=lambda loop: loop["num_tasks"])["minimal_II"] if loops else None
 print(json.dumps({"seconds": seconds, "interval": interval, "problems": problems}, default=list))

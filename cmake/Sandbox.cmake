@@ -5,7 +5,8 @@ set(models ${PROJECT_SOURCE_DIR}/src/sandbox/library)
 set(gathered ${CMAKE_BINARY_DIR}/embedded/sandbox_library)
 file(GLOB_RECURSE files CONFIGURE_DEPENDS ${models}/*.py ${package}/tilelang/layout/*.py
   ${package}/tilelang/cuda/intrinsics/*.py ${package}/tilelang/intrinsics/*.py ${package}/tilelang/quantize/*.py)
-foreach(name _backends/cuda/chips cuda/__init__ language/_names language/fp8 language/intrinsics language/tile_schedule
+foreach(name _backends/cuda/chips ascend/language/tile_schedule
+             cuda/__init__ language/_names language/fp8 language/intrinsics language/tile_schedule
              language/warp_specialize math tileop/base utils/language transform/pass_config tvm/_stmt_functor tvm/tirx)
   list(APPEND files ${package}/tilelang/${name}.py)
 endforeach()
