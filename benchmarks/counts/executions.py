@@ -45,6 +45,7 @@ _BESIDE_A_POLL = re.compile(r"U?ISETP|U?P?LOP3|U?SEL|BRA|NANOSLEEP|CCTL|IMAD\.U3
 _LONGEST_SPIN = 3  # In blocks.
 
 # The cost of being wrong by one execution, where a plain vote costs 1.
+_EXTRA_STORE_WEIGHT = 1000.0
 _ANCHOR_WEIGHT = 8.0
 _HINT_WEIGHT = 0.05
 _DIVERGENCE_COST = 0.6
@@ -72,6 +73,8 @@ class _Vote(NamedTuple):
     is_lower_bound: bool
     """A predicated instruction also runs where the PTX branched around it."""
     weight: float
+    is_upper_bound: bool = False
+    """ptxas never adds a store, though it may move much arithmetic behind the branch that leads to one."""
 
 
 def _spinning_lines(blocks: Sequence[Block]) -> set[int]:
@@ -124,7 +127,9 @@ def _votes(blocks: Sequence[Block], lines: Mapping[int, PtxLine]) -> Iterator[_V
         copies = tuple(collections.Counter(number for number, _ in members).items())
         if weight != _HINT_WEIGHT:
             is_lower_bound = any(each.is_guarded and each.name != "BRA" for _, each in members)
-            yield _Vote(copies, lines[line].executions, is_lower_bound, weight)
+            is_store = weight == _ANCHOR_WEIGHT and lines[line].opcodes[0].startswith("st.")
+            is_unsplit = all(times == 1 for _, times in copies)
+            yield _Vote(copies, lines[line].executions, is_lower_bound, weight, is_store and is_unsplit)
         elif line not in voting:  # Some of its code must run.
             yield _Vote(copies, lines[line].executions, True, weight)
 
@@ -229,7 +234,8 @@ def executions(blocks: Sequence[Block], lines: Mapping[int, PtxLine], warps: int
     _reconverge(program, _reachable(blocks), {0}, runs)
     for vote, voters in collections.Counter(votes).items():
         weight = voters * vote.weight / sum(times for _, times in vote.copies)
-        too_few, too_many = program.variable(weight), program.variable(0 if vote.is_lower_bound else weight)
+        excess_cost = 0 if vote.is_lower_bound else _EXTRA_STORE_WEIGHT if vote.is_upper_bound else weight
+        too_few, too_many = program.variable(weight), program.variable(excess_cost)
         terms = [(runs[block], times) for block, times in vote.copies]
         program.require([*terms, (too_few, 1), (too_many, -1)], vote.total)
 

@@ -8,6 +8,8 @@ import torch
 import tilelang
 import tilelang.language as T
 from benchmarks.counts import recipes
+from benchmarks.counts.executions import PtxLine, executions
+from benchmarks.counts.machine_code import Block, Instruction
 from benchmarks.counts.measure import measure
 from benchmarks.counts.report import Comparison, report
 from benchmarks.gpu.upstream import our_build
@@ -70,6 +72,15 @@ def test_a_loop_that_ptxas_unrolls_and_a_branch_that_diverges(tmp_path, rounds, 
     assert figures["sectors"] == 4 * (warps * (rounds + 1) + 20)
     assert "CALL" in listing and "CALL" not in executed  # The reciprocal's slow path.
     assert figures["misfit"] < 1e-3
+
+
+def test_arithmetic_that_ptxas_moves_behind_a_branch_runs_as_often_as_its_store():
+    sums = [Instruction("FADD R0, R0, R1", "FADD", False, line) for line in range(1, 21)]
+    leave, store = Instruction("@P0 EXIT", "EXIT", True, 21), Instruction("STG [R2], R0", "STG", False, 22)
+    blocks = [Block([], [leave], [None, 1]), Block([], [*sums, store], [None])]
+    lines = dict.fromkeys(range(1, 21), PtxLine(["add.f32"], 16))
+    lines |= {21: PtxLine(["bra"], 16), 22: PtxLine(["st.global.f32"], 1)}
+    assert executions(blocks, lines, warps=16).by_block == [16, 1]
 
 
 @tilelang.jit
