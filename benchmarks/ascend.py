@@ -65,7 +65,7 @@ def probe(upstream: bool, module: str, call: str) -> Any:
 def compare(label: str, module: str, call: str) -> None:
     """The main loop has the most tasks. Estimates differ, so our scheduler also gets upstream's problem."""
     ours, theirs = probe(False, module, call), probe(True, module, call)
-    args, kwargs, interval = max(theirs["problems"], key=lambda problem: len(problem[0][0]))
+    args, kwargs, interval = max(theirs["problems"], key=lambda problem: len(problem[0][1]))
     cells = [f"{ours['seconds'] * 1e3:.0f} ms", f"{theirs['seconds'] * 1e3:.0f} ms"]
     cells += [f"{theirs['seconds'] / ours['seconds']:.0f}", ours["interval"], interval]
     print(f"| {label}", *cells, f"{z3_schedule_loop_python(*args, **kwargs)[2]} |", sep=" | ", flush=True)

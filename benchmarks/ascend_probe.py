@@ -12,6 +12,7 @@ from pathlib import Path
 
 import tilelang
 import tilelang.ascend.language
+import tilelang.layout  # Neither compiler is timed while it imports its own modules.
 from tilelang.ascend.transform import z3_scheduler
 
 folder, module, call, prefix = sys.argv[1:]
@@ -39,11 +40,17 @@ z3_scheduler.z3_schedule_loop_python = recorded
 tilelang.jit = lambda function=None, **_: function or (lambda function: function)
 names = vars(importlib.import_module(module)) | {"deepgemm_config": deepgemm_config}
 
-with contextlib.redirect_stdout(sys.stderr), tilelang.tvm.target.Target("ascend"):
+configs = {"tl.device_compile_flags": names["COMPILE_FLAGS"]} if is_ours and "COMPILE_FLAGS" in names else {}
+
+with (
+    contextlib.redirect_stdout(sys.stderr),
+    tilelang.tvm.target.Target("ascend"),
+    tilelang.transform.PassContext(config=configs),
+):
     start = time.process_time()
     function = eval(call, names)
     assert tilelang.lower(function, target="ascend").kernel_source
     seconds = time.process_time() - start
-loops = tilelang.ascend.report_schedules(function, None) if is_ours else []
+loops = tilelang.ascend.report_schedules(function, None, configs) if is_ours else []
 interval = max(loops, key=lambda loop: loop["num_tasks"])["minimal_II"] if loops else None
 print(json.dumps({"seconds": seconds, "interval": interval, "problems": problems}, default=list))

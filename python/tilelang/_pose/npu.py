@@ -38,7 +38,7 @@ def install() -> None:
         _is_in_bad_fork=lambda: False,
     )
     # This teaches PyTorch the name "npu", as importing the real `torch_npu` does.
-    _setup_privateuseone_for_python_backend(rename="npu", backend_module=npu)  # type: ignore[no-untyped-call]
+    _setup_privateuseone_for_python_backend(rename="npu", backend_module=npu)
     sys.modules["torch_npu"] = _module("torch_npu", npu=npu, __version__=torch.__version__)
     sys.modules["torch_npu.npu"] = npu
 

@@ -5,6 +5,7 @@
 
 #include "backend/ascend/tasks.h"
 #include "ir/build.h"
+#include "ir/instructions/ascend_simd.h"
 #include "ir/instructions/gpu.h"
 #include "ir/traverse.h"
 #include "support/integer.h"
@@ -58,7 +59,8 @@ class AscendPrinter : public Printer {
   std::string run() {
     names_.reserve(kernel_);
     names_.reserve(
-        "block_idx threadIdx cce half tl tl_vf event_t vcvt vmula printf VST_VLD VLD_VST VST_VST VV_ALL");
+        "block_idx threadIdx cce half tl tl_vf event_t vcvt vmula vmadd printf VST_VLD VLD_VST VST_VST "
+        "VV_ALL");
     for (int math = 0; math < static_cast<int>(ir::Math::Popcount); ++math)
       names_.reserve(concat(name_of(static_cast<ir::Math>(math)), 'f'));
     const std::string parameters = join(entry_.arguments, ", ", [&](const Entry::Argument& each) {
@@ -326,6 +328,9 @@ class AscendPrinter : public Printer {
               concat("{.repeat = uint64_t(", args[2], "), .blk_num = uint64_t(", args[3],
                      "), .dst_gap = uint64_t(", args[4], ")}")};
     }
+    // For bfloat16, only the compiler has this function.
+    if (call.is(ir::ascend::simd::kMultiplyThenAdd) && (*data)->dtype.lane() == ir::kBFloat16)
+      return out_.line("vmadd(", join(args, ", "), ", MODE_ZEROING);");
     out_.line(opcode.name, '(', join(args, ", "), ");");
   }
 

@@ -411,7 +411,9 @@ std::string formatted(const Site& site, const Word* frame) {
   std::string text;
   auto operand = site.operands.begin();
   for (size_t at = 0; at < format.size(); ++at) {
-    if (format[at] != '%' || format[++at] == '%') {
+    const bool is_escape = format[at] == '%';
+    if (is_escape) ++at;
+    if (!is_escape || format[at] == '%') {
       text += format[at];
       continue;
     }

@@ -187,3 +187,19 @@ def test_the_tile_scheduler_hands_out_each_tile_once(run, rows, columns, blocks)
     visits = np.zeros((rows, columns), np.int32)
     run(main, visits, out_idx=None)
     assert (visits == 1).all()
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_a_register_is_multiplied_and_then_added_to(run, dtype):
+    @T.prim_func
+    def main(Y: T.Tensor((128,), T.float32)):
+        with T.Kernel(1):
+            tile = T.alloc_shared((128,), dtype)
+            with T.SimdVF():
+                total = T.alloc_var(f"{dtype}x128", init=T.simd.vdup(3.0, dtype))
+                T.simd.vmadd(total, T.simd.vdup(5.0, dtype), T.simd.vdup(7.0, dtype))
+                T.simd.vsts(tile[0], total)
+            with T.SimtVF(128):
+                Y[T.get_thread_binding()] = tile[T.get_thread_binding()]
+
+    assert (run(main) == 22).all()

@@ -99,7 +99,8 @@ Expr on_bits(const Call& c, const Opcode& function, const ir::Exprs& registers, 
 }
 
 /// The function that the argument `precision` chooses in place of the chip's own.
-const Opcode& with_precision(const Call& c, const Opcode& plain, DType dtype) {
+const Opcode& with_precision(const Call& c, const Spelling& spelling, DType dtype) {
+  const Opcode& plain = spelling.function;
   const bool divides = &plain == &simd::kDiv;
   if (!c.args.has("precision")) return divides && dtype.lane() == ir::kFloat32 ? simd::kUsualDiv : plain;
   const auto [precise, name] = divides                 ? std::pair(&simd::kExactDiv, "vdiv_0ulp_ftz_true")
@@ -140,7 +141,7 @@ void add_lanewise(Table& table) {
                         register_of({DType::Kind::Int, x->dtype.bits}))
                   : c.data_like("src1", x);
           const Expr mask = c.mask(x->dtype.bits);
-          return c.merged(c.result(with_precision(c, each.function, x->dtype), x->dtype, {x, y, mask}), mask);
+          return c.merged(c.result(with_precision(c, each, x->dtype), x->dtype, {x, y, mask}), mask);
         });
   }
   for (const Spelling& each : {Spelling{"vand", simd::kAnd}, {"vor", simd::kOr}, {"vxor", simd::kXor}}) {
@@ -190,7 +191,7 @@ void add_lanewise(Table& table) {
         each.doc, [=](const Call& c) {
           const Expr x = c.data("src", each.types);
           const Expr mask = c.mask(x->dtype.bits);
-          return c.merged(c.result(with_precision(c, each.function, x->dtype), x->dtype, {x, mask}), mask);
+          return c.merged(c.result(with_precision(c, each, x->dtype), x->dtype, {x, mask}), mask);
         });
   }
 }
@@ -212,7 +213,7 @@ void add_reductions(Table& table) {
       const bool adds = static_cast<ir::Op>(each.function.variant) == ir::Op::Add;
       DType made = x->dtype.lane();
       if (adds && made.is_integer()) made.bits = 32;
-      const Expr reduced = c.result(each.function, register_of(made), {x, c.mask(x->dtype.bits)});
+      Expr reduced = c.result(each.function, register_of(made), {x, c.mask(x->dtype.bits)});
       if (!c.merges()) return reduced;
       const int results = each.function.family == Family::ReducePairs    ? x->dtype.lanes / 2
                           : each.function.family == Family::ReduceBlocks ? kRegisterBytes / kBlockBytes

@@ -206,6 +206,7 @@ ON(asc_duplicate_scalar, V&, T, vector_bool) ON(asc_arange, V&, T) ON(vmula, V&,
 BINARY(asc_abs_sub) BINARY(asc_prelu) BINARY(asc_madd) UNARY(asc_squeeze) LOAD(asc_loadalign_upsample)
 LOAD(asc_loadalign_downsample) ON(asc_leakyrelu, V&, V, T, vector_bool) ON(asc_axpy, V&, V, T, vector_bool)
 ON(asc_arange_descend, V&, T) ON(asc_unsqueeze, V&, vector_bool) ON(asc_gather, V&, V, V)
+ON(vmadd, V&, V, V, vector_bool, Control)
 ON(asc_mull, V&, V&, V, V, vector_bool) ON(asc_gather_datablock, V&, T*, vector_u32, vector_bool)
 ON(asc_add, vector_bool&, V&, V, V, vector_bool) ON(asc_addc, vector_bool&, V&, V, V, vector_bool, vector_bool)
 ON(asc_sub, vector_bool&, V&, V, V, vector_bool) ON(asc_subc, vector_bool&, V&, V, V, vector_bool, vector_bool)
