@@ -73,7 +73,10 @@ Block move_to_shared(const ir::Kernel& kernel, const std::map<Buffer, Span>& dem
 bool must_be_defined(const Buffer& fragment, const Block& block, const Chip& chip) {
   return ir::contains(block, [&](const Stmt& stmt) {
     const auto* gemm = stmt.as<ir::Gemm>();
-    return gemm && gemm->c.buffer.storage() == fragment && chip.needs_defined_accumulator(*gemm);
+    // A left operand that an earlier iteration made has no value on the path into the first.
+    return gemm && (gemm->c.buffer.storage() == fragment
+                        ? chip.needs_defined_accumulator(*gemm)
+                        : gemm->a.buffer.storage() == fragment && gemm->by_warp_groups);
   });
 }
 

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <utility>
 #include "analysis/knowledge.h"
+#include "gpu/layout/storage.h"
 
 namespace tl::gpu {
 
@@ -50,7 +51,7 @@ bool could_tell(const Stmt& outer, const std::vector<Box>& in_flight) {
     if (!ir::issued(stmt, ir::kVectorCopy))
       ir::for_each_expr(stmt, [&](const Expr& e) { tells |= e->has_effects; });
     ir::for_each_access(stmt, [&](const ir::Buffer& buffer, ir::Access access) {
-      tells |= buffer.storage()->address || (buffer->scope == ir::Scope::Global && ir::writes(access)) ||
+      tells |= (buffer->scope == ir::Scope::Global && ir::writes(access)) ||
                std::ranges::any_of(in_flight,
                                    [&](const Box& box) { return box.tile.storage() == buffer.storage(); });
     });
@@ -89,7 +90,9 @@ Block sink_waits(const Block& block, Analyzer known) {
 }  // namespace
 
 Block await_copies_late(const ir::Kernel& kernel, const Context& context) {
-  return ir::issues(kernel.body, ir::kAsyncWaitAll) ? sink_waits(kernel.body, context.known) : kernel.body;
+  // A tensor at such an address could be one of the tiles.
+  const bool can_tell_uses = ir::issues(kernel.body, ir::kAsyncWaitAll) && !may_point_to_tiles(kernel.body);
+  return can_tell_uses ? sink_waits(kernel.body, context.known) : kernel.body;
 }
 
 }  // namespace tl::gpu

@@ -55,6 +55,12 @@ def test_a_schedule_keeps_the_result(run, schedule, steps):
     np.testing.assert_array_equal(result, product(product(q, keys[:-64].T), values[:-64]))
 
 
+@pytest.mark.filterwarnings("error::tilelang.PerformanceWarning")
+@pytest.mark.parametrize("schedule", SCHEDULES, ids=str)
+def test_a_schedule_serialises_no_wgmma(schedule):
+    assert "serialized" not in tilelang.compile(two_products(4, **schedule), target=SM_90).build_log
+
+
 def test_the_second_product_runs_before_the_conversion_and_keeps_its_producer():
     source = source_of(two_products(4, **SKEWED), SM_90).split("__global__")[1]
     assert "tma_load" in source and "cp_async<" not in source
