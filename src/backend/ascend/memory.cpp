@@ -213,7 +213,7 @@ void measure_tiles(Context& context) {
     Tile& tile = context.tiles.at(buffer.storage());
     std::vector<int64_t> shape = ir::static_shape(buffer);
     const Memory memory = memory_of(buffer);
-    if (memory >= Memory::L1 && memory <= Memory::L0C) {
+    if (memory >= Memory::L1 && memory <= Memory::L0C && shape.size() >= 2) {
       int64_t& rows = shape.rbegin()[is_flipped(buffer, context) ? 0 : 1];
       int64_t& columns = shape.rbegin()[is_flipped(buffer, context) ? 1 : 0];
       if (tile.has_k_in_rows)
@@ -235,6 +235,11 @@ void measure_tiles(Context& context) {
                                      alignment_in(storage->memory)));
   }
   for (const auto& [view, is_flipped] : context.flipped) measure(view);
+  for (const Task& task : context.root.tasks) {
+    for (const Touch& touch : task.touches) {
+      if (is_in(touch.written.buffer, Memory::L1)) measure(touch.written.buffer);
+    }
+  }
   for (const auto& [buffer, given] : context.kernel.layouts) {
     if (buffer->scope == ir::Scope::Shared && context.tiles.contains(buffer.storage())) measure(buffer);
   }

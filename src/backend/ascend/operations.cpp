@@ -485,6 +485,19 @@ Block count_cores(Context& context) {
   return with_values(kernel.body, zeros);
 }
 
-Block prepare_operations(const Block& body, Context& context) { return Preparer(context).run(body); }
+Block prepare_operations(const Block& body, Context& context) {
+  ir::walk(body, [](const Stmt& stmt) {
+    if (!ir::is_tile_operation(stmt) && !match(stmt, kCopy) && !match(stmt, kGemm)) return;
+    ir::for_each_access(stmt, [&](const ir::Buffer& buffer, ir::Access) {
+      if (memory_of(buffer) < Memory::L1 || memory_of(buffer) > Memory::L0C || buffer->shape.size() >= 2)
+        return;
+      error("ascend-copy", stmt->span, '`', buffer->name,
+            "` has one axis, but the cube core works on matrices")
+          .help("use a `T.view` of it that has two")
+          .raise();
+    });
+  });
+  return Preparer(context).run(body);
+}
 
 }  // namespace tl::backend::ascend

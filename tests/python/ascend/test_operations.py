@@ -472,6 +472,7 @@ MISTAKES = {
     "for i in T.Pipelined(4, order=[0], stage=[0]): pass": "T.Stage",
     "with T.SimtVF(): T.set_atomic_none()": "inside `T.SimtVF`",
     "T.simd.pset(32)": "inside `T.SimdVF`",
+    "T.copy(X[0, :], T.alloc_l1((16,), 'float32'))": "has one axis",
     "T.annotate_buffer_versions({ub: 'write_counter'})": "a count",
     "T.annotate_buffer_addresses({ub: 8}); T.copy(X, ub)": "multiple of 32",
     "T.copy(X, T.alloc_shared((64, 1024), 'float32')[:16, :16])": "262144 bytes of UB",

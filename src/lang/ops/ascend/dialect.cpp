@@ -204,8 +204,6 @@ ir::Buffer allocate(Builder& b, const Args& args, Memory memory, ir::Exprs shape
   require_core_level(b, args.callee());
   if (std::ranges::any_of(shape, [](const Expr& e) { return ir::is_int(e, 0); }))
     mistake("empty-tile", "a tile of shape ", shape_text(shape), " has no elements").raise();
-  if (memory != Memory::Scalars && shape.size() < 2)
-    args.refuse("shape", "that of a matrix, or of a stack of them");
   return b.allocate(
       {.dtype = dtype, .scope = ir::Scope::Shared, .shape = std::move(shape), .memory = memory});
 }
