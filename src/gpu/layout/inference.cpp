@@ -243,19 +243,24 @@ class Inference {
 
   /// The open statements that fragments connect with `seed`, and that one itself.
   [[nodiscard]] std::vector<Follower> followers_of(const Use& seed) const {
+    std::set<Buffer> connected = seed.fragments;
+    const auto is_connected = [&](const Use& use) {
+      return std::ranges::any_of(use.fragments,
+                                 [&](const Buffer& fragment) { return connected.contains(fragment); });
+    };
+    for (size_t before = 0; before != connected.size();) {
+      before = connected.size();
+      for (const Use& use : open_) {
+        if (is_connected(use)) connected.insert(use.fragments.begin(), use.fragments.end());
+      }
+    }
     std::vector<Follower> followers;
-    std::vector<const Use*> reached{&seed};
-    for (size_t next = 0; next < reached.size(); ++next) {
-      const Use& use = *reached[next];
+    for (const Use& use : open_) {
+      if (!is_connected(use)) continue;
       int64_t repeats = 1;
       for (const SerialLoop& loop : use.around)
         repeats = std::clamp<int64_t>(repeats * std::min(loop.extent, kManyRepeats), 1, kManyRepeats);
       followers.push_back({use.stmt, use.size, repeats});
-      for (const Use& other : open_) {
-        const auto is_shared = [&](const Buffer& fragment) { return other.fragments.contains(fragment); };
-        if (std::ranges::count(reached, &other) == 0 && std::ranges::any_of(use.fragments, is_shared))
-          reached.push_back(&other);
-      }
     }
     std::ranges::stable_sort(followers, std::greater<>(), &Follower::size);
     return followers;

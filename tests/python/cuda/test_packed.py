@@ -254,7 +254,7 @@ def test_packed_products_of_float32_fuse_with_their_sums_unless_that_is_forbidde
     assert kernel.ptx.count("fma.rn.f32x2") == (0 if flags else 12)
 
 
-@pytest.mark.parametrize(("rows", "columns", "axis"), [(128, 32, 1), (4, 1024, 1), (5, 999, 1), (32, 256, 0)])
+@pytest.mark.parametrize(("rows", "columns", "axis"), [(64, 256, 1), (4, 1024, 1), (5, 999, 1), (32, 256, 0)])
 def test_sums_of_float32_take_two_terms_at_a_time_on_sm_100(rows, columns, axis):
     count = (columns, rows)[axis]
 
