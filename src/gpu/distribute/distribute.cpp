@@ -98,14 +98,15 @@ struct Attempt {
 /// Lets each loop that needs a detour choose its layout first, and keeps that choice if the whole kernel
 /// gains.
 Attempt cheapest_attempt(const ir::Kernel& kernel, Storage& storage, const Context& context) {
-  constexpr size_t kMostTrials = 3;
+  // A kernel with very many detours is slow to distribute, and a few seeds would not cure it.
+  constexpr size_t kMostTrials = 3, kMostDetours = 32;
   const auto earlier_facts = std::ssize(context.facts);
   Attempt best(kernel, storage, context, {});
   for (Seeds tried; tried.size() < kMostTrials && best.distributor->demoted().empty();) {
     const auto& detours = best.distributor->detours();
     const auto loop =
         std::ranges::find_if(detours, [&](const ir::StmtNode* each) { return tried.insert(each).second; });
-    if (loop == detours.end()) break;
+    if (loop == detours.end() || detours.size() > kMostDetours) break;
     Seeds seeds = best.seeds;
     seeds.insert(*loop);
     const auto facts = std::ssize(context.facts);
