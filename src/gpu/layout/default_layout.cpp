@@ -48,7 +48,9 @@ struct Deal {
     }
     if (!touch.by_column) return 2 * elements;
     const int64_t lines_in_row = std::min(lanes_across, ceil_div(lanes_across * vector * touch.step, kLine));
-    return elements / std::min(vector, touch.lanes) * (1 + lines_in_row * (touch.by_row ? lanes_down : 1));
+    // A run that takes several instructions has each of them fetch sectors that it uses only in part.
+    const int64_t width = std::min(vector, touch.lanes), waste = touch.lanes > 1 && vector > width ? 2 : 1;
+    return elements / width * (1 + waste * lines_in_row * (touch.by_row ? lanes_down : 1));
   }
 };
 

@@ -259,14 +259,23 @@ int64_t preferred_vector_width(const ir::Parallel& loop, ThreadRange team, const
     }
   });
   fills_shared_from_global &= aligned > 0;
-  // An iteration that has a vector loop of its own makes wide accesses by itself.
-  const bool has_lanes = ir::contains(loop.body, [](const ir::Stmt& stmt) {
-    return stmt.as<ir::For>() && stmt.as<ir::For>()->kind == ir::For::Kind::Vectorized;
+  // An iteration that has a vector loop of its own makes wide accesses by itself. And what an inner loop
+  // reads along the rows stays narrow, so neighbouring threads should have neighbouring elements.
+  const bool is_scalar = ir::contains(loop.body, [&](const ir::Stmt& stmt) {
+    const auto* inner = stmt.as<ir::For>();
+    if (!inner) return false;
+    bool stays_narrow = false;
+    ir::for_each_element(inner->body, [&](const Buffer& buffer, const Exprs& indices, ir::Access) {
+      const auto moves = [&](const Expr& index) { return ir::uses(index, inner->var); };
+      stays_narrow |= buffer->scope == ir::Scope::Global && std::ranges::any_of(indices, moves) &&
+                      ir::uses(indices.back(), loop.vars.back());
+    });
+    return stays_narrow || inner->kind == ir::For::Kind::Vectorized;
   });
   const auto last = ir::as_int(loop.extents.back());
   if (!last) return 1;
   int64_t width = is_power_of_two(loop.vector_width) ? std::min(loop.vector_width, 16)
-                  : has_lanes                        ? 1
+                  : is_scalar                        ? 1
                                                      : 16 / (widest_bytes ? widest_bytes : 4);
   // If each lane needs an access of its own, neighbouring threads should have neighbouring elements.
   while (*last % width != 0 || (aligned > 0 && aligned < width && loop.vector_width == 0)) width /= 2;

@@ -69,7 +69,9 @@ Block vectorize_serial_loops(const ir::Kernel& kernel, const Storage& storage, c
         const Expr strip = ir::var(loop.var->name), lane = ir::var("lane");
         const ir::For inner{lane, ir::index(lanes),
                             ir::substitute(loop.body, {{loop.var, strip * lanes + lane}}), Kind::Vectorized};
-        const Kind kind = lanes == loop.extent->integer ? Kind::Unrolled : loop.kind;
+        // Written out, a short walk has constant addresses even in a swizzled tile.
+        constexpr int64_t kMostStrips = 32;
+        const Kind kind = loop.extent->integer <= kMostStrips * lanes ? Kind::Unrolled : loop.kind;
         return Block{{ir::For{strip, loop.extent / lanes, {{inner, stmt->span}}, kind}, stmt->span}};
       });
 }

@@ -59,6 +59,16 @@ class Widener {
     known_.bind(lane_, lanes_);
   }
 
+  Block run(const Block& body) {
+    const auto in_index = [&](const Expr& e) { return e->op == Op::Select ? with_lane_outside(e) : e; };
+    return widen(ir::map_places(body, [&](ir::Place place) {
+      if (is_memory(place.buffer) && !place.indices.empty() && ir::is_pure(place.indices.back()))
+        place.indices.back() = ir::rewrite(place.indices.back(), in_index);
+      return place;
+    }));
+  }
+
+ private:
   Block widen(Block body) {
     Block out;
     while (!body.empty() && body[0].as<ir::Let>() && is_settled(body[0].as<ir::Let>()->value) &&
@@ -90,7 +100,16 @@ class Widener {
     return out;
   }
 
- private:
+  /// `c ? a + lane : b + lane` as `(c ? a : b) + lane`, which shows the run, if all lanes agree on `c`.
+  [[nodiscard]] Expr with_lane_outside(const Expr& choice) const {
+    const Exprs& parts = choice->args;
+    if (choice->dtype != lane_->dtype || known_.stride(parts[1], lane_) != 1 ||
+        known_.stride(parts[2], lane_) != 1 || !is_same_across(parts[0], lane_, lanes_, known_))
+      return choice;
+    return ir::select(at(parts[0], 0), known_.simplify(parts[1] - lane_), known_.simplify(parts[2] - lane_)) +
+           lane_;
+  }
+
   [[nodiscard]] Expr at(const Expr& e, int64_t lane) const {
     return ir::substitute(e, {{lane_, ir::index(lane)}});
   }
@@ -232,6 +251,15 @@ class Widener {
     return {ir::Store{vector, {lane_}, store.value}, span_};
   }
 
+  /// Whether a store to `buffer` may be put off past the statement: that leaves it alone, or is put off too.
+  [[nodiscard]] bool stays_after(const Stmt& later, const Buffer& buffer) const {
+    const ir::Effects effects = ir::effects_of({later});
+    const auto* store = later.as<ir::Store>();
+    return !effects.touches(buffer) || (store && !effects.read.contains(buffer.storage()) &&
+                                        std::ranges::all_of(store->indices, ir::is_pure) &&
+                                        run_length(store->buffer, store->indices) > 1);
+  }
+
   Block through_registers(const Block& body) {
     if (lanes_ == 1) return ir::substitute(body, {{lane_, ir::index(0)}});
     ir::walk(body, [&](const Stmt& stmt) {
@@ -257,9 +285,10 @@ class Widener {
         const int64_t width = certain || harmless ? run_length(e->buffer, e->args) : 0;
         if (width > 1) return loaded[{e, wanted}] = load_early(e, wanted, width, before);
       }
-      if (e->op == Op::Select && e->reads_memory && certain && is_uniform(e->args[0])) {
+      if (e->op == Op::Select && (e->dtype.is_float() || e->reads_memory) && certain &&
+          is_uniform(e->args[0])) {
         const Expr& test = e->args[0];
-        return ir::select(test, hoist(e->args[1], ir::both(wanted, test), true),
+        return ir::select(at(test, 0), hoist(e->args[1], ir::both(wanted, test), true),
                           hoist(e->args[2], ir::both(wanted, ir::negation(test)), true));
       }
       return ir::map_args(e, [&](const Expr& arg) {
@@ -275,19 +304,37 @@ class Widener {
         });
       });
       const bool adds = context_.chip.can_widen_atomic(stmt);
+      // A store under a condition that all lanes share is made by all of them or by none.
+      const auto* branch = stmt.as<ir::If>();
+      const bool is_masked = branch && branch->otherwise.empty() && branch->then.size() == 1 &&
+                             branch->then[0].as<ir::Store>() && ir::is_pure(branch->condition) &&
+                             is_uniform(branch->condition);
       std::optional<ir::Store> store;
-      if (stmt.as<ir::Store>()) store = *stmt.as<ir::Store>();
+      if (const auto* plain = (is_masked ? branch->then[0] : stmt).as<ir::Store>()) store = *plain;
       if (const Expr atomic = adds ? stmt.as<ir::Evaluate>()->value : Expr())
         store = {atomic->buffer, atomic->indices(), atomic->args.back()};
-      int64_t width = store && !jumps && !ir::effects_of({next, body.end()}).touches(store->buffer)
-                          ? run_length(store->buffer, store->indices)
-                          : 0;
+      int64_t width =
+          store && !jumps &&
+                  std::all_of(next, body.end(),
+                              [&](const Stmt& later) { return stays_after(later, store->buffer); })
+              ? run_length(store->buffer, store->indices)
+              : 0;
       if (adds)
         width = std::min<int64_t>(
             width, context_.chip.widest_atomic_add(store->buffer->dtype) / store->buffer->dtype.bytes());
-      inside.push_back(
-          width > 1 ? store_late(*store, adds ? kVectorAtomicAdd : ir::kVectorCopy, width, before, after)
-                    : stmt);
+      if (width < 2) {
+        inside.push_back(stmt);
+        continue;
+      }
+      Block stores;
+      const Stmt kept = store_late(*store, adds ? kVectorAtomicAdd : ir::kVectorCopy, width, before, stores);
+      const auto masked = [&](const Block& block) {
+        return is_masked ? Block{{ir::If{at(branch->condition, 0), block}, span_}} : block;
+      };
+      const bool is_variable =
+          store->value->op == Op::Load && !is_memory(store->value->buffer) && ir::as_ints(store->value->args);
+      ir::append(inside, is_variable ? Block{kept} : masked({kept}));
+      ir::append(after, masked(stores));
     }
     before.emplace_back(ir::For{lane_, ir::index(lanes_), inside, ir::For::Kind::Unrolled}, span_);
     ir::append(before, after);
@@ -312,7 +359,7 @@ class Widener {
 Block widen_accesses(const ir::For& loop, Span span, const ir::Kernel& kernel, const Storage& storage,
                      const Context& context, const std::set<Buffer>& written_in_kernel,
                      const arith::Analyzer& known, Async async) {
-  return Widener(loop, span, kernel, storage, context, written_in_kernel, known, async).widen(loop.body);
+  return Widener(loop, span, kernel, storage, context, written_in_kernel, known, async).run(loop.body);
 }
 
 }  // namespace tl::gpu

@@ -332,3 +332,79 @@ def test_halves_are_compared_as_their_floats_are(run):
     a, b = values.repeat(8), np.tile(values, 8)
     expected = [a == b, a != b, a < b, a >= b, a > 0, a.astype(np.float32) < np.float32(0.1)]
     np.testing.assert_array_equal(run(main, a, b, out_idx=2), expected)
+
+
+def test_halves_are_negated_and_bounded_as_their_floats_are(run):
+    @T.prim_func
+    def main(a: T.Tensor((64,), "float16"), b: T.Tensor((64,), "float16"), y: T.Tensor((3, 64), "float16")):
+        with T.Kernel(1, threads=64):
+            i = T.get_thread_binding()
+            y[0, i], y[1, i], y[2, i] = T.min(a[i], b[i]), T.max(a[i], b[i]), -a[i]
+
+    values = np.array([0, -0.0, 6e-8, 0.1, -1, np.inf, -np.inf, np.nan], np.float16)
+    a, b = values.repeat(8), np.tile(values, 8)
+    result = run(main, a, b, out_idx=2)
+    np.testing.assert_array_equal(result, [np.fmin(a, b), np.fmax(a, b), -a])
+    assert (np.signbit(result[2, :56]) != np.signbit(a[:56])).all()
+
+
+def test_several_stores_to_one_tensor_are_widened_and_stay_in_order(run):
+    @T.prim_func
+    def main(x: T.Tensor((16, 64), "float32"), y: T.Tensor((16, 128), "float32")):
+        with T.Kernel(1, threads=128):
+            for i, j in T.Parallel(16, 64):
+                y[i, j] = 7
+                y[i, 64 + j] = x[i, j]
+                y[i, j] = -x[i, j]
+
+    x = np.arange(1024, dtype=np.float32).reshape(16, 64)
+    np.testing.assert_array_equal(run(main, x, out_idx=1), np.hstack([-x, x]))
+    assert global_accesses(main) == {"ld.global.v4", "st.global.v4"}
+
+
+@pytest.mark.parametrize("half, is_wide", [(32, True), (30, False)])
+def test_a_choice_between_two_runs_is_a_run(run, half, is_wide):
+    @T.prim_func
+    def main(x: T.Tensor((16, 64), "float32"), y: T.Tensor((16, 64), "float32")):
+        with T.Kernel(1, threads=128):
+            for i, j in T.Parallel(16, 64):
+                y[i, j] = x[i, T.if_then_else(j < half, j + 32, j - 16)]
+
+    x, j = np.arange(1024, dtype=np.float32).reshape(16, 64), np.arange(64)
+    np.testing.assert_array_equal(run(main, x, out_idx=1), x[:, np.where(j < half, j + 32, j - 16)])
+    assert not is_wide or global_accesses(main) == {"ld.global.v4", "st.global.v4"}
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_rotated_halves_are_chosen_and_negated_in_pairs(run, dtype):
+    @T.prim_func
+    def main(x: T.Tensor((16, 64), dtype), y: T.Tensor((16, 64), dtype)):
+        with T.Kernel(1, threads=128):
+            for i, j in T.Parallel(16, 64):
+                rotated = T.if_then_else(j < 32, -x[i, j + 32], x[i, j - 32])
+                y[i, j] = x[i, j] * x[i, j] + rotated * x[i, j]
+
+    x = (torch.arange(1024) % 13 - 6).view(16, 64).to(getattr(torch, dtype))
+    assert torch.equal(run(main, x, out_idx=1), x * x + torch.cat([-x[:, 32:], x[:, :32]], 1) * x)
+
+
+def masked_rows():
+    @T.prim_func
+    def main(
+        x: T.Tensor((16, 64), "float32"), y: T.Tensor((16, 64), "float32"), z: T.Tensor((16, 64), "float32")
+    ):
+        with T.Kernel(1, threads=128):
+            for i, j in T.Parallel(16, 64):
+                z[i, j] = x[i, j] + 1
+                if i % 3 == 0:
+                    y[i, j] = x[i, j] * 2
+
+    return main
+
+
+def test_a_store_under_a_condition_on_its_row_is_widened(run):
+    x = np.arange(1024, dtype=np.float32).reshape(16, 64)
+    y = -x
+    np.testing.assert_array_equal(run(masked_rows(), x, y, out_idx=2), x + 1)
+    np.testing.assert_array_equal(y, np.where(np.arange(16)[:, None] % 3 == 0, 2 * x, -x))
+    assert global_accesses(masked_rows()) == {"ld.global.v4", "st.global.v4"}

@@ -102,6 +102,18 @@ TL_INLINE T clz(T a) {
 TL_HALF_OPERATION(add)
 TL_HALF_OPERATION(sub)
 TL_HALF_OPERATION(mul)
+TL_INLINE half min_f16(half a, half b) {
+  asm("min.f16 %0, %0, %1;" : "+h"(a.bits) : "h"(b.bits));
+  return a;
+}
+TL_INLINE half max_f16(half a, half b) {
+  asm("max.f16 %0, %0, %1;" : "+h"(a.bits) : "h"(b.bits));
+  return a;
+}
+TL_INLINE half negated(half a) {
+  asm("neg.f16 %0, %0;" : "+h"(a.bits));
+  return a;
+}
 #define TL_HALF_TEST(name, test)                                               \
   TL_INLINE bool name(half a, half b) {                                        \
     int result;                                                                \

@@ -195,6 +195,7 @@ class Merger {
       span_ = first->span;
       const bool is_early = late.empty() && !touches_late_storage(second);
       if (is_early && store_as_word(first.as<ir::Store>(), second.as<ir::Store>())) continue;
+      name_word(first.as<ir::Let>(), second.as<ir::Let>());
       if (!pair_values<ir::Let>(first, second)) pair_values<ir::Store>(first, second);
       out_.push_back(first);
       if (second.as<ir::Alloc>() || is_early) {
@@ -235,6 +236,31 @@ class Merger {
     first = {one, span_};
     second = {other, span_};
     return true;
+  }
+
+  /// Whether they are 16-bit floats in registers, which may be read early and whichever way a choice goes.
+  [[nodiscard]] bool are_at_hand(const Twins& twins) const {
+    const auto is_risky = [](const Expr& e) {
+      return (e->buffer && (gpu::is_memory(e->buffer) || !std::ranges::all_of(e->args, ir::is_pure))) ||
+             (e->op >= Op::FloorDiv && e->op <= Op::TruncMod && e->args[1]->op != Op::Int);
+    };
+    return is_narrow_float(twins.first->dtype) && twins.are_alike() && !ir::contains(twins.first, is_risky) &&
+           !is_late(twins.second);
+  }
+
+  /// Later statements can then use two named choices or negations without joining them again.
+  void name_word(const ir::Let* low, const ir::Let* high) {
+    if (!low || !high || !are_at_hand({low->value, high->value})) return;
+    if (const Expr both = chosen_or_negated({low->value, high->value}))
+      words_.emplace(std::pair(low->var, high->var), named(both));
+  }
+
+  Expr chosen_or_negated(const Twins& twins) {
+    const Expr& e = twins.first;
+    if (e->op == Op::Neg && are_at_hand(twins)) return word(twins.operand(0)) ^ 0x80008000;
+    if (e->op != Op::Select || !are_at_hand(twins) || e->args[0] != twins.second->args[0]) return {};
+    const Expr if_true = word(twins.operand(1)), if_false = word(twins.operand(2));
+    return ir::select(e->args[0], if_true, if_false);
   }
 
   bool store_as_word(const ir::Store* low, const ir::Store* high) {
@@ -356,6 +382,9 @@ class Merger {
     const bool is_widening = twins.first->op == Op::Cast && twins.first->dtype == ir::kFloat32;
     if (!is_widening && can_pack(twins)) return packed(twins);
     if (Expr loaded = loaded_as_word(twins)) return loaded;
+    if (const auto found = words_.find({twins.first, twins.second}); found != words_.end())
+      return found->second;
+    if (Expr both = chosen_or_negated(twins)) return both;
     const Twins values = paired(twins);
     return word_of(values.first, values.second);
   }
@@ -371,6 +400,7 @@ class Merger {
   const std::set<Buffer>& in_words_;
   std::set<Buffer> late_storages_;  ///< What the second iteration must not touch yet.
   std::set<Expr> late_values_;
+  std::map<std::pair<Expr, Expr>, Expr> words_;  ///< Of named values.
   Block out_;
   Span span_;
   bool has_pairs_ = false;

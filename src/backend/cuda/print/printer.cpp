@@ -376,6 +376,8 @@ Code CudaPrinter::print_narrow_float(const Expr& e) {
   if (e->dtype == ir::kFloat16 && (e->op == Op::Add || e->op == Op::Sub || e->op == Op::Mul)) {
     return call(e->op == Op::Add ? "tl::add" : e->op == Op::Sub ? "tl::sub" : "tl::mul", e->args);
   }
+  if (e->dtype == ir::kFloat16 && (e->op == Op::Min || e->op == Op::Max || e->op == Op::Neg))
+    return call(e->op == Op::Min ? "tl::min_f16" : e->op == Op::Max ? "tl::max_f16" : "tl::negated", e->args);
   return ir::is_fma(e) ? call("tl::fma", e->args) : Printer::print_narrow_float(e);
 }
 
