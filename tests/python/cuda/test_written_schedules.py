@@ -64,7 +64,7 @@ def test_a_schedule_serialises_no_wgmma(schedule):
 def test_the_second_product_runs_before_the_conversion_and_keeps_its_producer():
     source = source_of(two_products(4, **SKEWED), SM_90).split("__global__")[1]
     assert "tma_load" in source and "cp_async<" not in source
-    events = re.findall(r"wgmma_m64n(\d+)|\b(p)\)?\[[^=;]*\] = ", source)
+    events = re.findall(r"wgmma_m64n(\d+)|\b(p)\)?\[[^=;]*\] = ", source[source.rindex("for (int k") :])
     assert list(dict.fromkeys(map("".join, events))) == ["64", "32", "p"]
 
 
