@@ -32,8 +32,9 @@ std::vector<Box> copied_by(const Stmt& operation, const Analyzer& outside) {
       const Expr& to = copy->args[0];
       Box& box = boxes.emplace_back(Box{to->buffer});
       for (const Expr& index : to->args) box.axes.push_back(known.bounds(index));
+      if (!box.axes.empty()) box.axes.back().max += to->integer - 1;
       // A run that could leave its row could be anywhere.
-      if (!box.axes.empty() && (box.axes.back().max += to->integer - 1) >= to->buffer->shape.back()->integer)
+      if (!box.axes.empty() && box.axes.back().max >= to->buffer->shape.back()->integer)
         std::ranges::fill(box.axes, arith::Interval{});
     }
     return std::optional<Block>();

@@ -336,7 +336,7 @@ Code CudaPrinter::print(const Expr& e) {
     constexpr std::string_view kTests[] = {"tl::equal", "tl::unequal", "tl::less", "tl::at_most"};
     const ir::Exprs halves = ir::map_all(e->args, as_half);
     if (halves[0] && halves[1])
-      return call(std::string(kTests[static_cast<int>(e->op) - static_cast<int>(Op::Eq)]), halves);
+      return call(kTests[static_cast<int>(e->op) - static_cast<int>(Op::Eq)], halves);
   }
   if (e->op != Op::Address || e->buffer->scope != ir::Scope::TensorMemory) return Printer::print(e);
   const TensorMemory& memory = lowered_->tensor_memory;
