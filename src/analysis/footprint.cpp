@@ -83,6 +83,14 @@ bool for_each_access(const Footprint& footprint, const Sum& index, const Expr& t
 
 }  // namespace
 
+std::vector<Footprint::Repeat> repeats_of(const ir::Stmt& loop) {
+  std::vector<Footprint::Repeat> repeats;
+  if (const auto* counted = loop.as<ir::For>())
+    repeats.push_back({counted->var, ir::as_int(counted->extent).value_or(0)});
+  for (const ir::Expr& value : ir::named_in({loop})) repeats.push_back({value, 0});
+  return repeats;
+}
+
 Overlap overlap_across_threads(const Footprint& a, const Footprint& b, const Expr& thread,
                                const Divergence& divergence, const arith::Analyzer& known) {
   if ((a.threads | b.threads).count() <= 1) return Overlap::None;

@@ -22,6 +22,9 @@ struct Footprint {
   Span span;
 };
 
+/// What changes from one iteration of a loop to the next: its counter, and the values that it names.
+[[nodiscard]] std::vector<Footprint::Repeat> repeats_of(const ir::Stmt& loop);
+
 enum class Overlap : uint8_t {
   None,
   Possible,

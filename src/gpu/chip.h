@@ -55,8 +55,9 @@ class Chip {
   int named_barriers = 0;
   int thread_registers = 0;  ///< The most that a thread, and a block, can have.
   int block_registers = 0;
-  int banks = 0;         ///< Of shared memory. Each is 4 bytes wide.
-  int sector_bytes = 0;  ///< The least that one access of global memory moves.
+  int banks = 0;                  ///< Of shared memory. Each is 4 bytes wide.
+  int sector_bytes = 0;           ///< The least that one access of global memory moves.
+  int widest_global_access = 16;  ///< In bytes. Shared memory takes 16.
   bool adds_float32_in_pairs = false;
 
   virtual ~Chip() = default;
@@ -91,6 +92,9 @@ class Chip {
   [[nodiscard]] virtual Overlap overlap_of(const ir::Gemm&) const { return Overlap::None; }
   /// Whether the accumulator's registers must be written before the GEMM, even if it does not read them.
   [[nodiscard]] virtual bool needs_defined_accumulator(const ir::Gemm&) const { return false; }
+  /// The same for the left operand, which an earlier iteration may make, so that the first seems to have
+  /// none.
+  [[nodiscard]] virtual bool needs_defined_left_operand(const ir::Gemm&) const { return false; }
 
   /// `value` combined over all lanes of a warp, if one instruction does that. Else null.
   [[nodiscard]] virtual ir::Expr reduce_warp(ir::Combiner, const ir::Expr& /*value*/) const { return {}; }

@@ -8,12 +8,9 @@ namespace tl::gpu {
 
 ir::Kernel with_linear_threads(const ir::Kernel& original) {
   ir::Kernel kernel = original;
-  const auto& [x, y, z] = original.threads;
   kernel.threads = {original.thread_count(), 1, 1};
   const ir::Expr thread = kernel.thread_index[0] = ir::var("thread");
-  const auto& index = original.thread_index;
-  kernel.body = ir::substitute(original.body, ir::pair_up({index[2], index[1], index[0]},
-                                                          ir::unflatten(thread, ir::indices({z, y, x}))));
+  kernel.body = ir::substitute(original.body, original.thread_indices_of(thread));
   return kernel;
 }
 

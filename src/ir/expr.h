@@ -177,6 +177,10 @@ struct ExprNode {
 [[nodiscard]] inline bool is_lazy(const Expr& e) {
   return e->op == Op::Select || e->op == Op::And || e->op == Op::Or;
 }
+/// Whether it divides integers by a run-time value, and so may fail where the program would not evaluate it.
+[[nodiscard]] inline bool divides_by_variable(const Expr& e) {
+  return e->op >= Op::FloorDiv && e->op <= Op::TruncMod && e->args[1]->op != Op::Int;
+}
 [[nodiscard]] inline bool is_fma(const Expr& e) { return e->op == Op::Math && e->math() == Math::Fma; }
 /// Whether it is arithmetic on pairs, as from `T.add2`, which means the same operation on each lane. A pair
 /// is never named or stored, so both lanes of a result repeat it: `lane(pack(a, b) + pack(c, d), 0)` is `a +

@@ -12,6 +12,11 @@ Expr Kernel::thread_number() const {
   return number;
 }
 
+std::map<Expr, Expr> Kernel::thread_indices_of(const Expr& number) const {
+  const Exprs digits = unflatten(number, indices({threads[2], threads[1], threads[0]}));
+  return {{thread_index[2], digits[0]}, {thread_index[1], digits[1]}, {thread_index[0], digits[2]}};
+}
+
 Expr Kernel::block_rank() const {
   Expr rank = index(0);
   for (int axis = 2; axis >= 0; --axis) {

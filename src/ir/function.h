@@ -32,8 +32,9 @@ struct Kernel {
     Span span;
   };
   std::map<Buffer, AnnotatedLayout> layouts;
-  std::map<Buffer, Expr> safe_values;  ///< What a stray read gives, where that is not zero. Pure.
-  std::vector<Buffer> may_alias;       ///< Global buffers that are not assumed to be disjoint from others.
+  std::map<Buffer, Expr> safe_values;     ///< What a stray read gives, where that is not zero. Pure.
+  std::map<Buffer, int> pipeline_depths;  ///< The versions of a tile, where the program asks for a number.
+  std::vector<Buffer> may_alias;          ///< Global buffers that are not assumed to be disjoint from others.
   /// From `T.use_swizzle`: blocks are rasterised in strips of this many rows, or columns.
   int raster_width = 0;
   bool raster_columns = false;
@@ -44,6 +45,8 @@ struct Kernel {
   [[nodiscard]] int cluster_size() const { return cluster[0] * cluster[1] * cluster[2]; }
   /// The thread's number in its block.
   [[nodiscard]] Expr thread_number() const;
+  /// The inverse: each of `thread_index` in terms of such a number.
+  [[nodiscard]] std::map<Expr, Expr> thread_indices_of(const Expr& number) const;
   /// The block's number in its cluster.
   [[nodiscard]] Expr block_rank() const;
   [[nodiscard]] Expr safe_value(const Buffer& buffer) const;

@@ -134,6 +134,15 @@ struct Barrier {
 // Each of these runs once for all the threads that reach it, and is complete when it ends.
 // None occurs inside a `Parallel`. Where any operand is local, each thread runs it for itself.
 
+/// Whether threads copy from global to shared memory asynchronously, as with `cp.async`.
+enum class AsyncCopies : uint8_t {
+  Any,
+  Never,
+  Preferred,  ///< Wherever the chip can. They are complete when their statement ends.
+  InFlight,   ///< They may stay in flight until a wait or the destination's next use. The program commits
+              ///< them.
+};
+
 /// Independent iterations, each run once by some thread. Directly nested loops are merged into one.
 struct Parallel {
   Exprs vars;
@@ -141,6 +150,7 @@ struct Parallel {
   Block body;
   std::shared_ptr<const LayoutMap> layout;  ///< The user's choice, if any.
   int vector_width = 0;                     ///< The user's hint, if any.
+  AsyncCopies async_copies = AsyncCopies::Any;
 };
 /// How a copy uses TMA, and the other blocks of its cluster.
 struct Transfer {
@@ -162,6 +172,7 @@ struct Transfer {
   /// From `T.async_copy`: it may stay in flight, as `cp.async` does, until a wait or the destination's next
   /// use.
   bool async = false;
+  AsyncCopies async_copies = AsyncCopies::Any;  ///< For a copy by threads that is not `async`.
 };
 /// Both sides have the same squeezed extents. Values are converted to the destination's type. In any
 /// scope, elements outside the source arrive as its safe value and those outside the destination are skipped.
@@ -265,6 +276,7 @@ struct Reduce {
   Combiner combiner = Combiner::Sum;
   bool absolute = false;  ///< Combines absolute values.
   bool clear = true;      ///< Otherwise the old contents are combined in too, once.
+  bool may_pair = true;   ///< A chip may keep two sums, and add to both with one instruction.
 };
 /// An inclusive scan along `axis`, in the destination's type. Both sides have the same rank and constant
 /// extents, neither is global, and they may be the same region.
@@ -292,6 +304,7 @@ struct FinishReducer {
 struct Lowered {
   Block body;
   bool prefetch = false;  ///< Its stores may land late; whoever made it has placed the wait and the barrier.
+  AsyncCopies async_copies = AsyncCopies::Any;
 };
 
 /// Made by the pipeliner: `threads` more threads are launched after the kernel's own, and one of them runs

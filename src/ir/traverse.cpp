@@ -209,6 +209,44 @@ bool has_jump(const Block& block, std::optional<Jump::Kind> kind) {
   });
 }
 
+Stmt in_strips(const For& loop, int64_t width, For::Kind inner, Span span) {
+  const DType type = loop.var->dtype;
+  const Expr strip = var(loop.var->name, type), lane = var("lane");
+  const Block body = substitute(loop.body, {{loop.var, strip * width + cast(lane, type)}});
+  return {For{strip, loop.extent / width, {{For{lane, index(width), body, inner}, span}}, loop.kind}, span};
+}
+
+std::set<Expr> named_in(const Block& block) {
+  std::set<Expr> vars;
+  walk(block, [&](const Stmt& stmt) {
+    if (const auto* let = stmt.as<Let>()) vars.insert(let->var);
+  });
+  return vars;
+}
+
+std::set<Expr> bound_in(const Block& block) {
+  std::set<Expr> vars = named_in(block);
+  walk(block, [&](const Stmt& stmt) {
+    if (const auto* loop = stmt.as<For>()) vars.insert(loop->var);
+    if (const auto* loop = stmt.as<Parallel>()) vars.insert(loop->vars.begin(), loop->vars.end());
+  });
+  return vars;
+}
+
+std::set<Buffer> pointed_to_in(const Block& block) {
+  std::set<Buffer> storages;
+  walk(block, [&](const Stmt& stmt) {
+    const Expr kept = stmt.as<Let>()     ? stmt.as<Let>()->value
+                      : stmt.as<Store>() ? stmt.as<Store>()->value
+                                         : Expr();
+    if (!kept || kept->dtype.bits != 64) return;
+    walk(kept, [&](const Expr& e) {
+      if (e->op == Op::Address && e->buffer->scope != Scope::Global) storages.insert(e->buffer.storage());
+    });
+  });
+  return storages;
+}
+
 void for_each_access(const Stmt& stmt, const std::function<void(const Buffer&, Access)>& visit) {
   for_each_expr(stmt, [&](const Expr& root) {
     walk(root, [&](const Expr& e) {
@@ -262,6 +300,16 @@ void for_each_element(const Block& block, const ElementVisitor& visit) {
 
 bool Effects::touches(const Buffer& buffer) const {
   return read.contains(buffer.storage()) || written.contains(buffer.storage());
+}
+
+bool Effects::writes_tensor() const {
+  return std::ranges::any_of(written, [](const Buffer& buffer) { return buffer->scope == Scope::Global; });
+}
+
+bool Effects::goes_through_pointer(Access access) const {
+  const auto has_address = [](const Buffer& buffer) { return static_cast<bool>(buffer->address); };
+  return (reads(access) && std::ranges::any_of(read, has_address)) ||
+         (writes(access) && std::ranges::any_of(written, has_address));
 }
 
 Effects effects_of(const Block& block) {

@@ -47,6 +47,18 @@ template <class Kind>
 /// Replaces every statement by what `change` gives, inner ones first.
 [[nodiscard]] Block rewrite(const Block& block, const std::function<Block(const Stmt&)>& change);
 
+/// A counted loop as one over strips of `width` iterations, which must divide its extent. The loop over the
+/// strips keeps its kind, and the loop inside each has the kind `inner`.
+[[nodiscard]] Stmt in_strips(const For& loop, int64_t width, For::Kind inner, Span span);
+
+/// The variables that a block's `Let`s name, at any depth. `bound_in` adds the counters of its loops.
+[[nodiscard]] std::set<Expr> named_in(const Block& block);
+[[nodiscard]] std::set<Expr> bound_in(const Block& block);
+
+/// The storages outside global memory whose address the block keeps in a variable or stores. Such a pointer
+/// may be used at any later time, as the address of a tensor.
+[[nodiscard]] std::set<Buffer> pointed_to_in(const Block& block);
+
 /// What the statement itself does to memory, without nested statements. Views are not resolved.
 void for_each_access(const Stmt& stmt, const std::function<void(const Buffer&, Access)>& visit);
 
@@ -63,6 +75,9 @@ struct Effects {
   std::set<Buffer> written;
 
   [[nodiscard]] bool touches(const Buffer& buffer) const;
+  [[nodiscard]] bool writes_tensor() const;
+  /// Whether it has that kind of access to a tensor from `T.make_tensor`, which could be any memory.
+  [[nodiscard]] bool goes_through_pointer(Access access) const;
 };
 [[nodiscard]] Effects effects_of(const Block& block);
 

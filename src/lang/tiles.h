@@ -35,6 +35,7 @@ void extend_point(Operand& point, const ir::Region& other);
 struct LoopHints {
   std::shared_ptr<const ir::LayoutMap> layout;
   int vector_width = 0;
+  ir::AsyncCopies async_copies = ir::AsyncCopies::Any;
 };
 [[nodiscard]] LoopHints loop_hints(const Args& args);
 

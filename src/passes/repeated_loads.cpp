@@ -14,12 +14,7 @@ using ir::Stmt;
 
 class Namer {
  public:
-  explicit Namer(const Block& body) : written_(ir::effects_of(body).written) {}
-
-  [[nodiscard]] bool writes_at_address() const {
-    return std::ranges::any_of(written_,
-                               [](const ir::Buffer& buffer) { return static_cast<bool>(buffer->address); });
-  }
+  explicit Namer(std::set<ir::Buffer> written) : written_(std::move(written)) {}
 
   [[nodiscard]] Block run(const Block& block) const {
     Block out;
@@ -76,8 +71,9 @@ class Namer {
 }  // namespace
 
 Block name_repeated_loads(const ir::Kernel& kernel) {
-  const Namer namer(kernel.body);
-  return kernel.may_alias.empty() && !namer.writes_at_address() ? namer.run(kernel.body) : kernel.body;
+  const ir::Effects effects = ir::effects_of(kernel.body);
+  const bool knows_writes = kernel.may_alias.empty() && !effects.goes_through_pointer(ir::Access::Write);
+  return knows_writes ? Namer(effects.written).run(kernel.body) : kernel.body;
 }
 
 }  // namespace tl::passes

@@ -39,6 +39,12 @@ struct Options {
   bool wgmma = true;
   bool auto_schedule = true;
   bool wide_indices = false;
+  bool accesses_of_256_bits = true;
+  bool elect_leaders = true;
+  bool sums_in_pairs = true;
+  bool small_partials = true;  ///< A thread keeps only those elements of a reducer that it adds to.
+  bool derive_roles = false;
+  bool hoist_guards = true;
   /// Asks for the facts that only an editor shows. Those found before a pass fails are left here.
   std::vector<Fact>* explanations = nullptr;
 

@@ -130,16 +130,6 @@ std::set<Buffer> allocated_in(const Block& block) {
   return buffers;
 }
 
-std::set<Expr> bound_in(const Block& block) {
-  std::set<Expr> vars;
-  ir::walk(block, [&](const Stmt& stmt) {
-    if (const auto* let = stmt.as<ir::Let>()) vars.insert(let->var);
-    if (const auto* loop = stmt.as<ir::For>()) vars.insert(loop->var);
-    if (const auto* loop = stmt.as<ir::Parallel>()) vars.insert(loop->vars.begin(), loop->vars.end());
-  });
-  return vars;
-}
-
 void for_each_var(const Block& block, const std::function<void(const Expr&)>& visit) {
   const auto visit_if_var = [&](const Expr& e) {
     if (e->op == Op::Var) visit(e);

@@ -24,8 +24,6 @@ using Relocations = std::map<ir::Buffer, Relocation>;
 
 /// The buffers that are allocated anywhere in the block.
 [[nodiscard]] std::set<ir::Buffer> allocated_in(const ir::Block& block);
-/// The variables that are bound anywhere in the block.
-[[nodiscard]] std::set<ir::Expr> bound_in(const ir::Block& block);
 /// Calls `visit` on every use of a variable, including those that hold a buffer's address.
 void for_each_var(const ir::Block& block, const std::function<void(const ir::Expr&)>& visit);
 

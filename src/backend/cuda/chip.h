@@ -13,6 +13,9 @@ class Chip final : public gpu::Chip {
   [[nodiscard]] gpu::GemmPlans plan_gemm(const ir::Gemm& gemm, const gpu::Site& site) const override;
   [[nodiscard]] Overlap overlap_of(const ir::Gemm& gemm) const override;
   [[nodiscard]] bool needs_defined_accumulator(const ir::Gemm& gemm) const override;
+  [[nodiscard]] bool needs_defined_left_operand(const ir::Gemm& gemm) const override {
+    return gemm.by_warp_groups;
+  }
   [[nodiscard]] ir::Expr reduce_warp(ir::Combiner combiner, const ir::Expr& value) const override;
   [[nodiscard]] gpu::CopyPlan plan_copy(const ir::Region& region, const gpu::Site& site,
                                         const std::function<bool(const Fragment&)>& suits) const override;

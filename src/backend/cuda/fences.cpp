@@ -42,13 +42,9 @@ class Fencer {
           overwritten_async_.insert(other.buffer);
       }
     }
+    pointer_is_kept_ = std::ranges::any_of(
+        ir::pointed_to_in(body), [&](const Buffer& tile) { return accessed_async_.contains(tile); });
     ir::walk(body, [&](const Stmt& stmt) {
-      const auto* let = stmt.as<ir::Let>();
-      if (let && let->var->dtype.bits == 64) {
-        pointer_is_kept_ |= ir::contains(let->value, [&](const Expr& e) {
-          return e->op == ir::Op::Address && accessed_async_.contains(e->buffer.storage());
-        });
-      }
       // The program's own C code may start a `cp.async` too.
       const bool may_copy = ir::issued(stmt, ir::kAsyncCopy) || is_foreign(stmt);
       lands_late_ |= may_copy && accesses_of(stmt).stores;

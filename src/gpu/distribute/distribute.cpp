@@ -73,10 +73,9 @@ Block move_to_shared(const ir::Kernel& kernel, const std::map<Buffer, Span>& dem
 bool must_be_defined(const Buffer& fragment, const Block& block, const Chip& chip) {
   return ir::contains(block, [&](const Stmt& stmt) {
     const auto* gemm = stmt.as<ir::Gemm>();
-    // A left operand that an earlier iteration made has no value on the path into the first.
     return gemm && (gemm->c.buffer.storage() == fragment
                         ? chip.needs_defined_accumulator(*gemm)
-                        : gemm->a.buffer.storage() == fragment && gemm->by_warp_groups);
+                        : gemm->a.buffer.storage() == fragment && chip.needs_defined_left_operand(*gemm));
   });
 }
 
@@ -206,9 +205,10 @@ ir::Region Distributor::spill(const ir::Region& region, std::string_view reason,
 
 Buffer Distributor::spill_early(const Buffer& fragment, std::string_view reason, const Site& site,
                                 Block& out) {
-  const auto keeps_it = [&](const OpenLoop& loop) {
+  const auto keeps_it = [&](OpenLoop& loop) {
     const analysis::Reach& reach = divergence_.reach(loop.stmt);
-    const ir::Effects effects = ir::effects_of({loop.stmt});
+    if (!loop.effects) loop.effects = ir::effects_of({loop.stmt});
+    const ir::Effects& effects = *loop.effects;
     // A GEMM that is awaited in the loop may still be writing it.
     return reach.together && analysis::as_range(reach.threads) == site.team &&
            effects.read.contains(fragment) && !effects.written.contains(fragment) &&

@@ -39,6 +39,7 @@ class Distributor {
     ir::Stmt stmt;
     ir::Block before;  ///< Copies to shared memory of fragments that it only reads.
     std::map<ir::Buffer, ir::Buffer> copies;
+    std::optional<ir::Effects> effects;  ///< Found when they are first needed.
   };
 
   /// The register expression of each access of a loop, by buffer and indices.

@@ -1,7 +1,6 @@
 #include <algorithm>
 
 #include "gpu/distribute/distributor.h"
-#include "gpu/layout/default_layout.h"
 #include "ir/build.h"
 #include "ir/instructions/gpu.h"
 #include "ir/places.h"
@@ -85,12 +84,8 @@ Block Distributor::distribute_loop(const ir::Parallel& loop, const Site& site) {
   };
   const bool writes = std::ranges::any_of(accesses, &FragmentAccess::writes);
   const bool may_replicate = !writes || replicas_can_share(loop.body);
-  const auto asked = accesses.empty() && !loop.layout
-                         ? layout_of_partials(loop, kernel_, site.team, context_.chip)
-                         : std::nullopt;
-  for (const Fragment& layout :
-       asked ? std::vector{*asked}
-             : candidate_layouts(loop, accesses, layouts_, site.team, site.span, true, context_.chip)) {
+  const Guess plain = [&] { return in_order(loop, site.team, context_.chip); };
+  for (const Fragment& layout : candidate_layouts(loop, accesses, layouts_, site, plain)) {
     const bool cannot_write =
         !may_replicate && !context_.known.proves(layout.is_primary(context_.thread, Fragment::reg()));
     Served served;
@@ -224,10 +219,8 @@ Stmt Distributor::run_in_order(const ir::Parallel& loop, const Site& site) {
     return lowered({{ir::For{step, steps, each_step, ir::For::Kind::Unrolled}, site.span}}, site.team, site);
   int64_t at_once = kUnrolledAtOnce;
   while (steps->integer % at_once != 0) --at_once;
-  const Expr batch = ir::var("batch", steps->dtype), within = ir::var("r", steps->dtype);
-  const ir::For inner{within, ir::int_const(at_once, steps->dtype),
-                      ir::substitute(each_step, {{step, batch * at_once + within}}), ir::For::Kind::Unrolled};
-  return lowered({{ir::For{batch, steps / at_once, {{inner, site.span}}}, site.span}}, site.team, site);
+  return lowered({ir::in_strips({step, steps, each_step}, at_once, ir::For::Kind::Unrolled, site.span)},
+                 site.team, site);
 }
 
 }  // namespace tl::gpu

@@ -123,33 +123,6 @@ void add_touches(const Follower& follower, const layout::Shape& shape, const Chi
 
 }  // namespace
 
-std::optional<Fragment> layout_of_partials(const ir::Parallel& loop, const ir::Kernel& kernel,
-                                           ThreadRange team, const Chip& chip) {
-  const ir::LayoutMap* given = nullptr;
-  ir::walk(loop.body, [&](const ir::Stmt& stmt) {
-    const auto* sum = stmt.as<ir::Accumulate>();
-    const auto found = sum ? kernel.layouts.find(sum->reducer) : kernel.layouts.end();
-    if (found != kernel.layouts.end() && sum->indices == ir::Exprs(loop.vars.begin(), loop.vars.end() - 1))
-      given = &found->second.map;
-  });
-  const int64_t columns = loop.extents.back()->integer;
-  if (!given || !given->thread || !given->replica ||
-      given->shape != ir::Exprs(loop.extents.begin(), loop.extents.end() - 1) ||
-      columns % given->replicas != 0)
-    return std::nullopt;
-  const int64_t share = columns / given->replicas,
-                vector = std::gcd(share, preferred_vector_width(loop, team, chip));
-  const Expr column = ir::var("column");
-  ir::LayoutMap map = *given;
-  map.shape = loop.extents;
-  map.vars.push_back(column);
-  map.thread = ir::substitute(map.thread, {{map.replica, column / vector % map.replicas}});
-  map.outputs.push_back(column / (vector * map.replicas) * vector + column % vector);
-  map.replicas = 1;
-  Fragment layout = layout::as_fragment(map);
-  return team.contains(layout.threads()) ? std::optional(std::move(layout)) : std::nullopt;
-}
-
 Fragment default_layout(const ir::Reduce& reduce, ThreadRange team) {
   const layout::Shape extents = *ir::as_ints(reduce.source.extents);
   int64_t vector = std::max<int64_t>(kWidestAccess / reduce.source.buffer->dtype.bytes(), 1);

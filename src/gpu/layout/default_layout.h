@@ -17,11 +17,6 @@ struct Follower {
 [[nodiscard]] Fragment default_layout(const ir::Parallel& seed, const std::vector<Follower>& followers,
                                       ThreadRange team, const Chip& chip);
 
-/// For a loop over rows and columns that adds each row to a reducer with a `T.PartialFragment`: the layout
-/// that shares a row among the threads that are to have its partial results.
-[[nodiscard]] std::optional<Fragment> layout_of_partials(const ir::Parallel& loop, const ir::Kernel& kernel,
-                                                         ThreadRange team, const Chip& chip);
-
 /// The layout in which threads read the source of a reduction, unless they hold it already.
 [[nodiscard]] Fragment default_layout(const ir::Reduce& reduce, ThreadRange team);
 

@@ -85,9 +85,7 @@ std::optional<Demand> demand_of(const FragmentAccess& access, Exprs vars, const 
     if (serial.extent <= 0 || slots > Fragment::kMostSlots) return std::nullopt;
   }
   const auto depends_on_run_time = [&](const Expr& e) {
-    const bool by_variable =
-        e->op >= ir::Op::FloorDiv && e->op <= ir::Op::TruncMod && e->args[1]->op != ir::Op::Int;
-    return e->reads_memory || by_variable || e->dtype.is_float() || e->op == ir::Op::Math ||
+    return e->reads_memory || ir::divides_by_variable(e) || e->dtype.is_float() || e->op == ir::Op::Math ||
            (e->op == ir::Op::Var && std::ranges::find(vars, e) == vars.end());
   };
   if (std::ranges::any_of(access.indices,
@@ -124,7 +122,41 @@ std::optional<Exprs> invert_window(const Exprs& indices, const Exprs& vars, cons
   return coordinates;
 }
 
+/// For a loop over rows and columns that adds each row to a reducer with a `T.PartialFragment`: the layout
+/// that shares a row among the threads that are to have its partial results.
+std::optional<Fragment> layout_of_partials(const ir::Parallel& loop, const ir::Kernel& kernel,
+                                           ThreadRange team, const Chip& chip) {
+  const ir::LayoutMap* given = partials_of(loop, kernel);
+  const int64_t columns = loop.extents.back()->integer;
+  if (!given || !given->thread || !given->replica ||
+      given->shape != ir::Exprs(loop.extents.begin(), loop.extents.end() - 1) ||
+      columns % given->replicas != 0)
+    return std::nullopt;
+  const int64_t share = columns / given->replicas,
+                vector = std::gcd(share, preferred_vector_width(loop, team, chip));
+  const Expr column = ir::var("column");
+  ir::LayoutMap map = *given;
+  map.shape = loop.extents;
+  map.vars.push_back(column);
+  map.thread = ir::substitute(map.thread, {{map.replica, column / vector % map.replicas}});
+  map.outputs.push_back(column / (vector * map.replicas) * vector + column % vector);
+  map.replicas = 1;
+  Fragment layout = layout::as_fragment(map);
+  return team.contains(layout.threads()) ? std::optional(std::move(layout)) : std::nullopt;
+}
+
 }  // namespace
+
+const ir::LayoutMap* partials_of(const ir::Parallel& loop, const ir::Kernel& kernel) {
+  const ir::LayoutMap* given = nullptr;
+  ir::walk(loop.body, [&](const ir::Stmt& stmt) {
+    const auto* sum = stmt.as<ir::Accumulate>();
+    const auto found = sum ? kernel.layouts.find(sum->reducer) : kernel.layouts.end();
+    if (found != kernel.layouts.end() && sum->indices == ir::Exprs(loop.vars.begin(), loop.vars.end() - 1))
+      given = &found->second.map;
+  });
+  return given;
+}
 
 SerialLoops entered(SerialLoops outer, const ir::Stmt& stmt) {
   const auto* loop = stmt.as<ir::For>();
@@ -287,13 +319,15 @@ int64_t preferred_vector_width(const ir::Parallel& loop, ThreadRange team, const
 }
 
 std::vector<Fragment> candidate_layouts(const ir::Parallel& loop, const std::vector<FragmentAccess>& accesses,
-                                        const FragmentLayouts& layouts, ThreadRange team, Span span,
-                                        bool guess, const Chip& chip) {
+                                        const FragmentLayouts& layouts, const Site& site,
+                                        const Guess& guess) {
+  const ThreadRange team = site.team;
+  const Chip& chip = site.context.chip;
   const Shape extents = *ir::as_ints(loop.extents);
   if (loop.layout) {
     const Fragment chosen = layout::as_fragment(*loop.layout);
     if (chosen.shape() != extents || !team.contains(chosen.threads())) {
-      error("layout", span, "this loop runs [", join(extents, ", "), "] iterations on ", team.count,
+      error("layout", site.span, "this loop runs [", join(extents, ", "), "] iterations on ", team.count,
             " threads, but its layout is for [", join(chosen.shape(), ", "), "] on ", chosen.threads().end())
           .raise();
     }
@@ -311,16 +345,22 @@ std::vector<Fragment> candidate_layouts(const ir::Parallel& loop, const std::vec
   if (!candidates.empty() || !guess) return candidates;
 
   const auto is_settled = [&](const FragmentAccess& access) { return layouts.has(access.buffer); };
+  if (std::ranges::none_of(accesses, is_settled)) {
+    const auto asked = layout_of_partials(loop, site.kernel, team, chip);
+    return {asked ? *asked : guess()};
+  }
   for (const auto& [buffer, other] : layouts.all()) {
-    if (other.shape() != extents || !team.contains(other.threads()) ||
-        std::ranges::none_of(accesses, is_settled))
-      continue;
+    if (other.shape() != extents || !team.contains(other.threads())) continue;
     const auto is_served = [&](const FragmentAccess& access) {
       return !is_settled(access) || layouts.find_register(access, loop.vars, other);
     };
     if (std::ranges::all_of(accesses, is_served)) return {other};
   }
-  return {Fragment::spread(extents, team, preferred_vector_width(loop, team, chip))};
+  return {in_order(loop, team, chip)};
+}
+
+Fragment in_order(const ir::Parallel& loop, ThreadRange team, const Chip& chip) {
+  return Fragment::spread(*ir::as_ints(loop.extents), team, preferred_vector_width(loop, team, chip));
 }
 
 }  // namespace tl::gpu

@@ -66,12 +66,23 @@ class FragmentLayouts {
 [[nodiscard]] std::optional<Fragment> projection(const FragmentAccess& access, const ir::Exprs& vars,
                                                  const Fragment& loop);
 
-/// Loop layouts worth trying, best first: the user's own, those that follow a fragment, those of other
-/// tiles of this shape. With `guess` the last two kinds are sure to give one.
+struct Site;
+/// Gives the layout for a loop that nothing constrains.
+using Guess = std::function<Fragment()>;
+
+/// Loop layouts worth trying, best first: the user's own, or else those that follow a fragment. If there is
+/// none and `guess` is given, one other: the layout that a reducer asks for, that of another tile of this
+/// shape, or the guess.
 [[nodiscard]] std::vector<Fragment> candidate_layouts(const ir::Parallel& loop,
                                                       const std::vector<FragmentAccess>& accesses,
-                                                      const FragmentLayouts& layouts, ThreadRange team,
-                                                      Span span, bool guess, const Chip& chip);
+                                                      const FragmentLayouts& layouts, const Site& site,
+                                                      const Guess& guess);
+
+/// The layout that deals a loop's iterations to the threads in row-major order, a vector at a time.
+[[nodiscard]] Fragment in_order(const ir::Parallel& loop, ThreadRange team, const Chip& chip);
+
+/// The `T.PartialFragment` of the reducer that the loop adds its rows to; null if there is none.
+[[nodiscard]] const ir::LayoutMap* partials_of(const ir::Parallel& loop, const ir::Kernel& kernel);
 
 /// How many neighbouring iterations one access of a tensor could serve, as far as the constants in its offset
 /// tell.

@@ -88,8 +88,7 @@ class Inference {
       if (open_.front().size > seed->size) seed = open_.begin();
       const auto asks = [&](const Use& use) {
         const auto* loop = use.stmt.as<ir::Parallel>();
-        return loop && !kernel_.layouts.empty() &&
-               layout_of_partials(*loop, kernel_, use.team, context_.chip);
+        return loop && !kernel_.layouts.empty() && partials_of(*loop, kernel_) != nullptr;
       };
       if (const auto chosen = std::ranges::find_if(
               open_, [&](const Use& use) { return seeds_.contains(use.stmt.get()) || asks(use); });
@@ -273,13 +272,9 @@ class Inference {
     const auto is_settled = [&](const FragmentAccess& access) { return layouts_.has(access.buffer); };
     if (std::ranges::all_of(use.accesses, is_settled)) return true;
     const ir::Parallel& loop = *use.stmt.as<ir::Parallel>();
-    const bool is_free = guess && !loop.layout && std::ranges::none_of(use.accesses, is_settled);
-    const auto asked = is_free ? layout_of_partials(loop, kernel_, use.team, context_.chip) : std::nullopt;
+    const Guess by_cost = [&] { return default_layout(loop, followers_of(use), use.team, context_.chip); };
     const auto candidates =
-        asked ? std::vector{*asked}
-        : is_free
-            ? std::vector{default_layout(loop, followers_of(use), use.team, context_.chip)}
-            : candidate_layouts(loop, use.accesses, layouts_, use.team, use.stmt->span, guess, context_.chip);
+        candidate_layouts(loop, use.accesses, layouts_, site_of(use), guess ? by_cost : nullptr);
     if (candidates.empty()) return false;
     // The one with the fewest registers has the least replication to pass on.
     const Fragment& chosen = *std::ranges::min_element(candidates, {}, &Fragment::registers);

@@ -16,17 +16,6 @@ using ir::Expr;
 
 Expr address_of(const Buffer& tensor) { return ir::reinterpret(tensor.storage()->address, ir::kInt64); }
 
-bool may_point_to_tiles(const ir::Block& body) {
-  return ir::contains(body, [](const ir::Stmt& stmt) {
-    const Expr kept = stmt.as<ir::Let>()     ? stmt.as<ir::Let>()->value
-                      : stmt.as<ir::Store>() ? stmt.as<ir::Store>()->value
-                                             : Expr();
-    return kept && kept->dtype.bits == 64 && ir::contains(kept, [](const Expr& e) {
-             return e->op == ir::Op::Address && e->buffer->scope != ir::Scope::Global;
-           });
-  });
-}
-
 void Storage::set_swizzle_atoms(const Buffer& owner, int span) {
   const ir::LayoutMap map = layout::in_swizzle_atoms(owner->shape, owner->dtype.bits, span);
   const int64_t width = span / owner->dtype.bytes();

@@ -13,8 +13,6 @@ namespace tl::gpu {
 
 /// For a tensor from `T.make_tensor`: its address as a number, whose alignment only a test can tell.
 [[nodiscard]] ir::Expr address_of(const ir::Buffer& tensor);
-/// Whether the code keeps an address outside global memory, from which it could make such a tensor.
-[[nodiscard]] bool may_point_to_tiles(const ir::Block& body);
 
 /// Where the elements of buffers lie: as their strides say, unless they are shared and given a layout.
 class Storage {

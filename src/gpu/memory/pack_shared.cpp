@@ -34,7 +34,7 @@ struct Lifetime {
 class Liveness {
  public:
   Liveness(const ir::Kernel& kernel, const AsyncTiles& async, bool has_handshakes)
-      : divergence_(kernel), async_(async) {
+      : divergence_(kernel), pointed_to_(ir::pointed_to_in(kernel.body)), async_(async) {
     visit(kernel.body);
 
     for (const auto& [array, barriers] : kernel.mbarriers) lifetimes[array].last = INT32_MAX;
@@ -99,10 +99,7 @@ class Liveness {
         if (buffer->scope != ir::Scope::Shared) return;
         use(buffer.storage(), stmt->span);
         // A pointer that is kept may be used at any later time.
-        const auto* let = stmt.as<ir::Let>();
-        if (let && let->var->dtype.bits == 64 &&
-            ir::contains(let->value, [](const ir::Expr& e) { return e->op == ir::Op::Address; }))
-          lifetimes[buffer.storage()].last = INT32_MAX;
+        if (pointed_to_.contains(buffer.storage())) lifetimes[buffer.storage()].last = INT32_MAX;
       });
       const auto* branch = stmt.as<ir::If>();
       const bool concurrent =
@@ -127,6 +124,7 @@ class Liveness {
   }
 
   analysis::Divergence divergence_;
+  std::set<Buffer> pointed_to_;
   std::vector<Extent> open_;
   const AsyncTiles& async_;
   std::set<Buffer> in_flight_;

@@ -157,10 +157,7 @@ class Starter {
   /// From the end of one iteration, through any number of further ones, to the loop's end.
   Maybe go_round(const ir::For& loop, Maybe copy) {
     constexpr int kMostRounds = 8;
-    std::set<Expr> named;
-    ir::walk(loop.body, [&](const Stmt& stmt) {
-      if (const auto* let = stmt.as<ir::Let>()) named.insert(let->var);
-    });
+    const std::set<Expr> named = ir::named_in(loop.body);
     Maybe after;
     for (int round = 0; copy; ++round) {
       // A copy that outlasts so many iterations is followed through one more, as if it filled the whole tile.

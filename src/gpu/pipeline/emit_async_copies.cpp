@@ -60,11 +60,13 @@ class Emitter {
     std::map<ir::Buffer, ir::Place> current;
     std::map<size_t, std::set<size_t>> awaited;  // The places of the groups that each statement needs.
 
+    std::map<ir::Buffer, size_t> first_uses;
     Block out, body;
     for (const RingLoad& load : loads_) {
+      first_uses[load.tile] = first_use_of(load, loop_.body);
       current[load.tile] = {load.ring, {ir::index(0)}};
       out.emplace_back(ir::Alloc{load.ring}, load.tile->span);
-      awaited[first_use_of(load, loop_.body)].insert(load.order);
+      awaited[first_uses[load.tile]].insert(load.order);
     }
     const Stmt commit = ir::issue(ir::kAsyncCommit, {}, span_);
     for (size_t at = 0; at <= rest.size(); ++at) {
@@ -82,7 +84,7 @@ class Emitter {
       bool starts = false;
       for (const RingLoad& load : loads_) {
         if (load.order != at) continue;
-        const bool ahead = first_use_of(load, loop_.body) < at;
+        const bool ahead = first_uses.at(load.tile) < at;
         const Block& copy = taken_.at(load.stmt.get());
         if (ahead) out.push_back(start(copy, ir::number(0, loop_.var->dtype), ir::index(0)));
         body.push_back(start(copy, loop_.var + (ahead ? 1 : 0), ir::index(0)));

@@ -69,9 +69,7 @@ ProducerSlice::ProducerSlice(const ir::Kernel& kernel)
     : body_(kernel.body), unknown_vars_{kernel.thread_index[0]} {
   // Where tensors may overlap, nothing is known from the first statement that writes one.
   const auto may_change_inputs = [&](const Stmt& stmt) {
-    return !kernel.may_alias.empty() &&
-           std::ranges::any_of(ir::effects_of({stmt}).written,
-                               [](const Buffer& buffer) { return buffer->scope == ir::Scope::Global; });
+    return !kernel.may_alias.empty() && ir::effects_of({stmt}).writes_tensor();
   };
   const Block known(body_.begin(), std::ranges::find_if(body_, may_change_inputs));
   for (const Buffer& written : ir::effects_of(body_).written) {

@@ -29,7 +29,7 @@ class EarlyLoads {
  public:
   EarlyLoads(const ir::Kernel& kernel, const analysis::Divergence& divergence, const Stmt& loop)
       : kernel_(kernel), divergence_(divergence), loop_(loop), effects_(ir::effects_of({loop})) {
-    if (kernel.may_alias.empty() || !writes_tensor_) find(loop.as<ir::For>()->body);
+    if (kernel.may_alias.empty() || !effects_.writes_tensor()) find(loop.as<ir::For>()->body);
   }
   std::vector<Schedule::Load> loads;
 
@@ -41,8 +41,7 @@ class EarlyLoads {
       ir::for_each_expr(inner, [&](const Expr& e) { can &= !e->has_effects && !ir::uses_any(e, late_); });
     });
     return can && std::ranges::none_of(ir::effects_of({stmt}).read, [&](const Buffer& buffer) {
-             return effects_.written.contains(buffer) ||
-                    (buffer->address && (writes_tensor_ || may_point_to_tiles(kernel_.body))) ||
+             return effects_.written.contains(buffer) || (buffer->address && pointers_may_see_writes_) ||
                     declared_.contains(buffer);
            });
   }
@@ -69,8 +68,8 @@ class EarlyLoads {
   const analysis::Divergence& divergence_;
   const Stmt& loop_;
   ir::Effects effects_;
-  bool writes_tensor_ = std::ranges::any_of(
-      effects_.written, [](const Buffer& buffer) { return buffer->scope == Scope::Global; });
+  /// Whether a tensor from `T.make_tensor` could be something that the loop writes.
+  bool pointers_may_see_writes_ = effects_.writes_tensor() || !ir::pointed_to_in(kernel_.body).empty();
   std::set<Expr> late_;  ///< Values that depend on what the loop computes.
   std::set<Buffer> declared_;
 };

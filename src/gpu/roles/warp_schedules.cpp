@@ -75,10 +75,6 @@ void check_sharing(const std::vector<RoleCode>& codes, const WrittenSchedule& sc
 
 /// Drops the values that a role never uses, and refuses it if it uses one that only another role computes.
 Block with_only_its_values(const Block& code, const Block& traced, const Role& role) {
-  std::set<Expr> of_kernel;
-  ir::walk(traced, [&](const Stmt& stmt) {
-    if (const auto* let = stmt.as<ir::Let>()) of_kernel.insert(let->var);
-  });
   Block kept = code;
   for (bool shrinks = true; std::exchange(shrinks, false);) {
     std::set<Expr> used;
@@ -110,7 +106,7 @@ Block with_only_its_values(const Block& code, const Block& traced, const Role& r
       ir::for_each_block(stmt, [&](const Block& inner) { check(inner, missing); });
     }
   };
-  check(kept, of_kernel);
+  check(kept, ir::named_in(traced));
   return kept;
 }
 

@@ -17,6 +17,7 @@ namespace {
 
 using analysis::Footprint;
 using analysis::Overlap;
+using analysis::repeats_of;
 using ir::Block;
 using ir::Buffer;
 using ir::Expr;
@@ -54,17 +55,6 @@ struct Planned {
   Summary summary;
 };
 
-/// What changes from one iteration of a loop to the next.
-std::vector<Footprint::Repeat> repeats_of(const Stmt& loop) {
-  std::vector<Footprint::Repeat> repeats;
-  if (const auto* counted = loop.as<ir::For>())
-    repeats.push_back({counted->var, ir::as_int(counted->extent).value_or(0)});
-  ir::walk({loop}, [&](const Stmt& stmt) {
-    if (const auto* let = stmt.as<ir::Let>()) repeats.push_back({let->var, 0});
-  });
-  return repeats;
-}
-
 void repeat(Touches& touches, const std::vector<Footprint::Repeat>& repeats) {
   for (Touch& touch : touches)
     touch.footprint.repeats.insert(touch.footprint.repeats.end(), repeats.begin(), repeats.end());
@@ -89,7 +79,6 @@ class Planner {
         taken_ids_.insert(barrier->id->integer);
       if (const auto* arrival = ir::issued(stmt, ir::kBarrierArrive))
         taken_ids_.insert(ir::as_int(arrival->args[0]).value_or(0));
-      if (const auto* let = stmt.as<ir::Let>()) computed_.insert(let->var);
       roles_meet_ |= divergence_.meets_other_roles(stmt);
     });
   }
@@ -358,7 +347,8 @@ class Planner {
       const Summary& next = step.planned.summary;
       const size_t exposed_before = all.exposed.size();
       if (all.transparent) extend(all.exposed, next.exposed);
-      has_awaited |= may_await_copies(step.planned.stmt);
+      const bool awaits = may_await_copies(step.planned.stmt);
+      has_awaited |= awaits;
       for (Touch& touch : std::span(all.exposed).subspan(exposed_before)) touch.is_in_flight &= !has_awaited;
       if (next.jumps) extend(all.at_jumps, all.pending);
       extend(all.at_jumps, next.at_jumps);
@@ -371,7 +361,7 @@ class Planner {
           for (Touch& touch : *earlier) touch.before_sync_warp |= call->value->warp_op() == ir::WarpOp::Sync;
         }
       }
-      if (may_await_copies(step.planned.stmt)) {
+      if (awaits) {
         for (Touches* earlier : {&all.pending, &inherited}) {
           for (Touch& touch : *earlier) touch.is_in_flight = false;
         }
@@ -581,7 +571,7 @@ class Planner {
   /// The barriers on offer that a returned warp would hang, each kept alive, with where the threads part.
   std::map<const ir::StmtNode*, std::pair<Stmt, Span>> after_returns_;
   std::set<Buffer> written_;
-  std::set<Expr> computed_;  ///< The variables that are not loop counters.
+  std::set<Expr> computed_ = ir::named_in(kernel_.body);  ///< The variables that are not loop counters.
   std::map<Buffer, const SharedPlacement*> placements_;
   std::set<int64_t> taken_ids_;
   std::map<std::pair<int64_t, int64_t>, int64_t> ids_;

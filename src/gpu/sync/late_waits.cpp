@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <utility>
 #include "analysis/knowledge.h"
-#include "gpu/layout/storage.h"
 
 namespace tl::gpu {
 
@@ -92,7 +91,8 @@ Block sink_waits(const Block& block, Analyzer known) {
 
 Block await_copies_late(const ir::Kernel& kernel, const Context& context) {
   // A tensor at such an address could be one of the tiles.
-  const bool can_tell_uses = ir::issues(kernel.body, ir::kAsyncWaitAll) && !may_point_to_tiles(kernel.body);
+  const bool can_tell_uses =
+      ir::issues(kernel.body, ir::kAsyncWaitAll) && ir::pointed_to_in(kernel.body).empty();
   return can_tell_uses ? sink_waits(kernel.body, context.known) : kernel.body;
 }
 

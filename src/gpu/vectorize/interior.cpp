@@ -22,11 +22,8 @@ bool is_global(const Expr& e) { return e->buffer && e->buffer->scope == ir::Scop
 class Tests {
  public:
   Tests(const Block& operation, const Analyzer& known, const Context& context)
-      : inner_{context.thread, context.warp}, guards_(context.options.guard_global_accesses) {
-    ir::walk(operation, [&](const Stmt& stmt) {
-      if (const auto* let = stmt.as<ir::Let>()) inner_.insert(let->var);
-      if (const auto* loop = stmt.as<ir::For>()) inner_.insert(loop->var);
-    });
+      : inner_(ir::bound_in(operation)), guards_(context.options.guard_global_accesses) {
+    inner_.insert({context.thread, context.warp});
     visit(operation, known, 1);
   }
 
@@ -77,13 +74,10 @@ class Tests {
     for (const arith::Sum::Term& term : sum.terms)
       (ir::uses_any(term.atom, inner_) ? own : outer).terms.push_back(term);
     const arith::Interval range = known.bounds(own.to_expr(ir::kInt64));
-    // A quotient that is computed outside its branch could divide by zero.
-    const auto may_fail = [](const Expr& e) {
-      return e->op >= Op::FloorDiv && e->op <= Op::TruncMod && e->args[1]->op != Op::Int;
-    };
     const Expr common = outer.to_expr(slack->dtype);
+    // A quotient that is computed outside its branch could divide by zero.
     if (own.is_constant() || outer.is_constant() || !range.inside(INT32_MIN / 2, INT32_MAX / 2) ||
-        ir::contains(common, may_fail) || known.bounds(common).max < -range.min)
+        ir::contains(common, ir::divides_by_variable) || known.bounds(common).max < -range.min)
       return false;
     int64_t& needed = least.try_emplace(common, -range.min).first->second;
     needed = std::max(needed, -range.min);

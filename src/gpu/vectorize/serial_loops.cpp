@@ -66,13 +66,11 @@ Block vectorize_serial_loops(const ir::Kernel& kernel, const Storage& storage, c
         const ir::For& loop = *stmt.as<ir::For>();
         const int64_t lanes = lanes_of(loop, storage, known);
         if (lanes == 1) return Block{stmt};
-        const Expr strip = ir::var(loop.var->name), lane = ir::var("lane");
-        const ir::For inner{lane, ir::index(lanes),
-                            ir::substitute(loop.body, {{loop.var, strip * lanes + lane}}), Kind::Vectorized};
         // Written out, a short walk has constant addresses even in a swizzled tile.
         constexpr int64_t kMostStrips = 32;
         const Kind kind = loop.extent->integer <= kMostStrips * lanes ? Kind::Unrolled : loop.kind;
-        return Block{{ir::For{strip, loop.extent / lanes, {{inner, stmt->span}}, kind}, stmt->span}};
+        return Block{
+            ir::in_strips({loop.var, loop.extent, loop.body, kind}, lanes, Kind::Vectorized, stmt->span)};
       });
 }
 

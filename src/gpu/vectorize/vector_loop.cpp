@@ -262,10 +262,7 @@ class Widener {
 
   Block through_registers(const Block& body) {
     if (lanes_ == 1) return ir::substitute(body, {{lane_, ir::index(0)}});
-    ir::walk(body, [&](const Stmt& stmt) {
-      if (const auto* let = stmt.as<ir::Let>()) inner_values_.insert(let->var);
-      if (const auto* loop = stmt.as<ir::For>()) inner_values_.insert(loop->var);
-    });
+    inner_values_.merge(ir::bound_in(body));
     const bool jumps = ir::contains<ir::Jump>(body);
     Block before, inside, after;
     std::map<std::pair<Expr, Expr>, Expr> loaded;

@@ -38,10 +38,7 @@ int64_t merit(const Block& block) {
 /// What would have to hold of run-time sizes and addresses for the rows of the block's tensors to be aligned.
 Expr alignment_condition(const Block& block, const Options& options, const Analyzer& known) {
   std::map<Expr, int64_t> multiples;
-  std::set<Expr> inner;
-  ir::walk(block, [&](const Stmt& stmt) {
-    if (const auto* let = stmt.as<ir::Let>()) inner.insert(let->var);
-  });
+  const std::set<Expr> inner = ir::named_in(block);
   ir::for_each_element(block, [&](const Buffer& buffer, const ir::Exprs&, ir::Access) {
     if (buffer->scope != ir::Scope::Global || buffer->shape.empty()) return;
     ir::Exprs sizes = buffer->strides;
@@ -74,25 +71,12 @@ Block rolled_up(const Block& block) {
 }
 
 /// A vector loop that is too long to hold in registers, as a loop over shorter ones.
-std::optional<Stmt> in_strips(const ir::For& loop, Span span) {
+std::optional<Stmt> in_short_strips(const ir::For& loop, Span span) {
   constexpr int64_t kLongestUnrolled = 1024;
   const int64_t lanes = ir::as_int(loop.extent).value_or(0), width = std::gcd(lanes, kLongestVectorLoop);
   if (lanes <= kLongestVectorLoop || width == 1 || ir::has_jump(loop.body)) return std::nullopt;
-  const ir::DType type = loop.var->dtype;
-  const Expr strip = ir::var("strip", type), lane = ir::var("lane");
-  const ir::For inner{lane, ir::index(width),
-                      ir::substitute(loop.body, {{loop.var, strip * width + ir::cast(lane, type)}}),
-                      ir::For::Kind::Vectorized};
-  return Stmt(ir::For{strip,
-                      ir::int_const(lanes / width, type),
-                      {{inner, span}},
-                      lanes <= kLongestUnrolled ? ir::For::Kind::Unrolled : ir::For::Kind::Serial},
-              span);
-}
-
-bool reads_at_address(const ir::Effects& effects) {
-  return std::ranges::any_of(effects.read,
-                             [](const Buffer& buffer) { return static_cast<bool>(buffer->address); });
+  const auto kind = lanes <= kLongestUnrolled ? ir::For::Kind::Unrolled : ir::For::Kind::Serial;
+  return ir::in_strips({loop.var, loop.extent, loop.body, kind}, width, ir::For::Kind::Vectorized, span);
 }
 
 class Vectorizer {
@@ -126,7 +110,7 @@ class Vectorizer {
     ir::Effects effects = ir::effects_of(body);
     effects.read.insert(effects.written.begin(), effects.written.end());
     if (kernel_.may_alias.empty()) {
-      if (!reads_at_address(effects)) return false;
+      if (!effects.goes_through_pointer(ir::Access::Read)) return false;
       if (may_point_to_tiles_) return true;
       // Iterations are independent, so a lone store comes after all the loads that could see it.
       int writes = 0;
@@ -134,12 +118,11 @@ class Vectorizer {
           body, [&](const Buffer&, const ir::Exprs&, ir::Access how) { writes += ir::writes(how); });
       if (writes == 1 && !ir::contains<ir::For>(body) && !ir::contains<ir::While>(body)) return false;
     }
-    return std::ranges::any_of(effects.written, is_global) &&
-           std::ranges::count_if(effects.read, is_global) > 1;
+    return effects.writes_tensor() && std::ranges::count_if(effects.read, is_global) > 1;
   }
 
   [[nodiscard]] Block rewrite_loop(const ir::For& loop, Span span, const Analyzer& known, Async async) const {
-    if (const auto strips = in_strips(loop, span)) {
+    if (const auto strips = in_short_strips(loop, span)) {
       return {analysis::map_blocks_knowing(*strips, known, [&](const Block& strip, const Analyzer& inside) {
         return rewrite_loop(*strip[0].as<ir::For>(), span, inside, async);
       })};
@@ -206,7 +189,7 @@ class Vectorizer {
   const Storage& storage_;
   const Context& context_;
   std::set<Buffer> written_;
-  bool may_point_to_tiles_ = may_point_to_tiles(kernel_.body);
+  bool may_point_to_tiles_ = !ir::pointed_to_in(kernel_.body).empty();
 };
 
 }  // namespace

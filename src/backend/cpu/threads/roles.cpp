@@ -51,9 +51,7 @@ bool exchanges_through_tiles(const Stmt& stmt) {
 }  // namespace
 
 Roles::Roles(const ir::Kernel& kernel) : Divergence(kernel), thread_(kernel.thread_index[0]) {
-  const auto& [x, y, z] = kernel.threads;
-  linear_ = ir::pair_up({kernel.thread_index.rbegin(), kernel.thread_index.rend()},
-                        ir::unflatten(thread_, ir::indices({z, y, x})));
+  linear_ = kernel.thread_indices_of(thread_);
   known_.bind(thread_, kernel.thread_count());
 }
 
@@ -62,9 +60,12 @@ bool Roles::overwrites_other_threads(const Stmt& stmt) const {
   bool repeats_stores = false;
   return ir::contains({stmt}, [&](const Stmt& inner) {
     repeats_stores |= is_loop(inner);
-    if (const auto* loop = inner.as<ir::For>())
-      repeats.push_back({loop->var, ir::as_int(loop->extent).value_or(0)});
-    if (const auto* let = inner.as<ir::Let>()) repeats.push_back({let->var, 0});
+    if (is_loop(inner) || inner.as<ir::Let>()) {
+      for (const auto& repeat : analysis::repeats_of(inner)) {
+        if (std::ranges::count(repeats, repeat.var, &analysis::Footprint::Repeat::var) == 0)
+          repeats.push_back(repeat);
+      }
+    }
     const auto* store = inner.as<ir::Store>();
     if (!store || !repeats_stores || store->buffer->scope != Scope::Shared) return false;
     const analysis::Footprint stores{
@@ -105,7 +106,7 @@ bool Roles::is_per_thread(const Stmt& stmt) const {
 
 bool Roles::depends_on_thread(const Stmt& stmt) const {
   if (!stmt.as<ir::Parallel>()) return has_varying_operand(stmt);
-  const std::set<Expr> inner_vars = bound_in({stmt});
+  const std::set<Expr> inner_vars = ir::bound_in({stmt});
   const std::set<Buffer> inner_buffers = allocated_in({stmt});
   bool depends = false;
   for_each_var(

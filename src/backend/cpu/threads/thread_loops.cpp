@@ -82,7 +82,7 @@ Block ThreadLoops::with_spills(const Stretch& stretch, const Spills& spills) con
   if (!ir::is_int(stretch.active, 1)) body = {{ir::If{stretch.active, body}, span}};
 
   Block result;
-  std::set<Expr> present = bound_in(body);
+  std::set<Expr> present = ir::bound_in(body);
   for_each_var(body, [&](const Expr& var) {
     if (!spills.values.contains(var) || !present.insert(var).second) return;
     result.emplace_back(ir::Let{var, ir::load(spills.values.at(var), {thread})}, span);

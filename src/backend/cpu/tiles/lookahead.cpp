@@ -83,7 +83,7 @@ Stmt note(const Rows& rows, const ir::Exprs& origin, const Services& services, S
 
 /// The tiles that the statements after a loop write to global memory, as far as they are known before it.
 Block note_results(const Block& after, const Services& services) {
-  const std::set<Expr> later = bound_in(after);
+  const std::set<Expr> later = ir::bound_in(after);
   Block notes;
   for (const Stmt& stmt : after) {
     const auto* copy = stmt.as<ir::Copy>();
@@ -103,7 +103,7 @@ Stmt with_lookahead(const Stmt& stmt, const Block& after, const Services& servic
   if (iteration.gemms == 0) return stmt;
 
   const Span span = stmt->span;
-  const std::set<Expr> inner = bound_in(loop.body);
+  const std::set<Expr> inner = ir::bound_in(loop.body);
   Block notes;
   for (const Rows& rows : iteration.tiles) {
     const ir::Exprs origin = ir::substitute(rows.origin, iteration.values);

@@ -23,7 +23,7 @@ using ir::Stmt;
 /// The conditions, tested once before a loop, under which guards inside it cannot fail.
 class Interior {
  public:
-  explicit Interior(const Stmt& loop) : inner_(bound_in({loop})) {
+  explicit Interior(const Stmt& loop) : inner_(ir::bound_in({loop})) {
     const auto note = [&](const Expr& var, const Expr& extent) {
       if (!ir::uses_any(extent, inner_)) last_[var] = ir::cast(extent, ir::kInt64) - 1;
     };

@@ -56,7 +56,7 @@ bool has_independent_iterations(const ir::For& loop) {
   if (!is_plain(loop.body) || ir::contains<ir::Accumulate>(loop.body)) return false;
   const std::vector<ElementAccess> accesses = element_accesses(loop.body);
   const std::set<Buffer> own = allocated_in(loop.body);
-  const std::set<Expr> changing = bound_in(loop.body);
+  const std::set<Expr> changing = ir::bound_in(loop.body);
   return std::ranges::all_of(ir::effects_of(loop.body).written, [&](const Buffer& storage) {
     return own.contains(storage) ? storage->scope == ir::Scope::Local && storage->shape.empty()
                                  : owns_elements(accesses, storage, {loop.var}, changing);
@@ -97,8 +97,8 @@ std::optional<Block> joinable_body(const ir::Parallel& first, const ir::Parallel
   Block body = ir::substitute(second.body, ir::pair_up(second.vars, first.vars));
   Block both = first.body;
   ir::append(both, body);
-  std::set<Expr> changing = bound_in(both);
-  if (changing.size() != bound_in(first.body).size() + bound_in(body).size()) return std::nullopt;
+  std::set<Expr> changing = ir::bound_in(both);
+  if (changing.size() != ir::bound_in(first.body).size() + ir::bound_in(body).size()) return std::nullopt;
   changing.insert(first.vars.begin(), first.vars.end());
 
   const std::vector<ElementAccess> accesses = element_accesses(both);

@@ -38,7 +38,7 @@ int64_t work_in(const Block& body) {
 
 /// `counter` is what goes up by one before the block runs again.
 Block add_prefetches(Block block, const Expr& counter) {
-  const std::set<Expr> inner = bound_in(block);
+  const std::set<Expr> inner = ir::bound_in(block);
   for (auto at = block.begin(); at != block.end(); ++at) {
     const auto* loading = at->as<ir::Parallel>();
     const auto extents = loading ? ir::as_ints(loading->extents) : std::nullopt;

@@ -51,7 +51,7 @@ class VectorCost {
       : lanes_(lanes),
         width_(width),
         effects_(ir::effects_of(body)),
-        inner_(bound_in(body)),
+        inner_(ir::bound_in(body)),
         pinned_(pinned_buffers(body)) {}
 
   [[nodiscard]] double of(const Block& block, const Analyzer& known) const {
@@ -229,7 +229,7 @@ class StepBuilder {
 
   /// Computes once what is the same along the whole axis; the C++ compiler cannot tell that stores spare it.
   Block hoist_invariants(const Block& body) {
-    std::set<Expr> changing = bound_in(body);
+    std::set<Expr> changing = ir::bound_in(body);
     changing.insert({chosen_.lane, chosen_.step});
     const std::set<Buffer> written = ir::effects_of(body).written;
     const auto is_invariant = [&](const Expr& e) {

@@ -119,17 +119,9 @@ bool is_plain(const Stmt& stmt) {
   return plain;
 }
 
-std::set<Expr> variables_of(const ir::For& loop) {
-  std::set<Expr> variables;
-  ir::walk(loop.body, [&](const Stmt& stmt) {
-    if (const auto* let = stmt.as<ir::Let>()) variables.insert(let->var);
-  });
-  return variables;
-}
-
 /// Whether the address or the sizes of a tensor change with the loop, which `iteration` cannot follow.
 bool declares_tensor(const ir::For& loop) {
-  std::set<Expr> changing = variables_of(loop);
+  std::set<Expr> changing = ir::named_in(loop.body);
   changing.insert(loop.var);
   const auto changes = [&](const Expr& e) { return e && ir::uses_any(e, changing); };
   bool found = false;
@@ -148,7 +140,7 @@ Block iteration(const ir::For& loop, const Expr& number) {
 /// The storages through which an odd iteration may depend on the one before it.
 std::set<Buffer> carried_by(const ir::For& loop) {
   std::set<Buffer> written = ir::effects_of(loop.body).written;
-  const std::set<Expr> inner = variables_of(loop);
+  const std::set<Expr> inner = ir::named_in(loop.body);
   ir::walk(loop.body, [&](const Stmt& stmt) {
     if (const auto* alloc = stmt.as<ir::Alloc>()) written.erase(alloc->buffer);
   });
@@ -242,7 +234,7 @@ class Merger {
   [[nodiscard]] bool are_at_hand(const Twins& twins) const {
     const auto is_risky = [](const Expr& e) {
       return (e->buffer && (gpu::is_memory(e->buffer) || !std::ranges::all_of(e->args, ir::is_pure))) ||
-             (e->op >= Op::FloorDiv && e->op <= Op::TruncMod && e->args[1]->op != Op::Int);
+             ir::divides_by_variable(e);
     };
     return is_narrow_float(twins.first->dtype) && twins.are_alike() && !ir::contains(twins.first, is_risky) &&
            !is_late(twins.second);
