@@ -1,6 +1,8 @@
 """Builds a traced function with upstream, in upstream's environment, as its own `compile` would."""
 
+import hashlib
 import math
+import pickle
 import shlex
 import subprocess
 import tempfile
@@ -116,8 +118,20 @@ def _assemble(
         return Path(folder, "built").read_bytes(), Path(folder, "kernel.ptx").read_bytes(), done.stderr
 
 
-def build(traced: Traced, arch: str, chip: str, sizes: dict[str, int]) -> Build:
-    """Code for `arch`, assembled for `chip`. `sizes` has the values of the run-time extents and scalars."""
+def _assemble_once(cache: Path, *request: Any) -> tuple[bytes, bytes, str]:
+    path = cache / hashlib.sha256(repr((tilelang.__version__, *request)).encode()).hexdigest()[:32]
+    if not path.exists():
+        cache.mkdir(parents=True, exist_ok=True)
+        path.with_suffix(".partial").write_bytes(pickle.dumps(_assemble(*request)))
+        path.with_suffix(".partial").rename(path)
+    return pickle.loads(path.read_bytes())
+
+
+def build(traced: Traced, arch: str, chip: str, sizes: dict[str, int], cache: Path | None = None) -> Build:
+    """Code for `arch`, assembled for `chip`. `sizes` has the values of the run-time extents and scalars.
+
+    The folder `cache` keeps what nvcc made of each source.
+    """
     func, configs, flags = traced
     configs = configs | dict(func.attrs.get("tilelang_pass_configs", {}))
     flags = flags + [
@@ -135,5 +149,6 @@ def build(traced: Traced, arch: str, chip: str, sizes: dict[str, int]) -> Build:
         for buffer in (func.buffer_map[param] for param in func.params if param in func.buffer_map)
     }
     launching = _read_host_code(lowered, sizes)
-    cubin, ptx, log = _assemble(lowered.kernel_source, arch, chip, configs, flags)
+    assemble = partial(_assemble_once, cache) if cache else _assemble
+    cubin, ptx, log = assemble(lowered.kernel_source, arch, chip, configs, flags)
     return Build(cubin, ptx, tensors, *launching, lowered.kernel_source, log)
