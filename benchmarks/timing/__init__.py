@@ -1,0 +1,1 @@
+"""Sets the timing model beside times that were measured on GPUs."""
