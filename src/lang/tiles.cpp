@@ -43,6 +43,7 @@ void absorb_inner_loops(ir::Parallel& loop) {
     loop.vars.insert(loop.vars.end(), inner->vars.begin(), inner->vars.end());
     loop.extents.insert(loop.extents.end(), inner->extents.begin(), inner->extents.end());
     loop.vector_width = std::max(loop.vector_width, inner->vector_width);
+    if (loop.async_copies == ir::AsyncCopies::Any) loop.async_copies = inner->async_copies;
     loop.body = ir::Block(inner->body);
   }
   if (!ir::contains<ir::Parallel>(loop.body)) return;
@@ -194,6 +195,14 @@ LoopHints loop_hints(const Args& args) {
     if (!layout || !layout->thread) args.refuse("loop_layout", "a `T.Fragment`");
     hints.layout = std::make_shared<const ir::LayoutMap>(*std::move(layout));
   }
+  if (const Value wanted = args.hint("prefer_async", "parallel_prefer_async"); !wanted.is_none()) {
+    const auto prefers = known_truth(wanted);
+    if (!prefers) args.refuse("prefer_async", "known when the kernel is built");
+    hints.async_copies = *prefers ? ir::AsyncCopies::Preferred : ir::AsyncCopies::Never;
+  }
+  if (hints.async_copies != ir::AsyncCopies::Never &&
+      known_truth(args.hint("", "parallel_async_without_async_commit_wait")).value_or(false))
+    hints.async_copies = ir::AsyncCopies::InFlight;
   return hints;
 }
 
@@ -205,6 +214,8 @@ ir::Transfer transfer_hints(const Args& args) {
     if (!same(wanted, "tma") && !same(wanted, "cp_async") && !same(wanted, "sync"))
       args.refuse("prefer_instruction", R"("tma", "cp_async" or "sync")");
     transfer.mode = same(wanted, "tma") ? Mode::Awaited : Mode::ByThreads;
+    if (!same(wanted, "tma"))
+      transfer.async_copies = same(wanted, "sync") ? ir::AsyncCopies::Never : ir::AsyncCopies::Preferred;
   }
   if (known_truth(args["disable_tma"]) == true || known_truth(args.hint("", "disable_tma")) == true)
     transfer.mode = Mode::ByThreads;
@@ -242,7 +253,7 @@ ir::Exprs open_parallel_loop(Builder& b, const ir::Exprs& extents, const LoopHin
   const bool outermost = !b.in_parallel();
   b.open(Builder::ScopeKind::Parallel, vars, [=](ir::Block body, Span span) {
     name_indices(vars);
-    ir::Parallel loop{vars, extents, std::move(body), hints.layout, hints.vector_width};
+    ir::Parallel loop{vars, extents, std::move(body), hints.layout, hints.vector_width, hints.async_copies};
     if (outermost) absorb_inner_loops(loop);
     if (outermost && loop.layout && loop.layout->shape.size() != loop.extents.size()) {
       error("layout-shape", span, "the loop has extents ", shape_text(loop.extents),

@@ -127,6 +127,7 @@ ir::Parallel as_parallel(const ir::Copy& copy, const ir::Kernel& kernel, const A
                           kernel.safe_value(source));
       });
   loop.vector_width = copy.vector_width;
+  loop.async_copies = copy.transfer.async_copies;
   return loop;
 }
 

@@ -28,7 +28,6 @@ from tilelang.language.warp_specialize import WSSchedule as WSSchedule
 from tilelang.language.warp_specialize import WSScope as WSScope
 from tilelang.language.warp_specialize import WSSync as WSSync
 from tilelang.language.warp_specialize import WSSyncKind as WSSyncKind
-from tilelang.language.warp_specialize import annotate_ws_pipeline_depth as annotate_ws_pipeline_depth
 from tilelang.language.warp_specialize import annotate_ws_schedule as annotate_ws_schedule
 from tilelang.language.dtypes import dtype as dtype
 from tilelang.cuda.intrinsics import get_ldmatrix_offset as get_ldmatrix_offset
@@ -256,6 +255,8 @@ def annotate_restrict_buffers(*buffers: _Any) -> _Any:
     """Allows these tensors to overlap in memory."""
 def annotate_safe_value(safe_value_map: _Any) -> _Any:
     """Chooses what a read outside a tensor gives, in place of zero."""
+def annotate_ws_pipeline_depth(depth_map: _Any) -> _Any:
+    """With `tl.enable_auto_warp_specialization`, sets how many versions each of these tiles has."""
 def any_of(buffer: _Any) -> _Any:
     """Whether any element of a buffer or slice is not zero."""
 def any_sync(predicate: _Any, mask: _Any=None) -> _Any:

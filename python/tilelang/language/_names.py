@@ -19,7 +19,6 @@ ELSEWHERE = {
                 "WSScope",
                 "WSSync",
                 "WSSyncKind",
-                "annotate_ws_pipeline_depth",
                 "annotate_ws_schedule",
                 "make_blockscaled_gemm_layout",
             ),

@@ -13,7 +13,7 @@ from tilelang.language import _record_ws_schedule, ws_op
 from tilelang.layout import Layout
 
 __all__ = ["WSID", "WSInstr", "WSOpRef", "WSPipeline", "WSRole", "WSSchedule", "WSScope", "WSSync"]
-__all__ += ["WSSyncKind", "annotate_ws_pipeline_depth", "annotate_ws_schedule"]
+__all__ += ["WSSyncKind", "annotate_ws_schedule"]
 __all__ += ["make_blockscaled_gemm_layout", "ws_op"]
 
 WSID = "tl.ws_op_id"
@@ -143,11 +143,6 @@ def annotate_ws_schedule(schedule: WSSchedule) -> None:
         [[pipeline.name, pipeline.depth, *pipeline.buffers] for pipeline in schedule.pipelines],
         entries,
     )
-
-
-def annotate_ws_pipeline_depth(depth_map: Mapping[Any, int]) -> None:
-    for depth in depth_map.values():
-        _check_depth(depth)
 
 
 def make_blockscaled_gemm_layout(C: Any, A: Any, transpose_A: bool = False) -> Any:

@@ -6,7 +6,7 @@ __all__ = ["PassConfigKey"]
 
 
 class PassConfigKey(str, Enum):  # noqa: UP042
-    """TileLang's keys. Those that name one of its own passes are accepted and ignored."""
+    """TileLang's keys. Those that tune its simplifier or its logs are accepted and ignored."""
 
     ARITH_Z3_RLIMIT = "arith.z3_rlimit"
     CUDA_KERNELS_OUTPUT_DIR = "cuda.kernels_output_dir"

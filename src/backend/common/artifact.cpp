@@ -21,6 +21,12 @@ void Options::apply(std::string_view key, int64_t number) {
   if (key == "tl.disable_tma_lower") tma = !value;
   if (key == "tl.disable_warp_specialized") specialise_warps = !value;
   if (key == "tl.disable_wgmma") wgmma = !value;
+  if (key == "tl.disable_vectorize_256") accesses_of_256_bits = !value;
+  if (key == "tl.disable_shuffle_elect") elect_leaders = !value;
+  if (key == "tl.enable_fp32x2_reduction") sums_in_pairs = value;
+  if (key == "tl.reducer_force_baseline") small_partials = !value;
+  if (key == "tl.enable_auto_warp_specialization") derive_roles = value;
+  if (key == "tl.disable_loop_unswitching") hoist_guards = !value;
   if (key == "tirx.disable_vectorize") vectorize = !value;
 }
 

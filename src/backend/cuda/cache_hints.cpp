@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backend/cuda/instructions.h"
+#include "gpu/vectorize/vector_loop.h"
 #include "ir/traverse.h"
 
 namespace tl::backend::cuda {
@@ -27,6 +28,7 @@ ir::Block apply_eviction_hints(const ir::Block& body, const EvictionHints& hints
   return ir::rewrite(body, [&](const ir::Stmt& stmt) -> ir::Block {
     const ir::ExprNode* async = ir::issued(stmt, ir::kAsyncCopy);
     const ir::ExprNode* copy = async ? async : ir::issued(stmt, ir::kVectorCopy);
+    if (!copy) copy = ir::issued(stmt, gpu::kGuardedLoad);
     if (!copy || copy->attribute(0) < 2) return {stmt};
     const auto is_global = [&](int side) { return copy->args[side]->buffer->scope == ir::Scope::Global; };
     const auto hint = std::ranges::find_if(hints, [&](const EvictionHint& each) {

@@ -31,6 +31,7 @@ Chip::Chip(const target::Target& target) : target_(target) {
   named_barriers = limits.named_barriers;
   thread_registers = 255;
   block_registers = limits.registers;
+  widest_global_access = target.sm >= 100 ? 32 : 16;
   adds_float32_in_pairs = computes_in_pairs(ir::kFloat32, target);
 }
 

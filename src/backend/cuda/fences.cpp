@@ -19,6 +19,19 @@ bool is_barrier(const Stmt& stmt) {
          (stmt.as<ir::Evaluate>() && stmt.as<ir::Evaluate>()->value->op == ir::Op::Warp);
 }
 
+/// Whether the whole block meets here, and again before any thread can start asynchronous work.
+bool later_barrier_serves(Block::const_iterator here, Block::const_iterator end) {
+  const auto is_of_block = [](const Stmt& stmt) {
+    return stmt.as<ir::Barrier>() && !stmt.as<ir::Barrier>()->id;
+  };
+  if (!is_of_block(*here)) return false;
+  const auto again = std::find_if(here + 1, end, is_of_block);
+  const Block between(here + 1, again);
+  return again != end && !ir::contains<ir::Jump>(between) &&
+         !ir::issues(between,
+                     ir::kSync | ir::kForeign | ir::kGemm | ir::kArrives | ir::kAsyncRead | ir::kAsyncWrite);
+}
+
 /// What a thread may have done to the watched tiles since its last fence.
 struct Unfenced {
   bool stores = false;
@@ -54,12 +67,13 @@ class Fencer {
 
   Block run(const Block& block, Unfenced& unfenced) const {
     Block out;
-    for (const Stmt& stmt : block) {
+    for (auto next = block.begin(); next != block.end(); ++next) {
+      const Stmt& stmt = *next;
       if (stmt.as<ir::If>() || stmt.as<ir::For>() || stmt.as<ir::While>()) {
         out.push_back(run_inside(stmt, unfenced));
         continue;
       }
-      if (needs_fence(stmt, unfenced)) {
+      if (needs_fence(stmt, unfenced) && !later_barrier_serves(next, block.end())) {
         out.push_back(ir::issue(ir::kProxyFence, {}, stmt->span));
         unfenced = {};
       }

@@ -32,8 +32,10 @@
 #include "gpu/sync/barriers.h"
 #include "gpu/sync/late_waits.h"
 #include "gpu/sync/round_barriers.h"
+#include "gpu/vectorize/plain_loads.h"
 #include "gpu/vectorize/vectorize.h"
 #include "passes/guard.h"
+#include "passes/hoist_guards.h"
 #include "passes/integers/overflow.h"
 #include "passes/integers/positions.h"
 #include "passes/repeated_loads.h"
@@ -143,6 +145,7 @@ void run_passes(const ir::Function& function, LoweredKernel& lowered, int fast_p
   // The order between threads, and the last details of each access.
   run("keep_roles_in_step", gpu::keep_roles_in_step(kernel, context));
   run("plan_barriers", gpu::plan_barriers(kernel, shared, declared, context));
+  run("choose_plain_loads", gpu::choose_plain_loads(kernel.body));
   run("vectorize_accesses", gpu::vectorize_accesses(kernel, storage, context));
   run("await_copies_late", gpu::await_copies_late(kernel, context));
   if (target.has_tma()) run("fence_proxies", fence_proxies(kernel.body, shared, async));
@@ -150,6 +153,7 @@ void run_passes(const ir::Function& function, LoweredKernel& lowered, int fast_p
   if (context.options.guard_global_accesses)
     run("guard_global_accesses", passes::guard_global_accesses(kernel, context.known));
   run("simplify", passes::simplify(kernel.body, context.known));
+  if (context.options.hoist_guards) run("hoist_guards", passes::hoist_guards(kernel.body));
   run("name_repeated_loads", passes::name_repeated_loads(kernel));
   run("compute_positions_exactly",
       passes::compute_positions_exactly(kernel.body, context.known, context.scalars));
@@ -169,7 +173,8 @@ class Generator {
 
   Artifact run(const Options& options) {
     CudaPrinter printer;
-    for (const ir::Kernel& kernel : function_.kernels) {
+    for (ir::Kernel kernel : function_.kernels) {
+      if (!options.derive_roles) kernel.pipeline_depths.clear();
       if (constexpr int kDeepestBlock = 64; kernel.threads[2] > kDeepestBlock) {
         error("thread-count", kernel.span, "CUDA allows at most ", kDeepestBlock,
               " threads along the third axis, not ", kernel.threads[2])

@@ -82,7 +82,7 @@ inline constexpr Instruction kPrefetchTensorMap{"prefetch_tensor_map", {Value}};
 // ---- Copies by threads that tell the L2 cache what to keep ----
 
 /// <bytes, eviction policy>(to, from): an `ir::kVectorCopy` from global memory, and one to it.
-inline constexpr Instruction kHintedLoad{"load_with_policy", {Address, Address}, kAligned};
+inline constexpr Instruction kHintedLoad{"load_with_policy", {Address, Address, Optional, Bool}, kAligned};
 inline constexpr Instruction kHintedStore{"store_with_policy", {Address, Address}, kAligned};
 /// <bytes, eviction policy>: an `ir::kAsyncCopy`.
 inline constexpr Instruction kHintedAsyncCopy{

@@ -90,7 +90,8 @@ std::optional<ir::Function> follow_warp_schedules(const ir::Function& function, 
       !options.specialise_warps)
     return std::nullopt;
   return gpu::follow_warp_schedules(function,
-                                    {32, kWarpGroupThreads / 32, target::cuda_limits(target.sm).registers});
+                                    {32, kWarpGroupThreads / 32, target::cuda_limits(target.sm).registers},
+                                    options.derive_roles && target.has_tensor_memory());
 }
 
 bool converts_float4(const target::Target& target) {

@@ -41,8 +41,10 @@ Block branch_off(const ir::Producer& producer, const ir::Kernel& kernel, const C
 
   Block branch;
   if (moves_registers) branch.push_back(ir::issue(ir::kSetRegisters, {}, span, {own, false}));
-  branch.emplace_back(ir::If{ir::both(ir::eq(context.warp, first_warp), ir::call(kElect, {})), producer.body},
-                      span);
+  const Expr leads = context.options.elect_leaders
+                         ? ir::both(ir::eq(context.warp, first_warp), ir::call(kElect, {}))
+                         : ir::eq(context.thread, consumers);
+  branch.emplace_back(ir::If{leads, producer.body}, span);
   branch.emplace_back(ir::Jump{ir::Jump::Kind::Return}, span);
   Block out{
       {ir::If{ir::ge(context.warp, first_warp), branch}, span},

@@ -6,6 +6,7 @@
 #include <list>
 
 #include <bit>
+#include <numeric>
 #include <variant>
 
 #include "gil.h"
@@ -242,9 +243,16 @@ class Executable {
 
   nb::object allocate(int index, Arguments& arguments, nb::handle gpu) const {
     const runtime::Call& call = arguments.call;
+    const std::vector<int64_t> shape = call.shape_of(index);
+    std::vector<int64_t> strides = call.strides_of(index);
+    // A small NumPy array is aligned to only 16 bytes, unless its strides are spelt out.
+    if (strides.empty() && plan_.tensors[index].alignment > 16) {
+      strides.resize(shape.size());
+      std::exclusive_scan(shape.rbegin(), shape.rend(), strides.rbegin(), int64_t{1}, std::multiplies<>());
+    }
     nb::object tensor = or_sleep_at_exit([&] {
-      return allocate_(call.shape_of(index), call.strides_of(index), to_string(plan_.tensors[index].type),
-                       arguments.came_from_torch(), gpu);
+      return allocate_(shape, strides, to_string(plan_.tensors[index].type), arguments.came_from_torch(),
+                       gpu);
     });
     arguments.give_tensor(index, tensor);
     if (gpu.is_none())

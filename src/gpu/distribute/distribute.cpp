@@ -79,6 +79,23 @@ bool must_be_defined(const Buffer& fragment, const Block& block, const Chip& chi
   });
 }
 
+/// Clears the registers before their first use. If one branch has all their uses, only its threads do.
+Block with_zeros(Block block, const Buffer& array) {
+  const auto uses = [&](const Stmt& stmt) { return ir::effects_of({stmt}).touches(array); };
+  const auto first = std::ranges::find_if(block, uses);
+  if (first == block.end()) return block;
+  const auto* branch = first->as<ir::If>();
+  if (branch && !uses({ir::Evaluate{branch->condition}, {}}) && std::none_of(first + 1, block.end(), uses)) {
+    *first = ir::map_blocks(*first, [&](const Block& side) { return with_zeros(side, array); });
+    return block;
+  }
+  const Span span = (*first)->span;
+  block.insert(first, each_register(array->shape[0]->integer, span, [&](const Expr& reg) {
+                 return Block{{ir::Store{array, {reg}, ir::number(0, array->dtype)}, span}};
+               }));
+  return block;
+}
+
 /// The kernel distributed with one choice of seeds.
 struct Attempt {
   Attempt(const ir::Kernel& kernel, Storage& storage, const Context& context, Seeds chosen,
@@ -272,8 +289,11 @@ Block Distributor::distribute_scalar(const Stmt& stmt, const SerialLoops& around
   }
   const bool is_loop = stmt.as<ir::For>() || stmt.as<ir::While>();
   if (is_loop) open_loops_.push_back({stmt});
+  const bool was_prefetching = is_prefetching_;
+  is_prefetching_ |= stmt.as<ir::Lowered>() && stmt.as<ir::Lowered>()->prefetch;
   const Stmt inner =
       ir::map_blocks(stmt, [&](const Block& block) { return distribute(block, entered(around, stmt)); });
+  is_prefetching_ = was_prefetching;
   Block out = is_loop ? std::move(open_loops_.back().before) : Block();
   if (is_loop) open_loops_.pop_back();
   const Stmt pointing = point_to_registers(inner);
@@ -283,6 +303,7 @@ Block Distributor::distribute_scalar(const Stmt& stmt, const SerialLoops& around
 
 Block Distributor::distribute(const Block& block, const SerialLoops& around) {
   Block out;
+  std::vector<Buffer> undefined;
   for (const Stmt& stmt : block) {
     const analysis::Reach& reach = divergence_.reach(stmt);
     if (reach.threads.none()) continue;
@@ -301,12 +322,8 @@ Block Distributor::distribute(const Block& block, const SerialLoops& around) {
       }
       const bool spread = scope == ir::Scope::Fragment || scope == ir::Scope::Reducer;
       out.push_back(spread ? Stmt(ir::Alloc{registers(alloc->buffer)}, stmt->span) : stmt);
-      if (scope == ir::Scope::Fragment && must_be_defined(alloc->buffer, block, context_.chip)) {
-        const Buffer& sums = registers(alloc->buffer);
-        out.push_back(each_register(sums->shape[0]->integer, stmt->span, [&](const Expr& reg) {
-          return Block{{ir::Store{sums, {reg}, ir::number(0, sums->dtype)}, stmt->span}};
-        }));
-      }
+      if (scope == ir::Scope::Fragment && must_be_defined(alloc->buffer, block, context_.chip))
+        undefined.push_back(registers(alloc->buffer));
     } else if (stmt.as<ir::Producer>()) {
       out.push_back(stmt);
     } else if (!ir::is_tile_operation(stmt)) {
@@ -321,7 +338,12 @@ Block Distributor::distribute(const Block& block, const SerialLoops& around) {
                       !open_loops_.empty()};
       if (const auto* loop = stmt.as<ir::Parallel>()) {
         const int before = spills_;
-        ir::append(out, distribute_loop(*loop, site));
+        ir::Parallel own = *loop;
+        if (is_prefetching_) own.async_copies = ir::AsyncCopies::Preferred;
+        for (const Stmt& part : distribute_loop(own, site)) {
+          const auto* code = part.as<ir::Lowered>();
+          out.push_back(code ? Stmt(ir::Lowered{code->body, false, loop->async_copies}, part->span) : part);
+        }
         if (spills_ > before) detours_.push_back(stmt.get());
       }
       if (const auto* gemm = stmt.as<ir::Gemm>()) ir::append(out, distribute_gemm(*gemm, site));
@@ -336,6 +358,7 @@ Block Distributor::distribute(const Block& block, const SerialLoops& around) {
       if (const auto* finish = stmt.as<ir::FinishReducer>()) ir::append(out, finish_reducer(*finish, site));
     }
   }
+  for (const Buffer& array : undefined) out = with_zeros(out, array);
   return out;
 }
 

@@ -106,6 +106,7 @@ class Distributor {
   std::map<ir::Buffer, Span> demoted_;
   std::set<ir::Buffer> being_staged_;
   int spills_ = 0;
+  bool is_prefetching_ = false;
   std::vector<const ir::StmtNode*> detours_;
   std::vector<OpenLoop> open_loops_;
   /// The address of each array and tile that asynchronous GEMMs use, with the threads that started them.

@@ -58,6 +58,18 @@ Block accumulate_in_place(const Block& body) {
   });
 }
 
+/// Whether the body's own loops have so few iterations that it is still worth repeating.
+bool is_short(const Block& body) {
+  constexpr int64_t kMostIterations = 4;
+  int64_t iterations = 0;
+  return !ir::contains(body, [&](const Stmt& stmt) {
+    const auto* loop = stmt.as<ir::For>();
+    if (loop) iterations += std::clamp<int64_t>(ir::as_int(loop->extent).value_or(INT32_MAX), 1, INT32_MAX);
+    return stmt.as<ir::While>() || iterations > kMostIterations ||
+           (loop && ir::contains<ir::For>(loop->body));
+  });
+}
+
 Block only_if(const Expr& condition, Block body, Span span) {
   return ir::is_int(condition, 1) ? body : Block{{ir::If{condition, std::move(body)}, span}};
 }
@@ -213,7 +225,7 @@ Stmt Distributor::run_in_order(const ir::Parallel& loop, const Site& site) {
       ir::substitute(in_registers(updating.body, served, ir::index(0)), ir::pair_up(loop.vars, coordinates));
   const Block vector{{ir::For{lane, ir::index(width), body, ir::For::Kind::Vectorized}, site.span}};
   const Block each_step = only_if(ir::lt(position, total), vector, site.span);
-  if (steps->op != ir::Op::Int || ir::contains<ir::For>(loop.body) || ir::contains<ir::While>(loop.body))
+  if (steps->op != ir::Op::Int || !is_short(loop.body))
     return lowered({{ir::For{step, steps, each_step}, site.span}}, site.team, site);
   if (steps->integer <= kLongestUnrolled)
     return lowered({{ir::For{step, steps, each_step, ir::For::Kind::Unrolled}, site.span}}, site.team, site);

@@ -63,8 +63,8 @@ bool Distributor::reduce_registers(const ir::Reduce& reduce, const Fragment& sou
   const bool sums_floats = reduce.combiner == ir::Combiner::Sum && dtype.is_float();
   const Expr neutral = sums_floats ? ir::float_const(-0.0, dtype) : passes::start_of(reduce, dtype);
   // Even and odd registers have sums of their own where one instruction can add to both.
-  const bool in_pairs =
-      sums_floats && dtype == ir::kFloat32 && context_.chip.adds_float32_in_pairs && sums_many_pairs(*plan);
+  const bool in_pairs = sums_floats && dtype == ir::kFloat32 && context_.chip.adds_float32_in_pairs &&
+                        context_.options.sums_in_pairs && reduce.may_pair && sums_many_pairs(*plan);
   const int sum_count = result.registers() * (in_pairs ? 2 : 1);
   const Buffer sums = in_pairs ? Buffer({.name = destination->name + "_sums",
                                          .dtype = dtype,
@@ -183,6 +183,7 @@ void Distributor::serve_reducers(const ir::Parallel& loop, const std::optional<F
 
 FragmentLayouts Distributor::smallest_partials() const {
   FragmentLayouts smallest;
+  if (!context_.options.small_partials) return smallest;
   for (const Contribution& first : contributions_) {
     const Buffer& reducer = first.access.buffer;
     const auto layout = first.loop && !smallest.has(reducer)

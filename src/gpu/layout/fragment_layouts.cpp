@@ -277,7 +277,7 @@ int64_t preferred_vector_width(const ir::Parallel& loop, ThreadRange team, const
     return widens ? 16 * buffer->dtype.bytes() / chip.widest_atomic_add(buffer->dtype) : 16;
   };
   int64_t widest_bytes = 0;
-  bool fills_shared_from_global = loop.body.size() == 1;
+  bool fills_shared_from_global = loop.body.size() == 1 && loop.async_copies >= ir::AsyncCopies::Preferred;
   int64_t aligned = 0;  // For the best of the tensors that the loop runs along.
   ir::for_each_element(loop.body, [&](const Buffer& buffer, const Exprs& indices, ir::Access access) {
     fills_shared_from_global &= buffer->scope == (writes(access) ? ir::Scope::Shared : ir::Scope::Global);
@@ -311,7 +311,7 @@ int64_t preferred_vector_width(const ir::Parallel& loop, ThreadRange team, const
                                                      : 16 / (widest_bytes ? widest_bytes : 4);
   // If each lane needs an access of its own, neighbouring threads should have neighbouring elements.
   while (*last % width != 0 || (aligned > 0 && aligned < width && loop.vector_width == 0)) width /= 2;
-  // Wide accesses are not worth idle threads, unless the threads only start copies.
+  // Wide accesses are not worth idle threads, unless the threads only start asynchronous copies.
   const auto extents = ir::as_ints(loop.extents);
   while (extents && !fills_shared_from_global && width > 1 && product(*extents) / width < team.count)
     width /= 2;

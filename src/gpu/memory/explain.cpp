@@ -84,7 +84,7 @@ class Explainer {
         add(arg->buffer, arg->args, arg->integer, context_.chip.async_copy, span);
       } else if (ir::calls(e, kVectorAtomicAdd)) {
         add(arg->buffer, arg->args, arg->integer, "vector atomics", span);
-      } else if (ir::calls(e, ir::kVectorCopy)) {
+      } else if (ir::calls(e, ir::kVectorCopy) || ir::calls(e, kGuardedLoad)) {
         add(arg->buffer, arg->args, arg->integer,
             ir::writes(arg->access()) ? "vector stores" : "vector loads", span);
       } else if (std::ranges::count(e->instruction->operands, ir::Shared) > 0) {

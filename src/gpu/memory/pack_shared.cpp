@@ -136,12 +136,14 @@ class Liveness {
   int last_role_ = 0;
 };
 
-SharedMemory place(std::vector<Lifetime> lives, bool reuse) {
+SharedMemory place(std::vector<Lifetime> lives, bool reuse, int64_t apart_up_to = 0) {
   SharedMemory memory;
   for (auto life = lives.begin(); life != lives.end(); ++life) {
     std::map<int64_t, int64_t> taken;
     for (auto other = lives.begin(); other != life; ++other) {
-      if (reuse && !other->meets(*life)) continue;
+      if (reuse && !other->meets(*life) &&
+          std::min(life->placement.bytes, other->placement.bytes) > apart_up_to)
+        continue;
       int64_t& end = taken[other->placement.offset];
       end = std::max(end, other->placement.offset + other->placement.bytes);
     }
@@ -234,8 +236,9 @@ SharedMemory pack_shared_memory(const ir::Kernel& kernel, const Storage& storage
                             return stmt.as<ir::Barrier>() && stmt.as<ir::Barrier>()->id;
                           }));
   const int64_t limit = context.chip.shared_bytes;
-  SharedMemory memory = place(lives, may_reuse && !by_hand);
-  if (memory.bytes > limit && may_reuse && by_hand) memory = place(lives, true);
+  // Sharing memory may take a barrier, which so few bytes are not worth.
+  SharedMemory memory = place(lives, may_reuse && !by_hand, row_of_banks);
+  if (memory.bytes > limit && may_reuse) memory = place(lives, true);
   const int64_t total = memory.bytes;
   if (total > limit && must_fit) {
     Diagnostic refusal =

@@ -10,13 +10,28 @@ using ir::Block;
 using ir::Expr;
 using ir::Stmt;
 
-bool is_async_copy(const Stmt& stmt) { return stmt.as<ir::Copy>() && stmt.as<ir::Copy>()->transfer.async; }
+/// The one store of a loop that the program wants left in flight; null for any other statement.
+const ir::Store* store_in_flight(const Stmt& stmt) {
+  const auto* loop = stmt.as<ir::Parallel>();
+  if (!loop || loop->async_copies != ir::AsyncCopies::InFlight || loop->body.empty()) return nullptr;
+  const auto* store = loop->body.back().as<ir::Store>();
+  const ir::Effects effects = ir::effects_of(loop->body);
+  const bool only_fills = store && store->buffer->scope == ir::Scope::Shared && effects.written.size() == 1 &&
+                          !effects.read.contains(store->buffer.storage()) &&
+                          std::all_of(loop->body.begin(), loop->body.end() - 1,
+                                      [](const Stmt& each) { return each.as<ir::Let>() != nullptr; });
+  return only_fills && !store->indices.empty() ? store : nullptr;
+}
+
+bool is_async_copy(const Stmt& stmt) {
+  return (stmt.as<ir::Copy>() && stmt.as<ir::Copy>()->transfer.async) || store_in_flight(stmt);
+}
 
 /// One copy on one path through the kernel, until it is awaited.
 struct InFlight {
   ir::Buffer tile;
   Expr slot;                   ///< The one index of the tile's first axis that it fills; null if not known.
-  int later_groups = 0;        ///< At least this many have been committed since.
+  int later_groups = 0;        ///< At least this many have been committed since its own; -1 before that.
   ir::Substitution iteration;  ///< The counters of the loops that were entered since.
 };
 using Maybe = std::optional<InFlight>;
@@ -43,6 +58,15 @@ Expr slot_of(const ir::Region& region) {
              : Expr();
 }
 
+/// An asynchronous copy as it starts. A loop leaves it to the program to commit the group.
+InFlight started_by(const Stmt& stmt) {
+  if (const auto* copy = stmt.as<ir::Copy>())
+    return {copy->destination.buffer.storage(), slot_of(copy->destination)};
+  const ir::Store& store = *store_in_flight(stmt);
+  const bool has_slot = !store.buffer->viewed && !ir::uses_any(store.indices[0], ir::bound_in({stmt}));
+  return {store.buffer.storage(), has_slot ? store.indices[0] : Expr(), -1};
+}
+
 class Starter {
  public:
   Starter(const ir::Kernel& kernel, const Context& context)
@@ -51,8 +75,9 @@ class Starter {
   }
 
   Block run(std::set<ir::Buffer>& tiles) {
-    for (const ir::StmtNode* copy : started_)
-      tiles.insert(std::get<ir::Copy>(copy->kind).destination.buffer.storage());
+    ir::walk(kernel_.body, [&](const Stmt& stmt) {
+      if (started_.contains(stmt.get())) tiles.insert(started_by(stmt).tile);
+    });
     const bool runs_to_the_end = !start_in(kernel_.body).empty();
     Block body = rewrite(kernel_.body);
     if (runs_to_the_end) body.push_back(ir::issue(ir::kAsyncWait, {}, kernel_.span, {0}));
@@ -69,8 +94,11 @@ class Starter {
   }
 
   [[nodiscard]] std::string why_not(const Stmt& stmt) const {
-    const ir::Copy& copy = *stmt.as<ir::Copy>();
-    const ir::Buffer &tile = copy.destination.buffer.storage(), &tensor = copy.source.buffer.storage();
+    const ir::Buffer tile = started_by(stmt).tile;
+    const auto may_change = [&](const ir::Buffer& source) {
+      return source->scope == ir::Scope::Global &&
+             (source->address || !kernel_.may_alias.empty() || written_.contains(source));
+    };
     const auto declares_it = [&](const Stmt& each) {
       return each.as<ir::Alloc>() && each.as<ir::Alloc>()->buffer == tile;
     };
@@ -84,7 +112,7 @@ class Starter {
       return "`pass_configs` turns it off";
     if (!is_uniform || context_.has_handshakes || ir::contains(kernel_.body, parts_threads))
       return "the block's threads do not all work together";
-    if (tensor->address || !kernel_.may_alias.empty() || written_.contains(tensor))
+    if (std::ranges::any_of(ir::effects_of({stmt}).read, may_change))
       return "the kernel may write its source";
     if (const auto exposed = exposed_.find(tile); exposed != exposed_.end()) return exposed->second;
     return std::ranges::any_of(kernel_.body, declares_it)
@@ -140,7 +168,8 @@ class Starter {
     }
     if (branch) return either(follow(branch->then, copy), follow(branch->otherwise, copy));
     if (!is_followed(stmt)) {
-      copy.later_groups += started_.contains(stmt.get()) || ir::issued(stmt, ir::kAsyncCommit);
+      copy.later_groups +=
+          (started_.contains(stmt.get()) && stmt.as<ir::Copy>()) || ir::issued(stmt, ir::kAsyncCommit);
       return copy;
     }
     const ir::For& loop = *stmt.as<ir::For>();
@@ -181,10 +210,7 @@ class Starter {
     std::vector<InFlight> left;
     for (auto stmt = block.begin(); stmt != block.end(); ++stmt) {
       std::vector<InFlight> own;
-      if (started_.contains(stmt->get())) {
-        const ir::Region& filled = stmt->as<ir::Copy>()->destination;
-        own.push_back({filled.buffer.storage(), slot_of(filled)});
-      }
+      if (started_.contains(stmt->get())) own.push_back(started_by(*stmt));
       ir::for_each_block(*stmt, [&](const Block& inner) {
         for (const InFlight& copy : start_in(inner)) {
           if (const Maybe after = stmt->as<ir::For>() ? go_round(*stmt->as<ir::For>(), copy) : copy)
@@ -202,10 +228,15 @@ class Starter {
     Block out;
     for (const Stmt& stmt : block) {
       const Span span = stmt->span;
-      if (const auto wait = waits_.find(stmt.get()); wait != waits_.end())
-        ir::append(out, {ir::issue(ir::kAsyncWait, {}, span, {wait->second}), {ir::Barrier{}, span}});
+      const Stmt commit = ir::issue(ir::kAsyncCommit, {}, span);
+      if (const auto wait = waits_.find(stmt.get()); wait != waits_.end()) {
+        if (wait->second < 0) out.push_back(commit);
+        ir::append(out,
+                   {ir::issue(ir::kAsyncWait, {}, span, {std::max(wait->second, 0)}), {ir::Barrier{}, span}});
+      }
       if (started_.contains(stmt.get())) {
-        ir::append(out, {{ir::Lowered{{stmt}, true}, span}, ir::issue(ir::kAsyncCommit, {}, span)});
+        out.emplace_back(ir::Lowered{{stmt}, true}, span);
+        if (stmt.as<ir::Copy>()) out.push_back(commit);
       } else {
         out.push_back(ir::map_blocks(stmt, [&](const Block& inner) { return rewrite(inner); }));
       }

@@ -4,7 +4,8 @@
 namespace tl::gpu {
 
 /// Leaves each of the program's `T.async_copy`s in flight, as one group of asynchronous copies. Wherever
-/// its destination may be used before the program has waited for that group, this adds the wait.
+/// its destination may be used before the program has waited for that group, this adds the wait. It does the
+/// same for a loop with `ir::AsyncCopies::InFlight`, whose group the program commits.
 ///
 ///   async_copy(A, a); async_copy(B, b)          start(A, a); commit; start(B, b); commit
 ///   wait(1); use(a)                       =>    wait(1); use(a)

@@ -15,11 +15,15 @@ int stages_of(const ir::Stmt& stmt) {
 int most_stages(const ir::Kernel& kernel) {
   int most = 0;
   ir::walk(kernel.body, [&](const ir::Stmt& stmt) { most = std::max(most, stages_of(stmt)); });
+  for (const auto& [tile, depth] : kernel.pipeline_depths) {
+    if (most > 0 && tile->scope == ir::Scope::Shared) most = std::max(most, depth);
+  }
   return most;
 }
 
 ir::Kernel with_at_most_stages(ir::Kernel kernel, int stages) {
   if (most_stages(kernel) <= stages) return kernel;
+  for (auto& [tile, depth] : kernel.pipeline_depths) depth = std::clamp(stages, 1, depth);
   kernel.body = ir::rewrite(kernel.body, [&](const ir::Stmt& stmt) -> ir::Block {
     if (stages_of(stmt) <= stages) return {stmt};
     ir::For loop = *stmt.as<ir::For>();

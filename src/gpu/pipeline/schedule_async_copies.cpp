@@ -51,7 +51,8 @@ class EarlyLoads {
       const Stmt& stmt = *next++;
       const ir::Store* store = whole_tile_store(stmt);
       const auto* branch = stmt.as<ir::If>();
-      if (store && is_global_load(store->value) && can_run_early(stmt) &&
+      if (store && stmt.as<ir::Parallel>()->async_copies != ir::AsyncCopies::Never &&
+          is_global_load(store->value) && can_run_early(stmt) &&
           can_have_versions(kernel_, loop_, store->buffer, {next, block.end()}))
         loads.push_back({stmt, store->buffer, loop_, loop_.as<ir::For>()->factor});
       if (branch && divergence_.is_uniform(branch->condition) &&

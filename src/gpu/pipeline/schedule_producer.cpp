@@ -68,7 +68,7 @@ class Scheduler {
             {Fact::Kind::Instruction, block[at]->span, "", concat("no ", engine_.name, ": ", obstacle)});
       } else {
         loads.push_back({block[at], copy->destination.buffer, loop,
-                         loop && is_pipeline(*loop) ? loop->as<ir::For>()->factor : 1});
+                         loop ? stages_of(copy->destination.buffer, *loop) : 1});
       }
     }
     for (size_t at = 0; at < block.size(); analysis::learn_from(block[at++], known)) {
@@ -83,9 +83,21 @@ class Scheduler {
       if (before == loads.size() || !is_pipeline(stmt)) continue;
       context_.facts.push_back({Fact::Kind::Pipeline, stmt->span, "",
                                 concat("a producer warp fills ", stmt.as<ir::For>()->factor, " stages of ",
-                                       join(std::span(loads).subspan(before), ", ",
-                                            [](const auto& load) { return load.tile->name; }))});
+                                       join(std::span(loads).subspan(before), ", ", [&](const auto& load) {
+                                         const bool differs = load.stages != stmt.as<ir::For>()->factor &&
+                                                              !kernel_.pipeline_depths.empty();
+                                         return concat(load.tile->name,
+                                                       differs ? concat(" (", load.stages, ')') : "");
+                                       }))});
     }
+  }
+
+  [[nodiscard]] int stages_of(const Buffer& tile, const Stmt& loop) const {
+    // Passes replace buffers, but keep their spans.
+    for (const auto& [annotated, depth] : kernel_.pipeline_depths) {
+      if (annotated->span == tile->span && annotated->name == tile->name) return depth;
+    }
+    return is_pipeline(loop) ? loop.as<ir::For>()->factor : 1;
   }
 
   [[nodiscard]] bool is_first_use(const Stmt& load, const Buffer& tile) const {

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "gpu/memory/whole_tiles.h"
+#include "gpu/roles/derived.h"
 #include "gpu/roles/role_code.h"
 #include "gpu/sync/mbarriers.h"
 #include "ir/instructions/gpu.h"
@@ -30,16 +31,7 @@ void check_pieces(const Block& body, const Common& common) {
     const Span span = piece.body[0]->span;
     const bool is_scope = std::ranges::any_of(
         common.schedule.steps, [&](const auto& each) { return each.first.first == piece.name; });
-    const ir::Effects effects = ir::effects_of(piece.body);
-    const auto is_own = [](const Buffer& buffer) { return buffer->scope == Scope::Local; };
-    const auto is_known = [&](const Buffer& buffer) {
-      return is_own(buffer) || (buffer->scope == Scope::Global && !common.written.contains(buffer));
-    };
-    const bool is_arithmetic =
-        std::ranges::all_of(effects.written, is_own) && std::ranges::all_of(effects.read, is_known) &&
-        !ir::contains(piece.body, [](const Stmt& stmt) {
-          return stmt.as<ir::Barrier>() || ir::evaluates(stmt, [](const Expr& e) { return e->has_effects; });
-        });
+    const bool is_arithmetic = is_own_arithmetic(piece.body, common.written);
     if (piece.name.empty() && !is_arithmetic)
       cannot_follow(span, "this statement has no name, so no role runs it");
     if (!is_arithmetic && !common.done.contains(piece.name))
@@ -250,13 +242,16 @@ ir::Kernel follow(const ir::Kernel& traced, const WrittenSchedule& schedule, con
 
 }  // namespace
 
-std::optional<ir::Function> follow_warp_schedules(const ir::Function& function, const WarpLimits& limits) {
+std::optional<ir::Function> follow_warp_schedules(const ir::Function& function, const WarpLimits& limits,
+                                                  bool derive) {
   std::optional<ir::Function> scheduled;
   for (size_t number = 0; number < function.kernels.size(); ++number) {
-    const auto schedule = read_schedule(function.kernels[number]);
+    ir::Kernel kernel = function.kernels[number];
+    auto schedule = read_schedule(kernel);
+    if (!schedule && derive) schedule = derive_schedule(kernel, limits);
     if (!schedule) continue;
     if (!scheduled) scheduled = function;
-    scheduled->kernels[number] = follow(function.kernels[number], *schedule, limits);
+    scheduled->kernels[number] = follow(kernel, *schedule, limits);
   }
   return scheduled;
 }

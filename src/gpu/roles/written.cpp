@@ -1,5 +1,7 @@
 #include "gpu/roles/written.h"
 
+#include <algorithm>
+
 #include "ir/build.h"
 #include "ir/traverse.h"
 
@@ -65,6 +67,19 @@ bool is_settled(const ir::Expr& e, const std::set<ir::Buffer>& written) {
     return part->buffer &&
            (part->buffer->scope != ir::Scope::Global || written.contains(part->buffer.storage()));
   });
+}
+
+bool is_own_arithmetic(const Block& body, const std::set<ir::Buffer>& written) {
+  const ir::Effects effects = ir::effects_of(body);
+  const auto is_own = [](const ir::Buffer& buffer) { return buffer->scope == ir::Scope::Local; };
+  const auto is_known = [&](const ir::Buffer& buffer) {
+    return is_own(buffer) || (buffer->scope == ir::Scope::Global && !written.contains(buffer));
+  };
+  return std::ranges::all_of(effects.written, is_own) && std::ranges::all_of(effects.read, is_known) &&
+         !ir::contains(body, [](const Stmt& stmt) {
+           return stmt.as<ir::Barrier>() ||
+                  ir::evaluates(stmt, [](const ir::Expr& e) { return e->has_effects; });
+         });
 }
 
 std::optional<WrittenSchedule> read_schedule(const ir::Kernel& kernel) {

@@ -50,6 +50,9 @@ struct Piece {
 /// Whether an expression has the same value wherever it is evaluated.
 [[nodiscard]] bool is_settled(const ir::Expr& e, const std::set<ir::Buffer>& written);
 
+/// Whether the statements only work on each thread's own values, so that every role can run them.
+[[nodiscard]] bool is_own_arithmetic(const ir::Block& body, const std::set<ir::Buffer>& written);
+
 /// Gives up on the schedule. The kernel is still right without it.
 template <class... Parts>
 [[noreturn]] void cannot_follow(Span span, const Parts&... why) {

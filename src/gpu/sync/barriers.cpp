@@ -436,7 +436,13 @@ class Planner {
       return {stmt, {.exposed = touches, .hand_synchronised = by_hand}};
     }
     const bool is_prefetch = stmt.as<ir::Lowered>() && stmt.as<ir::Lowered>()->prefetch;
-    return {stmt, {.exposed = touches, .pending = is_prefetch ? Touches() : touches}};
+    // The threads read the indices of a gather at once, and no wait covers that.
+    Touches pending = touches;
+    std::erase_if(pending, [&](const Touch& touch) {
+      return is_prefetch && (writes(touch.footprint.access) || touch.is_async ||
+                             touch.footprint.buffer->scope != ir::Scope::Shared);
+    });
+    return {stmt, {.exposed = touches, .pending = pending}};
   }
 
   Planned plan_branch(const Stmt& stmt, bool barrier_can_stand) {

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <utility>
 #include "analysis/knowledge.h"
+#include "gpu/vectorize/vector_loop.h"
 
 namespace tl::gpu {
 
@@ -48,7 +49,7 @@ bool could_tell(const Stmt& outer, const std::vector<Box>& in_flight) {
       return ir::evaluates(
           stmt, [](const Expr& e) { return e->op == ir::Op::Load && e->buffer->scope == ir::Scope::Shared; });
     bool tells = stmt.as<ir::Barrier>() || stmt.as<ir::Jump>();
-    if (!ir::issued(stmt, ir::kVectorCopy))
+    if (!ir::issued(stmt, ir::kVectorCopy) && !ir::issued(stmt, kGuardedLoad))
       ir::for_each_expr(stmt, [&](const Expr& e) { tells |= e->has_effects; });
     ir::for_each_access(stmt, [&](const ir::Buffer& buffer, ir::Access access) {
       tells |= (buffer->scope == ir::Scope::Global && ir::writes(access)) ||

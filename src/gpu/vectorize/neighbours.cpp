@@ -3,6 +3,7 @@
 #include <utility>
 #include "analysis/knowledge.h"
 #include "arith/addressing.h"
+#include "gpu/vectorize/vector_loop.h"
 
 namespace tl::gpu {
 namespace {
@@ -20,8 +21,8 @@ struct Access {
 };
 using Neighbours = std::vector<Access>;
 
-/// The aligned runs of up to 16 bytes among some accesses, each in the order of its addresses.
-std::vector<Neighbours> find_neighbours(const std::vector<Access>& accesses, const Options& options,
+/// The aligned runs among some accesses, each in the order of its addresses.
+std::vector<Neighbours> find_neighbours(const std::vector<Access>& accesses, const Context& context,
                                         const Analyzer& known) {
   std::map<std::tuple<Buffer, Expr, Expr>, std::map<int64_t, Access>> rows;
   for (const Access& access : accesses) {
@@ -36,8 +37,7 @@ std::vector<Neighbours> find_neighbours(const std::vector<Access>& accesses, con
   std::vector<Neighbours> found;
   for (auto& [key, row] : rows) {
     const auto& [buffer, base, condition] = key;
-    for (int64_t width = std::min(16, options.alignment_of(buffer)) / buffer->dtype.bytes(); width > 1;
-         width /= 2) {
+    for (int64_t width = widest_access(buffer, context) / buffer->dtype.bytes(); width > 1; width /= 2) {
       if (std::ssize(row) < width || known.divisor(base) % width != 0) continue;
       for (auto first = row.begin(); first != row.end();) {
         const auto end = row.lower_bound(first->first + width);
@@ -56,8 +56,8 @@ std::vector<Neighbours> find_neighbours(const std::vector<Access>& accesses, con
 /// A run of `Let`s and `Store`s without other effects.
 class StraightCode {
  public:
-  StraightCode(Block run, const Options& options, const Analyzer& known)
-      : run_(std::move(run)), options_(options), known_(known) {}
+  StraightCode(Block run, const Context& context, const Analyzer& known)
+      : run_(std::move(run)), context_(context), known_(known) {}
 
   Block merge() {
     std::vector<Access> loads, stores;
@@ -67,8 +67,8 @@ class StraightCode {
       if (store && can_move(store->buffer, store->indices))
         stores.push_back({at, ir::load(store->buffer, store->indices), ir::bool_const(true)});
     }
-    for (const Neighbours& run : find_neighbours(loads, options_, known_)) load_together(run);
-    for (const Neighbours& run : find_neighbours(stores, options_, known_)) store_together(run);
+    for (const Neighbours& run : find_neighbours(loads, context_, known_)) load_together(run);
+    for (const Neighbours& run : find_neighbours(stores, context_, known_)) store_together(run);
     Block out;
     for (size_t at = 0; at < run_.size(); ++at) {
       ir::append(out, before_[at]);
@@ -128,7 +128,7 @@ class StraightCode {
     Block singly;
     for (int64_t lane = 0; lane < width; ++lane) {
       const Expr &element = run[lane].element, held = ir::load(vector, {ir::index(lane)});
-      if (options_.guard_global_accesses)
+      if (context_.options.guard_global_accesses)
         inside = ir::both(inside, arith::in_bounds(buffer, element->args, known_));
       singly.emplace_back(
           loads ? ir::Store{vector, held->args, element} : ir::Store{buffer, element->args, held}, span);
@@ -194,7 +194,7 @@ class StraightCode {
 
   Block run_;
   const Block original_ = run_;
-  const Options& options_;
+  const Context& context_;
   const Analyzer& known_;
   std::map<size_t, Block> before_, after_;
 };
@@ -213,7 +213,7 @@ bool has_two_accesses(const Stmt& stmt) {
   return count > 1;
 }
 
-Block merge_in(const Block& block, const Options& options, Analyzer known) {
+Block merge_in(const Block& block, const Context& context, Analyzer known) {
   // The search is quadratic in a run's length.
   constexpr int64_t kLongestRun = 128;
   Block out;
@@ -221,7 +221,7 @@ Block merge_in(const Block& block, const Options& options, Analyzer known) {
     const auto end = std::find_if_not(next, next + std::min(kLongestRun, block.end() - next), is_straight);
     if (end == next) {
       const auto merge_inner = [&](const Block& inner, const Analyzer& there) {
-        return merge_in(inner, options, there);
+        return merge_in(inner, context, there);
       };
       out.push_back(has_two_accesses(*next) ? analysis::map_blocks_knowing(*next, known, merge_inner)
                                             : *next);
@@ -230,7 +230,7 @@ Block merge_in(const Block& block, const Options& options, Analyzer known) {
     }
     const Block run(next, end);
     for (; next != end; ++next) analysis::learn_from(*next, known);
-    ir::append(out, StraightCode(run, options, known).merge());
+    ir::append(out, StraightCode(run, context, known).merge());
   }
   return out;
 }
@@ -238,7 +238,7 @@ Block merge_in(const Block& block, const Options& options, Analyzer known) {
 }  // namespace
 
 Block merge_neighbouring_accesses(const Block& body, const Context& context) {
-  return merge_in(body, context.options, context.known);
+  return merge_in(body, context, context.known);
 }
 
 }  // namespace tl::gpu

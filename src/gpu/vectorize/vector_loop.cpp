@@ -151,7 +151,7 @@ class Widener {
   [[nodiscard]] int64_t run_length(const Buffer& buffer, const Exprs& indices) const {
     if (!is_memory(buffer) || !std::ranges::all_of(indices, [&](const Expr& e) { return is_settled(e); }))
       return 0;
-    const int widest = std::min(16, context_.options.alignment_of(buffer));
+    const int widest = widest_access(buffer, context_);
     for (int64_t width = widest / buffer->dtype.bytes(); width > 1; width /= 2) {
       if (lanes_ % width != 0) continue;
       const Expr run = ir::var("run"), lane = ir::var("lane");
@@ -188,7 +188,7 @@ class Widener {
     const int64_t width =
         std::min(run_length(store.buffer, store.indices), run_length(source->buffer, source->args));
     // A word that is awaited at once is better moved through a register, which needs less address arithmetic.
-    const int64_t least_bytes = async_ == Async::Prefetch ? 4 : 8;
+    const int64_t least_bytes = async_ == Async::Awaited ? 8 : 4;
     const bool async =
         async_ != Async::Never && store.buffer->scope == Scope::Shared &&
         source->buffer->scope == Scope::Global && width * source->dtype.bytes() >= least_bytes &&
@@ -215,13 +215,24 @@ class Widener {
 
   Expr load_early(const Expr& load, const Expr& wanted, int64_t width, Block& before) const {
     const Buffer vector = new_vector(load->buffer->name + "_in", load->dtype, before);
+    arith::Analyzer if_wanted = known_;
+    if_wanted.assume(wanted);
+    const Expr inside = guard(load->buffer, load->args, if_wanted);
     for (int64_t first = 0; first < lanes_; first += width) {
-      const Stmt read = copy(ir::kVectorCopy, ir::address(vector, {ir::index(first)}, Access::Write, width),
-                             ir::address(load->buffer, at(load->args, first), Access::Read, width));
+      const Expr to = ir::address(vector, {ir::index(first)}, Access::Write, width),
+                 from = ir::address(load->buffer, at(load->args, first), Access::Read, width),
+                 readable = ir::both(at(wanted, 0), at(inside, first));
+      const Stmt read = copy(ir::kVectorCopy, to, from);
       // Where the two branches meet, narrow values would each get a register of their own.
       const int64_t in_word = std::max(4 / load->dtype.bytes(), 1);
       const bool pads_words =
           in_word > 1 && width % in_word == 0 && is_all_zero_bits(kernel_.safe_value(load->buffer));
+      const bool may_fail =
+          !std::ranges::all_of(from->args, ir::is_pure) || ir::contains(from, ir::divides_by_variable);
+      if (pads_words && !may_fail && !known_.proves(readable)) {
+        before.push_back(copy(kGuardedLoad, to, from, readable));
+        continue;
+      }
       const Stmt pad = each_lane(pads_words ? width / in_word : width, [&](const Expr& lane) {
         return Block{{pads_words ? ir::Store{ir::flat_view(vector, ir::kUInt32),
                                              {lane + first / in_word},
@@ -229,10 +240,30 @@ class Widener {
                                  : ir::Store{vector, {lane + first}, kernel_.safe_value(load->buffer)},
                       span_}};
       });
-      before.emplace_back(
-          ir::If{ir::both(at(wanted, 0), at(guard(load->buffer, load->args, known_), first)), {read}, {pad}},
-          span_);
+      before.emplace_back(ir::If{readable, {read}, {pad}}, span_);
     }
+    return ir::load(vector, {lane_});
+  }
+
+  /// Whether another lane reads the element after the first lane's, though the lanes are not in order.
+  [[nodiscard]] bool is_permuted(const Expr& load) const {
+    constexpr int64_t kMostLanes = 16;
+    if (load->buffer->scope != Scope::Global || lanes_ > kMostLanes ||
+        !std::ranges::all_of(load->args, ir::is_pure))
+      return false;
+    const Expr offset = arith::element_offset(load->buffer, load->args, known_);
+    if (known_.stride(offset, lane_) || known_.divisor(at(offset, 0)) % 2 != 0) return false;
+    for (int64_t lane = 1; lane < lanes_; ++lane) {
+      if (known_.proves_equal(at(offset, lane), at(offset, 0) + 1)) return true;
+    }
+    return false;
+  }
+
+  /// In straight code, `merge_neighbouring_accesses` can join the loads.
+  Expr load_singly(const Expr& load, Block& before) const {
+    const Buffer vector = new_vector(load->buffer->name + "_in", load->dtype, before);
+    for (int64_t lane = 0; lane < lanes_; ++lane)
+      before.emplace_back(ir::Store{vector, {ir::index(lane)}, at(load, lane)}, span_);
     return ir::load(vector, {lane_});
   }
 
@@ -281,6 +312,8 @@ class Widener {
                               !written_in_kernel_.contains(e->buffer.storage());
         const int64_t width = certain || harmless ? run_length(e->buffer, e->args) : 0;
         if (width > 1) return loaded[{e, wanted}] = load_early(e, wanted, width, before);
+        if (width == 1 && ir::is_int(wanted, 1) && is_permuted(e))
+          return loaded[{e, wanted}] = load_singly(e, before);
       }
       if (e->op == Op::Select && (e->dtype.is_float() || e->reads_memory) && certain &&
           is_uniform(e->args[0])) {
@@ -352,6 +385,11 @@ class Widener {
 };
 
 }  // namespace
+
+int widest_access(const Buffer& buffer, const Context& context) {
+  const bool is_wide = buffer->scope == Scope::Global && context.options.accesses_of_256_bits;
+  return std::min(is_wide ? context.chip.widest_global_access : 16, context.options.alignment_of(buffer));
+}
 
 Block widen_accesses(const ir::For& loop, Span span, const ir::Kernel& kernel, const Storage& storage,
                      const Context& context, const std::set<Buffer>& written_in_kernel,

@@ -2,6 +2,7 @@
 
 #include <numeric>
 #include "analysis/knowledge.h"
+#include "analysis/threads.h"
 #include "gpu/vectorize/interior.h"
 #include "gpu/vectorize/neighbours.h"
 #include "gpu/vectorize/serial_loops.h"
@@ -45,7 +46,8 @@ Expr alignment_condition(const Block& block, const Options& options, const Analy
     if (!sizes.empty()) sizes.pop_back();
     sizes.push_back(buffer->shape.back());
     const int64_t width = std::max(1, std::min(16, options.alignment_of(buffer)) / buffer->dtype.bytes());
-    if (const Expr& address = buffer.storage()->address; address && !inner.contains(address))
+    if (const Expr& address = buffer.storage()->address;
+        address && !inner.contains(address) && known.divisor(address_of(buffer)) % 16 != 0)
       multiples[address_of(buffer)] = 16;
     for (const Expr& size : sizes) {
       if (size->op == ir::Op::Var && !inner.contains(size) && known.divisor(size) % width != 0)
@@ -95,15 +97,42 @@ class Vectorizer {
           const auto* loop = stmt.as<ir::For>();
           if (loop && loop->kind == ir::For::Kind::Vectorized)
             return rewrite_loops({stmt}, stmt->span, known, Async::Never);
-          // Waiting for a copy of its own would drain the pipeline.
-          const Async inside = loop && loop->kind == ir::For::Kind::Pipelined ? Async::Never : async;
-          return Block{analysis::map_blocks_knowing(
-              stmt, known,
-              [&](const Block& inner, const Analyzer& there) { return run(inner, there, inside); })};
+          if (const Expr aligned = loop ? pointers_aligned(stmt, known) : Expr()) {
+            Analyzer assuming = known;
+            assuming.assume(aligned);
+            return Block{
+                {ir::If{aligned, {inside_of(stmt, assuming, async)}, {inside_of(stmt, known, async)}},
+                 stmt->span}};
+          }
+          return Block{inside_of(stmt, known, async)};
         });
   }
 
  private:
+  [[nodiscard]] Stmt inside_of(const Stmt& stmt, const Analyzer& known, Async async) const {
+    const auto* loop = stmt.as<ir::For>();
+    // Waiting for a copy of its own would drain the pipeline.
+    const Async inside = loop && loop->kind == ir::For::Kind::Pipelined ? Async::Never : async;
+    return analysis::map_blocks_knowing(
+        stmt, known, [&](const Block& inner, const Analyzer& there) { return run(inner, there, inside); });
+  }
+
+  /// For a main loop that loads through pointers from outside it: that they are all aligned. A test in each
+  /// iteration would keep their address arithmetic inside too. Null for any other loop.
+  [[nodiscard]] Expr pointers_aligned(const Stmt& loop, const Analyzer& known) const {
+    if (!has_pointers_ || !ir::issues({loop}, ir::kGemm)) return {};
+    const std::set<Expr> inner = ir::bound_in({loop});
+    Expr aligned;
+    for (const Buffer& tensor : ir::effects_of({loop}).read) {
+      if (!tensor->address) continue;
+      if (inner.contains(tensor->address) || !analysis::Divergence(kernel_).is_uniform(tensor->address))
+        return {};
+      const Expr test = ir::eq(address_of(tensor) % 16, 0);
+      if (known.divisor(address_of(tensor)) % 16 != 0) aligned = aligned ? ir::both(aligned, test) : test;
+    }
+    return aligned;
+  }
+
   /// Widening moves loads ahead of stores to other buffers.
   [[nodiscard]] bool may_write_through_alias(const Block& body) const {
     const auto is_global = [](const Buffer& buffer) { return buffer->scope == ir::Scope::Global; };
@@ -146,14 +175,17 @@ class Vectorizer {
   [[nodiscard]] Block rewrite_operation(const ir::Lowered& operation, Span span, const Analyzer& known,
                                         Async async) const {
     if (operation.prefetch) return {{ir::Lowered{run(operation.body, known, Async::Prefetch)}, span}};
+    if (async != Async::Prefetch && operation.async_copies != ir::AsyncCopies::Any)
+      async = operation.async_copies == ir::AsyncCopies::Never ? Async::Never : Async::Asked;
+    const std::set<Buffer> written = ir::effects_of(operation.body).written;
     int shared_accesses = 0;
     ir::for_each_element(operation.body, [&](const Buffer& buffer, const ir::Exprs&, ir::Access) {
-      shared_accesses += buffer->scope == ir::Scope::Shared;
+      shared_accesses += buffer->scope == ir::Scope::Shared && written.contains(buffer.storage());
     });
     const Block body =
         rewrite_loops(operation.body, span, known, shared_accesses == 1 ? async : Async::Never);
     Block out{{ir::Lowered{body}, span}};
-    if (async == Async::Awaited && ir::issues(body, ir::kAsyncCopy))
+    if (async != Async::Prefetch && async != Async::Never && ir::issues(body, ir::kAsyncCopy))
       out.push_back(ir::issue(ir::kAsyncWaitAll, {}, span));
     return out;
   }
@@ -189,6 +221,7 @@ class Vectorizer {
   const Storage& storage_;
   const Context& context_;
   std::set<Buffer> written_;
+  bool has_pointers_ = ir::effects_of(kernel_.body).goes_through_pointer(ir::Access::Read);
   bool may_point_to_tiles_ = !ir::pointed_to_in(kernel_.body).empty();
 };
 

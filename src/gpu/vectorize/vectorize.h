@@ -4,7 +4,7 @@
 
 namespace tl::gpu {
 
-/// Turns the accesses of vector loops into accesses of up to 16 bytes, and copies from global to shared
+/// Turns the accesses of vector loops into wide ones, and copies from global to shared
 /// memory into asynchronous ones. Where that depends on run-time sizes, it tests them and keeps both
 /// versions. A tile that may cross an edge of its tensor also gets a version for when it does not.
 ///

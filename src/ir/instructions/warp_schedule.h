@@ -29,6 +29,14 @@ inline constexpr Instruction kHandoverStep{"handover_step"};
 /// The name of the scope that is the kernel itself.
 inline constexpr std::string_view kRootScope = "tl.ws_scope_root";
 
+/// One of the above as a statement.
+[[nodiscard]] inline Stmt mark(const Instruction& kind, std::string name, Span span,
+                               Attributes attributes = {}, Exprs operands = {}) {
+  ExprNode node = *call(kind, std::move(operands), std::move(attributes));
+  node.name = std::move(name);
+  return {Evaluate{make(std::move(node))}, span};
+}
+
 [[nodiscard]] inline bool is_of_warp_schedule(const Stmt& stmt) {
   const ExprNode* call = issued(stmt);
   for (const Instruction* each : {&kBeginNamed, &kEndNamed, &kNameLoop, &kWarpSchedule, &kDeclareRole,

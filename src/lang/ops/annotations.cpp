@@ -128,6 +128,15 @@ Value annotate_safe_value(Builder& b, const Args& args) {
   return {};
 }
 
+Value annotate_pipeline_depth(Builder& b, const Args& args) {
+  constexpr int64_t kDeepest = 64;
+  for_each_buffer(args, "depth_map", [&](const ir::Buffer& buffer, const Value& given) {
+    b.kernel().pipeline_depths[buffer.storage()] =
+        static_cast<int>(args.with("depth_map", given).integer("depth_map", 1, kDeepest));
+  });
+  return {};
+}
+
 Value use_swizzle(Builder& b, const Args& args) {
   if (!args.flag("enable")) return {};
   b.kernel().raster_width = static_cast<int>(args.integer("panel_size"));
@@ -199,6 +208,10 @@ void add_annotations(Table& table) {
                    annotate_layout});
   table.push_back({"annotate_safe_value", "safe_value_map", Function,
                    "Chooses what a read outside a tensor gives, in place of zero.", annotate_safe_value});
+  table.push_back(
+      {"annotate_ws_pipeline_depth", "depth_map", Kernel,
+       "With `tl.enable_auto_warp_specialization`, sets how many versions each of these tiles has.",
+       annotate_pipeline_depth});
   table.push_back({"use_swizzle", "panel_size, order='row', enable=True", Function,
                    "Runs the blocks in panels, so that neighbours share cached data.", use_swizzle});
   table.push_back({"annotate_restrict_buffers", "*buffers", Function,

@@ -120,8 +120,9 @@ Value reduce(Builder& b, const Args& args, const Reduction& reduction) {
     if (combiner == Combiner::Max) combiner = Combiner::MaxWithNan;
     if (combiner == Combiner::Min) combiner = Combiner::MinWithNan;
   }
-  b.emit(
-      ir::Reduce{source, out, axis, combiner, reduction.absolute, !args.has("clear") || args.flag("clear")});
+  const Value pairs = args.hint("", "enable_fadd2");
+  b.emit(ir::Reduce{source, out, axis, combiner, reduction.absolute, !args.has("clear") || args.flag("clear"),
+                    pairs.is_none() || known_truth(pairs).value_or(true)});
   return {};
 }
 

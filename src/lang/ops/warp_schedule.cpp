@@ -8,12 +8,7 @@
 namespace tl::lang::ops {
 namespace {
 
-ir::Stmt mark(const ir::Instruction& kind, std::string name, Span span, ir::Attributes attributes = {},
-              ir::Exprs operands = {}) {
-  ir::ExprNode call = *ir::call(kind, std::move(operands), std::move(attributes));
-  call.name = std::move(name);
-  return {ir::Evaluate{ir::make(std::move(call))}, span};
-}
+using ir::mark;
 
 /// A schedule gives whole statements to its roles, so a name inside a parallel loop is of no use.
 bool takes_names(Builder& b) { return b.in_kernel() && !b.in_parallel(); }

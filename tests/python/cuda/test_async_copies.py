@@ -113,9 +113,9 @@ def neighbouring_copies(second):
     def main(x: T.Tensor((3, 512), "int32"), y: T.Tensor((512,), "int32")):
         with T.Kernel(1, threads=128):
             tiles, other = T.alloc_shared((2, 512), "int32"), T.alloc_shared((512,), "int32")
-            T.copy(x[0, :], tiles[0, :])
-            T.copy(x[1, :], other)
-            T.copy(x[2, :], tiles[second, :])
+            T.copy(x[0, :], tiles[0, :], prefer_instruction="cp_async")
+            T.copy(x[1, :], other, prefer_instruction="cp_async")
+            T.copy(x[2, :], tiles[second, :], prefer_instruction="cp_async")
             for i in T.Parallel(512):
                 y[i] = tiles[0, 511 - i] + other[511 - i] + tiles[second, 511 - i]
 

@@ -66,7 +66,7 @@ def test_copies_by_threads_carry_their_eviction_policy(columns):
                 T.alloc_shared((256, columns), T.float16),
                 T.alloc_fragment((256, columns), T.float16),
             )
-            T.copy(x[0, 0], tile, eviction_policy="evict_first")
+            T.copy(x[0, 0], tile, eviction_policy="evict_first", prefer_instruction="cp_async")
             T.copy(x[0, 0], held, eviction_policy="evict_first")
             T.copy(tile, y[0, 0, 0], eviction_policy="evict_last")
             T.copy(held, y[1, 0, 0], eviction_policy="evict_last")
@@ -78,7 +78,7 @@ def test_copies_by_threads_carry_their_eviction_policy(columns):
     accesses = set(
         re.findall(r"\t(cp\.async|ld|st)\.(?:c[ag]\.shared\.)?global(\.L2::cache_hint)?", kernel.ptx)
     )
-    kinds = ("cp.async", "ld", "st") if columns > 2 else ("ld", "st")
+    kinds = ("cp.async", "ld", "st")
     assert accesses == {("st", ""), *((kind, ".L2::cache_hint") for kind in kinds)}
     assert set(re.findall(r"L2::evict_(\w+)", kernel.ptx)) == {"first", "last"}
 

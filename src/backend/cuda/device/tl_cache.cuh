@@ -28,6 +28,10 @@ TL_INLINE unsigned long long cache_policy() {
 
 template <int kBytes, int kEviction>
 TL_INLINE void load_with_policy(void* to, const void* from) {
+  if constexpr (kBytes == 32) {
+    load_with_policy<16, kEviction>(to, from);
+    return load_with_policy<16, kEviction>((char*)to + 16, (const char*)from + 16);
+  }
   const unsigned long long policy = cache_policy<kEviction>();
   typename Word<kBytes>::Type word;
   if constexpr (kBytes == 2)
@@ -52,11 +56,23 @@ TL_INLINE void load_with_policy(void* to, const void* from) {
                  : "l"(from), "l"(policy)
                  : "memory");
   }
-  copy_bytes<kBytes>(to, &word);
+  copy_bytes<kBytes>((unsigned*)to, &word);
+}
+
+template <int kBytes, int kEviction>
+TL_INLINE void load_with_policy(void* to, const void* from, bool readable) {
+  alignas(kBytes) unsigned words[kBytes / 4] = {};
+  if (readable) load_with_policy<kBytes, kEviction>(words, from);
+  keep_whole<kBytes>(words);
+  copy_bytes<kBytes>((unsigned*)to, words);
 }
 
 template <int kBytes, int kEviction>
 TL_INLINE void store_with_policy(void* to, const void* from) {
+  if constexpr (kBytes == 32) {
+    store_with_policy<16, kEviction>(to, from);
+    return store_with_policy<16, kEviction>((char*)to + 16, (const char*)from + 16);
+  }
   const unsigned long long policy = cache_policy<kEviction>();
   typename Word<kBytes>::Type word;
   copy_bytes<kBytes>(&word, from);

@@ -11,6 +11,15 @@ TL_INLINE unsigned shared_address(const void* tile, int own_bytes, int common_by
   return (unsigned)__cvta_generic_to_shared(tile) + own_bytes + common_bytes;
 }
 
+// Under a swizzle, the common part also flips some bits of the thread's own.
+TL_INLINE unsigned shared_address(const void* tile, int own_bytes, int flip, int common_bytes) {
+  return (((unsigned)__cvta_generic_to_shared(tile) + own_bytes) ^ flip) + common_bytes;
+}
+template <class Type>
+TL_INLINE Type& swizzled(Type* tile, int own_bytes, int flip, int common_bytes) {
+  return *(Type*)((char*)tile + (own_bytes ^ flip) + common_bytes);
+}
+
 template <int kBytes>
 struct Word;
 // clang-format off
@@ -19,12 +28,49 @@ template <> struct Word<2> { using Type = unsigned short; };
 template <> struct Word<4> { using Type = unsigned; };
 template <> struct Word<8> { using Type = uint2; };
 template <> struct Word<16> { using Type = uint4; };
+// From sm_100 on, and with NVRTC 12.9 or later, this is one access of global memory. Otherwise it is two.
+template <> struct Word<32> { struct alignas(32) Type { uint4 low, high; }; };
 // clang-format on
 
+// NVRTC would otherwise take these words apart into the narrow values that they hold.
 template <int kBytes>
-TL_INLINE void copy_bytes(void* to, const void* from) {
+TL_INLINE void keep_whole(void* words) {
+#pragma unroll
+  for (int i = 0; i < kBytes / 4; ++i) asm("" : "+r"(((unsigned*)words)[i]));
+}
+
+template <int kBytes, class To>
+TL_INLINE void copy_bytes(To* to, const void* from) {
   using Type = typename Word<kBytes>::Type;
+#if __CUDA_ARCH__ >= 1000
+  // For these chips it would even split the access.
+  if constexpr (kBytes >= 16 && sizeof(To) < 4) {
+    Type word = *(const Type*)from;
+    keep_whole<kBytes>(&word);
+    *(Type*)to = word;
+    return;
+  }
+#endif
   *(Type*)to = *(const Type*)from;
+}
+
+// Gives zeros, and reads nothing, unless `readable`.
+template <int kBytes>
+TL_INLINE void copy_bytes(void* to, const void* from, bool readable) {
+  alignas(kBytes) unsigned words[kBytes / 4] = {};
+  if (readable) copy_bytes<kBytes>(words, from);
+  keep_whole<kBytes>(words);
+  copy_bytes<kBytes>((unsigned*)to, words);
+}
+
+// `cp.async` adds only 12 bits to its pointer, and a longer step takes two additions. As a product with a 1
+// that the compiler cannot see through, it takes one multiply-add.
+template <class Type>
+TL_INLINE Type& far_element(Type* base, int index) {
+  int one;
+  asm("{ .reg .u32 threads; mov.u32 threads, %%ntid.x; min.u32 %0, threads, 1; }" : "=r"(one));
+  const int bytes = index * (int)sizeof(Type);
+  return *(Type*)((char*)base + (long long)one * (bytes & -2048) + (bytes & 2047));
 }
 
 // From global to shared memory. Only 16-byte copies may bypass L1.

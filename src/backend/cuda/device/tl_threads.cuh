@@ -81,12 +81,14 @@ TL_INLINE void sync_grid() {
 // Renumbers blocks so that those running at the same time cover a strip of `kWidth` rows, or columns,
 // and find each other's tiles in L2. Clusters of `kX` by `kY` blocks move whole.
 template <unsigned kWidth, bool kColumns, unsigned kX = 1, unsigned kY = 1>
-TL_INLINE uint3 rasterized_block() {
-  const unsigned across = kColumns ? gridDim.x / kX : gridDim.y / kY;
-  const unsigned along = kColumns ? gridDim.y / kY : gridDim.x / kX;
-  const unsigned position = blockIdx.y / kY * (gridDim.x / kX) + blockIdx.x / kX;
-  const unsigned first = position / (kWidth * along) * kWidth;
-  const unsigned width = across - first < kWidth ? across - first : kWidth;
+TL_INLINE uint3 rasterized_block(unsigned grid_x, unsigned grid_y) {
+  __builtin_assume(blockIdx.x < grid_x);
+  __builtin_assume(blockIdx.y < grid_y);
+  const unsigned across = kColumns ? grid_x / kX : grid_y / kY;
+  const unsigned along = kColumns ? grid_y / kY : grid_x / kX;
+  const unsigned position = blockIdx.y / kY * (grid_x / kX) + blockIdx.x / kX;
+  const unsigned first = across <= kWidth ? 0 : position / (kWidth * along) * kWidth;
+  const unsigned width = across % kWidth != 0 && across - first < kWidth ? across - first : kWidth;
   const unsigned inside = position % (kWidth * along);
   const unsigned a = first + inside % width;
   const unsigned b = inside / width;

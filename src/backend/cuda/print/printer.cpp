@@ -1,6 +1,7 @@
 #include "backend/cuda/print/printer.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "arith/addressing.h"
@@ -138,10 +139,14 @@ void CudaPrinter::declare_indices(const ir::Kernel& original) {
   std::string block = "blockIdx";
   if (const int width = lowered_->kernel.raster_width; width > 1) {
     block = names_.fresh("block");
+    const auto size = [&](int axis) {
+      const auto blocks = ir::as_int(original.grid[axis]);
+      return blocks.value_or(0) > 0 ? concat(*blocks) : concat("gridDim.", "xy"[axis]);
+    };
     out_.line("const uint3 ", block, " = tl::rasterized_block<", width, ", ",
               original.raster_columns ? "true" : "false",
               original.cluster_size() > 1 ? concat(", ", original.cluster[0], ", ", original.cluster[1]) : "",
-              ">();");
+              ">(", size(0), ", ", size(1), ");");
   }
   for (int axis = 0; axis < 3; ++axis) {
     const Expr& index = original.block_index[axis];
@@ -222,23 +227,29 @@ std::string CudaPrinter::source(const target::Target& target) const {
   return concat(top, table_definitions("static __device__ const"), join(definitions_, ""), out_.text());
 }
 
-/// A thread's own part of an address is the same on every trip round a loop. Keeping it apart from the
-/// rest, and in bytes, leaves one addition at most for each access.
+SharedOffset CudaPrinter::shared_offset(const ir::Buffer& tile, const ir::Exprs& indices) const {
+  constexpr int64_t kBaseAlignment = 1024;
+  const auto& tiles = lowered_->shared.tiles;
+  const auto placed = std::ranges::find(tiles, tile.storage(), &SharedPlacement::buffer);
+  return split_offset(lowered_->storage.offset(tile, indices, known_) * tile->dtype.bytes(),
+                      lowered_->context.thread,
+                      placed == tiles.end() ? 1 : std::gcd(placed->offset, kBaseAlignment), known_);
+}
+
+std::string CudaPrinter::operands_of(const ir::Buffer& tile, const SharedOffset& offset) {
+  return concat(pointer(tile), ", ", print(offset.own), ", ",
+                offset.flip ? concat(print(offset.flip), ", ") : "", print(offset.common));
+}
+
 Code CudaPrinter::shared_address(const Expr& address) {
-  const ir::Buffer& buffer = address->buffer;
-  const arith::Sum bytes =
-      known_.normalize(lowered_->storage.offset(buffer, address->args, known_) * buffer->dtype.bytes());
-  arith::Sum own, common{.constant = bytes.constant};
-  for (const arith::Sum::Term& term : bytes.terms)
-    (ir::uses(term.atom, lowered_->context.thread) ? own : common).terms.push_back(term);
-  return {concat("tl::shared_address(", pointer(buffer), ", ", print(own.to_expr(ir::kInt32)), ", ",
-                 print(common.to_expr(ir::kInt32)), ")")};
+  return {concat("tl::shared_address(",
+                 operands_of(address->buffer, shared_offset(address->buffer, address->args)), ')')};
 }
 
 /// An access can add a constant to its pointer for free, but NVRTC does not take one out of a 32-bit offset.
 /// So an address is built in steps: what no loop changes, what loops do, and what unrolling makes constant.
 /// An example is `(A + (row * 4096 + column) + k * 64)[r * 8]`.
-Code CudaPrinter::global_element(const ir::Buffer& tensor, const ir::Exprs& indices) {
+Code CudaPrinter::global_element(const ir::Buffer& tensor, const ir::Exprs& indices, bool for_cp_async) {
   const Expr offset = arith::element_offset(tensor, indices, known_);
   const arith::Sum sum = known_.normalize(offset);
   // Taking away only what is not negative keeps the rest inside its type.
@@ -258,13 +269,21 @@ Code CudaPrinter::global_element(const ir::Buffer& tensor, const ir::Exprs& indi
   };
   // Within 32 bits, one sum is cheaper than two steps.
   if (offset->dtype == ir::kInt32 || !fits(moving)) base.add(std::exchange(moving, {}));
+  constexpr int64_t kReachOfCpAsync = 2048;
+  const bool is_far = for_cp_async &&
+                      std::ranges::any_of(fixed.terms,
+                                          [&](const arith::Sum::Term& term) {
+                                            return term.coefficient * tensor->dtype.bytes() > kReachOfCpAsync;
+                                          }) &&
+                      fits(arith::Sum().add(fixed, tensor->dtype.bytes()));
   if (fixed == arith::Sum{}) std::swap(fixed, moving);
   if (base.is_constant() || fixed == arith::Sum{} || !fits(fixed)) return Printer::element(tensor, indices);
   const auto step = [&](const arith::Sum& part, ir::DType type) {
     return part == arith::Sum{} ? "" : concat(" + ", print(part.to_expr(type)).as(Binding::Product));
   };
-  return {concat('(', pointer(tensor), step(base, offset->dtype), step(moving, ir::kInt32), ")[",
-                 print(fixed.to_expr(ir::kInt32)), ']')};
+  const std::string start = concat(pointer(tensor), step(base, offset->dtype), step(moving, ir::kInt32));
+  const Code rest = print(fixed.to_expr(ir::kInt32));
+  return {is_far ? concat("tl::far_element(", start, ", ", rest, ')') : concat('(', start, ")[", rest, ']')};
 }
 
 /// The program's own C code has CUDA's types for narrow floats, and may take any pointer as mutable.
@@ -326,6 +345,10 @@ Code CudaPrinter::print_call(const Expr& e) {
   std::vector<Code> operands;
   for (const Expr& operand : e->args) {
     const ir::Operand kind = ir::operand_kind(*e->instruction, operands.size());
+    if (ir::calls(e, ir::kAsyncCopy) && kind == Address && operand->buffer->scope == ir::Scope::Global) {
+      operands.push_back({"&" + global_element(operand->buffer, operand->args, true).as(Binding::Atom)});
+      continue;
+    }
     if (kind != Tiles) operands.push_back(kind == Shared ? shared_address(operand) : print(operand));
   }
   return {concat("tl::", function_for(*e), '(', join(operands, ", "), ')')};
@@ -384,6 +407,8 @@ Code CudaPrinter::print_narrow_float(const Expr& e) {
 Code CudaPrinter::element(const ir::Buffer& buffer, const ir::Exprs& indices) {
   if (buffer->scope == ir::Scope::Global) return global_element(buffer, indices);
   if (!lowered_->storage.has_layout(buffer)) return Printer::element(buffer, indices);
+  if (const SharedOffset offset = shared_offset(buffer, indices); offset.flip)
+    return {concat("tl::swizzled(", operands_of(buffer, offset), ')')};
   return {concat(pointer(buffer).as(Binding::Atom), "[",
                  print(lowered_->storage.offset(buffer, indices, known_)), "]")};
 }

@@ -1,6 +1,7 @@
 #pragma once
 #include "backend/common/printer.h"
 #include "backend/cuda/context.h"
+#include "backend/cuda/print/shared_offsets.h"
 #include "backend/cuda/tcgen05/tensor_memory.h"
 #include "backend/cuda/tma/tensor_maps.h"
 #include "gpu/memory/pack_shared.h"
@@ -31,8 +32,10 @@ class CudaPrinter : private Printer {
   void declare_indices(const ir::Kernel& original);
   void mark_line(const Span& span);
 
+  [[nodiscard]] SharedOffset shared_offset(const ir::Buffer& tile, const ir::Exprs& indices) const;
+  std::string operands_of(const ir::Buffer& tile, const SharedOffset& offset);
   Code shared_address(const ir::Expr& address);
-  Code global_element(const ir::Buffer& tensor, const ir::Exprs& indices);
+  Code global_element(const ir::Buffer& tensor, const ir::Exprs& indices, bool for_cp_async = false);
   Code call_foreign(const ir::Expr& e);
   /// The name of a function that converts from or to an 8-bit float with integer operations.
   std::string define_conversion(ir::DType from, ir::DType to);

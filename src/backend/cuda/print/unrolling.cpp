@@ -95,6 +95,14 @@ bool is_too_long_to_unroll(const ir::For& loop) {
   return length.rounds > 4 * kRegisters && length.operations > kLongCode;
 }
 
+bool loads_by_threads(const ir::For& loop) {
+  return ir::contains(loop.body, [](const ir::Stmt& stmt) {
+    const ir::ExprNode* copy = ir::issued(stmt, ir::kVectorCopy);
+    return ir::issued(stmt, ir::kAsyncCopy) || (copy && copy->args[0]->buffer->scope == ir::Scope::Shared &&
+                                                copy->args[1]->buffer->scope == ir::Scope::Global);
+  });
+}
+
 }  // namespace
 
 std::string unroll_pragma(const ir::For& loop) {
@@ -108,11 +116,10 @@ std::string unroll_pragma(const ir::For& loop) {
     if (!ir::issues(loop.body, ir::kGemm)) return "";
     // Repeating a whole GEMM costs compile time and instruction cache. Only a small one gains, by sharing the
     // addresses of its loads.
-    constexpr int64_t kSmallGemm = 800;
-    const bool is_small = ir::as_int(loop.extent).value_or(1) % 4 == 0 &&
-                          ir::issues(loop.body, ir::kAsyncCopy) &&
-                          written_out(loop.body).operations <= kSmallGemm;
-    return is_small ? "#pragma unroll 4" : "#pragma unroll 1";
+    constexpr int64_t kSmallGemm = 800, kMediumGemm = 1200;
+    if (ir::as_int(loop.extent).value_or(1) % 4 != 0 || !loads_by_threads(loop)) return "#pragma unroll 1";
+    const int64_t operations = written_out(loop.body).operations;
+    return concat("#pragma unroll ", operations <= kSmallGemm ? 4 : operations <= kMediumGemm ? 2 : 1);
   }
   return loop.factor > 0 ? concat("#pragma unroll ", loop.factor) : std::string(kUnrollFully);
 }

@@ -215,6 +215,11 @@ class TmaLowerer {
       context_.facts.push_back({Fact::Kind::Instruction, span, "", "no TMA: " + obstacle});
       return Block{{passes::as_parallel(*copy, kernel_, known, span), span}};
     }
+    if (transfer.mode == Mode::Awaited && is_long_run_inside(*copy, known)) {
+      const Block steps{start_run(*copy, span),
+                        ir::issue(ir::kStoreWait, {}, span, {0, is_only_store(stmt, *copy, known)})};
+      return Block{{ir::Lowered{{by_leaders(steps, stmt, divergence_, context_)}}, span}};
+    }
     const Boxes boxes = cut(*copy, known, span);
     if (transfer.mode == Mode::Started) leave_running(*copy);
     if (transfer.mode == Mode::Awaited) rely_on_strides(*copy, boxes, known);
@@ -313,6 +318,20 @@ class TmaLowerer {
            copy.source.buffer->dtype == copy.destination.buffer->dtype &&
            gpu::bytes_of(copy) % kGlobalAlignment == 0 && !storage_.has_layout(shared_side(copy).buffer) &&
            !copy.transfer.multicast && !context_.paired;
+  }
+
+  /// Whether a store would take several boxes, but can be one bulk copy, since it needs no clipping.
+  [[nodiscard]] bool is_long_run_inside(const ir::Copy& copy, const Analyzer& known) const {
+    const ir::Region& run = copy.destination;
+    const auto is_aligned = [&](const ir::Region& side) {
+      return known.divisor(arith::element_offset(side.buffer, side.origin, known)) *
+                 side.buffer->dtype.bytes() % kGlobalAlignment ==
+             0;
+    };
+    return !is_load(copy) && is_one_run(copy, known) && run.extents.back()->integer > kLongestBox &&
+           copy.transfer.eviction == ir::Transfer::Eviction::Normal && is_aligned(run) &&
+           is_aligned(copy.source) && known.proves(ir::within(run.origin, run.buffer->shape)) &&
+           known.proves(ir::le(run.origin.back() + run.extents.back(), run.buffer->shape.back()));
   }
 
   [[nodiscard]] Stmt start_run(const ir::Copy& copy, Span span) const {

@@ -26,8 +26,8 @@ bool is_pipeline(const Stmt& stmt) {
 std::optional<ir::Copy> as_copy(const Stmt& stmt, const Analyzer& known) {
   const ir::Store* store = gpu::whole_tile_store(stmt);
   const auto* loop = stmt.as<ir::Parallel>();
-  if (!store || loop->body.size() != 1 || loop->layout || store->value->op != ir::Op::Load ||
-      store->value->buffer->scope != ir::Scope::Global)
+  if (!store || loop->body.size() != 1 || loop->layout || loop->async_copies != ir::AsyncCopies::Any ||
+      store->value->op != ir::Op::Load || store->value->buffer->scope != ir::Scope::Global)
     return std::nullopt;
   const ir::Region tile = ir::Region::whole(store->buffer);
   ir::Exprs position;
