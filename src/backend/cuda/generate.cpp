@@ -18,6 +18,7 @@
 #include "backend/cuda/tma/rules.h"
 #include "backend/cuda/tma/small_loads.h"
 #include "backend/cuda/tma/swizzle_atoms.h"
+#include "backend/cuda/warp_branches.h"
 #include "backend/cuda/wgmma/waits.h"
 #include "gpu/distribute/core_operations.h"
 #include "gpu/distribute/distribute.h"
@@ -162,6 +163,7 @@ void run_passes(const ir::Function& function, LoweredKernel& lowered, int fast_p
   run("protect_integer_products", protect_integer_products(kernel.body, context.known));
   run("make_all_wrapping_explicit", passes::make_all_wrapping_explicit(kernel.body, context.known));
   if (!evictions.empty()) run("apply_eviction_hints", apply_eviction_hints(kernel.body, evictions));
+  if (target.has_tma()) run("branch_by_warp", branch_by_warp(kernel, context));
   if (target.has_tma())
     run("add_prologue", add_prologue(kernel, shared, async, maps, tensor_memory, context));
 }

@@ -65,11 +65,11 @@ def test_a_thread_keeps_what_it_would_read_back_from_a_tile(columns):
     assert not re.search(r"ld\.shared|bar\.sync|cp\.async", kernel.ptx)
 
 
-@pytest.mark.parametrize("target", [SM_80, SM_100])
-def test_copies_of_distant_rows_take_one_multiply_add_each(target):
+@pytest.mark.parametrize(("target", "threads"), [(SM_80, 32), (SM_100, 32), (SM_80, (16, 1, 2))])
+def test_copies_of_distant_rows_take_one_multiply_add_each(target, threads):
     @T.prim_func
     def main(x: T.Tensor((61, 1100)), y: T.Tensor((64, 32))):
-        with T.Kernel(1, threads=32):
+        with T.Kernel(1, threads=threads):
             tile = T.alloc_shared((64, 32), T.float32)
             T.copy(x[0, 64], tile)
             for i, j in T.Parallel(64, 32):
@@ -78,7 +78,7 @@ def test_copies_of_distant_rows_take_one_multiply_add_each(target):
     kernel = compiled(main, target)
     x = np.arange(61 * 1100, dtype=np.float32).reshape(61, 1100)
     np.testing.assert_array_equal(kernel(x), np.pad(x[:, 64:96], ((0, 3), (0, 0)))[::-1])
-    assert "tl::far_element" in kernel.get_kernel_source()
+    assert ("tl::step_far" in kernel.get_kernel_source()) == (threads == 32)
 
 
 @pytest.mark.parametrize("target", [SM_80, SM_100])

@@ -39,6 +39,13 @@ TL_INLINE void keep_whole(void* words) {
   for (int i = 0; i < kBytes / 4; ++i) asm("" : "+r"(((unsigned*)words)[i]));
 }
 
+// NVRTC masks and shifts each byte that has had its sign extended, to pack it. Words it packs by
+// permutations.
+TL_INLINE signed char in_word(int value) {
+  keep_whole<4>(&value);
+  return (signed char)value;
+}
+
 template <int kBytes, class To>
 TL_INLINE void copy_bytes(To* to, const void* from) {
   using Type = typename Word<kBytes>::Type;
@@ -64,13 +71,10 @@ TL_INLINE void copy_bytes(void* to, const void* from, bool readable) {
 }
 
 // `cp.async` adds only 12 bits to its pointer, and a longer step takes two additions. As a product with a 1
-// that the compiler cannot see through, it takes one multiply-add.
+// that the compiler does not know, it takes one multiply-add. The block must have no third axis.
 template <class Type>
-TL_INLINE Type& far_element(Type* base, int index) {
-  int one;
-  asm("{ .reg .u32 threads; mov.u32 threads, %%ntid.x; min.u32 %0, threads, 1; }" : "=r"(one));
-  const int bytes = index * (int)sizeof(Type);
-  return *(Type*)((char*)base + (long long)one * (bytes & -2048) + (bytes & 2047));
+TL_INLINE Type* step_far(Type* base, int elements) {
+  return (Type*)((char*)base + (long long)(int)blockDim.z * (elements * (int)sizeof(Type)));
 }
 
 // From global to shared memory. Only 16-byte copies may bypass L1.

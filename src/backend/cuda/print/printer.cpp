@@ -130,6 +130,7 @@ std::string CudaPrinter::parameter(const Entry::Argument& argument, const ir::Ef
 void CudaPrinter::declare_indices(const ir::Kernel& original) {
   const auto& [x, y, z] = original.threads;
   const bool is_flat = lowered_->kernel.thread_count() > original.thread_count();
+  has_depth_ = z > 1;
   const std::string thread = names_.declare(lowered_->context.thread);
   out_.line("const int ", thread, " = threadIdx.x", y > 1 && !is_flat ? concat(" + threadIdx.y * ", x) : "",
             z > 1 && !is_flat ? concat(" + threadIdx.z * ", x * y) : "", ";");
@@ -269,21 +270,21 @@ Code CudaPrinter::global_element(const ir::Buffer& tensor, const ir::Exprs& indi
   };
   // Within 32 bits, one sum is cheaper than two steps.
   if (offset->dtype == ir::kInt32 || !fits(moving)) base.add(std::exchange(moving, {}));
-  constexpr int64_t kReachOfCpAsync = 2048;
-  const bool is_far = for_cp_async &&
-                      std::ranges::any_of(fixed.terms,
-                                          [&](const arith::Sum::Term& term) {
-                                            return term.coefficient * tensor->dtype.bytes() > kReachOfCpAsync;
-                                          }) &&
-                      fits(arith::Sum().add(fixed, tensor->dtype.bytes()));
   if (fixed == arith::Sum{}) std::swap(fixed, moving);
   if (base.is_constant() || fixed == arith::Sum{} || !fits(fixed)) return Printer::element(tensor, indices);
   const auto step = [&](const arith::Sum& part, ir::DType type) {
     return part == arith::Sum{} ? "" : concat(" + ", print(part.to_expr(type)).as(Binding::Product));
   };
   const std::string start = concat(pointer(tensor), step(base, offset->dtype), step(moving, ir::kInt32));
-  const Code rest = print(fixed.to_expr(ir::kInt32));
-  return {is_far ? concat("tl::far_element(", start, ", ", rest, ')') : concat('(', start, ")[", rest, ']')};
+  constexpr int64_t kReachOfCpAsync = 2048;
+  arith::Sum far;
+  for (const arith::Sum::Term& term : fixed.terms) {
+    if (term.coefficient * tensor->dtype.bytes() > kReachOfCpAsync) far.terms.push_back(term);
+  }
+  if (!for_cp_async || has_depth_ || far.is_constant() || !fits(arith::Sum().add(far, tensor->dtype.bytes())))
+    return {concat('(', start, ")[", print(fixed.to_expr(ir::kInt32)), ']')};
+  return {concat("tl::step_far(", start, ", ", print(far.to_expr(ir::kInt32)), ")[",
+                 print(fixed.add(far, -1).to_expr(ir::kInt32)), ']')};
 }
 
 /// The program's own C code has CUDA's types for narrow floats, and may take any pointer as mutable.
@@ -361,6 +362,8 @@ Code CudaPrinter::print(const Expr& e) {
     if (halves[0] && halves[1])
       return call(kTests[static_cast<int>(e->op) - static_cast<int>(Op::Eq)], halves);
   }
+  if (e->op == Op::Shr && e->dtype == ir::DType{ir::DType::Kind::Int, 8} && e->reads_memory)
+    return {concat("tl::in_word(", Printer::print(e), ')')};
   if (e->op != Op::Address || e->buffer->scope != ir::Scope::TensorMemory) return Printer::print(e);
   const TensorMemory& memory = lowered_->tensor_memory;
   return print(memory.base + memory.first_columns.at(e->buffer.storage()));

@@ -53,6 +53,7 @@ class CudaPrinter : private Printer {
   std::string loop_pragma(const ir::For& loop) override;
 
   const LoweredKernel* lowered_ = nullptr;
+  bool has_depth_ = false;             ///< Whether the block has a third axis.
   std::map<ir::Expr, bool> counters_;  ///< Of loops, each with whether NVRTC can be expected to write it out.
   std::set<std::string> preludes_;
   std::set<std::string> definitions_;
