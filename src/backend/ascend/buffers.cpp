@@ -11,6 +11,8 @@ namespace tl::backend::ascend {
 using ir::Buffer;
 using ir::Expr;
 
+bool is_global(const Buffer& buffer) { return buffer->scope == ir::Scope::Global; }
+
 bool is_in(const Buffer& buffer, ir::Memory memory) {
   return buffer->scope == ir::Scope::Shared && memory_of(buffer) == memory;
 }

@@ -1,4 +1,4 @@
-// Which operations the chip has, and on which pipes.
+// Which operations the chip has.
 #include <algorithm>
 
 #include "analysis/knowledge.h"
@@ -21,11 +21,7 @@ using ir::Region;
 using ir::Stmt;
 
 constexpr int kImplicitThreads = 256;
-constexpr unsigned kVectorPort = 1;
-constexpr unsigned kCubePort = 2;
-constexpr unsigned kStorePort = 4;
 
-bool is_global(const ir::Buffer& buffer) { return buffer->scope == ir::Scope::Global; }
 bool is_vector_scope(const Stmt& stmt) { return match(stmt, Family::VectorScope) != nullptr; }
 
 bool is_supported(const ir::Buffer& buffer) {
@@ -38,13 +34,6 @@ bool is_supported(const ir::Buffer& buffer) {
   if (dtype.is_tiny())
     return dtype.kind == Float8E4M3 || dtype.kind == Float8E4M3FN || dtype.kind == Float8E5M2;
   return (ir::is_computable(dtype) && dtype != ir::kFloat64) || dtype == ir::kPointer;
-}
-
-/// The side that alone has a pipe.
-std::optional<Side> side_with(Pipe pipe) {
-  if (pipe == Pipe::V || pipe == Pipe::MTE3) return Side::Vector;
-  if (pipe == Pipe::MTE1 || pipe == Pipe::M || pipe == Pipe::FIX) return Side::Cube;
-  return std::nullopt;
 }
 
 class Preparer {
@@ -405,85 +394,6 @@ class Preparer {
 };
 
 }  // namespace
-
-Route route_of(const Intrinsic& copy, Span span) {
-  const ir::Buffer& source = copy.operands[0].region.buffer;
-  const ir::Buffer& destination = copy.operands[1].region.buffer;
-  const bool splits = !ir::is_int(copy.args[kSplitAxis], kAbsent);
-  if (is_global(source) && is_in(destination, Memory::L1))
-    return {{Side::Cube, Pipe::MTE2}, 190, 100, 64, 0, kCubePort};
-  if (is_global(source) && is_in(destination, Memory::Main))
-    return {{Side::Vector, Pipe::MTE2}, 90, 100, 13, 0, kVectorPort};
-  if (is_in(source, Memory::L1)) {
-    if (is_in(destination, Memory::L0A) || is_in(destination, Memory::L0B))
-      return {{Side::Cube, Pipe::MTE1}, 5, 256, 0, 3};
-    if (memory_of(destination) >= Memory::ScalesA) return {{Side::Cube, Pipe::MTE1}, 28, 32, 0, 1};
-  } else if (is_in(source, Memory::L0C)) {
-    if (is_in(destination, Memory::Main))
-      return {{Side::Cube, Pipe::FIX}, splits ? 55 : 58, splits ? 256 : 128, 0, 2};
-    if (is_global(destination)) return {{Side::Cube, Pipe::FIX}, 200, 128, 0, 2, kCubePort | kStorePort};
-  } else if (is_in(source, Memory::Main)) {
-    if (is_global(destination))
-      return {{Side::Vector, Pipe::MTE3}, 180, 115, 10, 0, kVectorPort | kStorePort};
-    if (is_in(destination, Memory::L1)) return {{Side::Vector, Pipe::MTE3}, 43, 256};
-  }
-  error("ascend-copy", span, "no pipe copies from ", memory_name(source), " to ", memory_name(destination))
-      .note(source->span, concat('`', source->name, "` is declared here"))
-      .note(destination->span, concat('`', destination->name, "` is declared here"))
-      .raise();
-}
-
-std::optional<Agent> agent_of(const Stmt& stmt) {
-  if (const auto* fill = stmt.as<ir::Fill>(); fill && is_in(fill->destination.buffer, Memory::L1))
-    return Agent{Side::Cube, Pipe::MTE2};
-  const auto* work = stmt.as<Intrinsic>();
-  if (!work) return std::nullopt;
-  if (work->is(kCopy)) return route_of(*work, stmt->span).agent;
-  if (work->is(kGemm)) return Agent{Side::Cube, Pipe::M};
-  if (is_vector_scope(stmt)) return Agent{Side::Vector, Pipe::V};
-  if (!opcode_of(*work).is_sync()) return std::nullopt;
-  for (const Expr& arg : work->args) {
-    const auto pipe = static_cast<Pipe>(arg->integer);
-    if (meaning_of(arg) == Meaning::Pipe && side_with(pipe))
-      return Agent{*side_with(pipe), static_cast<Pipe>(work->args[0]->integer)};
-  }
-  return std::nullopt;
-}
-
-Block count_cores(Context& context) {
-  const ir::Kernel& kernel = context.kernel;
-  std::optional<int64_t> declared;
-  int64_t wanted = 1;
-  bool uses_threads = kernel.threads_declared;
-  ir::walk(kernel.body, [&](const Stmt& stmt) {
-    if (const auto* cores = match(stmt, kCores)) declared = cores->args[0]->integer;
-    if (const auto* scope = match(stmt, kVectorOnly)) wanted = std::max(wanted, scope->args[0]->integer);
-    const auto* copy = match(stmt, kCopy);
-    if (copy && (!ir::is_int(copy->args[kSplitAxis], kAbsent) ||
-                 !(ir::is_int(copy->args[kVectorCore], kAbsent) || ir::is_int(copy->args[kVectorCore], 0))))
-      wanted = 2;
-    ir::for_each_expr(stmt, [&](const Expr& e) {
-      uses_threads |= ir::uses_any(e, {kernel.thread_index.begin(), kernel.thread_index.end()});
-    });
-  });
-  if (!declared && (uses_threads || !ir::is_int(kernel.grid[1], 1) || !ir::is_int(kernel.grid[2], 1))) {
-    error("ascend-launch", kernel.span,
-          "an Ascend kernel has a grid of one dimension, and no threads of its own")
-        .help("write it with `import tilelang.ascend.language as T`")
-        .raise();
-  }
-  if (declared == 1 && wanted == 2)
-    error("ascend-launch", kernel.span, "this kernel has one vector core, but its work needs two").raise();
-  context.has_cube = context.has_vector = declared.value_or(0) > 0;
-  context.vector_cores = static_cast<int>(declared.value_or(0) > 0 ? *declared : wanted);
-  context.known.bind(context.other_sid, context.vector_cores);
-  context.known.bind(context.sid, context.vector_cores);
-  ir::Substitution zeros;
-  for (const int axis : {1, 2})
-    zeros[kernel.block_index[axis]] = zeros[kernel.thread_index[axis]] = ir::index(0);
-  if (context.vector_cores == 1) zeros[context.sid] = ir::index(0);
-  return with_values(kernel.body, zeros);
-}
 
 Block prepare_operations(const Block& body, Context& context) {
   ir::walk(body, [](const Stmt& stmt) {

@@ -193,6 +193,7 @@ void for_each_task(Loop& loop, const std::function<void(Task&)>& visit);
 
 // ---- buffers.cpp ----
 
+[[nodiscard]] bool is_global(const ir::Buffer& buffer);
 [[nodiscard]] bool is_in(const ir::Buffer& buffer, ir::Memory memory);
 [[nodiscard]] bool is_flipped(const ir::Buffer& buffer, const Context& context);
 /// The columns of one fractal.
@@ -209,7 +210,7 @@ void for_each_input(const ir::Stmt& stmt, const std::function<void(const ir::Exp
 /// `ir::substitute`, which also reaches the shapes and strides of views.
 [[nodiscard]] ir::Block with_values(const ir::Block& block, const ir::Substitution& values);
 
-// ---- operations.cpp ----
+// ---- pipes.cpp ----
 
 /// A way between two memories.
 struct Route {
@@ -223,15 +224,10 @@ struct Route {
 [[nodiscard]] Route route_of(const ir::Intrinsic& copy, Span span);
 /// The pipe that a copy, a GEMM, a vector scope or a flag is for.
 [[nodiscard]] std::optional<Agent> agent_of(const ir::Stmt& stmt);
+/// Whether it is a flag, a mutex or a barrier that the program wrote.
+[[nodiscard]] bool is_sync(const ir::Stmt& stmt);
 
-/// Decides whether a block has one vector core or two. `T.MixedKernel` states the number; otherwise it is two
-/// only if some work is split between them. With one core, the index `sid` of the core is a constant.
-///
-///   copy(X[sid, :], x)   =>   copy(X[0, :], x)
-///
-/// Needs: the kernel as it was traced.
-/// Gives: the kernel's body, and `Context::vector_cores`.
-[[nodiscard]] ir::Block count_cores(Context& context);
+// ---- operations.cpp ----
 
 /// Checks that the chip has each operation, and refuses those that it lacks. A copy between two memories
 /// becomes a `kCopy`, and any other operation on whole tiles in UB gets a `T.SimtVF` of its own.
@@ -251,6 +247,15 @@ struct Route {
 
 // ---- vector_cores.cpp ----
 
+/// Decides whether a block has one vector core or two. `T.MixedKernel` states the number; otherwise it is two
+/// only if some work is split between them. With one core, the index `sid` of the core is a constant.
+///
+///   copy(X[sid, :], x)   =>   copy(X[0, :], x)
+///
+/// Needs: the kernel as it was traced.
+/// Gives: the kernel's body, and `Context::vector_cores`.
+[[nodiscard]] ir::Block count_cores(Context& context);
+
 /// The cube core works for both vector cores, so it needs each one's scalars, and all three must go round a
 /// loop equally often. Where the cube core depends on such a scalar, every core computes both of its values.
 ///
@@ -264,7 +269,7 @@ struct Route {
 /// it depends on a value from UB.
 [[nodiscard]] ir::Block compute_for_both_vector_cores(const ir::Block& body, Context& context);
 
-// ---- cut.cpp ----
+// ---- cut.cpp, place.cpp ----
 
 /// Cuts the body into tasks, and finds the pipe, the cost and the memory accesses of each. An `if` becomes a
 /// guard on each task beneath it. A `break` or `continue` sets a variable that guards the tasks of its loop.

@@ -295,6 +295,41 @@ class Doubler {
 
 }  // namespace
 
+Block count_cores(Context& context) {
+  const ir::Kernel& kernel = context.kernel;
+  std::optional<int64_t> declared;
+  int64_t wanted = 1;
+  bool uses_threads = kernel.threads_declared;
+  ir::walk(kernel.body, [&](const Stmt& stmt) {
+    if (const auto* cores = match(stmt, kCores)) declared = cores->args[0]->integer;
+    if (const auto* scope = match(stmt, kVectorOnly)) wanted = std::max(wanted, scope->args[0]->integer);
+    const auto* copy = match(stmt, kCopy);
+    if (copy && (!ir::is_int(copy->args[kSplitAxis], kAbsent) ||
+                 !(ir::is_int(copy->args[kVectorCore], kAbsent) || ir::is_int(copy->args[kVectorCore], 0))))
+      wanted = 2;
+    ir::for_each_expr(stmt, [&](const Expr& e) {
+      uses_threads |= ir::uses_any(e, {kernel.thread_index.begin(), kernel.thread_index.end()});
+    });
+  });
+  if (!declared && (uses_threads || !ir::is_int(kernel.grid[1], 1) || !ir::is_int(kernel.grid[2], 1))) {
+    error("ascend-launch", kernel.span,
+          "an Ascend kernel has a grid of one dimension, and no threads of its own")
+        .help("write it with `import tilelang.ascend.language as T`")
+        .raise();
+  }
+  if (declared == 1 && wanted == 2)
+    error("ascend-launch", kernel.span, "this kernel has one vector core, but its work needs two").raise();
+  context.has_cube = context.has_vector = declared.value_or(0) > 0;
+  context.vector_cores = static_cast<int>(declared.value_or(0) > 0 ? *declared : wanted);
+  context.known.bind(context.other_sid, context.vector_cores);
+  context.known.bind(context.sid, context.vector_cores);
+  ir::Substitution zeros;
+  for (const int axis : {1, 2})
+    zeros[kernel.block_index[axis]] = zeros[kernel.thread_index[axis]] = ir::index(0);
+  if (context.vector_cores == 1) zeros[context.sid] = ir::index(0);
+  return with_values(kernel.body, zeros);
+}
+
 Block compute_for_both_vector_cores(const Block& body, Context& context) {
   const Survey survey(body, context.sid);
   if (survey.doubled.empty()) return body;

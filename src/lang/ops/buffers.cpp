@@ -1,6 +1,6 @@
 // Tensor types, symbols, allocations and views.
 #include "ir/build.h"
-#include "lang/ops/ascend/scope.h"
+#include "lang/ops/ascend/dialect.h"
 #include "lang/ops/families.h"
 #include "lang/tiles.h"
 #include "lang/values/indexing.h"
@@ -37,7 +37,7 @@ void pin_extents(Builder& b, ir::BufferNode& node) {
   node.strides = b.pin(node.strides);
   node.span = b.here();
   // Ascend's copy engines take their strides with each call.
-  const auto varies = [&](const ir::Expr& e) { return b.uses_counter(e) && !in_ascend_kernel(b); };
+  const auto varies = [&](const ir::Expr& e) { return b.uses_counter(e) && !ascend::in_ascend_kernel(b); };
   if (std::ranges::any_of(node.shape, varies) || std::ranges::any_of(node.strides, varies)) {
     mistake("varying-shape",
             "a tensor's shape and strides cannot be computed from the index of a thread or a loop")
@@ -183,8 +183,8 @@ bool is_row_major(Builder& b, const ir::Exprs& shape, const ir::Exprs& strides) 
 
 /// A view of Ascend's UB may have strides, and may leave out a part of its tile.
 bool is_part_of_ub(Builder& b, const Args& args, const ir::BufferNode& view) {
-  if (!in_ascend_kernel(b) || view.scope != Scope::Shared || view.viewed->memory != ir::Memory::Main ||
-      !args.has("strides"))
+  if (!ascend::in_ascend_kernel(b) || view.scope != Scope::Shared ||
+      view.viewed->memory != ir::Memory::Main || !args.has("strides"))
     return false;
   ir::Expr end = ir::index(1);
   for (size_t axis = 0; const ir::Expr& stride : args.shape("strides"))

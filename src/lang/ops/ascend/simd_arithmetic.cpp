@@ -1,6 +1,5 @@
 // The operations of `T.simd` that compute: on lanes, across them, and on predicates.
 #include "ir/build.h"
-#include "lang/ops/ascend/scope.h"
 #include "lang/ops/ascend/simd_call.h"
 #include "lang/values/scalar.h"
 

@@ -1,7 +1,6 @@
 #include "lang/ops/ascend/simd_call.h"
 
 #include "ir/build.h"
-#include "lang/ops/ascend/scope.h"
 #include "lang/values/scalar.h"
 #include "support/integer.h"
 

@@ -1,11 +1,10 @@
 #pragma once
 #include "ir/instructions/ascend_simd.h"
-#include "lang/ops/families.h"
+#include "lang/ops/ascend/dialect.h"
 
 /// What the operations of `T.simd` share. Each becomes at once the calls of Huawei's interface that do it.
 namespace tl::lang::ops::ascend {
 
-using namespace ir::ascend;  // NOLINT(google-build-using-namespace)
 using simd::register_of;
 
 [[nodiscard]] constexpr ir::DType unsigned_of(int bits) {

@@ -1,7 +1,6 @@
 // The operations of `T.simd` that move data: between UB and registers, and between lanes.
 #include "ir/build.h"
 #include "ir/places.h"
-#include "lang/ops/ascend/scope.h"
 #include "lang/ops/ascend/simd_call.h"
 #include "lang/tiles.h"
 #include "lang/values/indexing.h"
