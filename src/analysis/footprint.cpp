@@ -52,7 +52,7 @@ Parts take_apart(const Footprint& footprint, const Expr& thread, const Divergenc
 bool for_each_access(const Footprint& footprint, const Sum& index, const Expr& thread, bool& all_guards_known,
                      const std::function<bool(int64_t, int)>& visit) {
   const Expr value = index.to_expr(ir::kInt32);
-  int threads = 1024;
+  auto threads = static_cast<int>(footprint.threads.size());
   while (threads > 0 && !footprint.threads[threads - 1]) --threads;
   ir::Exprs vars;
   std::vector<int64_t> extents;
