@@ -150,6 +150,14 @@ nb::list simulate(const compile::Compiled& compiled, size_t kernel, int64_t bloc
   launch.print = [](const std::string& text) {
     nb::module_::import_("sys").attr("stdout").attr("write")(decoded(text));
   };
+  launch.build = [](const std::string& source, const Span& span) {
+    const nb::object built = nb::module_::import_("tilelang._backends.ascend.toolchain")
+                                 .attr("build_for_host")(nb::bytes(source.data(), source.size()));
+    if (nb::isinstance<nb::int_>(built))
+      return std::bit_cast<sim::ascend::HostFunction>(nb::cast<uintptr_t>(built));
+    throw sim::ascend::Fault("unsupported", "the pipe simulator runs only C code that the host can compile",
+                             {{"it is called here", span}}, nb::cast<std::string>(built));
+  };
   launch.ignores_race = [&](const Span& span) {
     return nb::cast<bool>(ignores_race(decoded(span.file), span.line));
   };

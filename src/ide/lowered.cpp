@@ -39,7 +39,7 @@ bool fails_with(const Lowered& lowered, std::string_view code) {
 std::optional<NamedTarget> parse_target(std::string_view name) {
   const std::string_view kind = name.substr(0, name.find(' '));
   if (kind == "c" || kind == "cpu" || kind == "llvm") return NamedTarget{};
-  if (kind == "ascend") return NamedTarget{{.kind = target::Target::Kind::Ascend}};
+  if (kind == "ascend" || kind == "pto") return NamedTarget{{.kind = target::Target::Kind::Ascend}};
   if (kind != "cuda" && kind != "auto") return std::nullopt;
   NamedTarget named{.target = {.kind = target::Target::Kind::Cuda, .sm = kOldestChip}};
   const size_t chip = name.find("sm_");

@@ -106,7 +106,7 @@ void Builder::end(ScopeId scope) {
 void Builder::use(const ir::Buffer& buffer) {
   const ir::Buffer& storage = buffer.storage();
   name_if_unnamed(buffer->name, buffer->viewed ? storage->name : "");
-  if (buffer->scope == ir::Scope::Global && (buffer->viewed || buffer->address)) {
+  if (buffer->viewed || buffer->address) {
     for (const ir::Expr& extent : buffer->shape) use(extent);
     for (const ir::Expr& stride : buffer->strides) use(stride);
   }

@@ -160,7 +160,8 @@ bool Builder::jump_from_innermost(ir::Jump::Kind kind) {
 }
 
 std::pair<Builder::ScopeId, Value> Builder::begin_with(const Construct& construct) {
-  if (construct.statement != Construct::Statement::With) {
+  // TileLang lets a `with` open a parallel loop. No `break` can be meant for one, so that is safe.
+  if (construct.statement != Construct::Statement::With && !(construct.name == "Parallel" && in_kernel())) {
     mistake("not-a-context", "`T.", construct.name, "(...)` belongs in a `for` statement, not in a `with`")
         .raise();
   }

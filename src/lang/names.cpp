@@ -28,6 +28,10 @@ ir::Expr pin_condition(Builder& b, const ir::Expr& choice) {
 
 void give_name(const Value& value, const std::string& name) {
   if (const auto* buffer = value.as<ir::Buffer>(); buffer && (*buffer)->name.empty()) (*buffer)->name = name;
+  if (const auto* part = value.as<ir::Region>()) {
+    give_name(part->buffer, name);
+    give_name(part->buffer.storage(), name);
+  }
   if (const auto* expr = value.as<ir::Expr>(); expr && (*expr)->op == ir::Op::Var && (*expr)->name.empty()) {
     (*expr)->name = name;
   }

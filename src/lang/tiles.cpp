@@ -99,7 +99,7 @@ ir::Block split_at_barriers(ir::Parallel loop, Span span) {
 
 Operand to_operand(Builder& b, const Value& value, std::string_view role) {
   if (const auto* buffer = value.as<ir::Buffer>()) return {ir::Region::whole(current_form(b, *buffer))};
-  if (const auto* region = value.as<ir::Region>()) return {*region, Operand::Form::Slice};
+  if (const auto* region = value.as<ir::Region>()) return {current_form(b, *region), Operand::Form::Slice};
   const ir::Expr element = b.element_of(value);
   if (!element) {
     mistake("bad-argument", role, " must be a buffer, a slice or an element, but is ", describe(value))

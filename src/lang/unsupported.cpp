@@ -20,7 +20,7 @@ constexpr Feature kFeatures[] = {
     {"this internal of TileLang",
      "JITFunc WarpSpecializeFrame get_let_value has_let_value is_f8f6f4_family is_float4_e2m1_unpacked "
      "validate_gemm_ab_dtypes"},
-    {"the operations of the target \"pto\"", "ascend.vmi"},
+    {"the virtual vector instructions of PTO", "ascend.vmi"},
     {"TVM's own constructs",
      "tvm_* let Let bind Assert call_intrin call_packed launch_thread "
      "env_thread sblock* block* allocate CallEffectKind CommReducer IterVar ProducerLoad Ptr Reduce SizeVar "

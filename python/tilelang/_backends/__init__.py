@@ -21,7 +21,8 @@ from tilelang.tvm.target import Target
 
 TargetLike = str | Mapping[str, Any] | Target
 
-_BY_KEY: dict[str, Backend] = {"cpu": CPU, "cuda": CUDA, "ascend": ASCEND}
+# TileLang's "pto" is a second code generator for the same chip and the same programs.
+_BY_KEY: dict[str, Backend] = {"cpu": CPU, "cuda": CUDA, "ascend": ASCEND, "asc": ASCEND, "pto": ASCEND}
 
 
 def backend_of(target: Target) -> Backend:

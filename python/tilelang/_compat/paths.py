@@ -33,6 +33,10 @@ _FORWARDED = {
         language.gemm_op language.kernel language.logical language.loop language.math_intrinsics
         language.meta language.proxy language.reduce_op language.scan_op language.symbolics language.tir
         language.tir.ir language.tir.op tileop.gemm""",
+    "ascend.language": """
+        ascend.language.allocate ascend.language.annotations ascend.language.copy_op ascend.language.dma
+        ascend.language.frame ascend.language.gemm_op ascend.language.kernel ascend.language.loop
+        ascend.language.mode ascend.language.schedule_hint ascend.language.sync""",
     "language.dtypes": "dtypes",
     "layout": "layout.partial_fragment",
     "carver.template": """

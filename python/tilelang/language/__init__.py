@@ -43,14 +43,24 @@ class Var(metaclass=_AnySymbol):
         return _defined["var"](dtype, name)
 
 
-def _refusal(name: str) -> _typing.Callable[..., _typing.NoReturn] | None:
-    """What stands for a part of TileLang that is not built."""
+class _Refusal:
+    """What stands for a part of TileLang that is not built. It may be a namespace, as `T.vmi` is."""
+
+    def __init__(self, reason: str) -> None:
+        self._reason = reason
+
+    def __call__(self, *args: object, **kwargs: object) -> _typing.NoReturn:
+        raise _CompileError(self._reason, "unsupported", _core.current_span())
+
+    def __getattr__(self, name: str) -> "_Refusal":
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return self
+
+
+def _refusal(name: str) -> _Refusal | None:
     reason = _core.why_unsupported(name)
-
-    def refuse(*args: object, **kwargs: object) -> _typing.NoReturn:
-        raise _CompileError(reason, "unsupported", _core.current_span())
-
-    return refuse if reason else None
+    return _Refusal(reason) if reason else None
 
 
 def __getattr__(name: str) -> _typing.Any:

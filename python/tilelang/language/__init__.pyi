@@ -94,7 +94,7 @@ def Add(a: _Any, b: _Any) -> _Any:
 def And(a: _Any, b: _Any) -> _Any:
     """`a and b`."""
 def Broadcast(value: _Any, lanes: _Any) -> _Any:
-    """A vector with one value in every lane."""
+    """A vector with one value in every lane. A random number is drawn for each, unless it has a name."""
 def Cast(dtype: _Any, value: _Any, annotations: _Any=None) -> _Any:
     """`T.cast` with its arguments exchanged."""
 def ClusterKernel(*blocks: _Any, cluster_dims: _Any, threads: _Any=None, prelude: _Any=None, name: _Any=None) -> _Any:
@@ -316,7 +316,7 @@ def block_rank_in_cluster() -> _Any:
 def break_loop() -> _Any:
     """Leaves the innermost run-time loop."""
 def broadcast(value: _Any, lanes: _Any) -> _Any:
-    """A vector with one value in every lane."""
+    """A vector with one value in every lane. A random number is drawn for each, unless it has a name."""
 def buffer_store(buffer: _Any, value: _Any, indices: _Any) -> _Any:
     """`buffer[indices] = value`."""
 def c2d_im2col(img: _Any, col: _Any, nhw_step: _Any, c_step: _Any, kernel: _Any, stride: _Any, dilation: _Any, pad: _Any, eviction_policy: _Any=None, annotations: _Any=None) -> _Any:

@@ -17,6 +17,8 @@ from tilelang.layout.ascend import (
     make_ascend_major_mn_layout,
     make_ascend_nz_layout,
     make_ascend_sf_layout,
+    make_strided_slice,
+    try_extract_fractal_layout,
 )
 from tilelang.layout.gemm_sp import make_cutlass_metadata_layout
 from tilelang.layout.swizzle import (
@@ -50,9 +52,11 @@ __all__ = [
     "make_half_bank_swizzled_layout",
     "make_linear_layout",
     "make_quarter_bank_swizzled_layout",
+    "make_strided_slice",
     "make_swizzled_layout",
     "make_tcgen05mma_swizzled_layout",
     "make_wgmma_swizzled_layout",
+    "try_extract_fractal_layout",
 ]
 
 

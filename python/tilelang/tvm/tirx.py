@@ -101,13 +101,14 @@ def decl_buffer(
     shape: Any,
     dtype: object = "float32",
     name: str = "buffer",
-    *,
+    data: Any = None,
     strides: Any = None,
     elem_offset: Any = None,
     scope: str = "",
 ) -> Any:
-    """A buffer outside any kernel, to make a layout for or a parameter of."""
-    return _core.named(language.Buffer(shape, dtype, None, strides, elem_offset, scope or None), name)
+    """A view of the memory at `data`, or else a buffer to make a layout for or a parameter of."""
+    buffer = language.Buffer(shape, dtype, data, strides, elem_offset, scope or None)
+    return _core.named(buffer, name) if data is None and isinstance(buffer, Buffer) else buffer
 
 
 def all(*conditions: Any) -> Any:

@@ -1,4 +1,5 @@
 // How buffers and their views lie in memory.
+#include "arith/addressing.h"
 #include "backend/ascend/tasks.h"
 #include "ir/build.h"
 #include "ir/places.h"
@@ -29,6 +30,14 @@ int group_of(const Buffer& buffer) {
 
 Expr in_bytes(const Expr& elements, ir::DType dtype) {
   return dtype.is_sub_byte() && dtype.lanes == 1 ? (elements + 1) / 2 : elements * dtype.bytes();
+}
+
+Expr offset_in_memory(const Buffer& buffer, const ir::Exprs& indices, const arith::Analyzer& known,
+                      const Context& context) {
+  const auto given = context.kernel.layouts.find(buffer);
+  if (given == context.kernel.layouts.end()) return arith::element_offset(buffer, indices, known);
+  const ir::LayoutMap& map = given->second.map;
+  return ir::substitute(layout::linearized(map), ir::pair_up(map.vars, indices));
 }
 
 bool is_partial_view(const Buffer& buffer) {

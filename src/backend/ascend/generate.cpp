@@ -13,10 +13,11 @@ namespace tl::backend::ascend {
 namespace {
 
 Compiled lower(const ir::Function& function, const ir::Kernel& kernel, const Options& options,
-               passes::Runner& runner, std::vector<Fact>& facts) {
+               passes::Runner& runner, std::vector<Fact>& facts, std::vector<Diagnostic>& warnings) {
   Context context{.kernel = kernel,
                   .options = options,
                   .facts = facts,
+                  .warnings = warnings,
                   .known = analysis::known_at_entry(function, kernel),
                   .sid = kernel.thread_index[0],
                   .other_sid = ir::var("other_sid"),
@@ -47,6 +48,7 @@ Compiled lower(const ir::Function& function, const ir::Kernel& kernel, const Opt
   rewrite("count_cores", count_cores(context));
   rewrite("simplify", passes::simplify(body, context.known));
   rewrite("prepare_operations", prepare_operations(body, context));
+  if (options.auto_schedule) rewrite("clear_unwritten_edges", clear_unwritten_edges(body, context));
   if (context.vector_cores == 2)
     rewrite("compute_for_both_vector_cores", compute_for_both_vector_cores(body, context));
   rewrite("settle_scopes", settle_thread_scopes(body, context));
@@ -65,8 +67,10 @@ Compiled lower(const ir::Function& function, const ir::Kernel& kernel, const Opt
   InstructionSelector selector(context);
   if (context.has_cube)
     rewrite("assemble_cube", program.cube.emplace(assemble(Side::Cube, context, selector)));
-  if (context.has_vector)
-    rewrite("assemble_vector", program.vector.emplace(assemble(Side::Vector, context, selector)));
+  if (context.has_vector) {
+    ir::append(program.vector.emplace(checks_of_sizes(context)), assemble(Side::Vector, context, selector));
+    rewrite("assemble_vector", *program.vector);
+  }
   selector.check_pitches();
   program.vector_cores = context.vector_cores;
   program.prelude = kernel.prelude;
@@ -85,7 +89,8 @@ Artifact generate(const ir::Function& function, const Options& options, passes::
   for (const ir::Kernel& kernel : function.kernels) {
     Entry& entry = artifact.entries.emplace_back();
     entry.symbol = symbols.fresh(kernel.name.empty() ? function.name + "_kernel" : kernel.name);
-    entry.ascend = std::make_shared<const Compiled>(lower(function, kernel, options, runner, facts));
+    entry.ascend =
+        std::make_shared<const Compiled>(lower(function, kernel, options, runner, facts, artifact.warnings));
     entry.shared_bytes = entry.ascend->ub_bytes;
     entry.arguments = arguments_of(function, kernel);
     if (!kernel.prelude.empty() && preludes.insert(kernel.prelude).second)

@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "analysis/knowledge.h"
-#include "arith/addressing.h"
+
 #include "backend/ascend/tasks.h"
 #include "ir/build.h"
 #include "ir/inspect/print.h"
@@ -44,15 +44,9 @@ class Selection {
   /// An element of an on-chip buffer, in the flat memory of all its versions. A view of a tensor becomes flat
   /// too, since its strides may use values that are kept in variables by the time that it is printed.
   ir::Place flat_place(const Buffer& buffer, const ir::Exprs& indices) {
-    if (buffer->scope == ir::Scope::Global) {
-      if (!buffer->viewed && !buffer->address && !buffer->dtype.is_sub_byte()) return {buffer, indices};
-      return at_offset(buffer, arith::element_offset(buffer, indices, known_));
-    }
-    const auto layout = context_.kernel.layouts.find(buffer);
-    if (layout == context_.kernel.layouts.end())
-      return at_offset(buffer, arith::element_offset(buffer, indices, known_));
-    const ir::LayoutMap& map = layout->second.map;
-    return at_offset(buffer, ir::substitute(layout::linearized(map), ir::pair_up(map.vars, indices)));
+    if (is_global(buffer) && !buffer->viewed && !buffer->address && !buffer->dtype.is_sub_byte())
+      return {buffer, indices};
+    return at_offset(buffer, offset_in_memory(buffer, indices, known_, context_));
   }
 
  private:
@@ -124,9 +118,8 @@ class Selection {
       require_multiple(offset, 2, "the first element", buffer);
       offset = offset / 2;
     }
-    const bool is_global = storage->scope == ir::Scope::Global;
     const Placement placement =
-        is_global ? Placement{0, INT64_MAX / 16} : context_.compiled.program.placements.at(storage);
+        is_global(storage) ? Placement{0, INT64_MAX / 16} : context_.compiled.program.placements.at(storage);
     const int64_t per_slot = placement.slot_bytes / dtype.bytes();
     auto [flat, is_new] = selector_.flat_.try_emplace(buffer);
     if (is_new) {
@@ -144,7 +137,15 @@ class Selection {
     return ir::address(place.buffer, std::move(place.indices), access);
   }
   Expr address(const Region& region, Access access) {
-    ir::Place place = flat_place(region.buffer, known_.simplify(region.origin));
+    const ir::Exprs origin = known_.simplify(region.origin);
+    if (is_in(region.buffer, Memory::Main)) {
+      const Expr byte =
+          in_bytes(offset_in_memory(region.buffer, origin, known_, context_), region.buffer->dtype);
+      if (const int64_t excess = ir::as_int(simple(byte % kBlockBytes)).value_or(0); excess != 0)
+        refuse("a copy needs a 32-byte-aligned start in UB, but this part of `", region.buffer->name,
+               "` starts ", excess, " bytes after one");
+    }
+    ir::Place place = flat_place(region.buffer, origin);
     return ir::address(place.buffer, std::move(place.indices), access);
   }
 
@@ -516,8 +517,11 @@ class Selection {
     const Matrix m = matrix(source, copy.args[kPitch]);
     const auto pitch = fractal_pitch(destination.buffer, kFractalRows, context_);
     if (!pitch) require_rows(destination, columns.destination, columns);
-    if (pitch)
+    if (pitch) {
       require_multiple(destination.origin.back(), kFractalRows, "the first column", destination.buffer);
+      require_multiple(columns.extent, kFractalRows, "the number of columns that are stored as fractals",
+                       destination.buffer);
+    }
     const ir::DType made = destination.buffer->dtype;
     const bool to_global = destination.buffer->scope == ir::Scope::Global;
     const int64_t split = copy.args[kSplitAxis]->integer;

@@ -3,6 +3,7 @@
 
 #include "backend/ascend/tasks.h"
 #include "ir/build.h"
+#include "ir/traverse.h"
 #include "layout/map.h"
 #include "support/integer.h"
 
@@ -202,7 +203,44 @@ void stop_starting_early(Loop& loop, Context& context) {
   }
 }
 
+/// Shares the bytes of UB from `begin` on among the tiles that have no bound. Gives the first that is left.
+int64_t place_run_time_tiles(int64_t begin, Context& context) {
+  // Their sizes are compared as if each run-time size were this.
+  constexpr int64_t kTypicalExtent = 1024;
+  std::map<ir::Buffer, int64_t> weights;
+  int64_t total = 0;
+  for (const auto& [storage, tile] : context.tiles) {
+    if (!tile.used || !tile.run_time_bytes) continue;
+    const ir::Expr typical = ir::rewrite(tile.run_time_bytes, [](const ir::Expr& e) {
+      return e->op == ir::Op::Var && e->dtype.is_integer() ? ir::number(kTypicalExtent, e->dtype) : e;
+    });
+    weights[storage] = std::clamp<int64_t>(ir::as_int(typical).value_or(1), kBlockBytes, INT32_MAX);
+    total += weights[storage] * tile.placement.versions;
+  }
+  const int64_t blocks = std::max<int64_t>(capacity_of(Memory::Main, context) - begin, 0) / kBlockBytes;
+  for (const auto& [storage, weight] : weights) {
+    Placement& own = context.tiles.at(storage).placement;
+    if (blocks * weight < total) continue;
+    own = {begin, blocks * weight / total * kBlockBytes, own.versions};
+    begin = (context.compiled.program.placements[storage] = own).end();
+  }
+  return begin;
+}
+
 }  // namespace
+
+ir::Block checks_of_sizes(const Context& context) {
+  ir::Block checks;
+  for (const auto& [storage, tile] : context.tiles) {
+    if (!tile.used || !tile.run_time_bytes) continue;
+    const int64_t room = tile.placement.slot_bytes;
+    checks.emplace_back(
+        ir::Assert{ir::le(tile.run_time_bytes, room),
+                   concat('`', storage->name, "` is larger than the ", room, " bytes that UB has for it")},
+        storage->span);
+  }
+  return checks;
+}
 
 int64_t capacity_of(Memory memory, const Context& context) {
   return physical_capacity(memory, context) - (memory == Memory::Main ? scratch_bytes(context) : 0);
@@ -243,6 +281,9 @@ void measure_tiles(Context& context) {
   for (const auto& [buffer, given] : context.kernel.layouts) {
     if (buffer->scope == ir::Scope::Shared && context.tiles.contains(buffer.storage())) measure(buffer);
   }
+  for (auto& [storage, tile] : context.tiles) {
+    if (tile.run_time_bytes) tile.placement.slot_bytes = kBlockBytes;
+  }
 }
 
 void pack_memory(Context& context) {
@@ -258,6 +299,7 @@ void pack_memory(Context& context) {
     int64_t end = packer.pack();
     const int64_t capacity = physical_capacity(memory, context);
     if (memory == Memory::Main) {
+      end = place_run_time_tiles(end, context);
       for (const auto& [buffer, offset] : context.scratch)
         placements[buffer] = {end + offset, product(ir::static_shape(buffer)) * buffer->dtype.bytes()};
       end += scratch_bytes(context);

@@ -36,6 +36,13 @@ bool is_supported(const ir::Buffer& buffer) {
   return (ir::is_computable(dtype) && dtype != ir::kFloat64) || dtype == ir::kPointer;
 }
 
+Stmt in_threads(Block body, Span span, Context& context, const Expr& latency = ir::index(0)) {
+  const Expr thread = ir::var("thread");
+  context.known.bind(thread, kImplicitThreads);
+  context.has_threads = true;
+  return {Intrinsic{&kSimt, {latency, ir::index(kImplicitThreads), thread}, {}, std::move(body)}, span};
+}
+
 class Preparer {
  public:
   explicit Preparer(Context& context) : context_(context) {}
@@ -83,9 +90,11 @@ class Preparer {
     if (!note) return;
     if (note->is(kUnlimited)) context_.unlimited.insert(static_cast<Memory>(note->args[0]->integer));
     if (note->is(kFreedUb)) context_.freed_ub = note->args[0]->integer;
-    if (!note->is(kVersions) && !note->is(kAddress) && !note->is(kScalesOf)) return;
+    if (!note->is(kVersions) && !note->is(kAddress) && !note->is(kScalesOf) && !note->is(kRunTimeSize))
+      return;
     Tile& tile = context_.tiles[note->operands[0].region.buffer.storage()];
     tile.annotated_at = stmt->span;
+    if (note->is(kRunTimeSize)) tile.run_time_bytes = note->args[0];
     if (note->is(kScalesOf)) tile.scales_of = note->operands[1].region.buffer;
     if (note->is(kVersions)) {
       const int64_t count = note->args[0]->integer;
@@ -97,6 +106,10 @@ class Preparer {
       tile.keeps_values |= note->args[1]->integer != 0;
     }
     if (!note->is(kAddress)) return;
+    if (tile.run_time_bytes)
+      error("ascend-address", stmt->span, '`', note->operands[0].region.buffer->name,
+            "` cannot be given an address, since its size has no bound")
+          .raise();
     if (tile.address.value_or(note->args[0]->integer) != note->args[0]->integer)
       error("ascend-address", stmt->span, '`', note->operands[0].region.buffer->name,
             "` is given two addresses")
@@ -119,10 +132,14 @@ class Preparer {
     std::set<ir::Buffer> declared;
     bool has_tile_operation = false;
     bool has_call = false;
+    bool converts = false;
     Block missing;
     ir::walk(scope.body, [&](const Stmt& inner) {
       has_tile_operation |= ir::is_tile_operation(inner) && !fills_by_registers(inner, context_);
       has_call |= inner.as<Intrinsic>() != nullptr;
+      converts |= inner.as<ir::Store>() && ir::evaluates(inner, [](const Expr& e) {
+                    return e->op == ir::Op::Cast && e->dtype.is_float();
+                  });
       if (const auto* alloc = inner.as<ir::Alloc>()) declared.insert(alloc->buffer);
       if (inner.as<ir::Gemm>() ||
           (inner.as<ir::Barrier>() && (inner.as<ir::Barrier>()->id || inner.as<ir::Barrier>()->whole_grid)))
@@ -152,24 +169,19 @@ class Preparer {
       return alloc && alloc->buffer->scope == ir::Scope::Shared ? Block() : Block{inner};
     });
     scope.body.insert(scope.body.begin(), missing.begin(), missing.end());
-    if (scope.is(kSimd) && has_tile_operation) {
+    // Huawei's compiler has no scalar conversion of floats in a SIMD function, but threads do.
+    if (scope.is(kSimd) && (has_tile_operation || (converts && !has_call))) {
       if (has_call) {
-        error("unsupported", stmt->span,
-              "of the operations on whole tiles, only a fill of aligned rows can share a scope with `T.simd`")
+        error(
+            "unsupported", stmt->span,
+            "this scope has both `T.simd` and operations on whole tiles, and a value or a loop joins the two")
             .help("give them a scope each")
             .raise();
       }
-      return in_threads(std::move(scope.body), stmt->span, scope.args[0]);
+      return in_threads(std::move(scope.body), stmt->span, context_, scope.args[0]);
     }
     context_.has_threads |= scope.is(kSimt);
     return {std::move(scope), stmt->span};
-  }
-
-  Stmt in_threads(Block body, Span span, const Expr& latency = ir::index(0)) {
-    const Expr thread = ir::var("thread");
-    context_.known.bind(thread, kImplicitThreads);
-    context_.has_threads = true;
-    return {Intrinsic{&kSimt, {latency, ir::index(kImplicitThreads), thread}, {}, std::move(body)}, span};
   }
 
   void flip(const ir::Buffer& buffer, bool flipped, Span span) {
@@ -263,7 +275,8 @@ class Preparer {
     only(kPitch, kAbsent, from_l0c || to_l0 || (from_ub && source.extents.size() == 1), "`l0_pitch`");
     if (ir::is_int(copy.args[kCopyUnitFlag], kAbsent)) copy.args[kCopyUnitFlag] = ir::index(0);
     only(kCopyUnitFlag, 0, from_l0c, "`unit_flag_ctrl`");
-    if (from_ub && to_ub) return {prepare_scope(in_threads(copy_elements(source, destination, span), span))};
+    if (from_ub && to_ub)
+      return {prepare_scope(in_threads(copy_elements(source, destination, span), span, context_))};
 
     (void)route_of(copy, span);
     const ir::DType made = destination.buffer->dtype;
@@ -303,7 +316,7 @@ class Preparer {
                                 .span = span});
     context_.tiles[converted];
     copy.operands[0].region = {converted, ir::Exprs(shape.size(), ir::index(0)), source.extents};
-    Block both{in_threads({{ir::Copy{source, copy.operands[0].region}, span}}, span)};
+    Block both{in_threads({{ir::Copy{source, copy.operands[0].region}, span}}, span, context_)};
     ir::append(both, prepare_copy(std::move(copy), span));
     return both;
   }
@@ -352,9 +365,23 @@ class Preparer {
     if (fill && is_in(fill->destination.buffer, Memory::L1) &&
         fill->value == ir::number(0, fill->value->dtype))
       return {stmt};
-    if (fills_by_registers(stmt, context_)) return {{Intrinsic{&kSimd, {ir::index(0)}, {}, {stmt}}, span}};
+
     if (all_in_ub && !stmt.as<ir::Parallel>() && !stmt.as<ir::Gemm>())
-      return {prepare_scope(in_threads({stmt}, span))};
+      return {prepare_scope(in_vector_scope(stmt, context_))};
+    if (fill && memory_of(fill->destination.buffer) != Memory::Main) {
+      const ir::Buffer& tile = fill->destination.buffer;
+      error("ascend-memory", span, '`', tile->name, "` is in ", memory_name(tile), ", which no pipe can fill",
+            is_in(tile, Memory::L1) ? " with other than zeros" : "")
+          .help(is_in(tile, Memory::L0C) ? "give the first `T.gemm` `clear_accum=True`" : "")
+          .raise();
+    }
+    ir::for_each_access(stmt, [&](const ir::Buffer& buffer, ir::Access) {
+      if (buffer->scope != ir::Scope::Fragment) return;
+      error("ascend-scope", span, '`', buffer->name,
+            "` is a fragment, so it can be used only inside `T.SimtVF`")
+          .help("a GEMM's accumulator comes from `T.alloc_l0c`, and a tile in UB from `T.alloc_shared`")
+          .raise();
+    });
     error("ascend-scope", span, stmt.as<ir::Parallel>() ? "`T.Parallel`" : "this operation on tiles",
           " must be inside `T.SimtVF` or `T.SimdVF`, and work on UB")
         .raise();
@@ -364,7 +391,7 @@ class Preparer {
     Block result;
     for (const Stmt& stmt : block) {
       if (is_vector_scope(stmt)) {
-        result.push_back(prepare_scope(stmt));
+        for (const Stmt& part : split_simd_scope(stmt, context_)) result.push_back(prepare_scope(part));
       } else if (const auto* copy = match(stmt, kCopy)) {
         ir::append(result, prepare_copy(*copy, stmt->span));
       } else if (ir::is_tile_operation(stmt)) {
@@ -383,8 +410,9 @@ class Preparer {
   }
 
   static bool is_consumed(const Stmt& stmt) {
-    return std::ranges::any_of(std::array{&kCores, &kVersions, &kAddress, &kUnlimited, &kFreedUb, &kScalesOf},
-                               [&](const Opcode* each) { return match(stmt, *each) != nullptr; });
+    return std::ranges::any_of(
+        std::array{&kCores, &kVersions, &kAddress, &kUnlimited, &kFreedUb, &kScalesOf, &kRunTimeSize},
+        [&](const Opcode* each) { return match(stmt, *each) != nullptr; });
   }
 
   Context& context_;
@@ -394,6 +422,11 @@ class Preparer {
 };
 
 }  // namespace
+
+Stmt in_vector_scope(const Stmt& operation, Context& context) {
+  if (!fills_by_registers(operation, context)) return in_threads({operation}, operation->span, context);
+  return {Intrinsic{&kSimd, {ir::index(0)}, {}, {operation}}, operation->span};
+}
 
 Block prepare_operations(const Block& body, Context& context) {
   ir::walk(body, [](const Stmt& stmt) {

@@ -31,6 +31,10 @@ class Placer {
     context_.has_cube |= !needed_[0].empty() || std::ranges::any_of(leaves_, [](const Task* task) {
       return (task->cores & kAic) != 0;
     });
+    // L1 is the cube core's, even if only the vector cores write to it.
+    for (const Task* task : leaves_) {
+      for (const Touch& touch : task->touches) context_.has_cube |= is_in(touch.storage, ir::Memory::L1);
+    }
     context_.has_vector |= !context_.has_cube || std::ranges::any_of(leaves_, [](const Task* task) {
       return (task->cores & ~kAic) != 0;
     });

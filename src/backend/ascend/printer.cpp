@@ -129,6 +129,11 @@ class AscendPrinter : public Printer {
                                      : dtype.is_float()                    ? "f"
                                      : dtype.is_signed()                   ? "s"
                                                                            : "u";
+    if (dtype.lanes > 1 && dtype.bytes() != kRegisterBytes) {
+      error("ascend-simd", span_, "a ", dtype, " is not a vector register, which has 256 bytes")
+          .help("use `T.simd.alloc_var`; shorter vectors are for the threads of `T.SimtVF`")
+          .raise();
+    }
     if (dtype.lanes > 1) {
       const std::string_view format = dtype.kind == ir::DType::Kind::Float8E5M2 ? "e5m2"
                                       : dtype.is_float() && dtype.bits == 8     ? "e4m3"
@@ -151,6 +156,7 @@ class AscendPrinter : public Printer {
       require_threads("this operation");
     if (e->op == ir::Op::Lookup)
       return {"::" + Printer::print(e).text};  // A vector function has its own `tl`.
+    if (ir::calls(e, ir::kVector)) return call("make_" + vector_type_name(e->dtype), e->args);
     if (ir::calls(e, kThreadFence)) return {"asc_threadfence()"};
     if (ir::calls(e, ir::kPrint)) {
       // The chip has no float64, and its `printf` takes a float.

@@ -101,6 +101,44 @@ bool fills_by_registers(const Stmt& stmt, const Context& context) {
   return bits >= 8 && bits <= 32 && runs_of(region, context);
 }
 
+Block split_simd_scope(const Stmt& scope, const Context& context) {
+  const Intrinsic* whole = match(scope, kSimd);
+  const auto needs_threads = [&](const Stmt& stmt) {
+    return ir::is_tile_operation(stmt) && !fills_by_registers(stmt, context);
+  };
+  if (!whole || !ir::contains<Intrinsic>(whole->body) || !ir::contains(whole->body, needs_threads))
+    return {scope};
+  std::vector<Block> parts;
+  std::map<Expr, size_t> defined_in;
+  std::map<ir::Buffer, size_t> used_in;
+  bool had_threads = false;
+  bool are_joined = false;
+  for (const Stmt& stmt : whole->body) {
+    // Each scope declares its own registers later.
+    if (stmt.as<ir::Alloc>()) continue;
+    const bool has_threads = ir::contains({stmt}, needs_threads);
+    if (std::exchange(had_threads, has_threads) != has_threads || parts.empty()) parts.emplace_back();
+    parts.back().push_back(stmt);
+    if (const auto* let = stmt.as<ir::Let>()) defined_in[let->var] = parts.size();
+    ir::walk(Block{stmt}, [&](const Stmt& inner) {
+      for_each_input(inner, [&](const Expr& root) {
+        are_joined |= ir::contains(root, [&](const Expr& e) {
+          return e->op == ir::Op::Var && defined_in.contains(e) && defined_in.at(e) != parts.size();
+        });
+      });
+      ir::for_each_access(inner, [&](const ir::Buffer& buffer, ir::Access) {
+        if (buffer->scope > ir::Scope::Shared)
+          are_joined |= used_in.try_emplace(buffer.storage(), parts.size()).first->second != parts.size();
+      });
+    });
+  }
+  if (are_joined) return {scope};
+  Block scopes;
+  for (Block& part : parts)
+    scopes.emplace_back(Intrinsic{&kSimd, whole->args, {}, std::move(part)}, scope->span);
+  return scopes;
+}
+
 Stmt finish_simd_scope(const Stmt& scope, const Context& context) {
   std::map<ir::Buffer, int> users;
   std::map<Expr, ir::Exprs> merges;

@@ -140,6 +140,8 @@ struct Tile {
   bool keeps_values = false;
   std::optional<int64_t> address;
   Span annotated_at;
+  ir::Expr
+      run_time_bytes;  ///< Of one version, if its shape has no bound. It gets what the others leave of UB.
   bool holds_scales = false;
   /// In L1, for an operand of a scaled GEMM: whether K runs along its rows or its columns.
   std::optional<bool> has_k_in_rows;
@@ -167,6 +169,7 @@ struct Context {
   const ir::Kernel& kernel;
   const Options& options;
   std::vector<Fact>& facts;
+  std::vector<Diagnostic>& warnings;
   arith::Analyzer known;  ///< With the range of every counter.
   ir::Expr sid;           ///< Which vector core.
   ir::Expr other_sid;
@@ -199,6 +202,9 @@ void for_each_task(Loop& loop, const std::function<void(Task&)>& visit);
 /// The columns of one fractal.
 [[nodiscard]] int group_of(const ir::Buffer& buffer);
 [[nodiscard]] ir::Expr in_bytes(const ir::Expr& elements, ir::DType dtype);
+/// In elements from the start of its tile, through its strides or its layout.
+[[nodiscard]] ir::Expr offset_in_memory(const ir::Buffer& buffer, const ir::Exprs& indices,
+                                        const arith::Analyzer& known, const Context& context);
 /// Whether it is a view that has strides, or that leaves out some of its tile.
 [[nodiscard]] bool is_partial_view(const ir::Buffer& buffer);
 /// If the layout that was given to a tile of UB is [column group][row][`group` elements]: the rows in each
@@ -238,6 +244,21 @@ struct Route {
 /// Gives: only scalar statements, intrinsics and fills of L1 outside vector scopes. The on-chip buffers and
 /// their annotations move from the body to `Context::tiles`.
 [[nodiscard]] ir::Block prepare_operations(const ir::Block& body, Context& context);
+
+/// Gives an operation on tiles in UB a scope of its own, which has threads only if it needs them.
+[[nodiscard]] ir::Stmt in_vector_scope(const ir::Stmt& operation, Context& context);
+
+// ---- padding.cpp ----
+
+/// Sets to zero the rows or columns at the edge of a tile that a copy stores to global memory, and that no
+/// statement writes, and warns of it. A tile that nothing writes at all is a mistake, which is left for the
+/// simulator to report.
+///
+///   x: [33, 128]; copy(X, x[:32, :])        copy(X, x[:32, :])
+///   copy(x, Y)                         =>   fill(x[32:, :], 0); copy(x, Y)
+///
+/// Needs: operations prepared, and flags that the compiler places.
+[[nodiscard]] ir::Block clear_unwritten_edges(const ir::Block& body, Context& context);
 
 // ---- estimates.cpp ----
 
@@ -365,6 +386,9 @@ void measure_tiles(Context& context);
 /// Gives: `Program::placements`. Tiles that do not fit are an error.
 void pack_memory(Context& context);
 
+/// Assertions that each tile whose size is known only at run time fits the memory that it was given.
+[[nodiscard]] ir::Block checks_of_sizes(const Context& context);
+
 /// Adds the flags that make the pipes, which run at the same time, see memory as if each round's tasks ran in
 /// order. A flag that others already imply is left out.
 ///
@@ -378,7 +402,7 @@ void insert_handshakes(Context& context);
 // ---- threads.cpp, simd_scopes.cpp, instructions.cpp, assemble.cpp, printer.cpp ----
 
 /// Gives each `T.SimtVF` the meaning that a kernel of as many threads has on a GPU, by running the shared
-/// passes `settle_scopes` and `separate_reads_from_writes` on it.
+/// passes `unfold_vectors` and `settle_scopes` on it.
 ///
 ///   own = fragment(1); own[0] = x[tx]   =>   own = local(1); own[0] = x[tx]
 ///
@@ -398,6 +422,9 @@ void insert_handshakes(Context& context);
 
 /// Whether stores of whole registers can do it, so that it needs no threads.
 [[nodiscard]] bool fills_by_registers(const ir::Stmt& stmt, const Context& context);
+/// Operations on whole tiles need threads. This gives them scopes apart from the `T.simd` operations beside
+/// them, unless a value would have to pass from one scope to another.
+[[nodiscard]] ir::Block split_simd_scope(const ir::Stmt& scope, const Context& context);
 /// Turns what is left of the dialect in a `T.SimdVF` into calls: those fills, merging, and the choice of
 /// division.
 ///

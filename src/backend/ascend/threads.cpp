@@ -1,8 +1,7 @@
 // A `T.SimtVF` as the code of one thread. The GPU layer infers the layouts and distributes the work, as it
 // does for a kernel of as many threads. What it exchanges between threads goes through UB.
-#include <algorithm>
 
-#include "analysis/threads.h"
+#include "backend/ascend/barriers.h"
 #include "backend/ascend/tasks.h"
 #include "gpu/chip.h"
 #include "gpu/distribute/core_operations.h"
@@ -57,116 +56,17 @@ ir::Kernel as_kernel(const ir::Intrinsic& scope, const Context& context) {
   return kernel;
 }
 
-bool has_divergent_jump(const Stmt& stmt, const analysis::Divergence& divergence) {
-  bool jumps = false;
-  bool parts = false;
-  ir::walk(Block{stmt}, [&](const Stmt& inner) {
-    jumps |= inner.as<ir::Jump>() != nullptr;
-    if (const auto* branch = inner.as<ir::If>()) parts |= !divergence.is_uniform(branch->condition);
+/// Moves the tiles that the threads have allocated for themselves to `Context::scratch`.
+Block without_scratch(const Block& body, Context& context) {
+  int64_t end = 0;
+  return ir::rewrite(body, [&](const Stmt& stmt) -> Block {
+    const Buffer buffer = stmt.as<ir::Alloc>() ? stmt.as<ir::Alloc>()->buffer : Buffer();
+    if (!buffer || buffer->scope != ir::Scope::Shared) return {stmt};
+    if (context.scratch.try_emplace(buffer, end).second)
+      end += round_up(product(ir::static_shape(buffer)) * buffer->dtype.bytes(), kBlockBytes);
+    return {};
   });
-  return jumps && parts;
 }
-
-class Barriers {
- public:
-  explicit Barriers(const ir::Kernel& kernel) : divergence_(kernel) {}
-
-  [[nodiscard]] static ir::Effects shared_effects(ir::Effects effects) {
-    const auto is_private = [](const Buffer& buffer) { return buffer->scope > ir::Scope::Shared; };
-    std::erase_if(effects.read, is_private);
-    std::erase_if(effects.written, is_private);
-    return effects;
-  }
-
-  /// A barrier goes before each statement that may meet one since the last barrier.
-  Block add(const Block& block, ir::Effects& pending) const {
-    Block result;
-    for (const Stmt& stmt : with_reads_first(block)) {
-      bool is_uniform = stmt.as<ir::If>() || stmt.as<ir::For>() || stmt.as<ir::While>();
-      ir::for_each_expr(stmt, [&](const Expr& e) { is_uniform &= divergence_.is_uniform(e); });
-      if (is_uniform) is_uniform = !has_divergent_jump(stmt, divergence_);
-      const bool has_barrier = ir::contains<ir::Barrier>({stmt}) && !stmt.as<ir::Barrier>();
-      if (!is_uniform && has_barrier && !stmt.as<ir::Lowered>()) refuse_divergence(stmt->span);
-
-      const ir::Effects own = shared_effects(
-          ir::effects_of({is_uniform ? ir::map_blocks(stmt, [](const Block&) { return Block(); }) : stmt}));
-      const bool meets = meet(pending, own);
-      if (meets) result.emplace_back(ir::Barrier{}, stmt->span);
-      if (meets || stmt.as<ir::Barrier>()) pending = {};
-      const auto merge = [](ir::Effects& to, const ir::Effects& more) {
-        to.read.insert(more.read.begin(), more.read.end());
-        to.written.insert(more.written.begin(), more.written.end());
-      };
-      merge(pending, own);
-      if (!is_uniform) {
-        if (!stmt.as<ir::Lowered>()) check_team(stmt);
-        result.push_back(stmt);
-        continue;
-      }
-      const ir::Effects before = pending;
-      result.push_back(ir::map_blocks(stmt, [&](const Block& inner) {
-        ir::Effects inside = before;
-        if (!stmt.as<ir::If>()) merge(inside, shared_effects(ir::effects_of(inner)));
-        Block planned = add(inner, inside);
-        if (stmt.as<ir::While>() && !own.read.empty()) planned.emplace_back(ir::Barrier{}, stmt->span);
-        merge(pending, inside);
-        return planned;
-      }));
-    }
-    return result;
-  }
-
- private:
-  /// `x[i] = x[j]` becomes two statements, so that a barrier can stand between them.
-  static Block with_reads_first(const Block& block) {
-    Block result;
-    for (const Stmt& stmt : block) {
-      const auto* store = stmt.as<ir::Store>();
-      const auto reads_another = [&](const Expr& e) {
-        return e->op == ir::Op::Load && e->buffer.storage() == store->buffer.storage() &&
-               (e->buffer != store->buffer || e->args != store->indices);
-      };
-      if (!store || store->buffer->scope != ir::Scope::Shared || !ir::contains(store->value, reads_another)) {
-        result.push_back(stmt);
-        continue;
-      }
-      ir::Store later = *store;
-      later.value = ir::var("value", store->value->dtype);
-      result.emplace_back(ir::Let{later.value, store->value}, stmt->span);
-      result.emplace_back(std::move(later), stmt->span);
-    }
-    return result;
-  }
-
-  [[noreturn]] static void refuse_divergence(Span span) {
-    error("divergent-operation", span,
-          "all the threads of `T.SimtVF` must reach the tile operations in here, but they may part")
-        .help("a vector core has no barrier for only some of its threads")
-        .raise();
-  }
-
-  /// Some of the threads may share a tile operation, unless it hands them values from each other.
-  void check_team(const Stmt& stmt) const {
-    std::vector<ir::Effects> operations;
-    ir::walk(Block{stmt}, [&](const Stmt& inner) {
-      const auto* operation = inner.as<ir::Lowered>();
-      if (!operation || divergence_.reach(inner).threads.count() == 1) return;
-      const ir::Effects own = shared_effects(ir::effects_of(operation->body));
-      for (const ir::Effects& earlier : operations) {
-        if (meet(earlier, own)) refuse_divergence(stmt->span);
-      }
-      operations.push_back(own);
-    });
-  }
-
-  static bool meet(const ir::Effects& earlier, const ir::Effects& later) {
-    return std::ranges::any_of(later.written, [&](const Buffer& each) { return earlier.touches(each); }) ||
-           std::ranges::any_of(later.read,
-                               [&](const Buffer& each) { return earlier.written.contains(each); });
-  }
-
-  analysis::Divergence divergence_;
-};
 
 }  // namespace
 
@@ -183,7 +83,7 @@ Block settle_thread_scopes(const Block& body, const Context& context) {
 Stmt distribute_over_threads(const Stmt& scope, Context& context) {
   ir::Intrinsic lowered = *scope.as<ir::Intrinsic>();
   ir::Kernel kernel = as_kernel(lowered, context);
-  const VectorCore chip(context);
+  VectorCore chip(context);
   gpu::Context threads = gpu::make_context({}, kernel, chip, context.options, context.facts);
   threads.known = context.known;
   threads.known.bind(threads.warp, ceil_div(kernel.thread_count(), chip.lanes));
@@ -193,15 +93,9 @@ Stmt distribute_over_threads(const Stmt& scope, Context& context) {
                                {{threads.warp, threads.thread / chip.lanes}});
 
   std::map<Buffer, Buffer> registers;
-  int64_t scratch_end = 0;
-  kernel.body = ir::rewrite(kernel.body, [&](const Stmt& stmt) -> Block {
-    const Buffer buffer = stmt.as<ir::Alloc>() ? stmt.as<ir::Alloc>()->buffer : Buffer();
-    if (buffer && buffer->scope == ir::Scope::Fragment)
-      registers.emplace(buffer, ir::with_scope(buffer, ir::Scope::Local));
-    if (!buffer || buffer->scope != ir::Scope::Shared) return {stmt};
-    if (context.scratch.try_emplace(buffer, scratch_end).second)
-      scratch_end += round_up(product(ir::static_shape(buffer)) * buffer->dtype.bytes(), kBlockBytes);
-    return {};
+  ir::walk(kernel.body, [&](const Stmt& stmt) {
+    if (const auto* alloc = stmt.as<ir::Alloc>(); alloc && alloc->buffer->scope == ir::Scope::Fragment)
+      registers.emplace(alloc->buffer, ir::with_scope(alloc->buffer, ir::Scope::Local));
   });
   kernel.body = passes::simplify(ir::replace_storage(kernel.body, registers), context.known);
   const auto as_ballot = [](const Expr& e) {
@@ -212,8 +106,9 @@ Stmt distribute_over_threads(const Stmt& scope, Context& context) {
   kernel.body = ir::rewrite(kernel.body, [&](const Stmt& stmt) -> Block {
     return {ir::map_exprs(stmt, [&](const Expr& root) { return ir::rewrite(root, as_ballot); })};
   });
-  ir::Effects pending;
-  lowered.body = Barriers(kernel).add(kernel.body, pending);
+  // `with_barriers` plans again if any of these is used.
+  chip.named_barriers = INT32_MAX;
+  lowered.body = without_scratch(with_barriers(kernel, threads, context), context);
   return {std::move(lowered), scope->span};
 }
 

@@ -79,4 +79,9 @@ std::string_view memory_name(const Buffer& buffer) {
   return buffer->scope == Scope::Global ? "global memory" : "registers";
 }
 
+std::string vector_type_name(DType dtype) {
+  const std::string name = dtype.is_float() ? "float" : dtype.bits == 64 ? "longlong" : "int";
+  return (dtype.is_unsigned() ? "u" : "") + name + std::to_string(dtype.lanes);
+}
+
 }  // namespace tl::ir::ascend

@@ -120,6 +120,7 @@ inline constexpr Opcode kOffset{"enable_offset"};            ///< Of the loop ar
 inline constexpr Opcode kEligible{"multi_buffer_eligible"};  ///< On buffers.
 inline constexpr Opcode kVersions{"versions"};               ///< (count or 0, keeps values) on a buffer.
 inline constexpr Opcode kAddress{"address"};                 ///< (byte) on a buffer.
+inline constexpr Opcode kRunTimeSize{"run_time_size"};       ///< (bytes, which the host knows) on a buffer.
 inline constexpr Opcode kUnlimited{"unlimited"};             ///< (`Memory`)
 inline constexpr Opcode kFreedUb{
     "freed_ub"};  ///< (bytes of UB that Huawei's compiler is told not to reserve)
@@ -230,6 +231,9 @@ enum class Meaning : uint8_t { Other, Pipe, Rounding, Saturation, Part, Handshak
 [[nodiscard]] inline Memory memory_of(const Buffer& buffer) { return buffer.storage()->memory; }
 /// `UB`, `L1`, `global memory` and so on.
 [[nodiscard]] std::string_view memory_name(const Buffer& buffer);
+
+/// `float2`, `uint4` and so on: the C type of a thread's vector of 32-bit or 64-bit lanes.
+[[nodiscard]] std::string vector_type_name(DType dtype);
 
 /// Where an on-chip buffer lies in its memory.
 struct Placement {

@@ -73,12 +73,25 @@ Value tensor_type(Builder& b, const Args& args) {
   ir::BufferNode node = declaration(args, args.has("scope") ? scope_argument(args) : Scope::Global);
   if (args.has("name")) node.name = args.text("name");
   const auto* data = args["data"].as<ir::Expr>();
-  if (data && (*data)->op == ir::Op::Address && (*data)->buffer->scope != Scope::Global) {
-    if (!same(*data, *attribute((*data)->buffer, "data"))) args.refuse("data", "the start of a tile");
+  const ir::Expr offset = args.has("elem_offset") ? args.index("elem_offset") : ir::index(0);
+  if (!args.has("data") && !ir::is_int(offset, 0) && node.scope == Scope::Shared && !b.in_kernel()) {
+    node.viewed = ir::Buffer({.dtype = node.dtype, .scope = node.scope, .shape = {ir::var("size")}});
+    return ascend::part_of_ub(b, std::move(node), offset);
+  }
+  const bool in_tile = data && (*data)->op == ir::Op::Address && (*data)->buffer->scope != Scope::Global;
+  if (in_tile && !same(*data, *attribute((*data)->buffer, "data")))
+    args.refuse("data", "the start of a tile");
+  if (in_tile && ascend::is_ub(b, (*data)->buffer)) {
+    node.scope = Scope::Shared;
+    node.viewed = (*data)->buffer.storage();
+    return ascend::part_of_ub(b, std::move(node), offset);
+  }
+  if (!ir::is_int(offset, 0)) args.refuse("elem_offset", "0");
+  if (in_tile) {
     return call(b, *find_op("view"), {(*data)->buffer, args["shape"], args["dtype"], args["strides"]});
   }
   if (args.has("data")) return tensor_at(b, args.scalar("data"), std::move(node));
-  if (args.has("elem_offset") && as_integer(args["elem_offset"]) != 0) args.refuse("elem_offset", "0");
+
   pin_extents(b, node);
   return ir::Buffer(std::move(node));
 }
@@ -121,10 +134,20 @@ Value allocate(Builder& b, const Args& args, Scope scope) {
   if (std::ranges::any_of(node.shape, [](const ir::Expr& e) { return ir::is_int(e, 0); })) {
     mistake("empty-tile", "a tile of shape ", shape_text(node.shape), " has no elements").raise();
   }
+  if (scope == Scope::Shared && ascend::in_ascend_kernel(b))
+    return ascend::allocate_on_chip(b, std::move(node));
   return b.allocate(std::move(node));
 }
 
-Value allocate_in_scope(Builder& b, const Args& args) { return allocate(b, args, scope_argument(args)); }
+Value allocate_in_scope(Builder& b, const Args& args) {
+  // Each of Ascend's other memories, such as "shared.l1", has an operation of that name.
+  if (const auto* scope = args["scope"].as<std::string>();
+      scope && scope->starts_with("shared.") && ascend::in_ascend_kernel(b)) {
+    if (const Op* own = find_op("ascend.alloc_" + scope->substr(scope->find('.') + 1)))
+      return call(b, *own, {args["shape"], args["dtype"]});
+  }
+  return allocate(b, args, scope_argument(args));
+}
 
 Value allocate_variable(Builder& b, const Args& args) {
   Value init = args["init"];
@@ -181,18 +204,6 @@ bool is_row_major(Builder& b, const ir::Exprs& shape, const ir::Exprs& strides) 
   return true;
 }
 
-/// A view of Ascend's UB may have strides, and may leave out a part of its tile.
-bool is_part_of_ub(Builder& b, const Args& args, const ir::BufferNode& view) {
-  if (!ascend::in_ascend_kernel(b) || view.scope != Scope::Shared ||
-      view.viewed->memory != ir::Memory::Main || !args.has("strides"))
-    return false;
-  ir::Expr end = ir::index(1);
-  for (size_t axis = 0; const ir::Expr& stride : args.shape("strides"))
-    end = end + (view.shape[axis++] - 1) * stride;
-  return !b.facts().proves(
-      ir::lt(size_in_bits(view.viewed->shape, view.viewed->dtype), end * view.dtype.bits));
-}
-
 Value view(Builder& b, const Args& args) {
   const ir::Buffer source = current_form(b, args.buffer("src"));
   ir::BufferNode node{.dtype = args.has("dtype") ? args.dtype("dtype") : source->dtype,
@@ -204,15 +215,16 @@ Value view(Builder& b, const Args& args) {
     node.strides = args.shape("strides");
     if (node.strides.size() != node.shape.size()) args.refuse("strides", "one stride for each axis");
     if (is_row_major(b, node.shape, node.strides)) node.strides.clear();
-    if (!node.strides.empty() && source->scope != Scope::Global && !is_part_of_ub(b, args, node))
+    if (ascend::is_ub(b, source)) return ascend::part_of_ub(b, std::move(node), ir::index(0));
+    if (!node.strides.empty() && source->scope != Scope::Global)
       args.refuse("strides", "row-major for a tile");
   } else if (!is_row_major(b, source->shape, source->strides)) {
     args.refuse("src", "contiguous, unless `T.view` is given `strides`");
   }
   if (node.dtype != source->dtype && (node.dtype.bits == 6 || source->dtype.bits == 6))
     args.refuse("dtype", "unchanged for 6-bit floats, which are not packed");
-  if (!is_part_of_ub(b, args, node) && !b.facts().proves_equal(size_in_bits(node.shape, node.dtype),
-                                                               size_in_bits(source->shape, source->dtype))) {
+  if (!b.facts().proves_equal(size_in_bits(node.shape, node.dtype),
+                              size_in_bits(source->shape, source->dtype))) {
     mistake("view-size", quoted(source), " is ", source->dtype, ' ', shape_text(source->shape),
             ", which does not have the same size as ", node.dtype, ' ', shape_text(node.shape))
         .note(source->span, "declared here")

@@ -2,9 +2,11 @@
 #include "ir/build.h"
 #include "ir/instructions/gpu.h"
 #include "ir/traverse.h"
+#include "lang/ops/ascend/dialect.h"
 #include "lang/ops/families.h"
 #include "lang/tiles.h"
 #include "lang/values/scalar.h"
+#include "lang/values/vectors.h"
 
 namespace tl::lang::ops {
 namespace {
@@ -51,6 +53,7 @@ Expr operand_of_call(Builder& b, const Value& given) {
   if (whole && b.kernel().mbarriers.contains(*whole)) return ir::load(*whole, {ir::index(0)});
   if (Expr element = b.element_of(given); element && b.kernel().mbarriers.contains(element->buffer))
     return element;
+  if (is_vector(given) && ascend::in_ascend_kernel(b)) return ascend::vector_for_c(b, to_expr(given));
   Expr operand = to_expr(given);
   if (operand->op == ir::Op::Address && operand->buffer->scope == ir::Scope::Fragment && b.in_parallel()) {
     mistake("inside-parallel", "C code cannot be given the registers of ", quoted(operand->buffer),

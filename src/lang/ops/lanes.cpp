@@ -1,6 +1,7 @@
 // Making vectors, taking them apart, and the operations on pairs.
 #include "ir/build.h"
 #include "lang/ops/families.h"
+#include "lang/ops/random.h"
 #include "lang/tiles.h"
 #include "lang/values/indexing.h"
 #include "lang/values/scalar.h"
@@ -151,11 +152,15 @@ void add_lanes(Table& table) {
                    }});
   table.push_back({"Ramp", "base, stride, lanes", Anywhere,
                    "The vector `base, base + stride, ...`. As an index, it reads or writes a vector.", ramp});
-  table.push_back({"Broadcast", "value, lanes", Anywhere, "A vector with one value in every lane.",
-                   [](Builder& b, const Args& args) {
-                     const Expr value = to_expr(args.scalar("value"));
-                     return make_vector(ir::Exprs(args.integer("lanes", 1, kMaxLanes), b.once(value)));
-                   }});
+  table.push_back(
+      {"Broadcast", "value, lanes", Anywhere,
+       "A vector with one value in every lane. A random number is drawn for each, unless it has a name.",
+       [](Builder& b, const Args& args) {
+         ir::Exprs lanes{b.once(to_expr(args.scalar("value")))};
+         while (std::ssize(lanes) < args.integer("lanes", 1, kMaxLanes))
+           lanes.push_back(draw_again(b, lanes.back()));
+         return make_vector(std::move(lanes));
+       }});
   table.push_back({"Shuffle", "vectors, indices", Anywhere,
                    "A vector of the lanes at `indices`, counting through all of `vectors`.", shuffle});
   for (const Width& width : kWidths) {

@@ -3,6 +3,7 @@
 
 #include "ir/build.h"
 #include "lang/ops/families.h"
+#include "lang/ops/random.h"
 #include "lang/tiles.h"
 #include "lang/values/indexing.h"
 #include "lang/values/scalar.h"
@@ -124,22 +125,39 @@ Value start(Builder& b, const Args& args) {
   return {};
 }
 
+const std::string kLastDraw = "rng.last_draw";  ///< The attribute that `draw_again` reads.
+
+/// `bits` is 0 for a word.
+Expr draw(Builder& b, int64_t bits, bool is_normal) {
+  const ir::DType dtype = bits == 32 ? ir::kFloat32 : ir::kFloat64;
+  Generator generator(b);
+  const Expr drawn = bits == 0   ? generator.word()
+                     : is_normal ? generator.normal(dtype)
+                                 : b.let(generator.uniform(dtype));
+  b.attributes()[kLastDraw] = List{drawn, bits, is_normal};
+  return drawn;
+}
+
 Value random_float(Builder& b, const Args& args) {
   const int64_t bits = args.integer("bit");
   if (bits != 32 && bits != 64) args.refuse("bit", "32 or 64");
-  const ir::DType dtype = bits == 32 ? ir::kFloat32 : ir::kFloat64;
-  Generator generator(b);
-  return args.choice("dist", {"uniform", "normal"}) == 0 ? generator.uniform(dtype) : generator.normal(dtype);
+  return draw(b, bits, args.choice("dist", {"uniform", "normal"}) == 1);
 }
 
 }  // namespace
+
+Expr draw_again(Builder& b, const Expr& value) {
+  const auto* last = b.attributes()[kLastDraw].as<List>();
+  if (!last || to_expr((*last)[0]) != value || !value->name.empty()) return value;
+  return draw(b, *(*last)[1].as<int64_t>(), *(*last)[2].as<bool>());
+}
 
 void add_random(Table& table) {
   table.push_back(
       {"rng_init", "seed, seq=None, off=0, generator='curandStatePhilox4_32_10_t'", Kernel,
        "Starts the thread's random numbers at number `off` of sequence `seq`, by default its own.", start});
   table.push_back({"rng_rand", "", Kernel, "The thread's next random uint32.",
-                   [](Builder& b, const Args&) { return Generator(b).word(); }});
+                   [](Builder& b, const Args&) { return draw(b, 0, false); }});
   table.push_back({"rng_rand_float", "bit=32, dist='uniform'", Kernel,
                    "A random float: \"uniform\" above 0 and up to 1, or standard \"normal\".", random_float});
 }

@@ -8,6 +8,7 @@
 #include "lang/tiles.h"
 #include "lang/values/scalar.h"
 #include "lang/values/vectors.h"
+#include "support/integer.h"
 
 namespace tl::lang {
 namespace {
@@ -31,8 +32,18 @@ arith::Interval range_of(const Builder& b, const Expr& index) {
       .raise();
 }
 
+/// A view of a part of a tile may be indexed beyond its shape, as far as the tile goes.
+bool is_in_rest_of_tile(const ir::Buffer& buffer, size_t axis, int64_t index) {
+  const auto bits = [](const ir::Buffer& each) { return product(ir::static_shape(each)) * each->dtype.bits; };
+  if (buffer->scope != ir::Scope::Shared || !buffer->viewed || !ir::as_ints(buffer->viewed->shape) ||
+      (buffer->strides.empty() && bits(buffer) == bits(buffer->viewed)))
+    return false;
+  const int64_t stride = std::max<int64_t>(ir::as_int(ir::strides_of(buffer)[axis]).value_or(1), 1);
+  return index < ceil_div(bits(buffer->viewed) / buffer->dtype.bits, stride);
+}
+
 /// An index counts from the end only if it is certainly negative.
-Expr element_index(Builder& b, const ir::Buffer& buffer, const Value& key, const Expr& extent) {
+Expr element_index(Builder& b, const ir::Buffer& buffer, size_t axis, const Value& key, const Expr& extent) {
   const auto* given = key.as<Expr>();
   Expr index =
       given && (*given)->dtype.is_index() ? *given : to_index(key, concat("an index of ", quoted(buffer)));
@@ -43,7 +54,8 @@ Expr element_index(Builder& b, const ir::Buffer& buffer, const Value& key, const
     return wrapped;
   }
   const bool past_end = ir::as_int(index) && ir::as_int(extent) && index->integer >= extent->integer;
-  if (past_end && buffer->scope != ir::Scope::Global) refuse_index(buffer, index, extent);
+  if (past_end && buffer->scope != ir::Scope::Global && !is_in_rest_of_tile(buffer, axis, index->integer))
+    refuse_index(buffer, index, extent);
   return index;
 }
 
@@ -97,7 +109,7 @@ std::pair<ir::Region, bool> select_region(Builder& b, const ir::Region& outer, c
       std::tie(offset, region.extents[axis]) = slice_range(b, outer.buffer, *slice, outer.extents[axis]);
       sliced = true;
     } else {
-      offset = element_index(b, outer.buffer, *key, outer.extents[axis]);
+      offset = element_index(b, outer.buffer, axis, *key, outer.extents[axis]);
       region.extents[axis] = ir::index(1);
     }
     region.origin[axis] = outer.origin[axis] + offset;
@@ -106,9 +118,24 @@ std::pair<ir::Region, bool> select_region(Builder& b, const ir::Region& outer, c
   return {std::move(region), sliced};
 }
 
+/// The values that these have now, however long ago they were written down.
+ir::Exprs read_again(Builder& b, const ir::Exprs& list) {
+  const auto anew = [](const Expr& e) { return e->op == ir::Op::Load ? ir::load(e->buffer, e->args) : e; };
+  return ir::map_all(list, [&](const Expr& e) { return ir::is_pure(e) ? e : b.let(ir::rewrite(e, anew)); });
+}
+
 }  // namespace
 
+ir::Region current_form(Builder& b, const ir::Region& region) {
+  return {current_form(b, region.buffer), read_again(b, region.origin), read_again(b, region.extents)};
+}
+
 ir::Buffer current_form(Builder& b, const ir::Buffer& buffer) {
+  if (!std::ranges::all_of(buffer->strides, [](const Expr& e) { return ir::is_pure(e); })) {
+    ir::BufferNode view = *buffer;
+    view.strides = read_again(b, view.strides);
+    return ir::Buffer(std::move(view));
+  }
   if (buffer->scope != ir::Scope::Reducer || !b.in_kernel()) return buffer;
   const Builder::Reducer& reducer = b.reducer(buffer);
   return reducer.stage == Builder::Reducer::Stage::Finished && reducer.result ? reducer.result : buffer;
@@ -138,7 +165,7 @@ Value subscript(Builder& b, const Value& base, const Value& key) {
   if (!buffer && !base.as<ir::Region>())
     mistake("not-a-buffer", describe(base), " cannot be indexed").raise();
   auto [region, sliced] =
-      select_region(b, buffer ? ir::Region::whole(current_form(b, *buffer)) : *base.as<ir::Region>(), keys);
+      select_region(b, current_form(b, buffer ? ir::Region::whole(*buffer) : *base.as<ir::Region>()), keys);
   if (!sliced) return b.expect_no_store(ir::load(region.buffer, std::move(region.origin)));
   region.origin = b.pin(region.origin);
   region.extents = b.pin(region.extents);
@@ -212,6 +239,13 @@ std::optional<Value> attribute(const Value& base, std::string_view name) {
     if (name == "shape") return to_list(region->extents);
     if (name == "dtype") return region->buffer->dtype;
     if (name == "buffer") return region->buffer;
+    if (name == "strides" || name == "data") return attribute(region->buffer, name);
+    if (name == "elem_offset") {
+      Expr offset = ir::index(0);
+      for (size_t axis = 0; const Expr& stride : ir::strides_of(region->buffer))
+        offset = offset + region->origin[axis++] * stride;
+      return offset;
+    }
   } else if (const auto* expr = base.as<Expr>()) {
     const Expr& e = *expr;
     if (name == "dtype") return e->dtype;

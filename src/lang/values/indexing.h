@@ -6,9 +6,9 @@ namespace tl::lang {
 
 /// `base[key]`: an element, or a region if the key has a slice.
 [[nodiscard]] Value subscript(Builder& b, const Value& base, const Value& key);
-/// `base[key] = value`.
 /// Stores to a slice or a vector of elements. Every lane is read before any is written.
 void store_lanes(Builder& b, const Value& places, const Value& value);
+/// `base[key] = value`.
 void store_subscript(Builder& b, const Value& base, const Value& key, const Value& value);
 /// Stores to the place that the `Load` expression `element` reads.
 void store(Builder& b, const ir::Expr& element, const Value& value);
@@ -21,7 +21,9 @@ bool store_if_variable(Builder& b, const Value& item, const Value& value);
 /// What `(a, b) = value` or a Python loop sees in a buffer, expression or construct.
 [[nodiscard]] List unpack(Builder& b, const Value& value);
 
-/// The buffer that stands for `buffer` here: a finished reducer's result, or else itself.
+/// What stands for a buffer or a slice here: a finished reducer's result, a view with the strides and offset
+/// that memory now gives it, or else itself.
+[[nodiscard]] ir::Region current_form(Builder& b, const ir::Region& region);
 [[nodiscard]] ir::Buffer current_form(Builder& b, const ir::Buffer& buffer);
 /// TileLang's name for where the buffer lives: `shared.dyn`, `local.fragment`.
 [[nodiscard]] std::string_view scope_name(const ir::Buffer& buffer);

@@ -420,6 +420,7 @@ bool chooses_literal(const Expr& e) {
 
 std::optional<bool> known_truth(const Value& value) {
   if (const auto* number = value.as<double>()) return *number != 0;
+  if (is_vector(value)) return std::nullopt;
   if (is_scalar(value)) {
     const auto constant = ir::as_int(to_condition(value));
     return constant ? std::optional(*constant != 0) : std::nullopt;

@@ -77,7 +77,9 @@ Expr lanewise(const List& operands, const std::function<Expr(const List&)>& each
     for (size_t n = 0; n < operands.size(); ++n) {
       if (columns[n].size() > 1) scalars[n] = columns[n][lane];
     }
-    results.push_back(each(scalars));
+    // An index for each of several vectors gives all their lanes.
+    const Expr result = each(scalars);
+    std::ranges::copy(is_vector(result) ? lanes_of(result) : ir::Exprs{result}, std::back_inserter(results));
   }
   return make_vector(std::move(results));
 }

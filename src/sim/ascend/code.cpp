@@ -29,8 +29,8 @@ int words_in(DType dtype) { return dtype.lanes > 1 ? kWordsInRegister : 1; }
 
 class Translator {
  public:
-  Translator(const std::vector<Storage>& storages, std::string_view prelude)
-      : storages_(storages), prelude_(prelude) {}
+  Translator(const std::vector<Storage>& storages, std::string_view prelude, const Launch& launch)
+      : storages_(storages), prelude_(prelude), launch_(launch) {}
 
   Routine run(const ir::Block& block, const ir::Intrinsic* threads) {
     if (threads) {
@@ -173,6 +173,27 @@ class Translator {
                     .c = static_cast<int>(e->table->size())});
   }
 
+  int foreign_call(const Expr& e) {
+    Site site{.on_host = launch_.build(host_source(e, prelude_, *span_), *span_)};
+    for (const Expr& given : e->args) {
+      for (const Expr& arg : ir::calls(given, ir::kVector) ? given->args : ir::Exprs{given}) {
+        if (arg->op != Op::Address) {
+          site.operands.push_back({value_of(arg), arg->dtype});
+          continue;
+        }
+        if (arg->buffer->scope == ir::Scope::Local)
+          refuse(
+              concat("C code that is given the address of `", arg->buffer->name, "`, which is in registers"));
+        site.operands.push_back({.word = offset_of(arg->buffer, arg->args),
+                                 .dtype = arg->buffer->dtype,
+                                 .storage = storage_of(arg->buffer),
+                                 .elements = arg->integer,
+                                 .access = arg->access()});
+      }
+    }
+    return produce({.kind = Kind::Foreign, .result = e->dtype, .c = add_site(std::move(site))});
+  }
+
   int external(const Expr& e) {
     if (ir::calls(e, ir::ascend::kWarpReduce)) {
       const auto op = static_cast<Op>(e->attribute(0));
@@ -180,6 +201,7 @@ class Translator {
     }
     if (ir::calls(e, ir::ascend::kThreadFence)) return constant(0);
     if (ir::calls(e, ir::kPrint)) return add_print(e);
+    if (ir::is_foreign(e)) return foreign_call(e);
     const int first = allocate(kWordsInRegister);
     if (ir::calls(e, ir::ascend::kDeclareRegister)) return first;
     if (!ir::calls(e, ir::ascend::kCreateMask)) refuse(concat("the C function `", ir::callee_of(*e), '`'));
@@ -270,8 +292,9 @@ class Translator {
   void add_intrinsic(const ir::Intrinsic& call) {
     Site site{.opcode = &ir::ascend::opcode_of(call), .handshake = ir::ascend::handshake_of(call)};
     if (!site.opcode->is_call()) {
-      site.scope = std::make_shared<const Routine>(
-          Translator(storages_, prelude_).run(call.body, call.is(ir::ascend::kSimt) ? &call : nullptr));
+      site.scope =
+          std::make_shared<const Routine>(Translator(storages_, prelude_, launch_)
+                                              .run(call.body, call.is(ir::ascend::kSimt) ? &call : nullptr));
       for (const auto& [var, word] : site.scope->inputs) site.operands.push_back({value_of(var), var->dtype});
     }
     for (const Expr& arg : site.scope ? ir::Exprs() : call.args) {
@@ -376,6 +399,7 @@ class Translator {
 
   const std::vector<Storage>& storages_;
   std::string_view prelude_;
+  const Launch& launch_;
   Routine routine_;
   std::map<Expr, int> variables_;
   std::map<ir::Buffer, int> locals_;
@@ -473,8 +497,9 @@ Word combine(Op op, DType dtype, Word a, Word b) {
   return op >= Op::Eq ? static_cast<Word>(result) : from_real(result, dtype);
 }
 
-Routine translate(const ir::Block& block, const std::vector<Storage>& storages, std::string_view prelude) {
-  return Translator(storages, prelude).run(block, nullptr);
+Routine translate(const ir::Block& block, const std::vector<Storage>& storages, std::string_view prelude,
+                  const Launch& launch) {
+  return Translator(storages, prelude, launch).run(block, nullptr);
 }
 
 const Step& advance(const Routine& routine, Word* frame, size_t& next, Memory& memory) {
@@ -562,6 +587,11 @@ const Step& advance(const Routine& routine, Word* frame, size_t& next, Memory& m
       case Kind::Print:
         memory.print(formatted(routine.sites[step->c], frame));
         break;
+      case Kind::Foreign: {
+        const Word result = call_on_host(routine.sites[step->c], frame, memory);
+        frame[step->to] = step->result.is_integer() ? ir::wrap_to(step->result, result) : result;
+        break;
+      }
       case Kind::Lanes:
         routine.sites[step->c].on_lanes({routine.sites[step->c], frame, memory});
         break;

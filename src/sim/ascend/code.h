@@ -69,12 +69,14 @@ struct Operand {
   int storage = -1;       ///< For an address, whose word counts elements of `dtype`.
   std::string_view name;  ///< For a constant of the C interface, as the next is.
   ir::ascend::Meaning meaning{};
+  int64_t elements = 0;  ///< That an address for C code is said to reach, as the next says how.
+  ir::Access access = ir::Access::Read;
 };
 
 struct Routine;
 struct Lanes;
 
-/// A call of the C interface, a vector scope, an assertion or a `T.print`.
+/// A call of the C interface or of the program's C code, a vector scope, an assertion or a `T.print`.
 struct Site {
   const Opcode* opcode = nullptr;
   std::string message;  ///< Of an assertion, or the format of a `T.print`. Neither has an opcode.
@@ -83,6 +85,7 @@ struct Site {
   int handshake = 0;
   std::shared_ptr<const Routine> scope;  ///< Its operands are the values of the routine's `inputs`.
   void (*on_lanes)(const Lanes&) = nullptr;
+  HostFunction on_host = nullptr;
 };
 
 struct Step {
@@ -105,8 +108,9 @@ struct Step {
     Load,  ///< From storage `c`.
     Store,
     Atomic,
-    Assert,  ///< Site `c`, as for the next three.
+    Assert,  ///< Site `c`, as for the next four.
     Print,
+    Foreign,
     Lanes,
     // The routine stops after these.
     Issue,
@@ -140,7 +144,7 @@ struct Routine {
 
 /// `storages` must have every buffer that is not local. The routine points into `block`.
 [[nodiscard]] Routine translate(const ir::Block& block, const std::vector<Storage>& storages,
-                                std::string_view prelude);
+                                std::string_view prelude, const Launch& launch);
 
 /// Where a routine's loads and stores go.
 class Memory {
@@ -158,6 +162,10 @@ class Memory {
 
 /// Runs from step `next` on. Gives the step at which it stopped, and leaves `next` after it.
 const Step& advance(const Routine& routine, Word* frame, size_t& next, Memory& memory);
+
+/// What `Launch::build` needs for a call of the program's C code. It takes a vector as its lanes.
+[[nodiscard]] std::string host_source(const ir::Expr& call, std::string_view prelude, const Span& span);
+Word call_on_host(const Site& site, const Word* frame, Memory& memory);
 
 /// One SIMD call.
 struct Lanes {

@@ -120,7 +120,7 @@ class Machine final : public Memories {
                 {buffer.storage(), {0, int64_t{1} << 60}, std::bit_cast<std::byte*>(kLowestAddress)});
         });
       });
-      routines_[is_cube ? 0 : 1] = translate(*code, storages_, program.prelude);
+      routines_[is_cube ? 0 : 1] = translate(*code, storages_, program.prelude, launch);
       written.merge(ir::effects_of(*code).written);
       blocks_meet_ |= ir::contains(*code, [](const ir::Stmt& stmt) {
         return ir::ascend::match(stmt, ir::ascend::kWaitBlocks) != nullptr;

@@ -60,6 +60,9 @@ struct Reading {
   Registers registers;
 };
 
+/// One call of a C function of the program's own. It gets a word for each argument, and gives one.
+using HostFunction = int64_t (*)(const int64_t* words);
+
 struct Launch {
   int64_t blocks = 1;
   std::vector<Argument> arguments;
@@ -67,6 +70,8 @@ struct Launch {
   std::function<void()> poll;  ///< Called now and then; may throw.
   std::function<void(const std::string&)> print;
   std::function<bool(const Span&)> ignores_race;
+  /// Builds C++ source for the host, and gives its function `tl_call`. The span is that of the call.
+  std::function<HostFunction(const std::string&, const Span&)> build;
   std::vector<Reading>* readings = nullptr;  ///< Filled in if given.
 };
 

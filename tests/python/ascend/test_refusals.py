@@ -5,7 +5,7 @@ from ascend_programs import traced
 
 import tilelang
 
-HEADING = """import tilelang.ascend.language as T
+HEADING = """import tilelang.layout, tilelang.ascend.language as T
 @T.prim_func
 def main(X: T.Tensor((16, 16), "float32"), Y: T.Tensor((4, 16, 16), "float32"), n: T.int32):
   with T.MixedKernel(1) as (_, sid):
@@ -55,6 +55,28 @@ REFUSALS = {
         "ascend-address",
         "T.annotate_buffer_addresses({ub: 0, T.reshape(ub, (256,)): 32})\nT.copy(X, ub)",
     ),
+    "a copy from the middle of 32 bytes": ("ascend-copy", "T.copy(ub[0, 1:9], Y[sid, 0, :8])"),
+    "a part of a fractal from L0C": (
+        "ascend-copy",
+        "T.annotate_layout({ub: tilelang.layout.make_ascend_l0c_layout(ub)})\nT.copy(l0c[:, :9], ub[:, :9])",
+    ),
+    "half a register": (
+        "ascend-simd",
+        "with T.SimdVF(): half = T.alloc_var('float32x32', 1); ub[0, 0] = T.extract_lane(half, 3)",
+    ),
+    "a short vector for C code without threads": (
+        "ascend-scope",
+        "with T.SimdVF(): T.evaluate(T.call_extern('int32', 'use', T.Broadcast(1.0, 4)))",
+    ),
+    "a register across an operation on tiles": (
+        "unsupported",
+        "with T.SimdVF(): v = T.simd.vld(ub[0, 0]); T.copy(ub, other); T.simd.vsts(other[0, 0], v)",
+    ),
+    "PTO's own vectors": ("unsupported", "with T.SimdVF(): T.vmi.vload(ub[0, 0])"),
+    "a matrix of any size": ("run-time-tile-size", "T.alloc_buffer((n, 16), 'float32', 'shared.l1')"),
+    "a tile whose size is data": ("not-a-host-value", "T.alloc_shared((T.int32(X[0, 0]),), 'float32')"),
+    "a fill of an accumulator": ("ascend-memory", "T.clear(l0c)"),
+    "a fragment without threads": ("ascend-scope", "T.clear(T.alloc_fragment((16,), 'float32'))"),
     "no versions": ("bad-argument", "T.annotate_buffer_versions({ub: 0})"),
     "an unknown clock": ("bad-argument", "T.annotate_buffer_versions({ub: (2, 'sometimes')})"),
     "a flag by hand that may be any of ours": (

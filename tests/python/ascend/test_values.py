@@ -44,15 +44,74 @@ def test_simd_division_is_exact(run):
 
 def test_a_result_that_depends_on_unwritten_memory_is_a_fault(run):
     @T.prim_func
-    def main(X: Rows, Y: Rows):
+    def main(X: Rows, n: T.int32, Y: Rows):
         with T.Kernel(1):
             tile = T.alloc_shared((8, 64), T.float32)
-            T.copy(X[:7, :], tile[:7, :])
+            T.copy(X[:n, :], tile[:n, :])
             T.copy(tile, Y)
 
     with pytest.raises(Fault, match="`tile`") as fault:
-        run(main, ROWS)
+        run(main, ROWS, 7)
     assert fault.value.kind == "uninitialised"
+
+
+@pytest.mark.parametrize("rows, first, end", [(3, 0, 64), (4, 8, 61)])
+def test_an_edge_that_nothing_writes_is_stored_as_zeros(run, rows, first, end):
+    @T.prim_func
+    def main(X: Rows, Y: Rows):
+        with T.Kernel(1):
+            x, y = T.alloc_shared((4, 64), T.float32), T.alloc_shared((4, 64), T.float32)
+            for k in T.Pipelined(2, num_stages=2):
+                T.copy(X[k * 4, 0], x)
+                T.copy(x[:rows, first:end], y[:rows, first:end])
+                T.copy(y, Y[k * 4, 0])
+
+    expected = np.zeros((2, 4, 64), np.float32)
+    expected[:, :rows, first:end] = ROWS.reshape(2, 4, 64)[:, :rows, first:end]
+    with pytest.warns(RuntimeWarning, match="of `y` that nothing writes"):
+        np.testing.assert_array_equal(run(main, ROWS), expected.reshape(8, 64))
+
+
+def test_parallel_loops_and_registers_share_a_simd_scope(run):
+    @T.prim_func
+    def main(X: Rows, Y: Rows):
+        with T.Kernel(1):
+            x = T.alloc_buffer((8, 64), T.float32, scope="shared")
+            T.copy(X, x)
+            with T.SimdVF():
+                for i in T.Parallel(8):
+                    T.simd.vsts(x[i, 0], T.simd.vadds(T.simd.vld(x[i, 0]), 1.0))
+                with T.Parallel(8, 5) as (i, j):
+                    x[i, j] *= 2
+            T.copy(x, Y)
+
+    np.testing.assert_array_equal(run(main, ROWS), (ROWS + 1) * np.where(np.arange(64) < 5, 2, 1))
+
+
+def test_scalar_conversions_in_a_simd_scope_run_in_threads(run):
+    @T.prim_func
+    def main(X: Rows, Y: T.Tensor((64,), T.float16)):
+        with T.Kernel(1):
+            x, y = T.alloc_shared((64,), T.float32), T.alloc_shared((64,), T.float16)
+            T.copy(X[1, :], x)
+            with T.SimdVF():
+                for i in T.serial(64):
+                    y[i] = x[i]
+            T.copy(y, Y)
+
+    np.testing.assert_array_equal(run(main, ROWS), ROWS[1])
+    assert "__simd_vf__" not in run.kernel.kernel_source
+
+
+def test_the_target_pto_runs_the_same_programs():
+    @T.prim_func
+    def main(X: Rows, Y: Rows):
+        with T.Kernel(1):
+            tile = T.alloc_shared((8, 64), T.float32)
+            T.copy(X, tile)
+            T.copy(tile, Y)
+
+    np.testing.assert_array_equal(tilelang.compile(main, out_idx=-1, target="pto")(ROWS), ROWS)
 
 
 def test_threads_that_store_to_one_place_are_a_fault(run):

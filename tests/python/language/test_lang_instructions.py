@@ -210,6 +210,18 @@ def test_random_words_are_philox(run):
     assert len(np.unique(np.asarray(y))) == 11
 
 
+def test_a_broadcast_draws_for_each_lane_unless_the_number_has_a_name(run):
+    @T.prim_func
+    def main(y: T.Tensor((8,), T.uint32)):
+        with T.Kernel(1, threads=1):
+            T.rng_init(0, 0)
+            first = T.rng_rand()
+            y[T.Ramp(0, 1, 2)] = T.Broadcast(first, 2)
+            y[T.Ramp(2, 1, 3)] = T.Broadcast(T.rng_rand(), 3)
+
+    assert run(main, out_idx=0).tolist()[:5] == [0x6627E8D5, 0x6627E8D5, 0xE169C58D, 0xBC57AC4C, 0x9B00DBD8]
+
+
 def test_random_floats_have_their_distributions(run):
     @T.prim_func
     def main(y: T.Tensor((4, 4096), T.float64)):

@@ -10,7 +10,7 @@ from typing import Any
 
 from tilelang import _core, env
 from tilelang._backends.base import Backend, Built, Call, CompiledArtifact
-from tilelang._errors import ExportError
+from tilelang._errors import ExportError, warn_of_mistake
 from tilelang._runtime import devices, posed
 from tilelang.tvm.target import Target
 
@@ -32,7 +32,10 @@ class AscendBackend(Backend):
 
     def generate(self, artifact: CompiledArtifact, alignments: Sequence[int]) -> Any:
         freed = sum(size for flag, size in _RESERVED_UB.items() if flag in artifact._flags)
-        return _core.ascend.compile(artifact._func._ir, artifact._outputs, artifact._options, freed)
+        native = _core.ascend.compile(artifact._func._ir, artifact._outputs, artifact._options, freed)
+        for found in native.warnings:
+            warn_of_mistake(found)
+        return native
 
     def build(self, artifact: CompiledArtifact) -> Built:
         from tilelang._backends.ascend import toolchain

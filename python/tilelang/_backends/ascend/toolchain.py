@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 import shutil
@@ -84,6 +85,22 @@ def build(source: bytes, headers: Mapping[str, bytes], arch: str, flags: Sequenc
         return run()
     tools = [cache.identity(compiler), cache.identity(linker)]
     return cache.cached([*tools, *commands[0], source, *headers.values()], run)
+
+
+@functools.cache
+def build_for_host(source: bytes) -> int | str:
+    """For the simulator: the address of the source's function `tl_call`, or else why there is none."""
+    import ctypes
+
+    from tilelang._backends.cpu import cxx
+
+    try:
+        with scratch_folder() as folder:
+            (folder / "call.so").write_bytes(cxx.build(source, {}, "portable", [])["library"])
+            library = ctypes.CDLL(str(folder / "call.so"))
+    except (ToolchainError, OSError) as error:
+        return str(error)
+    return ctypes.cast(library.tl_call, ctypes.c_void_p).value or 0
 
 
 def _describe(argument: Any) -> Any:

@@ -123,11 +123,11 @@ Value copy_halves(Builder& b, const Args& args) {
 /// The source is the run of UB from the first element to the last that is read.
 Value copy_packed(Builder& b, const Args& args) {
   require_core_level(b, args.callee());
-  Region source = to_operand(b, args, "src").region;
-  Region destination = to_operand(b, args, "dst").region;
+  Region source = first_element(b, args, "src");
+  Region destination = first_element(b, args, "dst");
   const ir::Buffer& tile = destination.buffer;
-  if (tile->scope != ir::Scope::Shared || memory_of(tile) != Memory::L1)
-    args.refuse("dst", "an element in L1");
+  if (tile->scope != ir::Scope::Shared || memory_of(tile) != Memory::L1 || tile->shape.size() < 2)
+    args.refuse("dst", "an element of a matrix in L1");
   if (source.buffer->scope != ir::Scope::Shared || memory_of(source.buffer) != Memory::Main)
     args.refuse("src", "an element in UB");
   if (args.dtype("dtype") != tile->dtype) args.refuse("dtype", concat(tile->dtype, ", as `dst` is"));

@@ -23,6 +23,20 @@ Value emit(Builder& b, const Opcode& opcode, ir::Exprs args,
 [[nodiscard]] ir::Expr byte_offset(Builder& b, const ir::Region& first);
 Value set_padding(Builder& b, const Args& args, const ir::Expr& value);
 
+/// A short vector as a C function takes it: up to four lanes of 32 or 64 bits, into which others are packed.
+[[nodiscard]] ir::Expr vector_for_c(Builder& b, const ir::Expr& vector);
+/// The element that an argument names, or points to.
+[[nodiscard]] ir::Region first_element(Builder& b, const Args& args, std::string_view name);
+
+/// Whether the buffer is in UB, where a view may have strides and an offset, and may leave out some of its
+/// tile.
+[[nodiscard]] bool is_ub(Builder& b, const ir::Buffer& buffer);
+/// Such a view, which starts `offset` elements into its tile. It is a slice unless a buffer can stand for it.
+/// As in TileLang, what its shape, strides and offset read from memory is read again at each use.
+[[nodiscard]] Value part_of_ub(Builder& b, ir::BufferNode view, const ir::Expr& offset);
+/// A buffer, or for a shape that is known only at run time, a slice of one.
+[[nodiscard]] Value allocate_on_chip(Builder& b, ir::BufferNode tile);
+
 void add_structure(Table& table);
 void add_threads(Table& table);
 void add_memories(Table& table);

@@ -15,12 +15,14 @@ using ir::Region;
 
 constexpr int64_t kMostVersions = 64;
 
-ir::Buffer allocate(Builder& b, const Args& args, Memory memory, ir::Exprs shape, ir::DType dtype) {
+Value allocate(Builder& b, const Args& args, Memory memory, ir::Exprs shape, ir::DType dtype) {
   require_core_level(b, args.callee());
   if (std::ranges::any_of(shape, [](const Expr& e) { return ir::is_int(e, 0); }))
     mistake("empty-tile", "a tile of shape ", shape_text(shape), " has no elements").raise();
-  return b.allocate(
-      {.dtype = dtype, .scope = ir::Scope::Shared, .shape = std::move(shape), .memory = memory});
+  if (memory >= Memory::Scalars && !ir::as_ints(shape))
+    args.refuse(memory == Memory::Scalars ? "shape" : "sf_shape", "constant");
+  return allocate_on_chip(
+      b, {.dtype = dtype, .scope = ir::Scope::Shared, .shape = std::move(shape), .memory = memory});
 }
 
 void add_memory(Table& table, std::string_view name, std::string_view parameters, Memory memory,
@@ -46,7 +48,7 @@ Value allocate_scales(Builder& b, const Args& args, Memory data, Memory scales) 
   shape.back() = (shape.back() + (kScaleDepth - 1)) / kScaleDepth;
   if (args.has("sf_shape")) shape = args.shape("sf_shape");
   if (shape.size() != tile->shape.size()) args.refuse("sf_shape", "of the tile's rank");
-  const ir::Buffer handle = allocate(b, args, scales, shape, dtype);
+  const ir::Buffer handle = *allocate(b, args, scales, shape, dtype).as<ir::Buffer>();
   emit(b, kScalesOf, {}, {{Region::whole(handle)}, {Region::whole(tile)}});
   return handle;
 }
@@ -55,7 +57,8 @@ void for_each_tile(const Args& args, std::string_view name,
                    const std::function<void(const Region&, const Args& with_value)>& visit) {
   const Dict entries = args.dict(name);
   for (size_t entry = 0; entry < entries.keys.size(); ++entry) {
-    const auto* buffer = entries.keys[entry].as<ir::Buffer>();
+    const auto* part = entries.keys[entry].as<Region>();
+    const auto* buffer = part ? &part->buffer : entries.keys[entry].as<ir::Buffer>();
     if (!buffer || (*buffer)->scope != ir::Scope::Shared)
       args.with(name, entries.keys[entry]).refuse(name, "keyed by on-chip buffers");
     visit(Region::whole(*buffer), args.with(name, entries.values[entry]));
@@ -161,6 +164,12 @@ void add_memories(Table& table) {
                    [](Builder& b, const Args& args) { return conflict_hint(b, args, false); }});
   table.push_back({"ascend.assume_conflict", kHint, Tile, "Orders accesses to two regions as if they met.",
                    [](Builder& b, const Args& args) { return conflict_hint(b, args, true); }});
+}
+
+Region first_element(Builder& b, const Args& args, std::string_view name) {
+  const auto* pointer = args[name].as<Expr>();
+  if (!pointer || (*pointer)->op != ir::Op::Address) return to_operand(b, args, name).region;
+  return {(*pointer)->buffer, b.pin((*pointer)->args), ir::Exprs((*pointer)->args.size(), ir::index(1))};
 }
 
 Expr byte_offset(Builder& b, const Region& first) {

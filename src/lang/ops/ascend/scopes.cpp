@@ -1,7 +1,9 @@
 // Launches, loops, tasks and vector scopes.
 #include "ir/build.h"
+#include "ir/traverse.h"
 #include "lang/ops/ascend/dialect.h"
 #include "lang/values/scalar.h"
+#include "lang/values/vectors.h"
 
 namespace tl::lang::ops::ascend {
 namespace {
@@ -56,8 +58,21 @@ Value annotated_loop(const Value& common, const Args& args) {
   return loop;
 }
 
+/// A `T.Parallel` whose iterations work on whole registers has no lanes left to be spread over.
+ir::Block with_serial_loops_of_registers(const ir::Block& body) {
+  return ir::rewrite(body, [](const ir::Stmt& stmt) -> ir::Block {
+    const auto* loop = stmt.as<ir::Parallel>();
+    if (!loop || !ir::contains<Intrinsic>(loop->body)) return {stmt};
+    ir::Block nest = loop->body;
+    for (size_t axis = loop->vars.size(); axis-- > 0;)
+      nest = {{ir::For{loop->vars[axis], loop->extents[axis], std::move(nest)}, stmt->span}};
+    return nest;
+  });
+}
+
 /// A scope that is one task, or a part of one.
-Value task_scope(const Opcode& opcode, const ir::Exprs& args, int64_t threads = 0) {
+Value task_scope(const Opcode& opcode, const ir::Exprs& args, std::array<int, 3> extents = {}) {
+  const int threads = extents[0] * extents[1] * extents[2];
   const auto open = [=, scope = &opcode](Builder& b) -> Value {
     if (!b.in_kernel())
       mistake("outside-kernel", "`T.", scope->name, "` must be inside `with T.Kernel(...)`").raise();
@@ -70,17 +85,20 @@ Value task_scope(const Opcode& opcode, const ir::Exprs& args, int64_t threads = 
       all.insert(all.end(), {ir::index(threads), vars[0]});
     }
     // Inside, the common operations on threads must see those of the scope rather than the vector cores.
-    const auto cores = std::pair(b.kernel().threads[0], b.kernel().thread_index[0]);
+    const auto cores = std::pair(b.kernel().threads, b.kernel().thread_index);
     if (threads > 0) {
-      b.kernel().threads[0] = static_cast<int>(threads);
-      b.kernel().thread_index[0] = vars[0];
+      const auto& [x, y, z] = b.kernel().threads = extents;
+      b.kernel().thread_index[0] = x == threads ? vars[0] : vars[0] % x;
+      if (y > 1) b.kernel().thread_index[1] = vars[0] / x % y;
+      if (z > 1) b.kernel().thread_index[2] = vars[0] / x / y;
       b.kernel_state("rng_seed") = {};  // Registers do not outlive a scope.
     }
     const Value outer = b.attributes()[kOpenScope];
     if (scope != &kCubeOnly && scope != &kVectorOnly) b.attributes()[kOpenScope] = ir::call(*scope, {});
     b.open(Builder::ScopeKind::Branch, vars, [&b, scope, all, outer, cores](ir::Block body, Span span) {
-      std::tie(b.kernel().threads[0], b.kernel().thread_index[0]) = cores;
+      std::tie(b.kernel().threads, b.kernel().thread_index) = cores;
       b.attributes()[kOpenScope] = outer;
+      if (scope == &kSimd) body = with_serial_loops_of_registers(body);
       return ir::Block{{Intrinsic{scope, all, {}, std::move(body)}, span}};
     });
     return scope == &kVectorOnly ? Value(b.kernel().thread_index[0]) : Value();
@@ -114,10 +132,14 @@ Value task(Builder&, const Args& args) {
 }
 
 Value simt_scope(Builder&, const Args& args) {
-  const auto counts = ir::as_ints(args.shape("threads"));
-  if (!counts || counts->size() != 1 || counts->front() < 1 || counts->front() > kMostThreads)
-    args.refuse("threads", concat("one integer from 1 to ", kMostThreads));
-  return task_scope(kSimt, {ir::index(args.integer("latency"))}, counts->front());
+  const List counts = items_of(args["threads"]);
+  std::array<int, 3> extents{1, 1, 1};
+  if (counts.empty() || counts.size() > extents.size()) args.refuse("threads", "one to three extents");
+  for (size_t axis = 0; axis < counts.size(); ++axis)
+    extents[axis] = static_cast<int>(args.with("threads", counts[axis]).integer("threads", 1, kMostThreads));
+  if (int64_t{extents[0]} * extents[1] * extents[2] > kMostThreads)
+    args.refuse("threads", concat("at most ", kMostThreads, " in all"));
+  return task_scope(kSimt, {ir::index(args.integer("latency"))}, extents);
 }
 
 void require_threads(Builder& b, const Args& args) {
@@ -175,8 +197,12 @@ void add_structure(Table& table) {
        simt_scope});
   table.push_back(
       {"ascend.SimdVF", "latency=0, lanes=128", Anywhere,
-       "Runs the `T.simd` operations in its body on a vector core.",
-       [](Builder&, const Args& args) { return task_scope(kSimd, {ir::index(args.integer("latency"))}); }});
+       "Runs the `T.simd` operations in its body on a vector core.", [](Builder&, const Args& args) {
+         // Only PTO's code generator uses `lanes`.
+         if (const int64_t lanes = args.integer("lanes"); lanes != 64 && lanes != 128 && lanes != 256)
+           args.refuse("lanes", "64, 128 or 256");
+         return task_scope(kSimd, {ir::index(args.integer("latency"))});
+       }});
   table.push_back({"ascend.Cube", "", Anywhere, "Its body is for the cube core.",
                    [](Builder&, const Args&) { return task_scope(kCubeOnly, {}); }});
   table.push_back({"ascend.Vector", "vector=2", Anywhere,
@@ -210,6 +236,24 @@ void add_threads(Table& table) {
                      b.evaluate(ir::call(kThreadFence, {}));
                      return Value();
                    }});
+}
+
+Expr vector_for_c(Builder& b, const Expr& vector) {
+  const ir::DType dtype = vector->dtype;
+  const int bits = dtype.bits * dtype.lanes;
+  if (open_scope(b) != &kSimt) {
+    mistake("ascend-scope", "only the threads of `T.SimtVF` can give C code a ", dtype)
+        .help("a register of `T.SimdVF` has 256 bytes, and comes from an operation of `T.simd`")
+        .raise();
+  }
+  const int word = bits > 128 ? 64 : std::min(bits, 32);
+  if (bits > 256 || bits % word != 0 || word % 8 != 0 || word == 24 || dtype.is_bool() ||
+      dtype.lane() == ir::kFloat64)
+    mistake("vector-lanes", "Ascend's C has no type for a ", dtype).raise();
+  const Expr lanes = b.pin(make_vector(lanes_of(vector)));
+  if (dtype.bits >= 32 && dtype.lanes <= 4) return lanes;
+  const auto kind = dtype.is_signed() && !dtype.is_float() ? ir::DType::Kind::Int : ir::DType::Kind::UInt;
+  return reinterpret_lanes(lanes, {kind, static_cast<uint8_t>(word), static_cast<uint16_t>(bits / word)});
 }
 
 const Opcode* open_scope(Builder& b) {

@@ -149,7 +149,7 @@ Expr Call::merged(const Expr& value, const Expr& written) const {
 void add(Table& table, std::string_view name, std::string_view parameters, std::string_view doc,
          std::function<Value(const Call&)> build) {
   table.push_back(
-      {intern(concat("ascend.simd.", name)), parameters, Tile, doc,
+      {intern(concat("ascend.simd.", name)), parameters, Kernel, doc,
        [build = std::move(build)](Builder& b, const Args& args) { return build(Call(b, args)); }});
 }
 

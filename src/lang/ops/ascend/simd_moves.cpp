@@ -26,10 +26,7 @@ ir::Buffer pointee(const Call& c, std::string_view name) {
 
 ir::Region place(const Call& c, std::string_view name) {
   if (const ir::Buffer tile = pointee(c, name)) return {tile, {to_expr(c.args[name])}};
-  const auto* pointer = c.args[name].as<Expr>();
-  const ir::Region region = pointer && (*pointer)->op == ir::Op::Address
-                                ? ir::Region{(*pointer)->buffer, (*pointer)->args}
-                                : to_operand(c.b, c.args, name).region;
+  const ir::Region region = first_element(c.b, c.args, name);
   if (region.buffer->scope != ir::Scope::Shared || memory_of(region.buffer) != ir::Memory::Main)
     c.args.refuse(name, "an element of a buffer in UB");
   if (region.buffer->dtype.is_bool() || region.buffer->dtype == ir::kFloat64)

@@ -130,10 +130,19 @@ template <auto kFunction, class... Arguments>
 __aicore__ auto asc_vf_call(Arguments... arguments) -> decltype(kFunction(arguments...));
 __simt_callee__ void asc_syncthreads(), asc_threadfence(), asc_threadfence_block();
 __simt_callee__ uint32_t asc_ballot(int32_t);
+__simt_callee__ bool isnan(float), isinf(float), isfinite(float);
+// clang-format off
+#define VECTORS(name, T) \
+  struct name##2 { T x, y; }; struct name##3 { T x, y, z; }; struct name##4 { T x, y, z, w; }; \
+  __simt_callee__ name##2 make_##name##2(T, T); __simt_callee__ name##3 make_##name##3(T, T, T); \
+  __simt_callee__ name##4 make_##name##4(T, T, T, T);
+VECTORS(float, float) VECTORS(int, int) VECTORS(uint, unsigned)
+VECTORS(longlong, long long) VECTORS(ulonglong, unsigned long long)
+// clang-format on
 #define OF_THREADS(name, ...) \
   template <class T>          \
   __simt_callee__ T name(__VA_ARGS__);
-// clang-format off
+    // clang-format off
 OF_THREADS(asc_atomic_add, T*, T) OF_THREADS(asc_atomic_max, T*, T) OF_THREADS(asc_atomic_min, T*, T)
 OF_THREADS(asc_atomic_and, T*, T) OF_THREADS(asc_atomic_or, T*, T) OF_THREADS(asc_atomic_xor, T*, T)
 OF_THREADS(asc_atomic_exch, T*, T) OF_THREADS(asc_reduce_add, T) OF_THREADS(asc_reduce_max, T)
