@@ -21,7 +21,7 @@ RELEASE = "tilelang-0.1.16"
 SUITES = (
     "examples",
     "testing/python",
-    *(f"testing/ascend/{each}" for each in ("auto_schedule", "language", "layout")),
+    *(f"testing/ascend/{each}" for each in ("auto_schedule", "language", "language/pto", "layout")),
 )
 # A reason that starts so keeps its tests from being run at all.
 NOT_RUN = "not run:"
@@ -99,7 +99,7 @@ def run_files(root: Path, files: list[str], log: Path, options: argparse.Namespa
 
 def test_files(root: Path, prefixes: list[str], skip: list[str]) -> list[str]:
     files = sorted(
-        str(path.relative_to(root)) for suite in SUITES for path in (root / suite).rglob("test_*.py")
+        {str(path.relative_to(root)) for suite in SUITES for path in (root / suite).rglob("test_*.py")}
     )
     files = [file for file in files if file.startswith(tuple(prefixes))]
     return [file for file in files if not any(matches(pattern, file) for pattern in skip)]
@@ -175,7 +175,9 @@ def main() -> int:
     print(*found, sep="\n")
     for suite in SUITES:
         counts = collections.Counter(
-            result[0] for test, result in functions.items() if test.startswith(suite)
+            result[0]
+            for test, result in functions.items()
+            if suite == max(filter(test.startswith, SUITES), key=len, default=None)
         )
         print(f"{suite}: {', '.join(f'{n} {outcome}' for outcome, n in counts.most_common()) or 'not run'}")
     return 1 if found else 0
