@@ -122,6 +122,20 @@ std::optional<Exprs> invert_window(const Exprs& indices, const Exprs& vars, cons
   return coordinates;
 }
 
+/// Whether neighbouring columns can share an atomic add to the tensor. They must also share its conditions.
+bool adds_in_vectors(const ir::Block& body, const Buffer& tensor, const Expr& column, const Chip& chip) {
+  const auto adds = [&](const ir::Stmt& stmt) {
+    return chip.can_widen_atomic(stmt) && stmt.as<ir::Evaluate>()->value->buffer == tensor;
+  };
+  if (std::ranges::any_of(body, adds)) return true;
+  const auto rest = std::ranges::find_if_not(body, [&](const ir::Stmt& stmt) {
+    return stmt.as<ir::Let>() && !ir::uses(stmt.as<ir::Let>()->value, column);
+  });
+  const auto* branch = body.end() - rest == 1 ? rest->as<ir::If>() : nullptr;
+  return branch && !ir::uses(branch->condition, column) &&
+         adds_in_vectors(branch->then, tensor, column, chip);
+}
+
 /// For a loop over rows and columns that adds each row to a reducer with a `T.PartialFragment`: the layout
 /// that shares a row among the threads that are to have its partial results.
 std::optional<Fragment> layout_of_partials(const ir::Parallel& loop, const ir::Kernel& kernel,
@@ -271,9 +285,7 @@ int64_t aligned_iterations(const ir::Parallel& loop, const Buffer& tensor, const
 int64_t preferred_vector_width(const ir::Parallel& loop, ThreadRange team, const Chip& chip) {
   // A warp's atomics should cover whole sectors, so a thread takes only as many as one instruction does.
   const auto atomic_bytes = [&](const Buffer& buffer) {
-    const bool widens = std::ranges::any_of(loop.body, [&](const ir::Stmt& stmt) {
-      return chip.can_widen_atomic(stmt) && stmt.as<ir::Evaluate>()->value->buffer == buffer;
-    });
+    const bool widens = adds_in_vectors(loop.body, buffer, loop.vars.back(), chip);
     return widens ? 16 * buffer->dtype.bytes() / chip.widest_atomic_add(buffer->dtype) : 16;
   };
   int64_t widest_bytes = 0;

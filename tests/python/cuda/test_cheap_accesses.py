@@ -168,3 +168,53 @@ def test_a_main_loop_tests_its_pointers_once(start):
     np.testing.assert_array_equal(kernel(x, start), product(a, a.T))
     source = kernel.get_kernel_source()
     assert source.index("& 15") < source.index("for (int k ") and source.count("for (int k") == 2
+
+
+def test_rows_that_are_scattered_are_added_in_vectors():
+    @T.prim_func
+    def main(x: T.Tensor((8, 128)), rows: T.Tensor((7,), T.int32), y: T.Tensor((4, 128))):
+        with T.Kernel(1, threads=128):
+            for i, j in T.Parallel(8, 128):
+                T.atomic_add(y[rows[i], j], x[i, j])
+
+    kernel = tilelang.compile(main, target=SM_90)
+    (x,) = small_numbers(np.float32, (8, 128))
+    y = np.zeros((4, 128), np.float32)
+    kernel(x, np.array([3, 0, 3, 4, -1, 1, 0], np.int32), y)
+    np.testing.assert_array_equal(y, [x[1] + x[6], x[5], 0 * x[0], x[0] + x[2]])
+    assert "v4.f32" in re.search(r"\tred\S+", kernel.ptx)[0]
+
+
+def test_signed_halves_of_bytes_keep_their_signs():
+    @T.prim_func
+    def main(x: T.Tensor((256,), T.int8), y: T.Tensor((512,), T.int8)):
+        with T.Kernel(1, threads=32):
+            for i in T.Parallel(512):
+                y[i] = (x[i // 2] << T.cast(4 - i % 2 * 4, T.int8)) >> T.int8(4)
+
+    kernel = compiled(main)
+    x = np.arange(-128, 128).astype(np.int8)
+    np.testing.assert_array_equal(kernel(x), np.stack([(x << 4) >> 4, x >> 4], 1).ravel())
+    assert "tl::in_word" in kernel.get_kernel_source()
+
+
+@pytest.mark.parametrize(("first", "by_warp"), [(64, True), (48, False)])
+def test_roles_of_whole_warps_branch_on_the_warp(first, by_warp):
+    @T.prim_func
+    def main(x: T.Tensor((16,)), y: T.Tensor((16,))):
+        with T.Kernel(1, threads=96):
+            tile, full = T.alloc_shared((16,), T.float32), T.alloc_barrier(first)
+            thread = T.get_thread_binding()
+            if thread < first:
+                if thread < 16:
+                    tile[thread] = x[thread]
+                T.mbarrier_arrive(full)
+            else:
+                T.mbarrier_wait_parity(full, 0)
+                if thread >= 80:
+                    y[thread - 80] = tile[95 - thread]
+
+    kernel = compiled(main, SM_90)
+    x = np.arange(16, dtype=np.float32)
+    np.testing.assert_array_equal(kernel(x), x[::-1])
+    assert ("if (warp" in kernel.get_kernel_source()) == by_warp
