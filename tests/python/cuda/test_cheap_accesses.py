@@ -129,8 +129,25 @@ def test_a_normalised_row_takes_three_barriers_one_fence_and_one_store(columns, 
     kernel = compiled(main, SM_90)
     (x,) = small_numbers(np.float32, (2, 1024))
     np.testing.assert_array_equal(kernel(x), ((x + 2) * 2)[:, :columns])
-    assert (kernel.ptx.count("bar.sync"), kernel.ptx.count("fence.proxy")) == (3, 1)
+    assert (kernel.ptx.count("bar.sync"), kernel.ptx.count("fence.proxy.async.shared")) == (3, 1)
     assert ("cp.async.bulk.global" in kernel.ptx) == is_bulk
+
+
+def test_a_bulk_store_may_overwrite_its_input():
+    @T.prim_func
+    def main(x: T.Tensor((2, 1024)), y: T.Tensor((2, 1024))):
+        with T.Kernel(2, threads=128) as row:
+            tile = T.alloc_shared((1024,), T.float32)
+            for i in T.Parallel(1024):
+                tile[i] = x[row, i] * 2
+            T.copy(tile, y[row, :])
+
+    kernel = tilelang.compile(main, target=SM_90)
+    (x,) = small_numbers(np.float32, (2, 1024))
+    expected = x * 2
+    kernel(x, x)
+    np.testing.assert_array_equal(x, expected)
+    assert "cp.async.bulk.global" in kernel.ptx
 
 
 @pytest.mark.parametrize("grid", [(3, 2), (3, 8), (2, 9), (5, 4)])

@@ -216,8 +216,11 @@ class TmaLowerer {
       return Block{{passes::as_parallel(*copy, kernel_, known, span), span}};
     }
     if (transfer.mode == Mode::Awaited && is_long_run_inside(*copy, known)) {
-      const Block steps{start_run(*copy, span),
-                        ir::issue(ir::kStoreWait, {}, span, {0, is_only_store(stmt, *copy, known)})};
+      // A call keeps only tensors with maps from TMA when they are also its inputs, so this needs the fence.
+      const Block steps{
+          ir::issue(kGlobalProxyFence, {start_of(copy->destination.buffer, ir::Access::Read)}, span),
+          start_run(*copy, span),
+          ir::issue(ir::kStoreWait, {}, span, {0, is_only_store(stmt, *copy, known)})};
       return Block{{ir::Lowered{{by_leaders(steps, stmt, divergence_, context_)}}, span}};
     }
     const Boxes boxes = cut(*copy, known, span);
