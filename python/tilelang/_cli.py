@@ -17,6 +17,7 @@ from tilelang._backends.cpu import CPU_LEVELS, cxx
 from tilelang._backends.cuda import nvrtc
 from tilelang._backends.cuda.arch import built_for
 from tilelang._errors import ExportError
+from tilelang._runtime import posed
 from tlsp import _native as tlsp
 
 
@@ -98,6 +99,18 @@ def doctor() -> int:
     return 0 if can_run and not failed & {"package", "default target"} else 1
 
 
+def _add_program(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-m", dest="is_module", action="store_true", help="run a module, as `python -m` does")
+    parser.add_argument("command", nargs=argparse.REMAINDER, help="the script or module, and its arguments")
+
+
+def _check_program(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None:
+    if not options.command:
+        parser.error("name a script, or a module after -m")
+    if not options.is_module and not os.path.exists(options.command[0]):
+        parser.error(f"there is no file {options.command[0]!r}")
+
+
 def _add_run(commands: Any) -> None:
     summary = "run a program that was written for a GPU or an NPU, on a machine with none"
     usage = "%(prog)s [--simulate | --cpu-only] [--arch ARCH] (SCRIPT | -m MODULE) [ARGUMENT ...]"
@@ -107,19 +120,44 @@ def _add_run(commands: Any) -> None:
     where.add_argument("--cpu-only", action="store_true", help="do not check that kernels lower for the GPU")
     chips = f"the chip to pose as: by default sm_90, or {_pose.NPU} for a script that is written for Ascend"
     parser.add_argument("--arch", choices=_pose.ARCHS, help=chips)
-    parser.add_argument("-m", dest="is_module", action="store_true", help="run a module, as `python -m` does")
-    parser.add_argument("command", nargs=argparse.REMAINDER, help="the script or module, and its arguments")
+    _add_program(parser)
 
     def run(options: argparse.Namespace) -> int:
-        if not options.command:
-            parser.error("name a script, or a module after -m")
-        if not options.is_module and not os.path.exists(options.command[0]):
-            parser.error(f"there is no file {options.command[0]!r}")
+        _check_program(parser, options)
         arch = options.arch or _pose.arch_for(options.command)
         if arch == _pose.NPU and options.cpu_only:
             parser.error("Ascend kernels run only in the pipe simulator, so leave out --cpu-only")
         _pose.start(arch=arch, simulate=options.simulate, lower=not options.cpu_only)
         _pose.run_main(options.command, options.is_module)
+        return 0
+
+    parser.set_defaults(run=run)
+
+
+def _add_profile(commands: Any) -> None:
+    summary = "run a program without a GPU, and estimate how long each of its kernels would take on one"
+    usage = "%(prog)s [--gpu GPU] [--timeline] (SCRIPT | -m MODULE) [ARGUMENT ...]"
+    parser = commands.add_parser("profile", help=summary, description=summary, usage=usage)
+    parser.add_argument("--gpu", default="H100", help="such as A100 or H200; by default, %(default)s")
+    parser.add_argument("--timeline", action="store_true", help="also draw what the first block's warps do")
+    _add_program(parser)
+
+    def run(options: argparse.Namespace) -> int:
+        from tilelang._profile import Profile
+        from tilelang.simulator import gpu_model
+
+        _check_program(parser, options)
+        try:
+            gpu = gpu_model(options.gpu)
+        except ValueError as error:
+            parser.error(str(error))
+        profile = Profile(gpu)
+        posed.watcher = profile.watch
+        _pose.start(arch=f"sm_{gpu.sm}", simulate=False, lower=True)
+        try:
+            _pose.run_main(options.command, options.is_module)
+        finally:  # What has run is worth knowing even if the program fails or exits.
+            print(f"\n{profile.report(options.timeline)}")
         return 0
 
     parser.set_defaults(run=run)
@@ -190,6 +228,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     commands.add_parser("doctor", help=summary, description=summary).set_defaults(run=lambda _: doctor())
     _add_source_commands(commands)
     _add_run(commands)
+    _add_profile(commands)
     _add_export(commands)
     _add_provide(commands)
     options = parser.parse_args(argv)

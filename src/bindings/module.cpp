@@ -1,6 +1,7 @@
 #include "values.h"
 
 void bind_simulator(nanobind::module_& module);
+void bind_timing(nanobind::module_& module);
 
 namespace tl::bindings {
 void bind_ascend(nanobind::module_& module);
@@ -32,4 +33,5 @@ NB_MODULE(_core, module) {
   bind_runtime(module);
   bind_exported(module);
   bind_simulator(module);
+  bind_timing(module);
 }

@@ -42,12 +42,16 @@ def _automatic(function: Any) -> Target:
     return current or Target(CUDA.kind if CUDA.is_available() else CPU.kind)
 
 
+def requested(target: TargetLike | None) -> Target:
+    return Target(env.get_default_target() if target is None else target)
+
+
 def resolve(target: TargetLike | None, function: Any = None) -> Target:
     """A target of kind "c" with its `level`, or "cuda" or "ascend" with its `arch`."""
-    requested = Target(env.get_default_target() if target is None else target)
-    if requested.kind.name == "auto":
-        requested = _automatic(function)
-    return backend_of(requested).complete(requested)
+    wanted = requested(target)
+    if wanted.kind.name == "auto":
+        wanted = _automatic(function)
+    return backend_of(wanted).complete(wanted)
 
 
 def lower(

@@ -5,11 +5,14 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import functools
+import math
+import mmap
 import sys
 from typing import Any
 
 _CACHE_LINE = 64
 _LARGE = 1 << 16
+_MAP_NORESERVE = 0x4000 if sys.platform == "linux" else 0  # Python names it only since 3.13.
 _BYTES = {"int4": "int8", "uint4": "uint8", "float4_e2m1fn": "uint8", "float4_e2m1_unpacked": "uint8"}
 _IN_TORCH = {
     **_BYTES,
@@ -39,6 +42,24 @@ def _numpy_dtype(name: str) -> Any:
     return numpy.dtype(_BYTES.get(name, name))
 
 
+def _span(shape: list[int], strides: list[int]) -> int:
+    """The elements from a tensor's first to its last."""
+    if not strides or not all(shape):
+        return math.prod(shape)
+    return sum((extent - 1) * stride for extent, stride in zip(shape, strides, strict=True)) + 1
+
+
+def untouched(shape: list[int], strides: list[int], name: str) -> Any:
+    """Zeros that cost nothing until they are used. Unlike `numpy.zeros`, they may exceed the machine's memory."""
+    import numpy
+
+    dtype, flags = _numpy_dtype(name), mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE
+    memory = mmap.mmap(-1, max(_span(shape, strides) * dtype.itemsize, 1), flags=flags)
+    return numpy.ndarray(
+        shape, dtype, memory, strides=[stride * dtype.itemsize for stride in strides] or None
+    )
+
+
 def _numpy_empty(shape: list[int], strides: list[int], name: str) -> Any:
     dtype = _numpy_dtype(name)
     numpy = sys.modules["numpy"]
@@ -49,8 +70,7 @@ def _numpy_empty(shape: list[int], strides: list[int], name: str) -> Any:
         size = array.nbytes
         del array
     else:
-        last = sum((extent - 1) * stride for extent, stride in zip(shape, strides, strict=True))
-        size = (last + 1) * dtype.itemsize if all(shape) else 0
+        size = _span(shape, strides) * dtype.itemsize
     # NumPy aligns to 16 bytes, which would make every vector straddle two cache lines.
     memory = numpy.empty(size + _CACHE_LINE, numpy.uint8)
     byte_strides = [stride * dtype.itemsize for stride in strides] or None

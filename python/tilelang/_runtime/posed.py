@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from tilelang._runtime import host
@@ -24,12 +24,27 @@ capture: Callable[[Callable[..., Any], Any, Any], Any] | None = None
 """While a CUDA graph is being captured, makes and notes each call."""
 
 
+watcher: Callable[[Any, Sequence[Any]], None] | None = None
+"""Under `tilewright profile`, sees each kernel and its arguments before a call."""
+
+
 def allocate(shape: list[int], strides: list[int], dtype: str, like_torch: bool | None, gpu: None) -> Any:
     """PyTorch's outputs say that they are on the device."""
     wants_torch = like_torch is not False and "torch" in sys.modules
     return host.allocate(
         shape, strides, dtype, like_torch, 0 if wants_torch else None, "npu" if npu else "cuda"
     )
+
+
+def watched(kernel: Any, call: Callable[..., Any]) -> Callable[..., Any]:
+    if not (watch := watcher):
+        return call
+
+    def watch_and_call(*args: Any) -> Any:
+        watch(kernel, args)
+        return call(*args)
+
+    return watch_and_call
 
 
 def capturable(call: Callable[..., Any]) -> Callable[..., Any]:

@@ -7,11 +7,12 @@ import os
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tilelang import _backends, _core, env
 from tilelang._backends import TargetLike
 from tilelang._backends.base import Built, CompiledArtifact, postprocessors
+from tilelang._backends.cuda.arch import built_for, sm_of
 from tilelang._compat.adapter import BaseKernelAdapter
 from tilelang._errors import CompileError, ToolchainError
 from tilelang._lazy import lazy_property
@@ -22,6 +23,9 @@ from tilelang._runtime.params import KernelParam
 from tilelang._traceable import CompiledKernel, is_being_traced, new_handle
 from tilelang.jit import _reports
 from tilelang.language import PrimFunc
+
+if TYPE_CHECKING:
+    from tilelang.simulator import Estimate
 
 __all__ = ["JITKernel"]
 
@@ -83,6 +87,7 @@ class JITKernel(CompiledKernel):
         self._outputs = outputs_of(func, out_idx)
         self._configs = configs_of(func, pass_configs)
         self.target = _backends.resolve(target, func._ir)
+        self._names_chip = self.target.kind.name == "cuda" and bool(_backends.requested(target).arch)
         self._backend = _backends.backend_of(self.target)
         self._lower: Callable[..., CompiledArtifact] = functools.partial(
             _backends.lower,
@@ -93,7 +98,7 @@ class JITKernel(CompiledKernel):
         )
         self._call: Callable[..., Any]
         if self._backend.is_posed:
-            self._call = posed.capturable(self._stand_in())
+            self._call = posed.capturable(posed.watched(self, self._stand_in()))
         else:
             self._call = self._backend.prepare(self.artifact) or self._load_and_call
         _reports.report(self)
@@ -264,6 +269,32 @@ class JITKernel(CompiledKernel):
             Launch(name, tuple(grid), tuple(block), shared_bytes, tuple(cluster))
             for name, grid, block, shared_bytes, cluster in found
         ]
+
+    def estimate(self, *inputs: Any, gpu: Any = None) -> Estimate:
+        """Estimates the time of a call on a GPU, such as "H100". It needs NVRTC, but no GPU, and runs nothing.
+
+        The inputs may be left out if their shapes are constant. The code is what this function compiles to for
+        that GPU, unless its target names a chip. By default the GPU is the target's, or else the H100.
+        """
+        from tilelang._backends.cuda import estimates
+        from tilelang.simulator._gpus import gpu_model, usual_gpu
+
+        if self._backend.kind == "ascend":
+            raise ValueError(f"only GPUs have a timing model, and `{self.prim_func.__name__}` is for an NPU")
+        is_cuda = self._backend.kind == "cuda"
+        has_chip = is_cuda and (self._names_chip or self._backend.is_posed or devices.current_sm())
+        model = gpu_model(gpu) if gpu is not None else usual_gpu(sm_of(self.target.arch) if has_chip else 90)
+        arch = built_for(f"sm_{model.sm}")
+        if is_cuda and (self._names_chip or self.target.arch == arch):
+            artifact = self.artifact
+        else:
+            artifact = self._for_other_chips.get(arch) or self._lower({"kind": "cuda", "arch": arch})
+            self._for_other_chips[arch] = artifact
+        return estimates.estimate(artifact, artifact._built, inputs, model)
+
+    @lazy_property
+    def _for_other_chips(self) -> dict[str, CompiledArtifact]:
+        return {}
 
     @property
     def _built(self) -> Built:

@@ -1,6 +1,8 @@
 """Loading and launching PTX."""
 
 import contextvars
+import dataclasses
+import functools
 import operator
 import os
 import sys
@@ -62,56 +64,65 @@ class Sample(NamedTuple):
 sample = contextvars.ContextVar[Sample | None]("sample", default=None)
 
 
+@dataclasses.dataclass
+class Launch:
+    """An argument that is `bytes` goes by value.
+
+    A cooperative launch needs nothing more: blocks that wait for each other are run together,
+    as many as the chip's `multiprocessors` hold with so many `registers` for each thread.
+    """
+
+    kernel: str
+    grid: Extents
+    block: Extents
+    arguments: Sequence[Array | bytes]
+    shared_bytes: int = 0
+    shared_buffers: Sequence[SharedBuffer] = ()
+    cluster: Extents | None = None
+    mapped_arrays: Sequence[Array] = ()
+    """They name and bound the memory that tensor maps point into, where that is no argument."""
+    multiprocessors: int = 0
+    registers: int = 0
+
+    def __post_init__(self) -> None:
+        self.grid, self.block = _three("grid", self.grid), _three("block", self.block)
+        self.cluster = None if self.cluster is None else _three("cluster", self.cluster)
+        self.shared_bytes, self.multiprocessors = map(
+            operator.index, (self.shared_bytes, self.multiprocessors)
+        )
+        self.ignored_races = ignored_in(self.kernel)
+        self._live = LiveArrays()
+
+    @staticmethod
+    def of(kernel: str, args: Sequence[object], **fields: Any) -> "Launch":
+        """With arguments as `run_ptx` takes them."""
+        arguments = [_argument(f"args[{index}]", value) for index, value in enumerate(args)]
+        mapped = [
+            Array.of(f"args[{index}]", value.array)
+            for index, value in enumerate(args)
+            if isinstance(value, TensorMap) and value.array is not None
+        ]
+        return Launch(kernel, arguments=arguments, mapped_arrays=mapped, **fields)
+
+    def find_array(self, address: int) -> Array | None:
+        array = self._live.holding(address)
+        return None if array is None else Array.of(f"(the array at {array.ctypes.data:#x})", array)
+
+
 class Module:
     """PTX that is parsed once and launched many times."""
 
     def __init__(self, ptx: str | bytes) -> None:
-        self._native = _core.PtxModule(ptx.encode() if isinstance(ptx, str) else ptx)
+        self.native = _core.PtxModule(ptx.encode() if isinstance(ptx, str) else ptx)
 
-    def launch(
-        self,
-        kernel: str,
-        *,
-        grid: Extents,
-        block: Extents,
-        arguments: Sequence[Array | bytes],
-        shared_bytes: int = 0,
-        shared_buffers: Sequence[SharedBuffer] = (),
-        cluster: Extents | None = None,
-        mapped_arrays: Sequence[Array] = (),
-        workers: int | None = None,
-        multiprocessors: int = 0,
-        registers: int = 0,
-    ) -> Counters:
-        """Runs a kernel to its end. An argument that is `bytes` goes by value.
+    def launch(self, kernel: str, *, workers: int | None = None, **fields: Any) -> Counters:
+        """Takes the fields of a `Launch`."""
+        return self.run(Launch(kernel, **fields), workers)
 
-        `mapped_arrays` name and bound the memory that tensor maps point into, where that is no argument.
-        A cooperative launch needs nothing more: blocks that wait for each other are run together,
-        as many as the chip's `multiprocessors` hold with so many `registers` for each thread.
-        """
-        live = LiveArrays()
-
-        def find_array(address: int) -> Array | None:
-            array = live.holding(address)
-            return None if array is None else Array.of(f"(the array at {array.ctypes.data:#x})", array)
-
-        rows = self._native.run(
-            kernel,
-            _three("grid", grid),
-            _three("block", block),
-            operator.index(shared_bytes),
-            list(arguments),
-            list(shared_buffers),
-            workers or _cores(),
-            lambda text: print(text, end=""),
-            None if cluster is None else _three("cluster", cluster),
-            list(mapped_arrays),
-            sample.get(),
-            find_array,
-            ignored_in(kernel),
-            operator.index(multiprocessors),
-            registers,
-        )
+    def run(self, launch: Launch, workers: int | None = None) -> Counters:
+        """Runs a kernel to its end."""
+        show = functools.partial(print, end="")
+        rows = self.native.run(launch.kernel, launch, workers or _cores(), show, sample.get())
         counters = Counters({(file, line): Counts(*counts) for file, line, counts in rows})
         publish(counters)
         return counters
@@ -136,22 +147,8 @@ def run_ptx(
     that can wait for each other; by default they are those of the largest GPU of the PTX's target.
     Raises `Fault` if the kernel does something wrong.
     """
-    arguments = [_argument(f"args[{index}]", value) for index, value in enumerate(args)]
-    mapped = [
-        Array.of(f"args[{index}]", value.array)
-        for index, value in enumerate(args)
-        if isinstance(value, TensorMap) and value.array is not None
-    ]
-    return Module(ptx).launch(
-        kernel_name,
-        grid=grid,
-        block=block,
-        arguments=arguments,
-        shared_bytes=shared_bytes,
-        cluster=cluster,
-        mapped_arrays=mapped,
-        multiprocessors=multiprocessors,
-    )
+    sizes = {"grid": grid, "block": block, "shared_bytes": shared_bytes, "cluster": cluster}
+    return Module(ptx).run(Launch.of(kernel_name, args, multiprocessors=multiprocessors, **sizes))
 
 
 def _argument(name: str, value: object) -> Array | bytes:

@@ -10,6 +10,7 @@
 
 #include <bit>
 
+#include "launch.h"
 #include "sim/ptx/tensor_map.h"
 
 namespace nb = nanobind;
@@ -17,73 +18,19 @@ namespace ptx = tl::sim::ptx;
 
 namespace {
 
-/// Text from a kernel or its PTX need not be UTF-8.
-nb::object decoded(std::string_view text) {
-  return nb::bytes(text.data(), text.size()).attr("decode")("utf-8", "replace");
-}
-
-template <class Value>
-Value field(nb::handle object, const char* name) {
-  return nb::cast<Value>(object.attr(name));
-}
-
-ptx::Argument argument(nb::handle value) {
-  if (nb::isinstance<nb::bytes>(value)) {
-    const auto bytes = nb::borrow<nb::bytes>(value);
-    const auto* first = static_cast<const std::byte*>(bytes.data());
-    return std::vector(first, first + bytes.size());
-  }
-  return ptx::Array{field<std::string>(value, "name"),
-                    std::bit_cast<std::byte*>(field<uintptr_t>(value, "address")),
-                    field<int64_t>(value, "element_bytes"),
-                    field<std::vector<int64_t>>(value, "shape"),
-                    field<std::vector<int64_t>>(value, "byte_strides"),
-                    field<bool>(value, "writable")};
-}
-
-ptx::SharedBuffer shared_buffer(nb::handle value) {
-  return {field<std::string>(value, "name"),
-          field<int64_t>(value, "offset"),
-          field<int64_t>(value, "bytes"),
-          field<int64_t>(value, "element_bytes"),
-          field<std::vector<int64_t>>(value, "shape"),
-          field<int>(value, "first_line"),
-          field<int>(value, "last_line")};
-}
+using tl::bindings::decoded;
+using tl::bindings::field;
+using tl::bindings::launch_of;
 
 nb::tuple fields(const ptx::Counts& counts) {
   return nb::make_tuple(counts.shared_requests, counts.bank_conflicts, counts.global_sectors,
                         counts.global_bytes, counts.tensor_core_ops);
 }
 
-using Extents = std::array<uint32_t, 3>;
-
-nb::list run(ptx::Module& module, const std::string& kernel, Extents grid, Extents block,
-             int64_t shared_bytes, const nb::list& arguments, const nb::list& shared_buffers, int workers,
-             nb::handle print, std::optional<Extents> cluster, const nb::list& mapped_arrays,
-             nb::handle sample, nb::handle find_array, const nb::list& ignored_races, int multiprocessors,
-             int registers) {
-  ptx::Launch launch{.grid = {grid[0], grid[1], grid[2]},
-                     .block = {block[0], block[1], block[2]},
-                     .shared_bytes = shared_bytes,
-                     .multiprocessors = multiprocessors,
-                     .registers = registers,
-                     .workers = workers};
-  for (const nb::handle value : arguments) launch.arguments.push_back(argument(value));
-  if (cluster) launch.cluster = {(*cluster)[0], (*cluster)[1], (*cluster)[2]};
-  for (const nb::handle value : mapped_arrays)
-    launch.mapped_arrays.push_back(std::get<ptx::Array>(argument(value)));
-  for (const nb::handle value : shared_buffers) launch.shared_buffers.push_back(shared_buffer(value));
-
-  for (const nb::handle lines : ignored_races)
-    launch.ignored_races.push_back(
-        {field<std::string>(lines, "file"), field<int>(lines, "first"), field<int>(lines, "last")});
-  launch.find_array = [&](uint64_t address) -> std::optional<ptx::Array> {
-    const nb::gil_scoped_acquire python;
-    const nb::object found = find_array(address);
-    if (found.is_none()) return std::nullopt;
-    return std::get<ptx::Array>(argument(found));
-  };
+nb::list run(ptx::Module& module, const std::string& kernel, nb::handle described, int workers,
+             nb::handle print, nb::handle sample) {
+  ptx::Launch launch = launch_of(described);
+  launch.workers = workers;
 
   ptx::StageUses stage_uses;
   std::vector<ptx::InstructionCounts> profile;
@@ -161,8 +108,6 @@ void bind_simulator(nb::module_& module) {
   nb::class_<ptx::Module>(module, "PtxModule")
       .def("__init__", [](ptx::Module* self,
                           const nb::bytes& text) { new (self) ptx::Module({text.c_str(), text.size()}); })
-      .def("run", run, "kernel"_a, "grid"_a, "block"_a, "shared_bytes"_a, "arguments"_a, "shared_buffers"_a,
-           "workers"_a, "print"_a, "cluster"_a.none(), "mapped_arrays"_a, "sample"_a.none(), "find_array"_a,
-           "ignored_races"_a, "multiprocessors"_a, "registers"_a);
+      .def("run", run, "kernel"_a, "launch"_a, "workers"_a, "print"_a, "sample"_a.none());
   module.def("encode_tensor_map", encode_tensor_map);
 }

@@ -83,13 +83,15 @@ struct Instruction {
   bool aligned = false;           ///< A collective whose threads must all be at this very instruction.
   bool has_effect = false;        ///< It does more than compute outputs from inputs.
   bool renames = false;           ///< A move, which the assembler removes by giving two values one register.
+  bool implicit = false;          ///< It only prepares an operand of the next one.
   bool borrows = false;           ///< It goes on using its registers after it has been issued.
   bool in_generic_proxy = false;  ///< Even where an `Agent` makes its accesses, as for `cp.async`.
   bool writes_control_word = false;  ///< An `mbarrier`, a tensor map, or an address of tensor memory.
   uint32_t pc = 0;
-  Slot members = kNoSlot;  ///< The whole warp if there is none.
-  uint32_t decisive = 0;   ///< Bit i: an undefined value in `in[i]` is a fault.
-  uint32_t moved = 0;      ///< Bit i: bits of `in[i]` reach the outputs unchanged.
+  Slot members = kNoSlot;    ///< The whole warp if there is none.
+  uint32_t decisive = 0;     ///< Bit i: an undefined value in `in[i]` is a fault.
+  uint32_t moved = 0;        ///< Bit i: bits of `in[i]` reach the outputs unchanged.
+  uint32_t groups_left = 0;  ///< Of a wait: how many of the newest groups may stay in flight.
   std::vector<Slot> out;
   std::vector<Slot> in;
   std::vector<uint32_t> targets;
@@ -194,6 +196,13 @@ struct Program {
   [[nodiscard]] uint64_t without_tile(uint64_t address) const {
     return tiles.empty() ? address : address - uint64_t{tile_of(address)} * tile_step();
   }
+};
+
+/// A kernel as a launch would find it. Its slots are the PTX's own registers.
+struct Kernel {
+  Program program;
+  std::vector<ModuleVariable> variables;
+  Dim3 cluster;
 };
 
 }  // namespace tl::sim::ptx

@@ -73,10 +73,14 @@ std::vector<LineCounts> by_line(const Program& program, const std::vector<Counts
 struct Module::State {
   const Program& program(const std::string& name) {
     if (const auto known = programs.find(name); known != programs.end()) return known->second;
+    return programs.emplace(name, made_runnable(decoded(name))).first->second;
+  }
+
+  [[nodiscard]] Program decoded(const std::string& name) const {
     std::vector<std::string_view> kernels;
     for (const auto& [known_name, function] : syntax.functions) {
       if (!function.is_kernel || !function.body) continue;
-      if (known_name == name) return programs.emplace(name, load(syntax, function)).first->second;
+      if (known_name == name) return decode(syntax, function);
       kernels.push_back(known_name);
     }
     throw std::invalid_argument(concat("the PTX has no kernel `", name, "`; it has ",
@@ -92,6 +96,14 @@ struct Module::State {
 
 Module::Module(std::string text) : state_(new State{std::move(text)}) {}
 Module::~Module() = default;
+
+Kernel Module::inspect(const std::string& kernel, const Launch& launch) const {
+  Program program = state_->decoded(kernel);
+  check(program, launch);
+  const Dim3 cluster = cluster_of(program, launch);
+  const std::lock_guard lock(state_->mutex);
+  return {std::move(program), state_->variables, cluster};
+}
 
 std::vector<LineCounts> Module::run(const std::string& kernel, const Launch& launch, const Host& host) {
   std::unique_lock lock(state_->mutex);

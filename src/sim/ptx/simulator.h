@@ -119,6 +119,8 @@ struct Host {
   std::function<void()> poll = [] {};
 };
 
+struct Kernel;
+
 /// Parsed PTX. Each kernel is decoded on its first run. As on a device, `.global` variables keep
 /// their values from one run to the next. Runs may overlap in time.
 class Module {
@@ -130,6 +132,8 @@ class Module {
 
   /// Throws `Fault`, or `std::invalid_argument` for a launch that a driver would refuse.
   std::vector<LineCounts> run(const std::string& kernel, const Launch& launch, const Host& host = {});
+  /// Throws as `run` does before it starts a block.
+  [[nodiscard]] Kernel inspect(const std::string& kernel, const Launch& launch) const;
 
  private:
   struct State;

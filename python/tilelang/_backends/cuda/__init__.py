@@ -17,7 +17,7 @@ from tilelang.transform import PassConfigKey as Key
 from tilelang.tvm.target import Target
 
 
-def _other_versions(main: CompiledArtifact, load: Call, host: ModuleType) -> Call | None:
+def other_versions(main: CompiledArtifact, load: Call, host: ModuleType) -> Call | None:
     """What a call asks for the version that its tensors' alignment allows."""
     # What was sent to one of the autotuner's workers has no function, and gets only aligned copies.
     if "_func" not in vars(main) or main._is_version:
@@ -78,14 +78,14 @@ class CudaBackend(Backend):
 
     def _load_on_gpu(self, artifact: CompiledArtifact, built: Built, host: ModuleType) -> Any:
         _core.cuda_driver_version()  # Raises, saying what to do, if there is no driver.
-        others = _other_versions(artifact, self._load_on_gpu, host)
+        others = other_versions(artifact, self._load_on_gpu, host)
         return _core.Executable.on_gpu(artifact._native.plan, host, built["cubin"], built["ptx"], others).call
 
     def load_simulated(self, artifact: CompiledArtifact, built: Built, host: ModuleType) -> Any:
         from tilelang._backends.cuda import simulated
 
         launch = simulated.launcher(built["ptx"], artifact._native.kernels, built["log"])
-        others = _other_versions(artifact, self.load_simulated, host)
+        others = other_versions(artifact, self.load_simulated, host)
         return _core.Executable.in_simulator(artifact._native.plan, host, launch, others).call
 
     def resource_usage(self, artifact: CompiledArtifact) -> dict[str, Any]:

@@ -66,6 +66,10 @@ def _losses(log: str, ptx: bytes, entry: str) -> Iterator[str]:
             yield " ".join(loss.split())
 
 
+def serialises_mmas(log: str, entry: str) -> bool:
+    return any("serialized" in loss for loss in _losses(log, b"", entry))
+
+
 def _code_of(ptx: bytes, entry: str) -> bytes:
     return ptx.partition(b".entry %b(" % entry.encode())[2].partition(b".entry ")[0]
 

@@ -8,7 +8,22 @@ from typing import Any
 from tilelang._backends.cuda import ptxas
 from tilelang._backends.cuda.chips import CHIPS
 from tilelang._runtime import posed
-from tilelang.simulator._module import Array, Module, SharedBuffer
+from tilelang.simulator._module import Array, Launch, Module, SharedBuffer
+
+
+def launch_of(kernel: Any, grid: Sequence[int], arguments: list[Any], **fields: Any) -> Launch:
+    """`kernel` is one of an artifact's, and the rest is what an `Executable` hands to its launcher."""
+    name, threads, shared_bytes, shared_buffers = kernel
+    arguments = [each if isinstance(each, bytes) else Array(*each) for each in arguments]
+    return Launch(
+        name,
+        grid,
+        threads,
+        arguments,
+        shared_bytes,
+        [SharedBuffer(*each) for each in shared_buffers],
+        **fields,
+    )
 
 
 def launcher(
@@ -17,18 +32,13 @@ def launcher(
     module = Module(ptx)
     usage = ptxas.usage(log.decode(errors="replace"))
     chip = CHIPS.get(f"sm_{posed.sm}")
+    multiprocessors = chip.multi_processor_count if chip else 0
 
     def launch(number: int, grid: Sequence[int], arguments: list[Any]) -> None:
-        name, threads, shared_bytes, shared_buffers = kernels[number]
-        module.launch(
-            name,
-            grid=grid,
-            block=threads,
-            arguments=[each if isinstance(each, bytes) else Array(*each) for each in arguments],
-            shared_bytes=shared_bytes,
-            shared_buffers=[SharedBuffer(*each) for each in shared_buffers],
-            multiprocessors=chip.multi_processor_count if chip else 0,
-            registers=usage[name].registers if name in usage else 0,
+        name = kernels[number][0]
+        registers = usage[name].registers if name in usage else 0
+        module.run(
+            launch_of(kernels[number], grid, arguments, multiprocessors=multiprocessors, registers=registers)
         )
 
     return launch

@@ -105,7 +105,8 @@ const Operand& Decoder::next() {
 
 Slot Decoder::prepare(Handler run, std::vector<Slot> inputs, int bits) {
   const Slot result = symbols.new_register(bits);
-  preparation_.push_back({.run = run, .track = undefined::mix, .out = {result}, .in = std::move(inputs)});
+  preparation_.push_back(
+      {.run = run, .track = undefined::mix, .implicit = true, .out = {result}, .in = std::move(inputs)});
   return result;
 }
 
@@ -188,6 +189,8 @@ uint64_t Decoder::immediate() {
   if (operand.kind != Operand::Kind::Integer) malformed("needs a constant as operand ", operands_taken_);
   return operand.value;
 }
+
+void Decoder::groups_left() { instruction.groups_left = std::min<uint64_t>(immediate(), UINT32_MAX); }
 
 std::string_view Decoder::name() {
   const Operand& operand = next();

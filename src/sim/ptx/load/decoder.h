@@ -51,6 +51,8 @@ class Decoder {
   /// The next operand as the threads that take part in a collective.
   void members();
   uint64_t immediate();
+  /// The next operand as the number of groups that a wait leaves in flight.
+  void groups_left();
   std::string_view name();
   void skip_operand() { next(); }
   /// Adds the base as an input. A variable's own space replaces `space`.

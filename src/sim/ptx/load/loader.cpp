@@ -208,8 +208,9 @@ class Loader {
 
 }  // namespace
 
-Program load(const syntax::Module& module, const Function& kernel) {
-  Program program = Loader(module).load(kernel);
+Program decode(const syntax::Module& module, const Function& kernel) { return Loader(module).load(kernel); }
+
+Program made_runnable(Program program) {
   drop_unused_vector_ends(program);
   // Before slots are shared, since that would join values that have nothing to do with each other.
   find_steering_registers(program);

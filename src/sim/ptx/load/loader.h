@@ -6,7 +6,10 @@ namespace tl::sim::ptx {
 
 /// Decodes a kernel. Calls are inlined, so a thread's whole state is its position and registers;
 /// recursion and calls through pointers are unsupported.
-[[nodiscard]] Program load(const syntax::Module& module, const syntax::Function& kernel);
+[[nodiscard]] Program decode(const syntax::Module& module, const syntax::Function& kernel);
+
+/// Applies the three steps below to a program whose slots are still the PTX's registers.
+[[nodiscard]] Program made_runnable(Program program);
 
 /// Sends to the sink the last parts of a vector that nothing reads. Compilers read three words as four, and
 /// the fourth can be in no race.

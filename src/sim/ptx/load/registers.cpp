@@ -87,7 +87,7 @@ void share_temporaries(Program& program) {
   for (auto& [slot, offset] : program.shared_addresses) slot = renamed[slot] = fresh(slot);
   for (auto& [slot, special] : program.specials) slot = renamed[slot] = fresh(slot);
   for (Slot slot = kFirstFreeSlot; slot < old_bits.size(); ++slot) {
-    if (!lives[slot].temporary && renamed[slot] == kNoSlot)
+    if (lives[slot].block != Lifetime::kUnused && !lives[slot].temporary && renamed[slot] == kNoSlot)
       program.cleared.push_back(renamed[slot] = fresh(slot));
   }
 

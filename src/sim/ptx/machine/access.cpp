@@ -5,6 +5,7 @@
 #include "sim/ptx/machine/cluster.h"
 #include "sim/ptx/machine/counters.h"
 #include "sim/ptx/machine/report.h"
+#include "sim/ptx/machine/tracer.h"
 #include "sim/ptx/machine/undefined.h"
 
 namespace tl::sim::ptx {
@@ -396,6 +397,7 @@ void Payload::give(Warp& warp, Slot slot, Lanes lanes, uint32_t offset, Type typ
 }
 
 void load(Warp& warp, const Instruction& instruction, const Access& access, Payload& payload) {
+  if (Tracer* tracer = warp.block.device.tracer) return tracer->load(warp, instruction, access, payload);
   Visit visit(warp, instruction, access, false);
   for (Lanes rest = access.lanes; rest != 0;) {
     const Lanes group = leading_group(access, rest);
@@ -414,6 +416,7 @@ void load(Warp& warp, const Instruction& instruction, const Access& access, Payl
 }
 
 void store(Warp& warp, const Instruction& instruction, const Access& access, const Payload& payload) {
+  if (Tracer* tracer = warp.block.device.tracer) return tracer->store(warp, instruction, access, payload);
   Visit visit(warp, instruction, access, true);
   for (const int lane : each(access.lanes)) {
     const Place place = visit.locate(lane_bit(lane), visit.size(lane));
@@ -430,6 +433,8 @@ void store(Warp& warp, const Instruction& instruction, const Access& access, con
 
 void update(Warp& warp, const Instruction& instruction, const Access& access, const Update& change,
             Payload& payload) {
+  if (Tracer* tracer = warp.block.device.tracer)
+    return tracer->update(warp, instruction, access, change, payload);
   Visit visit(warp, instruction, access, true);
   for (const int lane : each(access.lanes)) {
     const Place place = visit.locate(lane_bit(lane), visit.size(lane));
@@ -459,6 +464,7 @@ void update(Warp& warp, const Instruction& instruction, const Access& access, co
 
 void complete(Warp& warp, const Touch& writer, const Access& access, Lanes lanes) {
   Block& block = warp.block;
+  if (block.device.tracer != nullptr) return;
   Touch now = writer;
   now.lanes = 0;
   now.flags |= Touch::kWrite;

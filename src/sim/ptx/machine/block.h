@@ -6,6 +6,8 @@
 
 namespace tl::sim::ptx {
 
+class Tracer;
+
 /// What all the blocks of a launch share.
 struct Device {
   const Program& program;
@@ -21,6 +23,7 @@ struct Device {
   std::mutex output_mutex;
   std::string output;  ///< Printed and not yet passed on. Guarded by `output_mutex`.
   std::mutex stage_uses_mutex;
+  Tracer* tracer = nullptr;  ///< Null in a run that checks the kernel.
 
   [[nodiscard]] Dim3 clusters() const {
     return {launch.grid.x / cluster.x, launch.grid.y / cluster.y, launch.grid.z / cluster.z};

@@ -17,6 +17,8 @@ class Buffer {
     if (offset < low_ || offset > high_ - bytes || (has_gaps_ && !avoids_gaps(offset, bytes))) return {};
     return has_gaps_ ? std::pair(offset, offset + bytes) : std::pair(low_, high_);
   }
+  /// The bytes from its lowest element to its highest.
+  [[nodiscard]] int64_t span() const { return high_ - low_; }
   /// `A[3, 4]`. Out of range, the index that grows slowest takes the excess.
   [[nodiscard]] std::string element(int64_t offset) const;
 

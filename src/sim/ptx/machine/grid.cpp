@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "support/integer.h"
-#include "target/target.h"
 
 namespace tl::sim::ptx {
 namespace {
@@ -20,16 +19,8 @@ int multiprocessors_of(const Device& device) {
 
 /// How many blocks the chip can hold at once.
 uint64_t most_resident_blocks(const Device& device) {
-  const target::CudaLimits limits = target::cuda_limits(device.program.sm);
-  int64_t shared_bytes = device.launch.shared_bytes + limits.reserved_bytes;
-  for (const Segment& variable : device.program.shared_variables) shared_bytes += variable.bytes;
-  // Each quarter of a multiprocessor has its own registers, and hands them out 8 to a thread.
-  const int64_t warps = device.warps_per_block();
-  const int64_t registers_each = round_up(std::max(device.launch.registers, 1), 8) * kWarpSize;
   const int64_t blocks_each =
-      std::min({int64_t{limits.resident_blocks}, limits.resident_threads / kWarpSize / warps,
-                limits.registers / 4 / registers_each * 4 / warps,
-                (limits.shared_bytes + limits.reserved_bytes) / shared_bytes});
+      resident_blocks(device.program, device.launch, target::cuda_limits(device.program.sm));
   return std::max<uint64_t>(multiprocessors_of(device) * std::max<int64_t>(blocks_each, 1),
                             device.cluster.count());
 }
@@ -202,6 +193,22 @@ class Grid {
 };
 
 }  // namespace
+
+int64_t shared_bytes_taken(const Program& program, const Launch& launch, const target::CudaLimits& limits) {
+  int64_t bytes = launch.shared_bytes + limits.reserved_bytes;
+  for (const Segment& variable : program.shared_variables) bytes += variable.bytes;
+  return bytes;
+}
+
+int64_t resident_blocks(const Program& program, const Launch& launch, const target::CudaLimits& limits) {
+  // Each quarter of a multiprocessor has its own registers, and hands them out 8 to a thread.
+  const int64_t warps = ceil_div(static_cast<int64_t>(launch.block.count()), kWarpSize);
+  const int64_t registers_each = round_up(std::max(launch.registers, 1), 8) * kWarpSize;
+  return std::min(
+      {int64_t{limits.resident_blocks}, limits.resident_threads / kWarpSize / warps,
+       limits.registers / 4 / registers_each * 4 / warps,
+       (limits.shared_bytes + limits.reserved_bytes) / shared_bytes_taken(program, launch, limits)});
+}
 
 std::vector<Counts> run_grid(Device& device, const Host& host) { return Grid(device).run(host); }
 

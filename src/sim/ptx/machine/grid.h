@@ -1,7 +1,15 @@
 #pragma once
 #include "sim/ptx/machine/cluster.h"
+#include "target/target.h"
 
 namespace tl::sim::ptx {
+
+/// What one block takes of a multiprocessor's shared memory.
+[[nodiscard]] int64_t shared_bytes_taken(const Program& program, const Launch& launch,
+                                         const target::CudaLimits& limits);
+/// How many of the launch's blocks one multiprocessor holds at once.
+[[nodiscard]] int64_t resident_blocks(const Program& program, const Launch& launch,
+                                      const target::CudaLimits& limits);
 
 /// Runs every block of the launch on host threads and returns the counts for each instruction.
 ///

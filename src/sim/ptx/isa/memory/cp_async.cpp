@@ -60,12 +60,11 @@ void commit(Warp& warp, const Instruction&, Lanes lanes) {
 
 /// Waits until no more than the given number of the newest groups are in flight.
 void wait(Warp& warp, const Instruction& instruction, Lanes lanes) {
-  const auto newest = instruction.options<uint64_t>();
   auto& copies = warp.extensions.get<CopiesInFlight>();
   for (CopiesInFlight::Entry& entry : copies.entries) {
     Lanes done = 0;
     for (const int lane : each(lanes & entry.destination.lanes)) {
-      if (copies.committed[lane] - entry.groups[lane] > newest) done |= lane_bit(lane);
+      if (copies.committed[lane] - entry.groups[lane] > instruction.groups_left) done |= lane_bit(lane);
     }
     complete(warp, warp.block.order.touch(warp.index, entry.instruction->pc, 0), entry.destination, done);
     entry.destination.lanes &= ~done;
@@ -85,6 +84,7 @@ void arrive_when_done(Warp& warp, const Instruction& instruction, Lanes lanes) {
   const auto how = instruction.options<Handover>();
   auto& copies = warp.extensions.get<CopiesInFlight>();
   for_each_mbarrier(warp, instruction, lanes, how.barrier, [&](Mbarrier& barrier, Lanes group) {
+    if (Tracer* tracer = warp.block.device.tracer) tracer->arrive(warp, instruction, &barrier);
     Agent& agent = barrier.agent_for(warp);
     for (CopiesInFlight::Entry& entry : copies.entries) {
       const Touch writer = warp.block.order.touch(agent, warp.index, group, entry.instruction->pc);
@@ -128,12 +128,11 @@ void decode_copy(Decoder& d) {
 }
 
 void decode_wait_group(Decoder& d) {
-  d.instruction.set_options(d.immediate());
+  d.groups_left();
   d.instruction.run = wait;
 }
 
 void decode_wait_all(Decoder& d) {
-  d.instruction.set_options<uint64_t>(0);
   d.instruction.run = [](Warp& warp, const Instruction& instruction, Lanes lanes) {
     commit(warp, instruction, lanes);
     wait(warp, instruction, lanes);

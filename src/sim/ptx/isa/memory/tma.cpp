@@ -131,6 +131,8 @@ void deliver(const Issuer& by, const Job& job, Access& access, Payload& payload)
 /// Moves the pieces 32 at a time. `near` and `far` are empty accesses, which say who makes them.
 void move(const Issuer& by, const Job& job, uint64_t start, const Access& near, const Access& far,
           bool outwards) {
+  const Tracer* tracer = by.warp.block.device.tracer;
+  if (tracer != nullptr && !tracer->follows_copy(by.instruction)) return;
   for (size_t first = 0; first < job.pieces.size(); first += kWarpSize) {
     Access here = near, there = far;
     Register sizes;
@@ -252,22 +254,19 @@ void commit(const Issuer& by) {
   ++writes.step;
 }
 
-struct Wait {
-  uint64_t newest;
-  bool reads_only;
-};
-
 void wait(const Issuer& by) {
-  const auto how = by.instruction.options<Wait>();
+  const uint32_t newest = by.instruction.groups_left;
+  const auto reads_only = by.instruction.options<bool>();
   const auto& [reads, writes] = by.warp.extensions.get<StoreGroups>().threads[by.lane];
-  if (reads.number == 0 || reads.step <= how.newest) return;
+  if (reads.number == 0 || reads.step <= newest) return;
   const Lanes lane = by.warp.widened(lane_bit(by.lane));
-  by.warp.block.order.wait(by.warp.index, lane, reads, reads.step - how.newest);
-  if (!how.reads_only) by.warp.block.order.wait(by.warp.index, lane, writes, writes.step - how.newest);
+  by.warp.block.order.wait(by.warp.index, lane, reads, reads.step - newest);
+  if (!reads_only) by.warp.block.order.wait(by.warp.index, lane, writes, writes.step - newest);
 }
 
 void decode_wait(Decoder& d) {
-  d.instruction.set_options(Wait{d.immediate(), d.take("read")});
+  d.groups_left();
+  d.instruction.set_options(d.take("read"));
   d.instruction.run = each_thread<wait>;
 }
 

@@ -75,6 +75,9 @@ class Mma {
     const std::vector<Block*> blocks = blocks_of(by_, form_.paired);
     const Encoding left = encoding(field(7, 3)), right = encoding(field(10, 3));
     const int width = columns_ / static_cast<int>(blocks.size());
+    if (Tracer* tracer = by_.warp.block.device.tracer)
+      return tracer->multiply(by_.warp, by_.instruction, rows_, columns_,
+                              width + (form_.a_in_memory ? 0 : rows_));
     Factor b(columns_, right.depth());
     for (size_t i = 0; i < blocks.size(); ++i)
       read_shared(2, right, *blocks[i], width, b, static_cast<int>(i) * width);

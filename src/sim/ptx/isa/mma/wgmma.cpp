@@ -217,7 +217,7 @@ void commit(Warp& warp, const Instruction&, Lanes) {
 void wait(Warp& warp, const Instruction& instruction, Lanes) {
   Warpgroup& group = group_of(warp);
   const uint32_t committed = group.committed[warp.index % kWarps];
-  const uint32_t needed = committed - std::min<uint64_t>(committed, instruction.options<uint64_t>());
+  const uint32_t needed = committed - std::min(committed, instruction.groups_left);
   if (needed <= group.issued()) return finish_groups(warp, needed);
   group.awaited[warp.index % kWarps] = needed;
   warp.suspend(instruction, [](Warp&) -> std::string {
@@ -226,7 +226,7 @@ void wait(Warp& warp, const Instruction& instruction, Lanes) {
 }
 
 void decode_wait(Decoder& d) {
-  d.instruction.set_options(d.immediate());
+  d.groups_left();
   make_warp_wide(d, wait);
 }
 

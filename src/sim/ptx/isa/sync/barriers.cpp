@@ -1,5 +1,6 @@
 #include "sim/ptx/isa/families.h"
 #include "sim/ptx/machine/report.h"
+#include "sim/ptx/machine/tracer.h"
 
 namespace tl::sim::ptx::isa {
 namespace {
@@ -31,6 +32,7 @@ struct Barriers : Extension {
 
   static void release_if_complete(Block& block, Barrier& barrier) {
     if (barrier.arrived.empty() || barrier.arrived.size() < warps_needed(block, barrier)) return;
+    if (Tracer* tracer = block.device.tracer) tracer->end_phase(&barrier);
     const bool whole_block = barrier.threads == 0 || barrier.waiters.size() == block.warps.size();
     if (whole_block) block.order.synchronise_block();
     for (const auto& [warp, mode, result] : barrier.waiters) {
@@ -107,6 +109,10 @@ void arrive(Warp& warp, const Instruction& instruction, Lanes lanes) {
   barrier.arrived.push_back(block.order.touch(warp.index, instruction.pc, 0).by(lane_bit(first)));
   check_reuse(block, id, barrier);
   block.order.arrive(warp.index, barrier.meeting);
+  if (Tracer* tracer = block.device.tracer) {
+    tracer->arrive(warp, instruction, &barrier);
+    if (mode != Mode::Arrive) tracer->wait(warp, instruction, &barrier, Tracer::Wait::Sleeps);
+  }
   if (mode > Mode::Sync) {
     barrier.votes += std::popcount(warp.where(instruction.in[2]) & lanes);
     barrier.voters += std::popcount(lanes);

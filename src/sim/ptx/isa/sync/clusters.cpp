@@ -28,6 +28,7 @@ struct ClusterBarrier : Extension {
 
   void release_if_complete(Cluster& cluster) {
     if (missing(cluster) != 0) return;
+    if (Tracer* tracer = cluster.device.tracer) tracer->end_phase(this);
     ++phase;
     completed = gathered;
     for (Warp* warp : std::exchange(waiters, {})) {
@@ -60,13 +61,16 @@ void arrive(Warp& warp, const Instruction& instruction, Lanes lanes) {
   relaxed ? warp.block.order.release_last_fence(warp.index, barrier.gathered)
           : warp.block.order.release(warp.index, kAllLanes, barrier.gathered);
   warp.block.activity.changed = true;
+  if (Tracer* tracer = warp.block.device.tracer) tracer->arrive(warp, instruction, &barrier);
   barrier.release_if_complete(warp.block.cluster);
 }
 
 void wait(Warp& warp, const Instruction& instruction, Lanes) {
   ClusterBarrier& barrier = barrier_of(warp);
-  if (warp.extensions.get<Ticket>().phase.value_or(barrier.phase) != barrier.phase)
-    return barrier.depart(warp);
+  const bool is_over = warp.extensions.get<Ticket>().phase.value_or(barrier.phase) != barrier.phase;
+  if (Tracer* tracer = warp.block.device.tracer)
+    tracer->wait(warp, instruction, &barrier, is_over ? Tracer::Wait::Passes : Tracer::Wait::Sleeps);
+  if (is_over) return barrier.depart(warp);
   barrier.waiters.push_back(&warp);
   warp.suspend(instruction, [](Warp& waiter) {
     return concat("the cluster's barrier, which lacks ", barrier_of(waiter).missing(waiter.block.cluster),

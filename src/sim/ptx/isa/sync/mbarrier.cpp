@@ -95,6 +95,8 @@ void test(Warp& warp, const Instruction& instruction, Lanes lanes) {
     for (const int lane : each(group)) warp[instruction.out[0]][lane] = done >> lane & 1;
     if (done != 0) warp.block.order.acquire(warp.index, warp.widened(done), barrier.completed);
     if (done != group) warp.await(instruction, address, describe_wait);
+    if (Tracer* tracer = warp.block.device.tracer)
+      tracer->wait(warp, instruction, &barrier, done == group ? Tracer::Wait::Passes : Tracer::Wait::Retries);
   });
 }
 
@@ -199,7 +201,10 @@ void Mbarrier::complete(const Issuer& by, int64_t bytes) {
 
 void Mbarrier::advance(const Issuer& by) {
   by.warp.block.activity.changed = true;
+  Tracer* tracer = by.warp.block.device.tracer;
+  if (tracer != nullptr) tracer->arrive(by.warp, by.instruction, this);
   if (pending_ != 0 || bytes_ != 0) return;
+  if (tracer != nullptr) tracer->end_phase(this);
   ++phase_;
   by.warp.block.use_stage(by.instruction.pc, address_);
   pending_ = expected_;

@@ -4,6 +4,7 @@
 #include "sim/ptx/isa/memory/memory.h"
 #include "sim/ptx/machine/cluster.h"
 #include "sim/ptx/machine/report.h"
+#include "sim/ptx/machine/tracer.h"
 
 /// An mbarrier is a barrier in shared memory, which threads and asynchronous operations arrive at.
 namespace tl::sim::ptx::isa {

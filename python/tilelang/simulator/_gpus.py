@@ -1,0 +1,53 @@
+"""The GPUs that the timing model knows."""
+
+import re
+from typing import TYPE_CHECKING, Any
+
+from tilelang import _core
+
+if TYPE_CHECKING:
+    Gpu = Any
+else:
+    Gpu = _core.Gpu
+
+_GPUS: dict[str, Gpu] = {gpu.name: gpu for gpu in _core.gpu_models()}
+
+
+def _key(name: str) -> str:
+    return re.sub(r"nvidia|geforce|rtx|\W|_", "", name.lower())
+
+
+def gpu_model(gpu: "str | Gpu", **constants: float) -> Gpu:
+    """The timing model's constants for a GPU, such as "H100" or "sm_80", with any of them changed.
+
+    `gpu_model("H200", megahertz=1830)` can be given wherever a GPU's name can.
+    """
+    if isinstance(gpu, str):
+        matching = [
+            each for each in _GPUS.values() if re.fullmatch(rf"sm{each.sm}[af]?|{_key(each.name)}", _key(gpu))
+        ]
+        if not matching:
+            raise ValueError(
+                f"there is no timing model of the GPU {gpu!r}; there is one of {', '.join(_GPUS)}"
+            )
+        gpu = matching[0]
+    elif not isinstance(gpu, Gpu):
+        raise TypeError(f'`gpu` must be a name such as "H100", or what `gpu_model` gives, not {gpu!r}')
+    model = Gpu(gpu)
+    for name, value in constants.items():
+        if name not in (*Gpu.CONSTANTS, "multiprocessors"):
+            raise TypeError(
+                f"a GPU has no constant `{name}`; it has multiprocessors, {', '.join(Gpu.CONSTANTS)}"
+            )
+        if not 0 < value < 1e9:
+            raise ValueError(f"`{name}` must be a positive number, not {value!r}")
+        setattr(model, name, value)
+    if constants:
+        model.basis += f", with {', '.join(constants)} changed"
+    return model
+
+
+def usual_gpu(sm: int) -> Gpu:
+    """The first with this compute capability, or else with the latest one before it."""
+    latest = max(each.sm for each in _GPUS.values() if each.sm <= max(sm, 80))
+    return gpu_model(f"sm_{latest}")

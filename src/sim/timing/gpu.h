@@ -1,0 +1,73 @@
+#pragma once
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tl::sim::timing {
+
+/// What the timing model knows of a GPU. Times are in cycles of its SMs, unless their names say otherwise.
+/// The defaults are the H100's published latencies, and what was fitted on the H200.
+struct Gpu {
+  std::string name;
+  std::string basis;  ///< Where its constants come from, for the reader of an estimate.
+  int sm = 90;        ///< The compute capability.
+  int multiprocessors = 0;
+  double megahertz = 0;
+
+  // Launches.
+  double launch_microseconds = 1.0;  ///< Of a kernel that does nothing, from its start to its end.
+  double dispatch_cycles = 0.7;      ///< Between the starts of two blocks, anywhere on the chip.
+  double block_cycles = 200;         ///< From a block's exit to the start of the next in its place.
+  double cold_fetch_cycles = 1;      ///< For each instruction, the first time that an SM runs it.
+
+  // One of an SM's four schedulers. A rate is the time that one warp's instruction keeps the unit.
+  double issue_cycles = 1;
+  double float_cycles = 1;
+  double integer_cycles = 2;
+  double double_cycles = 2;
+  double special_cycles = 8;
+  double arithmetic_latency = 4.5;
+  double special_latency = 28;
+  double branch_latency = 12;
+
+  // Tensor cores.
+  double tensor_flops = 4096;  ///< In dense float16, for each SM and cycle.
+  double warp_mma_efficiency = 0.64;
+  double async_mma_efficiency = 0.95;
+  double warp_mma_latency = 33;
+  double async_mma_latency = 66;
+
+  // Inside an SM.
+  double bank_cycles = 1;  ///< For one pass through the banks of shared memory, or one line of L1.
+  double shared_latency = 29;
+  double l1_latency = 39;
+  double barrier_latency = 29;
+  double tma_issue_cycles = 32;
+  double tma_latency = 170;  ///< Beyond that of a load.
+
+  // Between the SMs and memory.
+  double link_bytes = 64;     ///< For each cycle, between one SM and L2.
+  double request_cycles = 2;  ///< The least time on that link for one line, however little of it is needed.
+  double l2_bytes = 5700;     ///< For each cycle, over the whole chip.
+  double l2_latency = 260;
+  double l2_megabytes = 0;
+  double l2_usable = 0.5;                ///< Each half of a large L2 keeps its own copy of what both read.
+  double dram_gigabytes_per_second = 0;  ///< As on the data sheet.
+  double dram_efficiency = 0.89;
+  double dram_write_cost = 1.1;  ///< Of a byte, beside one that is read.
+  double dram_latency = 400;     ///< Beyond L2's.
+  double crowding = 0.5;         ///< The latency that a fully used DRAM adds, as a share of its own.
+  double following = 0.5;  ///< The share of that latency that a block sees when another has missed for it.
+};
+
+/// A constant of `Gpu`, for those who read or set one by its name.
+struct Constant {
+  const char* name;
+  double Gpu::* member;
+};
+[[nodiscard]] std::span<const Constant> constants();
+
+[[nodiscard]] const std::vector<Gpu>& gpus();
+
+}  // namespace tl::sim::timing

@@ -1,0 +1,479 @@
+#include "sim/timing/replay.h"
+
+#include <algorithm>
+#include <cmath>
+#include <deque>
+#include <queue>
+#include <utility>
+
+namespace tl::sim::timing {
+namespace {
+
+/// The backlog, in cycles, beyond which a warp cannot hand a queue more.
+constexpr double kLoadStoreDepth = 32, kMemoryDepth = 1024;
+/// A kernel is over when its stores are in L2, which holds about so many cycles' worth of them.
+constexpr double kWriteBackCycles = 1024;
+/// DRAM's load is averaged over about this many cycles.
+constexpr double kCrowdingWindow = 2000;
+constexpr size_t kMostSpans = 1 << 15;
+
+/// Serves requests in the order in which they come.
+struct Server {
+  double free = 0, busy = 0;
+
+  /// Returns when the request starts.
+  double take(double now, double cycles) {
+    const double start = std::max(free, now);
+    free = start + cycles;
+    busy += cycles;
+    return start;
+  }
+};
+
+/// When something will have happened, and what to put a wait for it down to.
+struct Ready {
+  double at = 0;
+  uint32_t pc = 0;
+  Activity cause = Activity::Arithmetic;
+
+  void include(const Ready& other) {
+    if (other.at > at) *this = other;
+  }
+};
+
+struct Scheduler {
+  Server issue;
+  std::array<Server, kUnits> units;
+};
+
+struct Multiprocessor {
+  std::array<Scheduler, 4> schedulers;
+  Server load_store;
+  /// TMA and the tensor cores get the passes through the banks that threads leave over.
+  Server banks;
+  Server from_l2, to_l2;
+  Server fetch;
+  std::vector<double> fetched;  ///< By pc; 0 until a warp has come there.
+};
+
+struct Phase {
+  uint32_t missing;
+  Ready end;
+  std::vector<uint32_t> sleepers;
+};
+
+/// A cluster in flight.
+struct Resident {
+  std::vector<Phase> phases;
+  size_t running = 0;
+  double end = 0;
+  bool is_first = false;
+};
+
+struct Groups {
+  Ready open;  ///< All that has been issued.
+  std::deque<Ready> committed;
+};
+
+struct Warp {
+  const WarpTrace* trace;
+  Resident* resident;
+  Multiprocessor* sm;
+  Scheduler* scheduler;
+  size_t role;
+  bool leads;  ///< It is the first of its role.
+  std::vector<Ready> registers;
+
+  size_t visit = 0, first_event = 0;
+  const Op *op = nullptr, *end = nullptr;
+  double now = 0;
+  std::array<Groups, kQueues> queues;
+  Ready last_miss;
+};
+
+void extend(std::vector<Span>& timeline, const Span& span) {
+  if (!timeline.empty() && timeline.back().activity == span.activity &&
+      timeline.back().end >= span.start - 1e-6) {
+    timeline.back().end = span.end;
+  } else if (timeline.size() < kMostSpans) {
+    timeline.push_back(span);
+  }
+}
+
+/// Warps are of one role if they do most of their work in the same region.
+std::vector<size_t> assign_roles(const MachineCode& code, const Trace& trace, size_t warps_each,
+                                 std::vector<Role>& roles) {
+  std::vector<size_t> role_of, hottest;
+  for (const WarpTrace& warp : trace.warps) {
+    std::vector<double> work(code.regions.size());
+    for (const uint32_t region : warp.regions) work[region] += code.regions[region].weight;
+    const size_t region = std::ranges::max_element(work) - work.begin();
+    const size_t role = std::ranges::find(hottest, region) - hottest.begin();
+    if (role == hottest.size()) hottest.push_back(region), roles.emplace_back();
+    const auto index = static_cast<int>(role_of.size() % warps_each);
+    if (std::ranges::count(roles[role].warps, index) == 0) roles[role].warps.push_back(index);
+    role_of.push_back(role);
+  }
+  return role_of;
+}
+
+class Replayer {
+ public:
+  Replayer(const Survey& survey, const Trace& trace, const Gpu& gpu, const std::vector<Misses>& misses,
+           const Share& share)
+      : code_(survey.subject.code),
+        trace_(trace),
+        gpu_(gpu),
+        misses_(misses),
+        share_(share),
+        serialises_(survey.serialises_mmas),
+        sms_(survey.subject.kernel.cluster.count(), {.fetched = std::vector<double>(code_.kinds.size())}),
+        residents_(std::min(share.resident, share.clusters)),
+        use_cycles_(4096 * 4 / gpu.tensor_flops),
+        unit_cycles_{0,
+                     gpu.integer_cycles,
+                     gpu.float_cycles,
+                     gpu.double_cycles,
+                     gpu.special_cycles,
+                     use_cycles_ / gpu.warp_mma_efficiency,
+                     gpu.bank_cycles},
+        unit_latencies_{0,
+                        0,
+                        0,
+                        gpu.arithmetic_latency,
+                        gpu.special_latency - gpu.arithmetic_latency,
+                        gpu.warp_mma_latency - gpu.arithmetic_latency,
+                        gpu.shared_latency - gpu.arithmetic_latency},
+        l2_rate_(gpu.l2_bytes * share.of_memory),
+        dram_rate_(gpu.dram_gigabytes_per_second * gpu.dram_efficiency * 1e3 / gpu.megahertz *
+                   share.of_memory) {
+    const size_t warps_each = trace.warps.size() / sms_.size();
+    const std::vector<size_t> role_of = assign_roles(code_, trace, warps_each, result_.roles);
+    spent_.assign(result_.roles.size(), std::vector<Cycles>(code_.kinds.size()));
+    for (size_t slot = 0; slot < residents_.size(); ++slot) {
+      for (size_t index = 0; index < trace.warps.size(); ++index) {
+        Multiprocessor& sm = sms_[index / warps_each];
+        const bool leads =
+            std::ranges::find(role_of, role_of[index]) - role_of.begin() == static_cast<ptrdiff_t>(index);
+        warps_.push_back({&trace.warps[index], &residents_[slot], &sm,
+                          &sm.schedulers[(slot * warps_each + index % warps_each) % 4], role_of[index], leads,
+                          std::vector<Ready>(code_.slots)});
+      }
+    }
+  }
+
+  Replay run() {
+    for (Resident& resident : residents_) start(resident, 0);
+    while (!agenda_.empty() || restart_cut_off()) {
+      const uint32_t index = agenda_.top().second;
+      agenda_.pop();
+      issue(index);
+    }
+    return summary();
+  }
+
+ private:
+  void start(Resident& resident, double now) {
+    now = std::max(now, static_cast<double>(result_.starts.size()) * share_.dispatch_gap);
+    resident.is_first = result_.starts.empty();
+    result_.starts.push_back(now);
+    resident.phases.clear();
+    for (const uint32_t arrivals : trace_.phases) resident.phases.push_back({arrivals});
+    resident.running = trace_.warps.size();
+    const size_t first = (&resident - residents_.data()) * trace_.warps.size();
+    for (size_t index = first; index < first + trace_.warps.size(); ++index) {
+      Warp& warp = warps_[index];
+      warp.visit = warp.first_event = 0;
+      warp.op = warp.end = nullptr;
+      warp.now = now;
+      warp.queues = {};
+      advance(index);
+    }
+  }
+
+  void finish(Resident& resident) {
+    resident.running = 0;
+    result_.end = std::max(result_.end, resident.end);
+    if (result_.starts.size() < share_.clusters) start(resident, resident.end + gpu_.block_cycles);
+  }
+
+  /// In a trace that was cut off, warps may be left waiting for ever.
+  bool restart_cut_off() {
+    for (Resident& resident : residents_) {
+      if (resident.running != 0) finish(resident);
+    }
+    return !agenda_.empty();
+  }
+
+  void spend(Warp& warp, const Ready& until) {
+    if (until.at <= warp.now) return;
+    spent_[warp.role][until.pc][static_cast<int>(until.cause)] += until.at - warp.now;
+    if (warp.leads && warp.resident->is_first) {
+      const bool is_working = until.cause <= Activity::Arithmetic;
+      extend(result_.roles[warp.role].timeline,
+             {warp.now, until.at, is_working ? Activity::Issuing : until.cause});
+    }
+    warp.now = until.at;
+  }
+
+  /// Moves the warp on to its next instruction, and puts it on the agenda for when that has its operands.
+  void advance(uint32_t index) {
+    Warp& warp = warps_[index];
+    for (;; ++warp.op) {
+      while (warp.op == warp.end) {
+        if (warp.visit != 0) warp.first_event += code_.regions[warp.trace->regions[warp.visit - 1]].events;
+        if (warp.visit == warp.trace->regions.size()) return exit(warp);
+        const std::vector<Op>& ops = code_.regions[warp.trace->regions[warp.visit++]].ops;
+        warp.op = ops.data();
+        warp.end = ops.data() + ops.size();
+      }
+      Ready operands;
+      for (const ptx::Slot slot : warp.op->in) operands.include(warp.registers[slot]);
+      if (warp.op->kind != Kind::Rename) {
+        spend(warp, operands);
+        return agenda_.emplace(warp.now, index);
+      }
+      produce(warp, operands);
+    }
+  }
+
+  void exit(Warp& warp) {
+    Resident& resident = *warp.resident;
+    resident.end = std::max(resident.end, warp.now);
+    if (--resident.running == 0) finish(resident);
+  }
+
+  static void produce(Warp& warp, const Ready& result) {
+    for (const ptx::Slot slot : warp.op->out) warp.registers[slot].include(result);
+  }
+
+  void issue(uint32_t index) {
+    Warp& warp = warps_[index];
+    const Op& op = *warp.op;
+    double& fetched = warp.sm->fetched[op.pc];
+    if (fetched == 0) {
+      warp.sm->fetch.take(warp.now, op.slots * gpu_.cold_fetch_cycles);
+      fetched = warp.sm->fetch.free;
+    }
+    const double now = warp.now, slots = op.slots * gpu_.issue_cycles;
+    const double start = warp.scheduler->issue.take(now, slots);
+    spend(warp, {start, op.pc, Activity::Scheduler});
+    spend(warp, {fetched - slots, op.pc, Activity::InstructionFetch});
+    const Event* event =
+        op.event != Op::kNoEvent ? &warp.trace->events[warp.first_event + op.event] : nullptr;
+    if (op.kind == Kind::Compute) {
+      compute(warp, op, now);
+    } else if (event != nullptr && op.kind <= Kind::BulkCopy) {
+      access(warp, op, *event, now);
+    } else {
+      control(warp, op, event);
+    }
+    spend(warp, {warp.now + slots, op.pc, Activity::Issuing});
+    ++warp.op;
+    if (event != nullptr && event->awaited != kNone) {
+      Phase& phase = warp.resident->phases[event->awaited];
+      if (phase.missing != 0) return phase.sleepers.push_back(index);
+      pass(warp, phase);
+    }
+    advance(index);
+  }
+
+  void compute(Warp& warp, const Op& op, double now) {
+    constexpr std::array kCauses{Activity::Arithmetic,  Activity::Arithmetic,       Activity::Arithmetic,
+                                 Activity::Arithmetic,  Activity::SpecialFunctions, Activity::TensorCores,
+                                 Activity::SharedMemory};
+    const auto unit = static_cast<int>(op.unit);
+    const double cycles = op.uses * unit_cycles_[unit];
+    double start = warp.now;
+    if (op.unit == Unit::LoadStore) {
+      start = through_load_store(warp, op, now, cycles);
+    } else if (op.unit != Unit::Any) {
+      start = std::max(start, warp.scheduler->units[unit].take(now, cycles));
+      spend(warp, {start, op.pc, kCauses[unit]});
+    }
+    if (op.unit == Unit::Tensor) show_tensor_core(warp, start, cycles);
+    produce(warp, {start + op.steps * gpu_.arithmetic_latency + unit_latencies_[unit], op.pc, kCauses[unit]});
+  }
+
+  /// Returns when the last pass starts.
+  double through_load_store(Warp& warp, const Op& op, double now, double cycles) {
+    warp.sm->banks.take(now, cycles);
+    const double start = warp.sm->load_store.take(now, cycles);
+    spend(warp, {start - kLoadStoreDepth, op.pc, Activity::SharedMemory});
+    return std::max(start, warp.now) + cycles;
+  }
+
+  void access(Warp& warp, const Op& op, const Event& event, double now) {
+    if (event.bank_passes == 0 && event.lines == 0 && event.first_arrival == kNone) return;
+    const bool is_bulk = op.kind == Kind::BulkCopy;
+    double sent = 0;
+    if (is_bulk) {
+      warp.sm->banks.take(now, event.bank_passes * gpu_.bank_cycles);
+      spend(warp, {warp.now + gpu_.tma_issue_cycles, op.pc, Activity::Issuing});
+      sent = warp.now + gpu_.tma_latency;
+    } else {
+      const int passes = std::max(event.bank_passes * (op.kind == Kind::Atomic ? 2 : 1), event.lines);
+      sent = through_load_store(warp, op, now, passes * gpu_.bank_cycles);
+    }
+
+    Ready done{sent + gpu_.shared_latency, op.pc, Activity::SharedMemory};
+    if (event.lines != 0) done = {sent + gpu_.l1_latency, op.pc, Activity::GlobalMemory};
+    if (event.requests != 0) {
+      const double served = through_l2(*warp.sm, op, event, now);
+      if (!is_bulk) spend(warp, {served - kMemoryDepth, op.pc, Activity::GlobalMemory});
+      done.at = std::max(sent, served);
+      if (!event.writes || op.kind == Kind::Atomic) done.at += latency(event);
+      if (!event.writes) warp.last_miss = done;
+      result_.end = std::max(result_.end, served + gpu_.l2_latency);
+    } else if (event.lines != 0) {
+      // A line that hits may still be on its way.
+      done.at = std::max(done.at, warp.last_miss.at);
+    }
+    produce(warp, done);
+    if (op.kind == Kind::AsyncCopy || (is_bulk && event.writes))
+      warp.queues[static_cast<int>(op.queue)].open.include(done);
+    arrive(warp, event, done);
+  }
+
+  /// Returns when the last byte has had its turn in every queue.
+  double through_l2(Multiprocessor& sm, const Op& op, const Event& event, double now) {
+    const double bytes = event.sectors * kSectorBytes;
+    const Misses& misses = misses_[event.buffer];
+    Server& link = event.writes ? sm.to_l2 : sm.from_l2;
+    link.take(now, std::max(bytes / gpu_.link_bytes, event.requests * gpu_.request_cycles));
+    l2_.take(now, bytes * (op.kind == Kind::Atomic ? 2 : 1) / l2_rate_);
+    const double cycles =
+        bytes * (event.writes ? misses.written * gpu_.dram_write_cost : misses.read) / dram_rate_;
+    dram_.take(now, cycles);
+    recent_ = recent_ * std::exp((recent_at_ - now) / kCrowdingWindow) + cycles / kCrowdingWindow;
+    recent_at_ = now;
+    return std::max(
+        {link.free, l2_.free, std::lerp(now, dram_.free, event.writes ? 1 : std::max(misses.delayed, 0.5))});
+  }
+
+  [[nodiscard]] double latency(const Event& event) const {
+    return gpu_.l2_latency +
+           gpu_.dram_latency * misses_[event.buffer].delayed * (1 + gpu_.crowding * std::min(recent_, 1.0));
+  }
+
+  void control(Warp& warp, const Op& op, const Event* event) {
+    Groups& groups = warp.queues[static_cast<int>(op.queue)];
+    if (op.kind == Kind::Branch)
+      spend(warp, {warp.now + gpu_.branch_latency, op.pc, Activity::InstructionFetch});
+    if (op.kind == Kind::Commit || op.kind == Kind::CommitAndWait) groups.committed.push_back(groups.open);
+    if (op.kind == Kind::Wait || op.kind == Kind::CommitAndWait) {
+      for (; groups.committed.size() > op.groups_left; groups.committed.pop_front())
+        spend(warp, groups.committed.front());
+    }
+    if (event == nullptr) return;
+    if (op.kind == Kind::AsyncMma) return multiply(warp, op, *event, groups);
+    Ready arrival{warp.now, op.pc, Activity::Barrier};
+    if (op.kind == Kind::ArriveAfter) arrival.include(groups.open);
+    arrival.at += gpu_.barrier_latency;
+    arrive(warp, *event, arrival);
+    // Even a phase that is long over has to be read from shared memory.
+    if (event->awaited != kNone) produce(warp, {warp.now + gpu_.shared_latency, op.pc, Activity::Barrier});
+  }
+
+  /// A `wgmma` runs on its warp's tensor core. An MMA that one thread issues runs on all four.
+  void multiply(Warp& warp, const Op& op, const Event& event, Groups& groups) {
+    const bool is_own = op.unit == Unit::Tensor;
+    if (!is_own && event.tensor_uses == 0) return;
+    const double cycles =
+        (is_own ? op.uses : event.tensor_uses / 4.0) * use_cycles_ / gpu_.async_mma_efficiency;
+    warp.sm->banks.take(warp.now,
+                        (is_own ? op.bank_passes : static_cast<float>(event.bank_passes)) * gpu_.bank_cycles);
+    double start = 0;
+    for (Scheduler& scheduler : warp.sm->schedulers) {
+      if (!is_own || &scheduler == warp.scheduler)
+        start = scheduler.units[static_cast<int>(Unit::Tensor)].take(warp.now, cycles);
+    }
+    show_tensor_core(warp, start, cycles);
+    groups.open.include({std::max(start + cycles, warp.sm->banks.free) + gpu_.async_mma_latency, op.pc,
+                         Activity::TensorCores});
+    if (serialises_) spend(warp, groups.open);
+  }
+
+  void show_tensor_core(const Warp& warp, double start, double cycles) {
+    const bool is_shown = warp.scheduler == sms_[0].schedulers.data() ||
+                          (warp.sm == sms_.data() && warp.op->unit != Unit::Tensor);
+    if (is_shown && residents_[0].is_first)
+      extend(result_.tensor_timeline, {start, start + cycles, Activity::TensorCores});
+  }
+
+  void arrive(const Warp& warp, const Event& event, const Ready& when) {
+    for (uint32_t next = event.first_arrival; next != kNone; next = trace_.arrivals[next].next) {
+      Phase& phase = warp.resident->phases[trace_.arrivals[next].phase];
+      phase.end.include(when);
+      if (--phase.missing != 0) continue;
+      for (const uint32_t sleeper : std::exchange(phase.sleepers, {})) {
+        pass(warps_[sleeper], phase);
+        advance(sleeper);
+      }
+    }
+  }
+
+  /// A wait for other warps counts where it is made, and one for a copy or an MMA at that instruction.
+  void pass(Warp& warp, const Phase& phase) {
+    Ready end = phase.end;
+    if (end.cause == Activity::Barrier) end.pc = warp.op[-1].pc;
+    spend(warp, end);
+  }
+
+  Replay summary() {
+    result_.end = std::max(result_.end, dram_.free - kWriteBackCycles);
+    std::array<double, kResources>& busy = result_.busy;
+    const auto add = [&](Resource resource, double cycles) {
+      busy[static_cast<int>(resource)] += cycles / static_cast<double>(share_.clusters * sms_.size());
+    };
+    for (const Multiprocessor& sm : sms_) {
+      for (const auto& [issue, units] : sm.schedulers) {
+        const auto of = [&](Unit unit) { return units[static_cast<int>(unit)].busy / 4; };
+        add(Resource::Issue, issue.busy / 4);
+        add(Resource::Arithmetic, std::max({of(Unit::Integer), of(Unit::Float), of(Unit::Double)}));
+        add(Resource::SpecialFunctions, of(Unit::Special));
+        add(Resource::TensorCores, of(Unit::Tensor));
+      }
+      add(Resource::SharedMemory, sm.banks.busy);
+      add(Resource::Link, std::max(sm.from_l2.busy, sm.to_l2.busy));
+      add(Resource::L2, l2_.busy);
+      add(Resource::Dram, dram_.busy);
+    }
+    for (size_t role = 0; role < spent_.size(); ++role) {
+      for (uint32_t pc = 0; pc < spent_[role].size(); ++pc) {
+        if (spent_[role][pc] != Cycles{}) result_.roles[role].cycles[pc] = spent_[role][pc];
+      }
+    }
+    return std::move(result_);
+  }
+
+  const MachineCode& code_;
+  const Trace& trace_;
+  const Gpu& gpu_;
+  const std::vector<Misses>& misses_;
+  const Share share_;
+  const bool serialises_;
+  std::vector<Multiprocessor> sms_;
+  std::vector<Resident> residents_;
+  const double use_cycles_;
+  const std::array<double, kUnits> unit_cycles_;
+  const std::array<double, kUnits> unit_latencies_;  ///< Beyond that of plain arithmetic.
+  const double l2_rate_, dram_rate_;                 ///< In bytes for each cycle.
+
+  std::vector<Warp> warps_;
+  std::priority_queue<std::pair<double, uint32_t>, std::vector<std::pair<double, uint32_t>>, std::greater<>>
+      agenda_;
+  Server l2_, dram_;
+  double recent_ = 0, recent_at_ = 0;       ///< DRAM's load of late.
+  std::vector<std::vector<Cycles>> spent_;  ///< By role and pc.
+  Replay result_;
+};
+
+}  // namespace
+
+Replay replay(const Survey& survey, const Trace& trace, const Gpu& gpu, const std::vector<Misses>& misses,
+              const Share& share) {
+  return Replayer(survey, trace, gpu, misses, share).run();
+}
+
+}  // namespace tl::sim::timing

@@ -1,0 +1,208 @@
+#include "sim/timing/slice.h"
+
+#include <algorithm>
+#include <utility>
+#include "sim/ptx/isa/families.h"
+#include "sim/ptx/load/loader.h"
+#include "sim/ptx/machine/warp.h"
+#include "support/text.h"
+
+namespace tl::sim::timing {
+namespace {
+
+using ptx::Flow;
+using ptx::Instruction;
+using ptx::Slot;
+
+constexpr uint32_t kLongestSpin = 24;
+
+class Slicer {
+ public:
+  Slicer(const ptx::Program& kernel, const MachineCode& code)
+      : kernel_(kernel), code_(code), needs_(kernel.code.size()), writers_(code.slots), is_read_(code.slots) {
+    for (const Instruction& instruction : kernel.code) {
+      for (const Slot slot : instruction.out) writers_[slot].push_back(instruction.pc);
+    }
+  }
+
+  void choose(Wanted wanted, const std::set<uint32_t>& feeders) {
+    for (const Instruction& instruction : kernel_.code) {
+      const uint32_t pc = instruction.pc;
+      if (code_.kinds[pc] == Kind::Branch && !code_.is_predicated[pc]) need(pc, Need::Values);
+      if (wanted == Wanted::BranchesAndAccesses && (is_access(pc) || synchronises(pc))) need_effect(pc);
+    }
+    settle();
+    if (!reads_scratch_) return;
+    // Values pass between threads, which must then keep their order.
+    for (const uint32_t pc : feeders) need(pc, Need::Values);
+    for (uint32_t pc = 0; pc < needs_.size(); ++pc) {
+      if (synchronises(pc)) need_effect(pc);
+    }
+    settle();
+  }
+
+  [[nodiscard]] Slice cut(bool keeps_order, ptx::Handler on_entry) const {
+    Slice slice{kernel_};
+    slice.reads_scratch = reads_scratch_;
+    ptx::Program& program = slice.program;
+    program.code.clear();
+    program.positions.clear();
+    const auto add = [&](Instruction instruction, uint32_t pc) {
+      instruction.pc = program.code.size();
+      program.code.push_back(std::move(instruction));
+      program.positions.push_back(kernel_.positions[pc]);
+      slice.origins.push_back(pc);
+      slice.moves_data.push_back(needs_[pc] == Need::Values);
+    };
+    std::vector<uint32_t> moved_to;
+    for (uint32_t pc = 0; pc < needs_.size(); ++pc) {
+      moved_to.push_back(program.code.size());
+      if (const uint32_t region = code_.region_of[pc]; code_.regions[region].first_pc == pc) {
+        Instruction entry{.run = on_entry};
+        entry.set_options(region);
+        add(std::move(entry), pc);
+      }
+      if (needs_[pc] == Need::Nothing) continue;
+      Instruction instruction = reduced(pc, keeps_order || reads_scratch_);
+      if (const std::optional<uint32_t> exit = exit_of_spin(instruction)) {
+        instruction.targets = {*exit};
+        slice.waits_for_other_blocks = true;
+      }
+      add(std::move(instruction), pc);
+    }
+    for (Instruction& instruction : program.code) {
+      for (uint32_t& target : instruction.targets) target = moved_to[target];
+    }
+    const auto is_unread = [&](const auto& entry) { return !is_read_[entry.first]; };
+    std::erase_if(program.constants, is_unread);
+    std::erase_if(program.specials, is_unread);
+    for (int axis = 0; axis < 3; ++axis) {
+      for (const char* name : {"%ctaid.", "%clusterid."}) {
+        const ptx::SpecialRegister index =
+            ptx::isa::special_register(concat(name, std::string(1, "xyz"[axis])));
+        slice.reads_block_index[axis] |=
+            std::ranges::any_of(program.specials, [&](const auto& entry) { return entry.second == index; });
+      }
+    }
+    program = made_runnable(std::move(program));
+    return slice;
+  }
+
+ private:
+  enum class Need : uint8_t { Nothing, Addresses, Values };
+
+  [[nodiscard]] bool has(uint32_t pc, std::string_view words) const {
+    return has_words(kernel_.positions[pc].opcode, words);
+  }
+  [[nodiscard]] bool is_access(uint32_t pc) const {
+    return code_.kinds[pc] >= Kind::Load && code_.kinds[pc] <= Kind::BulkCopy;
+  }
+
+  [[nodiscard]] bool synchronises(uint32_t pc) const {
+    const Kind kind = code_.kinds[pc];
+    if (has(pc, "wgmma")) return false;
+    return kind >= Kind::BulkCopy && kind < Kind::Fence;
+  }
+
+  void need_effect(uint32_t pc) { need(pc, is_access(pc) ? Need::Addresses : Need::Values); }
+
+  void need(uint32_t pc, Need level) {
+    // What is computed from an MMA's result is not followed.
+    const bool is_data = has(pc, "mma") ? has(pc, "sync") : has(pc, "wgmma") || has(pc, "tcgen05.ld");
+    if (needs_[pc] >= level || is_data) return;
+    needs_[pc] = level;
+    pending_.push_back(pc);
+  }
+
+  /// The first input of an access is its address.
+  [[nodiscard]] bool needs_input(const Instruction& instruction, size_t input) const {
+    return needs_[instruction.pc] == Need::Values || input == 0 ||
+           (input < 32 && (instruction.decisive >> input & 1) != 0) ||
+           code_.kinds[instruction.pc] == Kind::BulkCopy;
+  }
+
+  void read(Slot slot) {
+    if (is_read_[slot]) return;
+    is_read_[slot] = true;
+    for (const uint32_t pc : writers_[slot]) need(pc, Need::Values);
+  }
+
+  void settle() {
+    while (!pending_.empty()) {
+      for (const uint32_t pc : std::exchange(pending_, {})) {
+        const Instruction& instruction = kernel_.code[pc];
+        read(instruction.guard);
+        for (size_t input = 0; input < instruction.in.size(); ++input) {
+          if (needs_input(instruction, input)) read(instruction.in[input]);
+        }
+        const Kind kind = code_.kinds[pc];
+        const bool loads = (kind == Kind::Load || kind == Kind::Atomic) && !has(pc, "global");
+        reads_scratch_ |= needs_[pc] == Need::Values &&
+                          (loads || has(pc, "tensormap") || (kind == Kind::Barrier && has(pc, "red")));
+        // The branches that were made predicates matter only where they skip something.
+        const Region& region = code_.regions[code_.region_of[pc]];
+        for (uint32_t branch = pc; branch-- > region.first_pc && pc - branch < kLongestSkip;) {
+          if (code_.is_predicated[branch] && kernel_.code[branch].targets[0] > pc) need(branch, Need::Values);
+        }
+      }
+    }
+  }
+
+  [[nodiscard]] Instruction reduced(uint32_t pc, bool keeps_order) const {
+    Instruction instruction = kernel_.code[pc];
+    for (size_t input = 0; input < instruction.in.size(); ++input) {
+      if (!needs_input(instruction, input)) instruction.in[input] = ptx::kNoSlot;
+    }
+    if (needs_[pc] == Need::Addresses) std::ranges::fill(instruction.out, ptx::kSinkSlot);
+    if (has(pc, "trap")) instruction.flow = Flow::Exit;
+    // Threads that keep no order find every phase of a barrier complete.
+    if (!keeps_order && has(pc, "mbarrier")) {
+      instruction.run = [](ptx::Warp& warp, const Instruction& test, ptx::Lanes) {
+        warp[test.out[0]].fill(1);
+      };
+    }
+    return instruction;
+  }
+
+  /// Where threads go after a loop that does nothing but poll global memory, if this branch closes one.
+  [[nodiscard]] std::optional<uint32_t> exit_of_spin(const Instruction& branch) const {
+    if (branch.targets.size() != 1 || branch.targets[0] > branch.pc ||
+        branch.pc - branch.targets[0] > kLongestSpin)
+      return std::nullopt;
+    bool polls = false;
+    uint32_t exit = branch.pc + 1;
+    for (uint32_t pc = branch.targets[0]; pc < branch.pc; ++pc) {
+      const Kind kind = code_.kinds[pc];
+      if (kind == Kind::Store || (kind > Kind::Atomic && kind != Kind::Fence)) return std::nullopt;
+      const bool is_strong = kind == Kind::Atomic
+                                 ? has(pc, "cas") || has(pc, "exch") || has(pc, "acquire")
+                                 : has(pc, "volatile") || has(pc, "acquire") || has(pc, "relaxed");
+      polls |= is_strong && needs_[pc] == Need::Values && !has(pc, "shared");
+      const std::vector<uint32_t>& targets = kernel_.code[pc].targets;
+      if (branch.guard == ptx::kNoSlot && !targets.empty() && targets[0] > branch.pc) exit = targets[0];
+    }
+    return polls ? std::optional(exit) : std::nullopt;
+  }
+
+  /// Folded instructions take no slots, so a short branch may skip many.
+  static constexpr uint32_t kLongestSkip = 256;
+
+  const ptx::Program& kernel_;
+  const MachineCode& code_;
+  std::vector<Need> needs_;
+  std::vector<std::vector<uint32_t>> writers_;
+  std::vector<bool> is_read_;
+  std::vector<uint32_t> pending_;
+  bool reads_scratch_ = false;
+};
+
+}  // namespace
+
+Slice slice(const ptx::Program& kernel, const MachineCode& code, Wanted wanted,
+            const std::set<uint32_t>& feeders, ptx::Handler on_entry) {
+  Slicer slicer(kernel, code);
+  slicer.choose(wanted, feeders);
+  return slicer.cut(wanted == Wanted::BranchesAndAccesses, on_entry);
+}
+
+}  // namespace tl::sim::timing

@@ -1,0 +1,25 @@
+#pragma once
+#include <set>
+#include "sim/timing/machine_code.h"
+
+namespace tl::sim::timing {
+
+/// The part of a kernel that decides where threads go and, if wanted, what they access. Arithmetic on the
+/// data and every MMA are left out, so it runs many times faster than the whole.
+struct Slice {
+  ptx::Program program;
+  std::vector<uint32_t> origins;  ///< For each of its instructions, the pc in the kernel.
+  std::vector<bool> moves_data;   ///< Whether something in the slice needs the bytes that it loads or stores.
+  bool reads_scratch = false;     ///< It needs values from shared or local memory.
+  bool waits_for_other_blocks = false;      ///< Those waits end at once here.
+  std::array<bool, 3> reads_block_index{};  ///< Along each axis of the grid.
+};
+
+enum class Wanted : uint8_t { Branches, BranchesAndAccesses };
+
+/// `feeders` are the stores whose values are known to be read back by loads that the slice needs.
+/// `on_entry` runs where a warp enters a region, whose number is its instruction's options.
+[[nodiscard]] Slice slice(const ptx::Program& kernel, const MachineCode& code, Wanted wanted,
+                          const std::set<uint32_t>& feeders, ptx::Handler on_entry);
+
+}  // namespace tl::sim::timing
