@@ -23,6 +23,10 @@ START = {
     "block_cycles": (200, 3),
     "cold_fetch_cycles": (1, 3),
     "issue_cycles": (1, 1.2),
+    "integer_cycles": (2, 1.2),
+    "global_access_cycles": (2, 1.5),
+    "store_cost": (1.5, 1.5),
+    "l2_dirty": (0.3, 2),
     "arithmetic_latency": (4, 1.3),
     "branch_latency": (12, 1.5),
     "async_mma_efficiency": (0.95, 1.03),
@@ -44,7 +48,7 @@ START = {
 """The published figures, where there are any."""
 FOLDS, STEPS = 5, 3
 _NOISE = 0.1
-"""An error beyond this counts in proportion and not by its square, since some rows have a tuned tiling."""
+"""An error beyond this counts in proportion and not by its square, so that no few rows decide."""
 _NUDGE = 0.06
 _WORST_SHOWN = 12
 
@@ -82,13 +86,14 @@ def slopes(rows: Sequence[Row], logs: np.ndarray) -> np.ndarray:
 
 
 def fit(rows: Sequence[Row], jacobian: np.ndarray) -> np.ndarray:
-    """Gauss-Newton steps from `START`, which also pulls on the result."""
+    """Gauss-Newton steps from `START`, which also pulls on the result. Tuned rows timed other code, and are left out."""
     start, doubt = np.log(np.array([*START.values()]).T)
-    logs = start
+    logs, is_known = start, np.array([not row.launch.tuned for row in rows])
+
     for _ in range(STEPS):
         errors, step = np.log(ratios(rows, logs)), np.zeros_like(start)
         for _ in range(20):
-            weights = 1 / (_NOISE * np.maximum(abs(errors + jacobian @ step), _NOISE))
+            weights = is_known / (_NOISE * np.maximum(abs(errors + jacobian @ step), _NOISE))
             curvature = jacobian.T * weights @ jacobian + np.diag(doubt**-2)
             step = -np.linalg.solve(curvature, jacobian.T * weights @ errors + (logs - start) / doubt**2)
         logs = logs + step

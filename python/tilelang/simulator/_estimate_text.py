@@ -111,7 +111,10 @@ def _marks(spans: Sequence[Span], start: float, step: float, width: int) -> str:
 
 def timeline(roles: Sequence[Role], start: float, end: float | None, width: int) -> str:
     if end is None:
-        end = max((role.timeline[-1].end for role in roles if role.timeline), default=start + 1e-6)
+        end = max(
+            (role.timeline[-1].end for role in roles if role.timeline and role.name != "tensor cores"),
+            default=start + 1e-6,
+        )
     if not (start < end and width > 0):
         raise ValueError(
             f"a timeline needs a start before its end and a positive width, not {start}, {end} and {width}"

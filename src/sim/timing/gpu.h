@@ -39,7 +39,8 @@ struct Gpu {
   double async_mma_latency = 66;
 
   // Inside an SM.
-  double bank_cycles = 1;  ///< For one pass through the banks of shared memory, or one line of L1.
+  double bank_cycles = 1;           ///< For one pass through the banks of shared memory, or one line of L1.
+  double global_access_cycles = 2;  ///< The least that a warp's access to global memory keeps L1.
   double shared_latency = 29;
   double l1_latency = 39;
   double barrier_latency = 29;
@@ -49,10 +50,12 @@ struct Gpu {
   // Between the SMs and memory.
   double link_bytes = 64;     ///< For each cycle, between one SM and L2.
   double request_cycles = 2;  ///< The least time on that link for one line, however little of it is needed.
+  double store_cost = 1.5;    ///< On that link and in L2, beside a load of the same bytes.
   double l2_bytes = 5700;     ///< For each cycle, over the whole chip.
   double l2_latency = 260;
   double l2_megabytes = 0;
-  double l2_usable = 0.5;                ///< Each half of a large L2 keeps its own copy of what both read.
+  double l2_usable = 0.5;  ///< Each half of a large L2 keeps its own copy of what both read.
+  double l2_dirty = 0.3;   ///< The share that earlier work has left to be written back, as loads displace it.
   double dram_gigabytes_per_second = 0;  ///< As on the data sheet.
   double dram_efficiency = 0.89;
   double dram_write_cost = 1.1;  ///< Of a byte, beside one that is read.

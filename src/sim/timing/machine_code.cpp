@@ -15,7 +15,7 @@ using ptx::Program;
 using ptx::Slot;
 
 /// The most instructions that are issued for nothing, rather than jumped over.
-constexpr float kLongestPredicated = 10;
+constexpr float kLongestPredicated = 12;
 /// Those of the stack, of the instruction being put together, and the like.
 constexpr int kReservedRegisters = 8;
 
@@ -134,7 +134,9 @@ std::vector<bool> predicate_short_branches(const Program& program, const std::ve
     if (branch.targets.size() != 1 || !branch.in.empty() || branch.targets[0] <= branch.pc) continue;
     float slots = 0;
     for (uint32_t pc = branch.pc + 1; pc < branch.targets[0] && slots <= kLongestPredicated; ++pc)
-      slots += ops[pc].kind <= Kind::AsyncCopy ? ops[pc].slots : kLongestPredicated + 1;
+      slots += ops[pc].kind == Kind::Branch      ? 0
+               : ops[pc].kind <= Kind::AsyncCopy ? ops[pc].slots
+                                                 : kLongestPredicated + 1;
     predicated[branch.pc] = slots <= kLongestPredicated;
   }
   std::vector<bool> starts(ops.size() + 1);
@@ -167,10 +169,15 @@ void cut_into_regions(const Program& program, std::vector<Op> ops, MachineCode& 
       region.ops.push_back(std::move(op));
   }
   for (Region& region : code.regions) {
+    for (uint32_t pc = region.first_pc; pc < region.end_pc; ++pc) {
+      for (const uint32_t target : program.code[pc].targets) {
+        if (starts[target]) region.successors.push_back(code.region_of[target]);
+      }
+    }
     const Instruction& last = program.code[region.end_pc - 1];
-    for (const uint32_t target : last.targets) region.successors.push_back(code.region_of[target]);
-    const bool leaves = (last.flow == Flow::Branch || last.flow == Flow::Exit) && last.guard == ptx::kNoSlot;
-    if (!leaves) region.successors.push_back(code.region_of[region.end_pc]);
+    region.falls_through =
+        (last.flow != Flow::Branch && last.flow != Flow::Exit) || last.guard != ptx::kNoSlot;
+    if (region.falls_through) region.successors.push_back(code.region_of[region.end_pc]);
   }
 }
 
@@ -182,6 +189,12 @@ int most_registers(const Program& program, const ptx::Launch& launch) {
                             round_up(threads, 128) / 8 * 8;
   return static_cast<int>(
       std::min<uint64_t>({255, static_cast<uint64_t>(by_bounds), tuning.most_registers.value_or(255)}));
+}
+
+double weight_of(const Op& op) {
+  constexpr double kUsualMma = 128;  // Where the shape is known only at run time.
+  if (op.unit == Unit::Tensor) return 4 * op.uses;
+  return op.kind == Kind::AsyncMma ? kUsualMma : op.slots;
 }
 
 /// A word that does not fit is stored and loaded once in each pass through the region.
@@ -220,8 +233,7 @@ MachineCode assemble(const Program& program, const ptx::Launch& launch, const As
     Region& region = code.regions[index];
     add_spills(region, std::min(pressures[index] - peak + code.spilled_bytes / 4,
                                 static_cast<int>(region.ops.size())));
-    for (const Op& op : region.ops)
-      region.weight += std::max(op.slots, op.unit == Unit::Tensor ? 4 * op.uses : 0);
+    for (const Op& op : region.ops) region.weight += weight_of(op);
   }
   return code;
 }

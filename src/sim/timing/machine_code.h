@@ -27,6 +27,7 @@ struct Region {
   uint32_t first_pc = 0, end_pc = 0;
   std::vector<Op> ops;  ///< In the order of issue.
   std::vector<uint32_t> successors;
+  bool falls_through = false;
   uint32_t events = 0;
   double weight = 0;  ///< About the cycles for which it keeps a scheduler, to compare amounts of work.
 };

@@ -1,7 +1,5 @@
 #include "sim/timing/memory.h"
 
-#include "sim/timing/trace.h"
-
 namespace tl::sim::timing {
 namespace {
 
@@ -45,7 +43,12 @@ void PrivateMemory::read(ptx::Warp& warp, int lane, uint64_t address, uint32_t b
     std::memcpy(to, bytes_at(warp, lane, *place), bytes);
     if (place->space >= last_stores_.size() || last_stores_[place->space].empty()) return;
     for (uint64_t offset = place->offset; offset < place->offset + bytes; offset += 4) {
-      if (const uint32_t pc = last_stores_[place->space][offset / 4]; pc != kNone) feeders_.insert(pc);
+      const Store& store = last_stores_[place->space][offset / 4];
+      if (store.pc == kNone) continue;
+      feeders_.stores.insert(store.pc);
+      feeders_.use_mbarriers |=
+          place->space != 0 &&
+          (store.warp == nullptr || (store.warp != &warp && store.barriers_before == barriers_));
     }
   } else if (const auto sector = written_.find(address / kSectorBytes); sector != written_.end()) {
     std::memcpy(to, &sector->second[address % kSectorBytes],
@@ -73,13 +76,15 @@ void PrivateMemory::write(ptx::Warp& warp, int lane, uint64_t address, uint32_t 
   written_[address / kSectorBytes] = sector;
 }
 
-void PrivateMemory::note_store(const ptx::Warp& warp, uint64_t address, uint32_t bytes, uint32_t pc) {
+void PrivateMemory::note_store(const ptx::Warp& warp, uint64_t address, uint32_t bytes, uint32_t pc,
+                               bool is_async) {
   const std::optional<Scratch> place = in_scratch(warp, address);
   if (!place || !holds(*place, bytes)) return;
   last_stores_.resize(std::max(last_stores_.size(), place->space + 1));
-  std::vector<uint32_t>& words = last_stores_[place->space];
-  words.resize(place->size / 4 + 1, kNone);
-  for (uint64_t offset = place->offset; offset < place->offset + bytes; offset += 4) words[offset / 4] = pc;
+  std::vector<Store>& words = last_stores_[place->space];
+  words.resize(place->size / 4 + 1);
+  for (uint64_t offset = place->offset; offset < place->offset + bytes; offset += 4)
+    words[offset / 4] = {pc, is_async ? nullptr : &warp, barriers_};
 }
 
 }  // namespace tl::sim::timing

@@ -39,6 +39,12 @@ std::vector<Misses> misses(const Survey& survey, const Gpu& gpu) {
     const double is_fresh = std::min(1.0, misses.read / sharing.new_in_wave);
     misses.delayed = std::lerp(misses.read, is_fresh, gpu.following);
   }
+
+  double fetched = 0;
+  for (size_t index = 0; index < buffers.size(); ++index)
+    fetched += buffers[index].read * scale * result[index].read;
+  const double write_backs = gpu.l2_dirty * std::min(1.0, gpu.l2_megabytes * (1 << 20) / fetched);
+  for (Misses& misses : result) misses.read *= 1 + write_backs;
   return result;
 }
 

@@ -5,8 +5,8 @@ namespace tl::sim::timing {
 
 /// How L2 serves one buffer, over the whole launch.
 struct Misses {
-  double read = 1;     ///< The share of the bytes that SMs read which come from DRAM.
-  double written = 1;  ///< Of those that they write, which go there.
+  double read = 1;     ///< DRAM's bytes for each that SMs read, with those that it displaces.
+  double written = 1;  ///< For each that they write.
   double delayed = 1;  ///< The share of DRAM's latency that a load sees.
 };
 

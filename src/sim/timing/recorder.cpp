@@ -28,7 +28,7 @@ bool is_scratch(uint64_t address) {
 
 }  // namespace
 
-Recorder::Recorder(Subject& subject, Wanted wanted, std::set<uint32_t>& feeders)
+Recorder::Recorder(Subject& subject, Wanted wanted, Feeders& feeders)
     : subject_(subject),
       wanted_(wanted),
       slice_(timing::slice(subject.kernel.program, subject.code, wanted, feeders, on_entry)),
@@ -98,6 +98,7 @@ void Recorder::enter(Warp& warp, const Instruction& instruction) {
     return warp.suspend(instruction, [](Warp&) { return std::string("nothing"); });
   }
   cursor.entry = {number, trace.regions.size(), trace.events.size(), cursor.work};
+  cursor.has_arrived = false;
   cursor.work += region.weight;
   if (wanted_ == Wanted::Branches) return;
   trace.regions.push_back(number);
@@ -158,8 +159,10 @@ void Recorder::update(Warp& warp, const Instruction& instruction, const Access& 
 }
 
 void Recorder::note_stores(const Warp& warp, const Instruction& instruction, const Access& access) {
-  for (const int lane : ptx::each(slice_.reads_scratch && access.counted ? access.lanes : 0))
-    memory_.note_store(warp, access.addresses[lane], size_of(access, lane), slice_.origins[instruction.pc]);
+  const bool may_feed = wanted_ == Wanted::BranchesAndAccesses && slice_.reads_scratch && access.counted;
+  for (const int lane : ptx::each(may_feed ? access.lanes : 0))
+    memory_.note_store(warp, access.addresses[lane], size_of(access, lane), slice_.origins[instruction.pc],
+                       access.actor.has_value());
 }
 
 void Recorder::count(Warp& warp, const Instruction& instruction, const Access& access, bool writes) {
@@ -251,6 +254,10 @@ uint32_t Recorder::present_phase(const void* barrier) {
 }
 
 void Recorder::arrive(Warp& warp, const Instruction& instruction, const void* barrier) {
+  // Other lanes may get here while some are retrying a wait. What they do cannot be taken back.
+  Cursor& cursor = cursors_[index_of(warp)];
+  cursor.has_arrived = true;
+  cursor.retry.reset();
   Event* event = event_of(warp, instruction);
   if (event == nullptr) return;
   const uint32_t phase = present_phase(barrier);
@@ -265,8 +272,9 @@ void Recorder::end_phase(const void* barrier) {
 }
 
 void Recorder::wait(Warp& warp, const Instruction& instruction, const void* barrier, Wait how) {
+  if (how == Wait::Sleeps) memory_.note_barrier();
   Cursor& cursor = cursors_[index_of(warp)];
-  cursor.retry = how == Wait::Retries ? std::optional(cursor.entry) : std::nullopt;
+  cursor.retry = how == Wait::Retries && !cursor.has_arrived ? std::optional(cursor.entry) : std::nullopt;
   Event* event = event_of(warp, instruction);
   if (event != nullptr && how != Wait::Retries)
     event->awaited = how == Wait::Sleeps ? present_phase(barrier) : phases_[barrier].last;
@@ -275,7 +283,7 @@ void Recorder::wait(Warp& warp, const Instruction& instruction, const void* barr
 void Recorder::multiply(Warp& warp, const Instruction& instruction, int rows, int columns, int rows_read) {
   // Fewer than 128 rows leave part of the tensor cores idle.
   const int uses = std::max(rows, 128) / 16 * columns / 8;
-  cursors_[index_of(warp)].work += uses;
+
   if (Event* event = event_of(warp, instruction)) {
     event->tensor_uses += uses;
     event->bank_passes += rows_read / 4;

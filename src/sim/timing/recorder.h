@@ -23,7 +23,7 @@ class Recorder final : ptx::Tracer {
  public:
   /// Adds to `feeders` the stores that the slice turns out to need. A recorder that is made afterwards has
   /// them.
-  Recorder(Subject& subject, Wanted wanted, std::set<uint32_t>& feeders);
+  Recorder(Subject& subject, Wanted wanted, Feeders& feeders);
 
   /// Cuts each warp off after so much work, and all of them as soon as `has_enough` says so. Where only
   /// branches are wanted, the trace has nothing but its work.
@@ -48,6 +48,7 @@ class Recorder final : ptx::Tracer {
   struct Cursor {
     double work = 0;
     Mark entry;
+    bool has_arrived = false;   ///< At some barrier, since that entry.
     std::optional<Mark> retry;  ///< Of the region in which a wait has failed. Failed tries are taken back.
   };
   struct Phases {

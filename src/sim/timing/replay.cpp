@@ -4,6 +4,7 @@
 #include <cmath>
 #include <deque>
 #include <queue>
+#include <stdexcept>
 #include <utility>
 
 namespace tl::sim::timing {
@@ -164,11 +165,14 @@ class Replayer {
 
   Replay run() {
     for (Resident& resident : residents_) start(resident, 0);
-    while (!agenda_.empty() || restart_cut_off()) {
+    while (!agenda_.empty()) {
       const uint32_t index = agenda_.top().second;
       agenda_.pop();
       issue(index);
     }
+    // The trace's own order ends every phase, so this can come only from a fault in recording it.
+    if (std::ranges::any_of(residents_, &Resident::running))
+      throw std::logic_error("a replay has deadlocked");
     return summary();
   }
 
@@ -192,17 +196,8 @@ class Replayer {
   }
 
   void finish(Resident& resident) {
-    resident.running = 0;
     result_.end = std::max(result_.end, resident.end);
     if (result_.starts.size() < share_.clusters) start(resident, resident.end + gpu_.block_cycles);
-  }
-
-  /// In a trace that was cut off, warps may be left waiting for ever.
-  bool restart_cut_off() {
-    for (Resident& resident : residents_) {
-      if (resident.running != 0) finish(resident);
-    }
-    return !agenda_.empty();
   }
 
   void spend(Warp& warp, const Ready& until) {
@@ -313,7 +308,9 @@ class Replayer {
       sent = warp.now + gpu_.tma_latency;
     } else {
       const int passes = std::max(event.bank_passes * (op.kind == Kind::Atomic ? 2 : 1), event.lines);
-      sent = through_load_store(warp, op, now, passes * gpu_.bank_cycles);
+      sent = through_load_store(
+          warp, op, now,
+          std::max(passes * gpu_.bank_cycles, event.lines != 0 ? gpu_.global_access_cycles : 0));
     }
 
     Ready done{sent + gpu_.shared_latency, op.pc, Activity::SharedMemory};
@@ -340,8 +337,9 @@ class Replayer {
     const double bytes = event.sectors * kSectorBytes;
     const Misses& misses = misses_[event.buffer];
     Server& link = event.writes ? sm.to_l2 : sm.from_l2;
-    link.take(now, std::max(bytes / gpu_.link_bytes, event.requests * gpu_.request_cycles));
-    l2_.take(now, bytes * (op.kind == Kind::Atomic ? 2 : 1) / l2_rate_);
+    const double cost = event.writes ? gpu_.store_cost : 1;
+    link.take(now, cost * std::max(bytes / gpu_.link_bytes, event.requests * gpu_.request_cycles));
+    l2_.take(now, cost * bytes * (op.kind == Kind::Atomic ? 2 : 1) / l2_rate_);
     const double cycles =
         bytes * (event.writes ? misses.written * gpu_.dram_write_cost : misses.read) / dram_rate_;
     dram_.take(now, cycles);

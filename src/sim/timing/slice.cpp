@@ -16,6 +16,44 @@ using ptx::Slot;
 
 constexpr uint32_t kLongestSpin = 24;
 
+/// A region, or the one jump back to it.
+struct Stop {
+  uint32_t region;
+  bool is_latch = false;
+};
+
+/// The simulator runs the earliest of a warp's diverged threads first. In this order that brings them
+/// together where the chip would: each region comes after all that lead to it, and a loop goes round only
+/// from its end.
+std::vector<Stop> converging_order(const std::vector<Region>& regions) {
+  std::vector<uint32_t> order;
+  std::vector<bool> seen(regions.size());
+  std::vector<uint32_t> path{0};
+  for (seen[0] = true; !path.empty();) {
+    // What is visited first ends up last, so the compiler's order stays where it can.
+    uint32_t next = 0;
+    for (const uint32_t successor : regions[path.back()].successors)
+      next = seen[successor] ? next : std::max(next, successor);
+    if (next == 0) order.push_back(path.back());
+    next == 0 ? path.pop_back() : path.push_back(next);
+    seen[next] = true;
+  }
+
+  std::vector<Stop> stops;  // From the last to the first.
+  std::vector<bool> is_later(regions.size()), has_latch(regions.size());
+  for (const uint32_t region : order) {
+    for (const uint32_t successor : regions[region].successors) {
+      if (is_later[successor] || has_latch[successor]) continue;
+      has_latch[successor] = true;
+      stops.push_back({successor, true});
+    }
+    stops.push_back({region});
+    is_later[region] = true;
+  }
+  std::ranges::reverse(stops);
+  return stops;
+}
+
 class Slicer {
  public:
   Slicer(const ptx::Program& kernel, const MachineCode& code)
@@ -25,23 +63,24 @@ class Slicer {
     }
   }
 
-  void choose(Wanted wanted, const std::set<uint32_t>& feeders) {
+  void choose(Wanted wanted, const Feeders& feeders) {
     for (const Instruction& instruction : kernel_.code) {
       const uint32_t pc = instruction.pc;
       if (code_.kinds[pc] == Kind::Branch && !code_.is_predicated[pc]) need(pc, Need::Values);
       if (wanted == Wanted::BranchesAndAccesses && (is_access(pc) || synchronises(pc))) need_effect(pc);
     }
     settle();
+    keeps_phases_ = wanted == Wanted::BranchesAndAccesses || (reads_scratch_ && feeders.use_mbarriers);
     if (!reads_scratch_) return;
     // Values pass between threads, which must then keep their order.
-    for (const uint32_t pc : feeders) need(pc, Need::Values);
+    for (const uint32_t pc : feeders.stores) need(pc, Need::Values);
     for (uint32_t pc = 0; pc < needs_.size(); ++pc) {
-      if (synchronises(pc)) need_effect(pc);
+      if (keeps_phases_ ? synchronises(pc) : has(pc, "bar") || has(pc, "barrier")) need_effect(pc);
     }
     settle();
   }
 
-  [[nodiscard]] Slice cut(bool keeps_order, ptx::Handler on_entry) const {
+  [[nodiscard]] Slice cut(ptx::Handler on_entry) const {
     Slice slice{kernel_};
     slice.reads_scratch = reads_scratch_;
     ptx::Program& program = slice.program;
@@ -54,24 +93,40 @@ class Slicer {
       slice.origins.push_back(pc);
       slice.moves_data.push_back(needs_[pc] == Need::Values);
     };
-    std::vector<uint32_t> moved_to;
-    for (uint32_t pc = 0; pc < needs_.size(); ++pc) {
-      moved_to.push_back(program.code.size());
-      if (const uint32_t region = code_.region_of[pc]; code_.regions[region].first_pc == pc) {
-        Instruction entry{.run = on_entry};
-        entry.set_options(region);
-        add(std::move(entry), pc);
+    const auto jump = [](uint32_t target) { return Instruction{.flow = Flow::Branch, .targets = {target}}; };
+    // Until the end, a target is a pc of the kernel's.
+    std::vector<uint32_t> moved_to(needs_.size()), latch_of(needs_.size());
+    const std::vector<Stop> stops = converging_order(code_.regions);
+    for (auto stop = stops.begin(); stop != stops.end(); ++stop) {
+      const Region& region = code_.regions[stop->region];
+      if (stop->is_latch) {
+        latch_of[region.first_pc] = program.code.size();
+        add(jump(region.first_pc), region.first_pc);
+        continue;
       }
-      if (needs_[pc] == Need::Nothing) continue;
-      Instruction instruction = reduced(pc, keeps_order || reads_scratch_);
-      if (const std::optional<uint32_t> exit = exit_of_spin(instruction)) {
-        instruction.targets = {*exit};
-        slice.waits_for_other_blocks = true;
+      for (uint32_t pc = region.first_pc; pc < region.end_pc; ++pc) {
+        moved_to[pc] = program.code.size();
+        if (pc == region.first_pc) {
+          Instruction entry{.run = on_entry};
+          entry.set_options(stop->region);
+          add(std::move(entry), pc);
+        }
+        if (needs_[pc] == Need::Nothing) continue;
+        Instruction instruction = reduced(pc);
+        if (const std::optional<uint32_t> exit = exit_of_spin(instruction)) {
+          instruction.targets = {*exit};
+          slice.waits_for_other_blocks = true;
+        }
+        add(std::move(instruction), pc);
       }
-      add(std::move(instruction), pc);
+      const bool is_followed =
+          stop + 1 != stops.end() && stop[1].region == stop->region + 1 && !stop[1].is_latch;
+      if (region.falls_through && !is_followed) add(jump(region.end_pc), region.end_pc - 1);
     }
     for (Instruction& instruction : program.code) {
-      for (uint32_t& target : instruction.targets) target = moved_to[target];
+      for (uint32_t& target : instruction.targets)
+        target = moved_to[target] <= instruction.pc && latch_of[target] > instruction.pc ? latch_of[target]
+                                                                                         : moved_to[target];
     }
     const auto is_unread = [&](const auto& entry) { return !is_read_[entry.first]; };
     std::erase_if(program.constants, is_unread);
@@ -118,7 +173,7 @@ class Slicer {
   [[nodiscard]] bool needs_input(const Instruction& instruction, size_t input) const {
     return needs_[instruction.pc] == Need::Values || input == 0 ||
            (input < 32 && (instruction.decisive >> input & 1) != 0) ||
-           code_.kinds[instruction.pc] == Kind::BulkCopy;
+           code_.kinds[instruction.pc] >= Kind::AsyncCopy;
   }
 
   void read(Slot slot) {
@@ -148,15 +203,15 @@ class Slicer {
     }
   }
 
-  [[nodiscard]] Instruction reduced(uint32_t pc, bool keeps_order) const {
+  [[nodiscard]] Instruction reduced(uint32_t pc) const {
     Instruction instruction = kernel_.code[pc];
     for (size_t input = 0; input < instruction.in.size(); ++input) {
       if (!needs_input(instruction, input)) instruction.in[input] = ptx::kNoSlot;
     }
     if (needs_[pc] == Need::Addresses) std::ranges::fill(instruction.out, ptx::kSinkSlot);
     if (has(pc, "trap")) instruction.flow = Flow::Exit;
-    // Threads that keep no order find every phase of a barrier complete.
-    if (!keeps_order && has(pc, "mbarrier")) {
+    // Where no value depends on it, every phase of an mbarrier is complete at once.
+    if (!keeps_phases_ && has(pc, "mbarrier")) {
       instruction.run = [](ptx::Warp& warp, const Instruction& test, ptx::Lanes) {
         warp[test.out[0]].fill(1);
       };
@@ -193,16 +248,16 @@ class Slicer {
   std::vector<std::vector<uint32_t>> writers_;
   std::vector<bool> is_read_;
   std::vector<uint32_t> pending_;
-  bool reads_scratch_ = false;
+  bool reads_scratch_ = false, keeps_phases_ = false;
 };
 
 }  // namespace
 
-Slice slice(const ptx::Program& kernel, const MachineCode& code, Wanted wanted,
-            const std::set<uint32_t>& feeders, ptx::Handler on_entry) {
+Slice slice(const ptx::Program& kernel, const MachineCode& code, Wanted wanted, const Feeders& feeders,
+            ptx::Handler on_entry) {
   Slicer slicer(kernel, code);
   slicer.choose(wanted, feeders);
-  return slicer.cut(wanted == Wanted::BranchesAndAccesses, on_entry);
+  return slicer.cut(on_entry);
 }
 
 }  // namespace tl::sim::timing

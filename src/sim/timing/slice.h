@@ -15,11 +15,17 @@ struct Slice {
   std::array<bool, 3> reads_block_index{};  ///< Along each axis of the grid.
 };
 
+/// The stores whose values are known to be read back by loads that a slice needs.
+struct Feeders {
+  std::set<uint32_t> stores;
+  bool use_mbarriers = false;  ///< Some value reaches another warp with no plain barrier on the way.
+  bool operator==(const Feeders&) const = default;
+};
+
 enum class Wanted : uint8_t { Branches, BranchesAndAccesses };
 
-/// `feeders` are the stores whose values are known to be read back by loads that the slice needs.
 /// `on_entry` runs where a warp enters a region, whose number is its instruction's options.
 [[nodiscard]] Slice slice(const ptx::Program& kernel, const MachineCode& code, Wanted wanted,
-                          const std::set<uint32_t>& feeders, ptx::Handler on_entry);
+                          const Feeders& feeders, ptx::Handler on_entry);
 
 }  // namespace tl::sim::timing

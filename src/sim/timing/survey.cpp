@@ -6,6 +6,7 @@
 #include <numbers>
 #include <numeric>
 #include <stdexcept>
+#include <utility>
 #include "sim/ptx/machine/grid.h"
 #include "sim/ptx/tensor_map.h"
 #include "support/integer.h"
@@ -83,7 +84,14 @@ class Surveyor {
 
   void run() {
     Trace first = find_feeders();
-    const std::map<uint64_t, double> works = count_work();
+    std::map<uint64_t, double> works;
+    try {
+      works = count_work();
+    } catch (const ptx::Fault&) {
+      // Plain barriers may rely on mbarriers to keep their users in step.
+      if (std::exchange(feeders_.use_mbarriers, true)) throw;
+      works = count_work();
+    }
     // Time is spent in the long blocks, so the mean is weighted by work.
     double sum = 0, squares = 0;
     for (const auto& [cluster, work] : works) sum += work, squares += work * work;
@@ -110,14 +118,14 @@ class Surveyor {
   /// Runs the first cluster until the slice has every store whose value it reads back.
   Trace find_feeders() {
     for (;;) {
-      const size_t known = feeders_.size();
+      const Feeders known = feeders_;
       tracer_.emplace(subject_, Wanted::BranchesAndAccesses, feeders_);
       try {
         Trace trace = tracer_->run(0, work_each_);
-        if (feeders_.size() == known) return trace;
+        if (feeders_ == known) return trace;
       } catch (const ptx::Fault&) {
         // A value that was not there yet may have led the threads astray.
-        if (feeders_.size() == known) throw;
+        if (feeders_ == known) throw;
       }
     }
   }
@@ -145,7 +153,7 @@ class Surveyor {
       by_class[index] = trace.work;
     };
     count(0);
-    count(classes.count() - 1);
+    if (counter.effort() < 2 * kMostEffort) count(classes.count() - 1);
     // The golden ratio spreads any number of samples evenly, and is in step with no axis.
     const bool counts_all = counter.effort() / 2 * static_cast<double>(classes.count()) < kMostEffort &&
                             classes.count() <= kMostCounted;
@@ -159,9 +167,9 @@ class Surveyor {
     for (uint64_t index = survey_.clusters - std::min<uint64_t>(survey_.clusters, kMostListed);
          index < survey_.clusters; ++index) {
       const uint64_t own = number(classes, all.position(index));
-      const auto after = by_class.lower_bound(own),
-                 before = after == by_class.begin() ? after : std::prev(after);
-      survey_.works.push_back((own - before->first < after->first - own ? before : after)->second);
+      const auto after = by_class.upper_bound(own), before = std::prev(after);
+      survey_.works.push_back(
+          (after == by_class.end() || own - before->first < after->first - own ? before : after)->second);
     }
     std::map<uint64_t, double> by_cluster;
     for (const auto& [index, work] : by_class) by_cluster[number(all, classes.position(index))] = work;
@@ -210,7 +218,7 @@ class Surveyor {
   Survey& survey_;
   Subject& subject_;
   double work_each_;
-  std::set<uint32_t> feeders_;
+  Feeders feeders_;
   std::optional<Recorder> tracer_;
 };
 
