@@ -15,7 +15,7 @@ using ptx::Program;
 using ptx::Slot;
 
 /// The most instructions that are issued for nothing, rather than jumped over.
-constexpr float kLongestPredicated = 12;
+constexpr float kLongestPredicated = 20;
 /// Those of the stack, of the instruction being put together, and the like.
 constexpr int kReservedRegisters = 8;
 
