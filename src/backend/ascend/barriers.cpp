@@ -13,7 +13,6 @@ namespace {
 
 using ir::Block;
 using ir::Buffer;
-using ir::Expr;
 using ir::Stmt;
 
 void refuse_divergent_barriers(const Block& block, const ir::Kernel& kernel,
@@ -104,6 +103,7 @@ Block with_barriers(ir::Kernel scope, const gpu::Context& threads, const Context
   if (ir::contains<ir::Barrier>(scope.body))
     refuse_divergent_barriers(scope.body, scope, analysis::Divergence(scope, kIgnored));
   std::vector<Span> declared;
+  declared.reserve(context.tiles.size());
   for (const auto& [tile, about] : context.tiles) declared.push_back(tile->span);
   scope.body = with_comparable_indices(scope.body, context);
   Block planned = gpu::plan_barriers(scope, {}, declared, threads);

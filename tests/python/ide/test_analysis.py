@@ -526,7 +526,7 @@ def main(Y: T.Tensor((8,), T.float32)):
             y[i + 1] = 0
         T.copy(y, Y)
 """
-    assert [problem.code for problem in analyze(text).problems] == ["out-of-bounds"]
+    assert [problem.code for problem in analyze(text).problems] == ["out-of-bounds", "unwritten-edge"]
 
 
 def test_constant_parameters_and_plain_context_managers_trace_to_the_same_ir(tmp_path):

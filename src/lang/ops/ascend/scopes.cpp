@@ -250,7 +250,7 @@ Expr vector_for_c(Builder& b, const Expr& vector) {
   if (bits > 256 || bits % word != 0 || word % 8 != 0 || word == 24 || dtype.is_bool() ||
       dtype.lane() == ir::kFloat64)
     mistake("vector-lanes", "Ascend's C has no type for a ", dtype).raise();
-  const Expr lanes = b.pin(make_vector(lanes_of(vector)));
+  Expr lanes = b.pin(make_vector(lanes_of(vector)));
   if (dtype.bits >= 32 && dtype.lanes <= 4) return lanes;
   const auto kind = dtype.is_signed() && !dtype.is_float() ? ir::DType::Kind::Int : ir::DType::Kind::UInt;
   return reinterpret_lanes(lanes, {kind, static_cast<uint8_t>(word), static_cast<uint16_t>(bits / word)});
