@@ -124,8 +124,9 @@ void Interpreter::add_pass_configs(Program& program, const Value& configs) {
   const List& keys = dict ? dict->keys : mapping->items;
   const List& values = dict ? dict->values : mapping->values;
   for (size_t i = 0; i < keys.size(); ++i) {
-    if (string_of(keys[i]) && real_of(values[i]))
-      program.pass_configs[*string_of(keys[i])] = real_of(values[i]) != 0;
+    if (!string_of(keys[i])) continue;
+    if (real_of(values[i])) program.pass_configs[*string_of(keys[i])] = real_of(values[i]) != 0;
+    if (const auto name = string_of(values[i])) program.pass_configs[*string_of(keys[i])] = !name->empty();
   }
 }
 

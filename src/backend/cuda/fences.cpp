@@ -9,7 +9,6 @@ namespace {
 
 using ir::Block;
 using ir::Buffer;
-using ir::Expr;
 using ir::Stmt;
 
 bool is_foreign(const Stmt& stmt) { return ir::issued(stmt, ir::kForeign) != nullptr; }

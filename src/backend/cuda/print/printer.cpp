@@ -362,8 +362,6 @@ Code CudaPrinter::print(const Expr& e) {
     if (halves[0] && halves[1])
       return call(kTests[static_cast<int>(e->op) - static_cast<int>(Op::Eq)], halves);
   }
-  if (e->op == Op::Shr && e->dtype == ir::DType{ir::DType::Kind::Int, 8} && e->reads_memory)
-    return {concat("tl::in_word(", Printer::print(e), ')')};
   if (e->op != Op::Address || e->buffer->scope != ir::Scope::TensorMemory) return Printer::print(e);
   const TensorMemory& memory = lowered_->tensor_memory;
   return print(memory.base + memory.first_columns.at(e->buffer.storage()));
@@ -421,6 +419,11 @@ void CudaPrinter::emit(const ir::Stmt& stmt) {
       alloc && (alloc->buffer->scope == ir::Scope::Shared || alloc->buffer->scope == ir::Scope::TensorMemory))
     return;
 
+  if (const auto* store = stmt.as<ir::Store>();
+      store && store->value->op == Op::Shr && store->value->dtype == ir::DType{ir::DType::Kind::Int, 8}) {
+    const Expr whole = ir::call_helper("tl::in_word", {store->value}, store->value->dtype);
+    return Printer::emit({ir::Store{store->buffer, store->indices, whole}, stmt->span});
+  }
   const auto* barrier = stmt.as<ir::Barrier>();
   if (!barrier) return Printer::emit(stmt);
   before(stmt);

@@ -60,7 +60,7 @@ SharedOffset split_offset(const Expr& bytes, const Expr& thread, int64_t alignme
       std::ranges::find(own.terms, ir::Op::BitXor, [](const auto& term) { return term.atom->op; });
   if (swizzle == own.terms.end() || !is_power_of_two(swizzle->coefficient) || bytes->reads_memory)
     return plain;
-  const Sum::Term swizzled = *swizzle;
+  const Sum::Term swizzled = std::move(*swizzle);
   own.terms.erase(swizzle);
   Expr mine, flip;
   split_bits(swizzled.atom, thread, known, mine, flip);
