@@ -12,6 +12,7 @@ from pathlib import Path
 
 import tilelang
 import tilelang.ascend.language
+import tilelang.engine
 import tilelang.layout  # Neither compiler is timed while it imports its own modules.
 from tilelang.ascend.transform import z3_scheduler
 
