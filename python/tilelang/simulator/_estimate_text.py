@@ -7,12 +7,15 @@ import itertools
 import math
 import os
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import Any
 
 from tilelang.simulator._fault import source_line
 
-if TYPE_CHECKING:
-    from tilelang.simulator._estimate import Estimate, Line, Role, Span
+# These are the classes of `_estimate`, which imports this module.
+Estimate = Any
+Line = Any
+Role = Any
+Span = Any
 
 _LEAST_SHOWN = 0.01
 _MARKS = {
@@ -41,9 +44,13 @@ def name_of_warps(warps: Sequence[int]) -> str:
     )
 
 
+def verdict(estimate: Estimate) -> str:
+    return f"estimated {duration(estimate.seconds)} on the {estimate.gpu}, bound by {estimate.bound}"
+
+
 def headline(estimate: Estimate) -> str:
     name = f"{len(estimate.parts)} kernels" if estimate.parts else f"`{estimate.kernel}`"
-    return f"{name}: estimated {duration(estimate.seconds)} on the {estimate.gpu}, bound by {estimate.bound}"
+    return f"{name}: {verdict(estimate)}"
 
 
 def _place(file: str, line: int) -> str:
@@ -79,22 +86,35 @@ def _table(estimate: Estimate) -> Iterator[str]:
         yield "  ".join(cells).rstrip()
 
 
+def summary(estimate: Estimate) -> list[str]:
+    busiest = sorted(estimate.use.items(), key=lambda use: -use[1])
+    return [
+        f"{estimate.peak_share:.0%} of the chip's peak. Busy: "
+        + (", ".join(f"{name} {share:.0%}" for name, share in busiest if share >= 0.05) or "nothing"),
+        f"{estimate.blocks:,} block{'s' * (estimate.blocks != 1)}, "
+        f"up to {estimate.resident_blocks} on an SM, "
+        f"with {estimate.registers} registers a thread",
+    ]
+
+
+def caveats(estimate: Estimate) -> list[str]:
+    return [
+        *(f"note: {note}" for note in estimate.notes),
+        f"The {estimate.gpu}'s constants are {estimate.basis}.",
+    ]
+
+
 def report(estimate: Estimate) -> str:
     if estimate.parts:
         return "\n\n".join([headline(estimate), *map(report, estimate.parts)])
-    busiest = sorted(estimate.use.items(), key=lambda use: -use[1])
     details = [
-        f"{estimate.peak_share:.0%} of the chip's peak. Busy: "
-        + (", ".join(f"{name} {share:.0%}" for name, share in busiest if share >= 0.05) or "nothing"),
-        f"{estimate.blocks:,} block{'s' * (estimate.blocks != 1)}, up to {estimate.resident_blocks} on an SM, "
-        f"with {estimate.registers} registers a thread",
+        *summary(estimate),
         *_table(estimate),
         *(
             f"advice: {_place(file, line) + ': ' if line else ''}{text}"
             for file, line, text in estimate.advice
         ),
-        *(f"note: {note}" for note in estimate.notes),
-        f"The {estimate.gpu}'s constants are {estimate.basis}.",
+        *caveats(estimate),
     ]
     return "\n  ".join([headline(estimate), *details])
 

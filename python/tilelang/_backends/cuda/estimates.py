@@ -23,22 +23,17 @@ _HOST = SimpleNamespace(
 """Outputs and workspaces take no memory, however large they are."""
 
 
-def _zeros_for(artifact: CompiledArtifact, param: Any) -> Any:
-    sizes = (
-        [getattr(each, "value", each) for each in (*param.shape, *param.strides)]
-        if isinstance(param, _core.Buffer)
-        else [None]
-    )
-    if not all(isinstance(size, int) for size in sizes):
-        what = "the shape of" if isinstance(param, _core.Buffer) else "the value of"
+def _zeros_for(artifact: CompiledArtifact, plan: dict[str, Any], slot: dict[str, Any]) -> Any:
+    param = plan["tensors" if slot["is_tensor"] else "symbols"][slot["index"]]
+    if not slot["is_tensor"] or any(
+        size["op"] != _core.FormulaOp.Constant for size in (*param["shape"], *param["strides"])
+    ):
+        what, name = "the shape of" if slot["is_tensor"] else "the value of", param["name"].decode()
         raise TypeError(
-            f"an estimate of `{artifact._name}` needs its inputs, since {what} `{param.name}` is not a constant"
+            f"an estimate of `{artifact._name}` needs its inputs, since {what} `{name}` is not a constant"
         )
-    shape, strides, dtype = sizes[: len(param.shape)], sizes[len(param.shape) :], str(param.dtype)
-    if param.dtype.bits == 4 and shape:  # Two are stored in each byte.
-        shape[-1] //= 2
-        strides = [max(stride // 2, 1) for stride in strides]
-    return host.untouched(shape, strides, dtype)
+    shape, strides = ([size["constant"]["integer"] for size in param[part]] for part in ("shape", "strides"))
+    return host.untouched(shape, strides, param["type"]["text"])
 
 
 def _on_host(value: Any) -> Any:
@@ -65,15 +60,13 @@ def estimate(artifact: CompiledArtifact, built: Built, inputs: Sequence[Any], gp
             version._native.plan, calls_on, launch, other_versions(version, load, calls_on)
         ).call
 
-    given = [_on_host(value) for value in inputs]
-    params = list(artifact._func.params) if "_func" in vars(artifact) else []
-    unknown = {param.name for index, param in enumerate(params) if not inputs or index in artifact._outputs}
-    if not inputs:
-        given = [
-            _zeros_for(artifact, param)
-            for index, param in enumerate(params)
-            if index not in artifact._outputs
-        ]
+    plan = artifact._native.plan.as_data()
+    unknown = {
+        each["name"].decode()
+        for each in plan["tensors"]
+        if not inputs or each["role"] != _core.TensorRole.Given
+    }
+    given = [*map(_on_host, inputs)] or [_zeros_for(artifact, plan, slot) for slot in plan["inputs"]]
     load(artifact, built, _HOST)(*given)
     if not parts:
         raise ValueError(
