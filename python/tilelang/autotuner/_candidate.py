@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextvars
 import dataclasses
 import functools
 import re
@@ -10,7 +9,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tilelang import _backends, _core
-from tilelang._backends.cuda import ptxas
 from tilelang._errors import CompileError
 from tilelang._lazy import lazy_property
 from tilelang._runtime import posed
@@ -18,26 +16,10 @@ from tilelang._runtime.options import outputs_of
 from tilelang._runtime.params import KernelParam
 from tilelang.autotuner._evaluator import Signature
 from tilelang.autotuner._journal import digest
-from tilelang.autotuner._runner import Program
+from tilelang.autotuner._programs import Generated, Program, WholeKernel
 from tilelang.autotuner._values import can_be_sent
 from tilelang.autotuner.param import CompileArgs
 from tilelang.language import PrimFunc
-
-
-@dataclasses.dataclass
-class _WholeKernel:
-    """A program that never leaves this process."""
-
-    compile: Callable[[], Any]
-
-    def _build(self) -> Any:
-        # The winner is compiled once more for the user, and warns then.
-        quietly = contextvars.copy_context()
-        quietly.run(ptxas.is_quiet.set, True)
-        return quietly.run(self.compile)
-
-    def _load(self, built: Any) -> Any:
-        return built
 
 
 class Candidate:
@@ -83,7 +65,9 @@ class Candidate:
         )
         return all(map(can_be_sent, inputs)) and not takes_address and not self.function._ir.makes_addresses
 
-    def program(self, to_be_sent: bool) -> Program:
-        if to_be_sent:
-            return self._artifact
-        return _WholeKernel(functools.partial(self._options.compile_program, self.function))
+    def program(self, is_whole: bool, needs_simulator: bool) -> Program:
+        if is_whole:
+            return WholeKernel(
+                functools.partial(self._options.compile_program, self.function), needs_simulator
+            )
+        return Generated(self._artifact, needs_simulator)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import logging
 from collections.abc import Callable
 from typing import Any
@@ -11,8 +12,9 @@ from tilelang._lazy import lazy_property
 from tilelang._runtime import devices, posed
 from tilelang._runtime.params import KernelParam
 from tilelang.autotuner._pool import Worker
-from tilelang.autotuner._runner import Case, Program, RunResult, Timing
-from tilelang.autotuner._values import Tolerance, as_list, copies_of, is_array, unpacked
+from tilelang.autotuner._programs import Program
+from tilelang.autotuner._runner import Case, RunResult, Timing
+from tilelang.autotuner._values import Blank, Tolerance, as_list, copies_of, is_array, outlined, unpacked
 from tilelang.autotuner.capture import get_autotune_inputs
 from tilelang.autotuner.param import ProfileArgs, _Default
 from tilelang.utils.tensor import get_tensor_supply
@@ -114,8 +116,25 @@ class Evaluator:
 
     def time(self, worker: Worker, cutoff: float | None) -> tuple[float, bool]:
         """Of the kernel that the worker ran last."""
-        latency, is_estimate = worker.call("time", self._timing, cutoff, timeout=self._timeout)
-        return latency, is_estimate
+        latency, is_rough = worker.call("time", self._timing, cutoff, timeout=self._timeout)
+        return latency, is_rough
+
+    def estimator(self, gpu: str, is_final: bool) -> Callable[[Worker, Program, Any], float]:
+        """What gives a kernel's estimated milliseconds, on a worker that builds.
+
+        Large inputs are sent only for a final estimate, and only if values steer the kernel.
+        """
+        outline = outlined(self.inputs)
+        may_need_more = is_final and any(isinstance(each, Blank) for each in outline)
+
+        def estimate(worker: Worker, program: Program, built: Any) -> float:
+            ask = functools.partial(worker.call, "estimate", program, built, timeout=self._timeout)
+            latency, is_steered = ask(outline, gpu)
+            if is_steered and may_need_more:
+                latency, _ = ask((self._sent_case if worker.is_remote else self._case).inputs, gpu)
+            return float(latency)
+
+        return estimate
 
     def time_here(self, function: Callable[..., Any]) -> float:
         inputs = copies_of(self.inputs)

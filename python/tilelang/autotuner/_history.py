@@ -80,14 +80,17 @@ class History:
     def _note(self, index: int, trial: Trial) -> None:
         if trial.latency is not None:
             self.improve(trial.latency)
-            self.progress.set_postfix_str(f"best {self.best:.4g} ms", refresh=False)
+            which = "best estimate" if trial.estimated_for else "best"
+            self.progress.set_postfix_str(f"{which} {self.best:.4g} ms", refresh=False)
         self.progress.update(index not in self.trials)
         self.trials[index] = trial
 
     def _store(self, index: int, trial: Trial) -> None:
         self._note(index, trial)
-        if index in self.keys:
-            fields = {name: value for name, value in vars(trial).items() if name != "config"}
+        if index in self.keys and not trial.estimated_for:  # A journal holds only what was measured.
+            fields = {
+                name: value for name, value in vars(trial).items() if name not in ("config", "estimated_for")
+            }
             record = {"config": repr(trial.config), "timeout": self._timeout, "trial": fields}
             self.journal.add(self.keys[index], {**record, "unwritten": self.unwritten.get(index)})
 
@@ -122,6 +125,7 @@ class History:
                     "latency_ms": trial and trial.latency,
                     "validation": "unknown" if status in ("timeout", "benchmark_error") else checked,
                     "error": trial and trial.error,
+                    **({"estimated_for": trial.estimated_for} if trial and trial.estimated_for else {}),
                 }
             )
         except Exception:

@@ -13,23 +13,17 @@ import resource
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from tilelang import _core
 from tilelang._backends.cpu import CPU_LEVELS
 from tilelang._runtime import cache, devices, host, posed
+from tilelang.autotuner._programs import Program, quietly
 from tilelang.autotuner._values import Tolerance, as_list, count_unwritten, packed, unpacked
 from tilelang.profiler import do_bench
 
-_SHARE_FOR_ESTIMATE = 0.05  # Of the time for a full measurement.
+_SHARE_FOR_FIRST_LOOK = 0.05  # Of the time for a full measurement.
 _BEYOND_DOUBT = 4  # Times the threshold for dropping a kernel, where a few calls are proof enough.
-
-
-class Program(Protocol):
-    """A kernel that is not yet built. What `_build` gives goes to `_load`, perhaps on another machine."""
-
-    def _build(self) -> Any: ...
-    def _load(self, built: Any) -> Callable[..., Any]: ...
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,18 +59,18 @@ class Timing:
     backend: str
 
     def measure(self, call: Callable[[], Any], cutoff: float | None = None) -> tuple[float, bool]:
-        """The milliseconds of a call, and whether they are only an estimate, which was above `cutoff`."""
+        """A call's milliseconds, and whether they are from only a first look, which was above `cutoff`."""
         if cutoff is not None and not posed.sm:
-            estimate = do_bench(
+            rough = do_bench(
                 call,
                 warmup=0,
-                rep=self.rep * _SHARE_FOR_ESTIMATE,
+                rep=self.rep * _SHARE_FOR_FIRST_LOOK,
                 backend=self.backend,
                 return_mode="min",
                 early_stop_baseline=cutoff * _BEYOND_DOUBT,
             )
-            if estimate > cutoff:
-                return estimate, True
+            if rough > cutoff:
+                return rough, True
         return do_bench(call, self.warmup, self.rep, backend=self.backend), False
 
 
@@ -137,7 +131,15 @@ class Runner:
 
     def build(self, program: Program) -> tuple[Any, float]:
         started = _processor_seconds()
-        return program._build(), _processor_seconds() - started
+        return program.build(), _processor_seconds() - started
+
+    def estimate(self, program: Program, built: Any, inputs: list[Any], gpu: str) -> tuple[float, bool]:
+        """The timing model's milliseconds, and whether they depend on the values in any tensor."""
+        from tilelang._backends.cuda import estimates
+        from tilelang.simulator._gpus import gpu_model
+
+        found = quietly(estimates.estimate, *program.code(built), unpacked(inputs, None), gpu_model(gpu))
+        return found.seconds * 1e3, any(part.steered_by for part in found.parts or [found])
 
     def set_case(self, case: Case) -> None:
         self._case = case
@@ -146,7 +148,7 @@ class Runner:
     def run(self, program: Program, built: Any, send_results: bool) -> RunResult:
         """Loads a kernel and calls it once. Gives what is wrong with its results, and those if asked."""
         assert self._case
-        self._call = program._load(built)
+        self._call = program.load(built)
         inputs = unpacked(self._case.inputs, self._gpu)
         # New memory is often where the last kernel left the right answer.
         marking = contextvars.copy_context()

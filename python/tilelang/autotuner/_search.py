@@ -1,6 +1,7 @@
 """The search. It goes in rounds: some configurations are built on all workers, then timed on all devices.
 
-So no compiler disturbs a timing, and only one round's kernels are ever in memory.
+So no compiler disturbs a timing, and only one round's kernels are ever in memory. Without a GPU, the
+workers that build CUDA kernels estimate their time, and the others only check their values.
 """
 
 from __future__ import annotations
@@ -16,15 +17,17 @@ from concurrent.futures import Future, as_completed
 from typing import Any, TypeVar
 
 from tilelang import env
+from tilelang._backends.cuda import CUDA
 from tilelang._errors import CompileError
-from tilelang._runtime import devices, posed
+from tilelang._runtime import posed
+from tilelang.autotuner import _estimates
 from tilelang.autotuner._candidate import Candidate
 from tilelang.autotuner._evaluator import Evaluator, Signature, tolerance_of
 from tilelang.autotuner._executors import Executor, InProcess
 from tilelang.autotuner._history import Config, History, Observer
 from tilelang.autotuner._journal import Journal, digest
 from tilelang.autotuner._pool import NoWorkers, Worker, WorkerDied
-from tilelang.autotuner._runner import Program
+from tilelang.autotuner._programs import Program
 from tilelang.autotuner._trials import Status, Trials
 from tilelang.autotuner._values import Tolerance, without_contents
 from tilelang.autotuner._vote import Verdict, vote
@@ -93,6 +96,20 @@ class Search:
         self._evaluator: Evaluator | None = None
         self._signatures: dict[int, str] = {}
         self._cleanup = contextlib.ExitStack()
+        self._lacks_gpu = False
+        self._gpu: str | None = None
+        """The timing model's, for CUDA kernels that it can estimate."""
+        self._estimate_failure: BaseException | None = None
+
+    @property
+    def _estimated_for(self) -> str | None:
+        return self._gpu if self._lacks_gpu else None
+
+    @property
+    def _runs_kernels(self) -> bool:
+        """Estimated ones run only to be checked, and without a stand-in only against a reference."""
+        votes = _estimates.has_stand_in() and not self._options.skip_check
+        return not self._estimated_for or self._has_reference or votes
 
     def run(self) -> AutotuneResult:
         o, count = self._options, len(self._configs)
@@ -103,6 +120,9 @@ class Search:
             self._try(range(count))
             if history.recalled and not self._is_journal_valid():
                 self._try(history.forget_recalled())
+            if not history.ranked() and self._estimate_failure and _estimates.has_stand_in():
+                self._do_without_estimates(self._estimate_failure)
+                self._try(range(count))
             if not history.ranked():
                 failure = history.last_failure
                 raise RuntimeError(
@@ -110,7 +130,9 @@ class Search:
                 ) from failure
             if len(history.recalled) == len(history.keys):
                 history.tell_observer("cache_hit")
-            while o.ref_prog is None and not o.skip_check and self._is_winner_outvoted():
+            while (
+                o.ref_prog is None and not o.skip_check and self._runs_kernels and self._is_winner_outvoted()
+            ):
                 pass
         return self._result(history.ranked()[0])
 
@@ -122,14 +144,32 @@ class Search:
 
     def _workers_for(self, executor: Executor | None, sample: Candidate, most: int) -> Workers:
         return Workers(
-            executor, sample, lambda: self._evaluator_of(sample.signature).inputs, most, self._options.timeout
+            executor,
+            sample,
+            lambda: self._evaluator_of(sample.signature).inputs,
+            most,
+            self._options.timeout,
+            self._lacks_gpu,
+        )
+
+    def _do_without_estimates(self, why: object) -> None:
+        self._gpu = None
+        _log.warning(
+            "ranking by the time taken on this CPU, which says nothing of a GPU, for want of estimates: %s",
+            why,
         )
 
     def _begin(self, first: Candidate) -> None:
+        self._lacks_gpu = _estimates.lacks_gpu(first, self._executor)
+        self._gpu = _estimates.gpu_of(first) if first.backend is CUDA else None
+        if self._lacks_gpu and (obstacle := _estimates.obstacle_under_run()):
+            self._do_without_estimates(obstacle)
+        elif self._lacks_gpu:
+            _log.warning("with no GPU to time on, ranking by the estimated time on the %s", self._gpu)
         self._workers = self._cleanup.enter_context(
             self._workers_for(self._executor, first, len(self._configs))
         )
-        if posed.sm or devices.simulating() or env._is_on("TILELANG_AUTO_TUNING_DISABLE_CACHE"):
+        if self._lacks_gpu or _estimates.has_stand_in() or env._is_on("TILELANG_AUTO_TUNING_DISABLE_CACHE"):
             return
         o = self._options
         inputs = [without_contents(each) for each in get_autotune_inputs() or ()]
@@ -147,7 +187,8 @@ class Search:
     def _try(self, indices: Iterable[int]) -> None:
         entries = self._entries(indices)
         for first in entries:
-            size = _JOBS_PER_WORKER * max(self._workers.timers.size, self._workers.builders.size)
+            timers = self._workers.timers.size if self._runs_kernels else 0
+            size = _JOBS_PER_WORKER * max(timers, self._workers.builders.size)
             self._run_round(itertools.chain([first], itertools.islice(entries, size - 1)))
 
     def _entries(self, indices: Iterable[int]) -> Iterator[_Entry]:
@@ -165,47 +206,100 @@ class Search:
                 self._begin(candidate)
             self._signatures[index] = candidate.signature.text
             if not self._history.recall(index, key):
-                yield _Entry(index, candidate.signature, self._workers.program_of(candidate), seconds)
+                program = self._workers.program_of(candidate, self._runs_kernels)
+                yield _Entry(index, candidate.signature, program, seconds)
 
     def _run_round(self, entries: Iterable[_Entry]) -> None:
         built: dict[Signature, list[_Entry]] = {}
         for job, entry in [(self._workers.build(entry.program), entry) for entry in entries]:
             if error := _error_of(job):
                 self._history.fail(entry.index, "not built", error, entry.seconds)
+                if posed.sm and not self._runs_kernels:  # The CPU may still be able to run it.
+                    self._estimate_failure = error
                 continue
             entry.built, seconds = job.result()
             entry.seconds += seconds
             built.setdefault(entry.signature, []).append(entry)
         for signature, alike in built.items():
-            self._time(self._evaluator_of(signature), alike)
+            rank = self._estimate if self._estimated_for else self._time
+            rank(self._evaluator_of(signature), {entry.index: entry for entry in alike})
 
-    def _time(self, evaluator: Evaluator, entries: list[_Entry]) -> None:
-        history, timers = self._history, self._workers.timers
+    def _check(self, evaluator: Evaluator, entry: _Entry, worker: Worker) -> str | None:
+        ran = evaluator.check(worker, entry.program, entry.built)
+        if not ran.fault:
+            self._history.unwritten[entry.index] = ran.unwritten
+        return ran.fault
 
-        def measure(entry: _Entry, worker: Worker) -> str | tuple[float, bool]:
-            ran = evaluator.check(worker, entry.program, entry.built)
-            if ran.fault:
-                return ran.fault
-            history.unwritten[entry.index] = ran.unwritten
+    def _note(self, entry: _Entry, job: Future[Any]) -> None:
+        """The job gives what is wrong with the results, or else a status and the milliseconds."""
+        history, index, seconds = self._history, entry.index, entry.seconds
+        if error := _error_of(job):
+            died, late = isinstance(error, WorkerDied), isinstance(error, TimeoutError)
+            history.fail(index, "crashed" if died else "timeout" if late else "failed", error, seconds)
+        elif isinstance(outcome := job.result(), str):
+            history.fail(index, "wrong", AssertionError(outcome), seconds)
+        else:
+            facts = {"checked": self._has_reference, "estimated_for": self._estimated_for}
+            history.finish(index, outcome[0], latency=outcome[1], compile_seconds=seconds, **facts)
+
+    def _estimate(self, evaluator: Evaluator, entries: Mapping[int, _Entry]) -> None:
+        assert self._gpu
+        estimator = evaluator.estimator(self._gpu, is_final=True)
+
+        def estimate(entry: _Entry, worker: Worker) -> tuple[Status, float]:
+            try:
+                return "ok", estimator(worker, entry.program, entry.built)
+            except (RuntimeError, TimeoutError) as error:
+                self._estimate_failure = error
+                raise type(error)(f"its time could not be estimated: {error}") from None
+
+        def check(entry: _Entry, outcome: object, worker: Worker) -> object:
+            return self._check(evaluator, entry, worker) or outcome
+
+        workers = self._workers
+        jobs = [
+            (each, workers.builders.submit(functools.partial(estimate, each))) for each in entries.values()
+        ]
+        for entry, job in jobs:
+            if self._runs_kernels and not _error_of(job):
+                self._note(entry, workers.timers.submit(functools.partial(check, entry, job.result())))
+            else:
+                self._note(entry, job)
+
+    def _order_of(self, evaluator: Evaluator, entries: Mapping[int, _Entry]) -> _estimates.MostPromisingFirst:
+        """The workers that build are idle while a GPU times, so their estimates delay nothing.
+
+        They would disturb times that are taken by the host's clock, or by a thread of their own process.
+        """
+        order, workers = _estimates.MostPromisingFirst(entries), self._workers
+        is_harmless = workers.are_processes and self._options.backend != "wall"
+        if self._gpu and is_harmless and len(entries) > 1:
+            estimator = evaluator.estimator(self._gpu, is_final=False)
+
+            def rate(entry: _Entry, worker: Worker) -> None:
+                order.rate(entry.index, lambda: estimator(worker, entry.program, entry.built))
+
+            for entry in entries.values():
+                workers.builders.submit(functools.partial(rate, entry))
+        return order
+
+    def _time(self, evaluator: Evaluator, entries: Mapping[int, _Entry]) -> None:
+        history, timers, order = self._history, self._workers.timers, self._order_of(evaluator, entries)
+
+        def measure(turn: int, worker: Worker) -> str | tuple[Status, float]:
+            if fault := self._check(evaluator, entries[order.at_turn(turn)], worker):
+                return fault
             factor = self._early_stop_factor
-            latency, is_estimate = evaluator.time(
+            latency, is_rough = evaluator.time(
                 worker, factor * history.best if factor and history.best else None
             )
             history.improve(latency)  # The next job may start before this one is noted.
-            return latency, is_estimate
+            return "slow" if is_rough else "ok", latency
 
-        jobs = {timers.submit(functools.partial(measure, entry)): entry for entry in entries}
-        for job in jobs if timers.size == 1 else as_completed(jobs):
-            index, seconds = jobs[job].index, jobs[job].seconds
-            if error := _error_of(job):
-                died, late = isinstance(error, WorkerDied), isinstance(error, TimeoutError)
-                history.fail(index, "crashed" if died else "timeout" if late else "failed", error, seconds)
-            elif isinstance(outcome := job.result(), str):
-                history.fail(index, "wrong", AssertionError(outcome), seconds)
-            else:
-                status: Status = "slow" if outcome[1] else "ok"
-                checked = self._has_reference
-                history.finish(index, status, latency=outcome[0], checked=checked, compile_seconds=seconds)
+        turns = {timers.submit(functools.partial(measure, turn)): turn for turn in range(len(entries))}
+        for job in turns if timers.size == 1 else as_completed(turns):
+            _error_of(job)  # Waits, since a turn gets its trial only as it starts.
+            self._note(entries[order.at_turn(turns[job])], job)
 
     # ---- The winner ----------------------------------------------------------------------------------------
 
@@ -293,8 +387,8 @@ class Search:
         return bool(verdict.wrong)
 
     def _reference_latency(self, candidate: Candidate) -> float | None:
-        """It is timed in this process, so it is left out where the kernels were timed elsewhere."""
-        if self._options.ref_prog is None or not self._workers.local_device:
+        """It is timed in this process, so it is left out unless the kernels were timed here too."""
+        if self._options.ref_prog is None or self._estimated_for or not self._workers.local_device:
             return None
         journal, key = self._history.journal, digest(["reference", candidate.signature.text])
         if not isinstance(latency := journal.earlier.get(key, {}).get("latency"), float):
@@ -306,6 +400,9 @@ class Search:
         trials = Trials(trial for _, trial in sorted(self._history.trials.items()))
         candidate, latency = self._trace(self._configs[winner]), trials[winner].latency
         kernel, reference = candidate.compile(), self._reference_latency(candidate)
-        kernel.update_tuner_result(latency, dict(self._configs[winner]), reference).trials = trials
+        kernel.update_tuner_result(latency, dict(self._configs[winner]), reference, self._estimated_for)
+        kernel.trials = trials
         source = _source_of(kernel)
-        return AutotuneResult(latency, kernel.config, reference, source, kernel.prim_func, kernel, trials)
+        return AutotuneResult(
+            latency, kernel.config, reference, source, kernel.prim_func, kernel, trials, self._estimated_for
+        )

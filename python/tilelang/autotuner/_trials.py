@@ -15,7 +15,7 @@ _MOST_CHARACTERS = 100
 
 @dataclasses.dataclass(frozen=True)
 class Trial:
-    """One configuration's outcome. `latency` is in milliseconds, and only an estimate if it is "slow"."""
+    """One configuration's outcome. `latency` is in milliseconds, and only rough if it is "slow"."""
 
     config: dict[str, Any]
     status: Status
@@ -25,6 +25,8 @@ class Trial:
     error: str | None = None
     compile_seconds: float = 0.0
     """Of processor time, from the Python function to machine code."""
+    estimated_for: str | None = None
+    """The GPU for which `latency` is the timing model's estimate. None if it was measured."""
 
 
 def _cell(value: object) -> str:
@@ -41,11 +43,15 @@ class Trials(tuple[Trial, ...]):
         """The fastest first, and those that have no time last."""
         return sorted(self, key=lambda trial: (trial.latency is None, trial.latency))
 
+    def _unit(self, measured: str) -> str:
+        gpu = next((trial.estimated_for for trial in self if trial.estimated_for), None)
+        return f"estimated {measured} on the {gpu}" if gpu else measured
+
     def table(self) -> str:
         """A row for each trial, the fastest first, in Markdown."""
         names = list(dict.fromkeys(name for trial in self for name in trial.config))
         ranked = self.ranked()
-        rows: list[Iterable[object]] = [[*names, "ms", "times the best", "status"]]
+        rows: list[Iterable[object]] = [[*names, self._unit("ms"), "times the best", "status"]]
         for trial in ranked:
             time, best = trial.latency, ranked[0].latency
             times = [f"{time:.4g}", f"{time / best:.2f}"] if time and best else ["", ""]
@@ -69,13 +75,16 @@ class Trials(tuple[Trial, ...]):
         figure = Figure(figsize=(5 + max(map(len, labels), default=0) / 12, 1.5 + len(shown) / 4))
         figure.set_layout_engine("constrained")
         axes = figure.subplots()
-        for status, colour, meaning in (("ok", "C0", "timed"), ("slow", "C7", "dropped early")):
+        how = "estimated" if any(trial.estimated_for for trial in shown) else "timed"
+        for status, colour, meaning in (("ok", "C0", how), ("slow", "C7", "dropped early")):
             if bars := {row: trial.latency or 0 for row, trial in enumerate(shown) if trial.status == status}:
                 drawn = axes.barh(list(bars), list(bars.values()), color=colour, label=meaning)
                 axes.bar_label(drawn, fmt=" %.3g")
                 axes.legend(loc="upper right")
         axes.set_yticks(range(len(shown)), labels, parse_math=False)
-        axes.set(xlabel="milliseconds", title=f"The fastest {len(shown)} of {len(self)} configurations")
+        axes.set(
+            xlabel=self._unit("milliseconds"), title=f"The fastest {len(shown)} of {len(self)} configurations"
+        )
         axes.margins(x=0.15, y=0.01)
         axes.invert_yaxis()
         if path is not None:

@@ -15,6 +15,7 @@ import numpy as np
 from tilelang._runtime import host
 
 _CHUNK = 1 << 20  # Elements that are widened and compared at a time.
+_MOST_BYTES_OUTLINED = 1 << 20
 _GROSS = 0.25  # Of an element, or of a typical one. No rounding, even to float8, moves it further.
 _GROSS_OVERALL = 0.1  # For the root mean square of the errors.
 
@@ -111,6 +112,28 @@ class Packed:
         return _view(memory.view(dtype), self.shape, self.strides)
 
 
+@dataclasses.dataclass(frozen=True)
+class Blank:
+    """An array without its contents. It is unpacked as zeros on the host, which take no memory."""
+
+    dtype: str
+    shape: list[int]
+    strides: list[int]
+
+    def unpack(self, gpu: int | None, like_torch: bool = False) -> Any:
+        return host.untouched(self.shape, self.strides, self.dtype)
+
+
+def outlined(values: Sequence[Any]) -> list[Any]:
+    """Packed, but with large arrays left blank."""
+    return [
+        Blank(_dtype_name(each), [*each.shape], _memory_of(each)[1])
+        if is_array(each) and each.nbytes > _MOST_BYTES_OUTLINED
+        else packed([each])[0]
+        for each in values
+    ]
+
+
 def packed(values: Sequence[Any]) -> list[Any]:
     return [Packed.of(value) if is_array(value) else value for value in values]
 
@@ -118,7 +141,8 @@ def packed(values: Sequence[Any]) -> list[Any]:
 def unpacked(values: Sequence[Any], gpu: int | None, like_torch: bool = False) -> list[Any]:
     """Copies, whether or not the values are packed."""
     return [
-        each.unpack(gpu, like_torch) if isinstance(each, Packed) else copies_of([each])[0] for each in values
+        each.unpack(gpu, like_torch) if isinstance(each, Packed | Blank) else copies_of([each])[0]
+        for each in values
     ]
 
 

@@ -10,9 +10,10 @@ from typing import Any
 from tilelang._lazy import lazy_property
 from tilelang._runtime import posed
 from tilelang.autotuner._candidate import Candidate
+from tilelang.autotuner._estimates import has_stand_in
 from tilelang.autotuner._executors import Executor, InProcess, Processes
 from tilelang.autotuner._pool import WorkerPool
-from tilelang.autotuner._runner import Program
+from tilelang.autotuner._programs import Program
 
 _LEAST_SECONDS_TO_BUILD = 300
 
@@ -27,6 +28,7 @@ class Workers(contextlib.ExitStack):
         inputs: Callable[[], Sequence[Any]],
         most: int,
         timeout: float,
+        lacks_gpu: bool,
     ) -> None:
         super().__init__()
         is_bound_here = posed.sm or not sample.backend.can_load_elsewhere
@@ -35,7 +37,8 @@ class Workers(contextlib.ExitStack):
         self._inputs = inputs
         self._most = most
         self._seconds_to_build = max(timeout, _LEAST_SECONDS_TO_BUILD) if timeout > 0 else None
-        self._on_gpu = sample.signature.on_gpu and not posed.sm
+        self._needs_simulator = lacks_gpu and not has_stand_in()
+        self._on_gpu = sample.signature.on_gpu and not lacks_gpu
         self.local_device = (self._asked_for or Processes())._device(self._on_gpu)
         """None if kernels are timed on other machines."""
         self.is_timing = False
@@ -64,8 +67,12 @@ class Workers(contextlib.ExitStack):
             contextlib.closing(WorkerPool(factories, are_timers=True, device=self.local_device))
         )
 
-    def program_of(self, candidate: Candidate) -> Program:
-        return candidate.program(to_be_sent=not isinstance(self._executor, InProcess))
+    @property
+    def are_processes(self) -> bool:
+        return not isinstance(self._executor, InProcess)
+
+    def program_of(self, candidate: Candidate, is_run: bool = True) -> Program:
+        return candidate.program(is_run and not self.are_processes, self._needs_simulator)
 
     def build(self, program: Program) -> Future[tuple[Any, float]]:
         """What was built, and the seconds of processor time that it took."""

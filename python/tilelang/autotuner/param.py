@@ -16,7 +16,8 @@ from tilelang.utils.tensor import TensorSupplyType
 
 __all__ = ["AutotuneResult", "CompileArgs", "ProfileArgs"]
 
-_FORMAT = "tilewright-tuning 1"
+_FORMAT = "tilewright-tuning 2"
+_EARLIER_FORMAT = "tilewright-tuning 1"  # It has no `estimated_for`, since all of its times were measured.
 _RESULT_FILE = "result.json"
 
 
@@ -67,7 +68,8 @@ def _not_stored(*args: object) -> NoReturn:
 class AutotuneResult:
     """The fastest configuration, with its milliseconds, generated source, traced function and kernel.
 
-    `trials` has the outcome of every configuration.
+    `trials` has the outcome of every configuration. If there was no GPU to time them on, the milliseconds are
+    the timing model's estimates, and `estimated_for` names the GPU.
     """
 
     latency: float | None = None
@@ -77,10 +79,14 @@ class AutotuneResult:
     func: PrimFunc | None = None
     kernel: Any = None
     trials: Trials = dataclasses.field(default=Trials(), repr=False)
+    estimated_for: str | None = None
 
     def save_to_disk(self, path: str | os.PathLike[str], verbose: bool = False) -> None:
         """Writes all but `func` and `kernel` into the folder `path`, as JSON."""
-        fields = {name: getattr(self, name) for name in ("latency", "config", "ref_latency", "libcode")}
+        fields = {
+            name: getattr(self, name)
+            for name in ("latency", "estimated_for", "config", "ref_latency", "libcode")
+        }
         text = json.dumps({"format": _FORMAT, **fields, "trials": [*map(vars, self.trials)]}, indent=1)
         os.makedirs(path, exist_ok=True)
         Path(path, _RESULT_FILE).write_text(text)
@@ -96,7 +102,7 @@ class AutotuneResult:
         if not file.exists():
             return None
         fields = json.loads(file.read_text())
-        if not isinstance(fields, dict) or fields.pop("format", None) != _FORMAT:
+        if not isinstance(fields, dict) or fields.pop("format", None) not in (_FORMAT, _EARLIER_FORMAT):
             raise ValueError(f"{file} is not in the format {_FORMAT!r}")
         trials = Trials(Trial(**each) for each in fields.pop("trials", ()))
         return cls(**fields, kernel=_not_stored, trials=trials)

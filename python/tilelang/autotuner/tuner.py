@@ -234,7 +234,10 @@ class AutoTuneImpl(KernelFunction):
             return self.jit_impl, {}, {}
         rest = [{n: v for n, v in config.items() if n not in fixed} for config in configs]
         found = self._search([*{repr(config): config for config in rest}.values()], args, kwargs)
-        attributes = {name: getattr(found, name) for name in ("config", "latency", "ref_latency", "trials")}
+        attributes = {
+            name: getattr(found, name)
+            for name in ("config", "latency", "ref_latency", "trials", "estimated_for")
+        }
         return *self._variant(found.config or {}), attributes
 
     def _tuned(self, method: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -245,7 +248,7 @@ class AutoTuneImpl(KernelFunction):
             for n in sorted(named)
             if n not in self._unspecialized
         ]
-        key = key_of((*facts, *args[len(self._positional) :]))
+        key = key_of((*facts, *args[len(self._positional) :], devices.simulating()))
         if key is None or (chosen := self._tuner_cache.get(key)) is None:
             self._tuner_cache[key] = chosen = self._choose(args, kwargs, given)
         function, arguments, attributes = chosen
@@ -267,7 +270,7 @@ class AutoTuneImpl(KernelFunction):
         return self._call(*args, **kwargs)
 
     def compile(self, /, *args: Any, **kwargs: Any) -> Any:
-        """The fastest kernel. After a search it has `config`, `latency` and `ref_latency`."""
+        """The fastest kernel. A search gives it `config`, `latency`, `estimated_for` and `ref_latency`."""
         return self._tuned("compile", args, kwargs)
 
     def get_tir(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -292,9 +295,10 @@ def autotune(
 
     With `ref_prog`, each configuration is checked against it (`rtol`, `atol`, `max_mismatched_ratio`,
     `manual_check_prog`, `skip_check`) on inputs from `supply_prog` or `supply_type`. Each is timed for
-    `warmup` and then `rep` milliseconds, unless a first estimate is `early_stop_factor` times the best.
+    `warmup` and then `rep` milliseconds, unless a first look finds it `early_stop_factor` times the best.
     Arguments named in `do_not_specialize` start no new search, and a tuned one is searched for even if
-    it is given. `executor` says where the trials run.
+    it is given. `executor` says where the trials run. Without a GPU, CUDA kernels are ranked by their
+    estimated time instead.
     """
     decorate = functools.partial(
         AutoTuneImpl,

@@ -62,6 +62,7 @@ class JITKernel(CompiledKernel):
 
     # Set by the autotuner.
     latency: float | None = None
+    estimated_for: str | None = None
     config: dict[str, Any] | None = None
     ref_latency: float | None = None
     trials: Any = None
@@ -246,15 +247,21 @@ class JITKernel(CompiledKernel):
         return self.get_profiler().run_once(func)
 
     def update_tuner_result(
-        self, latency: float, config: dict[str, Any], ref_latency: float | None
+        self,
+        latency: float,
+        config: dict[str, Any],
+        ref_latency: float | None,
+        estimated_for: str | None = None,
     ) -> JITKernel:
         self.latency, self.config, self.ref_latency = latency, config, ref_latency
+        self.estimated_for = estimated_for
         return self
 
     def get_tuner_result(self) -> dict[str, Any]:
         if self.latency is None:
             raise ValueError(f"`{self.prim_func.__name__}` has not been tuned")
-        return {"latency": self.latency, "config": self.config, "ref_latency": self.ref_latency}
+        result = {"latency": self.latency, "config": self.config, "ref_latency": self.ref_latency}
+        return {**result, "estimated_for": self.estimated_for} if self.estimated_for else result
 
     def launches(self, *args: Any) -> list[Launch]:
         """What a call with these arguments would launch, in order. Nothing runs, so tensors may be anywhere.
