@@ -12,6 +12,8 @@ import torch
 import tilelang
 import tilelang.language as T
 from tilelang import _core, _paths, carver
+from tilelang._backends.cuda import nvrtc
+from tilelang.carver import _ranking
 from tilelang.language import _stubs
 from tilelang.tools import Analyzer, plot_fragment_tv, plot_layout
 
@@ -38,13 +40,37 @@ def test_the_analyzer_counts_every_block_and_iteration():
     result = Analyzer.analysis(product(), A100)
     assert result.total_flops == 3 * 2 * 256 * 256 * 128
     assert result.total_global_bytes == 3 * 16 * (4 * 2 * 64 * 32 + 64 * 64) * 2
-    assert result.estimated_time == pytest.approx(result.total_global_bytes / 2039e9)
+    assert result.estimated_time == tilelang.compile(product(), target="c").estimate(gpu="A100").seconds
     with pytest.raises(tilelang.CompileError, match="only at run time"):
         Analyzer.analysis(product(T.dynamic("m")), A100)
 
 
-def test_recommended_tilings_compile():
-    hints = carver.MatmulTemplate(8192, 256, 128).with_arch(A100).recommend_hints(20)
+@pytest.fixture
+def no_nvrtc(monkeypatch):
+    def find(arch=None):
+        raise tilelang.ToolchainError("CUDA kernels need NVRTC")
+
+    monkeypatch.setattr(nvrtc, "find", find)
+
+
+def test_without_nvrtc_the_analyzer_still_counts(no_nvrtc):
+    with pytest.warns(UserWarning, match="`estimated_time` is None: CUDA kernels need NVRTC"):
+        result = Analyzer.analysis(product(), A100)
+    assert result.total_flops and result.estimated_time is None
+
+
+def test_tilings_are_ranked_by_their_estimates(monkeypatch):
+    monkeypatch.setattr(_ranking, "_LEAST_ESTIMATES", 0)
+    template = carver.MatmulTemplate(64, 64, 512).with_arch(A100)
+    hints, kernel = template.recommend_hints(3), template._space(A100).kernel
+    seconds = [tilelang.compile(kernel(hint), target=A100.target).estimate().seconds for hint in hints]
+    assert len(hints) == 3 and seconds == sorted(seconds)
+    assert max(hints[0].block) < 64  # One block would leave all the other SMs idle.
+
+
+def test_without_nvrtc_the_usual_tilings_are_recommended(no_nvrtc):
+    with pytest.warns(UserWarning, match="unranked.*NVRTC"):
+        hints = carver.MatmulTemplate(8192, 256, 128).with_arch(A100).recommend_hints(20)
     assert len(hints) == 20
     for hint in hints:
         warps = hint.block[0] // hint.warp[0] * (hint.block[1] // hint.warp[1])
@@ -74,8 +100,11 @@ def convolved(x, w):
     ],
     ids=lambda value: type(value).__name__,
 )
-def test_a_template_has_hints_and_a_function(template, reference):
-    assert template.with_arch(A100).recommend_hints()
+@pytest.mark.filterwarnings("error:these are the usual tilings")
+def test_a_template_has_hints_and_a_function(template, reference, monkeypatch):
+    monkeypatch.setattr(_ranking, "_LEAST_ESTIMATES", 0)
+    monkeypatch.setattr(_ranking, "_SPARE_ESTIMATES", 0)
+    assert template.with_arch(A100).recommend_hints(1)
     kernel = tilelang.compile(template.equivalent_function(), out_idx=-1, target="c")
     kernel.get_profiler().assert_allclose(reference, atol=1e-5, max_mismatched_ratio=0)
 

@@ -9,7 +9,7 @@ from tilelang.math import cdiv
 _THREADS = 128
 
 
-def _unravel(number, shape):
+def unravel(number, shape):
     return [number // math.prod(shape[axis + 1 :]) % extent for axis, extent in enumerate(shape)]
 
 
@@ -20,7 +20,7 @@ def _sum_for_each(out, count, term, accum_dtype, bias):
     with T.Kernel(cdiv(math.prod(shape), _THREADS), threads=_THREADS) as block:
         number = block * _THREADS + T.get_thread_binding()
         if number < math.prod(shape):
-            at = _unravel(number, shape)
+            at = unravel(number, shape)
             total = T.alloc_var(accum_dtype, 0)
             for k in T.serial(count):
                 total += term(at, k)
@@ -66,7 +66,7 @@ def reduction(shape, reduced, dtype, addend=0):
     summed = [extent for extent, gone in zip(shape, reduced, strict=True) if gone]
 
     def element(at, k):
-        sources = {False: iter(at), True: iter(_unravel(k, summed))}
+        sources = {False: iter(at), True: iter(unravel(k, summed))}
         return tuple(next(sources[gone]) for gone in reduced)
 
     @T.prim_func

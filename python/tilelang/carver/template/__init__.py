@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import abc
 import dataclasses
+import functools
 import operator
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
-from tilelang.carver import _programs, _tilings
+from tilelang.carver import _programs, _tiled, _tilings
 from tilelang.carver import arch as _arch
 from tilelang.carver.arch import CUDA, TileDevice
 from tilelang.carver.roller import Hint
@@ -19,10 +20,15 @@ __all__ += ["GeneralReductionTemplate", "MatmulTemplate"]
 
 _Self = TypeVar("_Self", bound="BaseTemplate")
 _kernels: Any = _programs
+_tiled_kernels: Any = _tiled
 
 
 def _bytes(dtype: str) -> float:
     return _dtype(dtype).bits / 8
+
+
+def _stream(shape: Sequence[int], reduced: Sequence[bool], dtype: str) -> _tilings.Space:
+    return _tilings.streams(shape, reduced, functools.partial(_tiled_kernels.stream, shape, reduced, dtype))
 
 
 def _check_extents(*extents: int) -> None:
@@ -34,7 +40,7 @@ class BaseTemplate(abc.ABC):
     _arch: TileDevice | None = None
 
     @abc.abstractmethod
-    def _ranked(self, arch: CUDA) -> _tilings.Ranked: ...
+    def _space(self, arch: CUDA) -> _tilings.Space: ...
 
     @abc.abstractmethod
     def equivalent_function(self) -> Any:
@@ -64,10 +70,12 @@ class BaseTemplate(abc.ABC):
         device = arch or self.arch
         if not isinstance(device, CUDA):
             raise NotImplementedError('tilings are recommended only for GPUs; use `.with_arch(CUDA("cuda"))`')
-        return _tilings.best(self._ranked(device), topk)
+        from tilelang.carver import _ranking  # Most programs import this package only to describe a GPU.
+
+        return _ranking.best(self._space(device), device, topk)
 
     def recommend_hints(self, topk: int = 10) -> list[Hint]:
-        """Tilings that fit the device, the most promising first."""
+        """Tilings that fit the device, by their estimated time. Each takes a build."""
         return self.get_hardware_aware_configs(topk=topk)
 
     def params_as_dict(self) -> dict[str, Any]:
@@ -91,8 +99,9 @@ class MatmulTemplate(BaseTemplate):
     def __post_init__(self) -> None:
         _check_extents(self.M, self.N, self.K)
 
-    def _ranked(self, arch: CUDA) -> _tilings.Ranked:
-        return _tilings.gemms(arch, self.M, self.N, self.K, _bytes(self.in_dtype))
+    def _space(self, arch: CUDA) -> _tilings.Space:
+        kernel = functools.partial(_tiled_kernels.gemm, self)
+        return _tilings.gemms(arch, self.M, self.N, self.K, _bytes(self.in_dtype), kernel)
 
     def equivalent_function(self) -> Any:
         a, b = (-1 if self.trans_A else 1), (-1 if self.trans_B else 1)
@@ -113,10 +122,10 @@ class GEMVTemplate(BaseTemplate):
     def __post_init__(self) -> None:
         _check_extents(self.N, self.K)
 
-    def _ranked(self, arch: CUDA) -> _tilings.Ranked:
+    def _space(self, arch: CUDA) -> _tilings.Space:
         order = 1 if self.trans_B else -1
         shape, reduced = [1, *(self.N, self.K)[::order]], [False, *(False, True)[::order]]
-        return _tilings.streams(arch, shape, reduced, _bytes(self.in_dtype))
+        return _stream(shape, reduced, self.in_dtype)
 
     def equivalent_function(self) -> Any:
         return MatmulTemplate(M=1, **self.params_as_dict()).equivalent_function()
@@ -148,10 +157,11 @@ class ConvTemplate(BaseTemplate):
         reach = self.D * (self.K - 1) + 1 - 2 * self.P
         return self.N, (self.H - reach) // self.S + 1, (self.W - reach) // self.S + 1, self.F
 
-    def _ranked(self, arch: CUDA) -> _tilings.Ranked:
+    def _space(self, arch: CUDA) -> _tilings.Space:
         images, rows, columns, filters = self._output()
         depth = self.K * self.K * self.C
-        return _tilings.gemms(arch, images * rows * columns, filters, depth, _bytes(self.in_dtype))
+        dtypes = self.in_dtype, self.out_dtype, self.accum_dtype
+        return MatmulTemplate(images * rows * columns, filters, depth, False, False, *dtypes)._space(arch)
 
     def equivalent_function(self) -> Any:
         def indices(at: Sequence[Any], k: Any) -> tuple[Any, Any]:
@@ -173,8 +183,8 @@ class ElementwiseTemplate(BaseTemplate):
     def __post_init__(self) -> None:
         _check_extents(*self.shape)
 
-    def _ranked(self, arch: CUDA) -> _tilings.Ranked:
-        return _tilings.streams(arch, self.shape, [False] * len(self.shape), _bytes(self.dtype))
+    def _space(self, arch: CUDA) -> _tilings.Space:
+        return _stream(self.shape, [False] * len(self.shape), self.dtype)
 
     def equivalent_function(self) -> Any:
         return _kernels.reduction(self.shape, [False] * len(self.shape), self.dtype, addend=1)
@@ -196,8 +206,8 @@ class GeneralReductionTemplate(BaseTemplate):
     def _reduced(self) -> list[bool]:
         return [each.upper() == "R" for each in self.structure]
 
-    def _ranked(self, arch: CUDA) -> _tilings.Ranked:
-        return _tilings.streams(arch, self.shape, self._reduced(), _bytes(self.dtype))
+    def _space(self, arch: CUDA) -> _tilings.Space:
+        return _stream(self.shape, self._reduced(), self.dtype)
 
     def equivalent_function(self) -> Any:
         return _kernels.reduction(self.shape, self._reduced(), self.dtype)
@@ -220,9 +230,10 @@ class FlashAttentionTemplate(BaseTemplate):
     def __post_init__(self) -> None:
         _check_extents(self.batch_size, self.num_heads, self.head_dim, self.seq_length, self.seq_kv_length)
 
-    def _ranked(self, arch: CUDA) -> _tilings.Ranked:
+    def _space(self, arch: CUDA) -> _tilings.Space:
         sizes = self.seq_length, self.seq_kv_length, self.head_dim
-        return _tilings.gemms(arch, *sizes, _bytes(self.in_dtype), self.batch_size * self.num_heads)
+        kernel = functools.partial(_tiled_kernels.attention, self)
+        return _tilings.gemms(arch, *sizes, _bytes(self.in_dtype), kernel, is_attention=True)
 
     def equivalent_function(self) -> Any:
         return _kernels.attention(self)
