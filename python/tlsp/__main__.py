@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import sys
 
 from tlsp import _native
@@ -18,13 +19,21 @@ def main() -> None:
         "--execute", action="store_true", help="on save, run a file that the sandbox cannot follow"
     )
     parser.add_argument("--execute-timeout", type=int, default=60, metavar="SECONDS", help="60 by default")
+    parser.add_argument("--no-estimates", action="store_true", help="do not estimate the time of kernels")
     # Editors add flags of their own, such as --stdio.
     options, _ = parser.parse_known_args()
+    # By its path, since `-m` would import from the working folder, which has the user's files.
+    estimator = [
+        sys.executable,
+        "-B",
+        os.path.join(os.path.dirname(os.path.abspath(__file__)), "_estimate.py"),
+    ]
     _native.become(
         "serve",
         target=options.target,
         verbose=options.verbose,
         python=options.execute and sys.executable,
+        estimator=None if options.no_estimates else estimator,
         seconds=str(options.execute_timeout),
     )
 

@@ -315,6 +315,9 @@ class File {
       const Lowered lowered = i < attempt.lowered.size()
                                   ? attempt.lowered[i]
                                   : Lowered{.target = {.kind = target::Target::Kind::Cuda}};
+      const bool is_here = instance.programs[i].function.span.file == script_.path;
+      if (lowered.placed.build && is_here && attempt.compiled() && !attempt.is_example())
+        result_.builds.push_back(lowered.placed);
       try {
         for (Hint& hint : traced_hints(instance.programs[i], lowered, script_.path, !settings_.ir_spans)) {
           if (attempt.is_example()) example_lines_.insert(hint.line);

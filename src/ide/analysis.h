@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "ide/build.h"
 #include "sandbox/sandbox.h"
 
 /// What an editor can be told about a file, found without running it. Nothing here does I/O, state
@@ -143,7 +144,8 @@ struct Analysis {
   std::vector<std::string> warnings;  ///< About directives; each is also among `problems`.
   std::vector<Dependency> dependencies;
   std::vector<NamedValue> values;
-  bool is_provisional = false;        ///< An analysis that is not hurried may find better arguments.
+  std::vector<PlacedBuild> builds;  ///< Of the programs whose arguments are not made up. They are not stored.
+  bool is_provisional = false;      ///< An analysis that is not hurried may find better arguments.
   bool depends_on_workspace = false;  ///< It rests on, or waits for, what no dependency says.
 };
 
@@ -156,8 +158,10 @@ struct Analysis {
 
 // ---- Questions about a place. `analysis` is that of `text`; the others parse anew, which is cheap. ----
 
-/// Markdown, in which text from the file stays text. Empty if there is nothing to show.
-[[nodiscard]] std::string hover(const Analysis& analysis, std::string_view text, Position position);
+/// Markdown, in which text from the file stays text. Empty if there is nothing to show. `later` are hints
+/// that were found after the analysis.
+[[nodiscard]] std::string hover(const Analysis& analysis, std::string_view text, Position position,
+                                const std::vector<Hint>& later = {});
 
 /// On an `@autotune` decorator: Markdown that lists the configurations that cannot be compiled. Empty
 /// elsewhere. It compiles each one, so it is kept out of `analyze`.

@@ -6,11 +6,36 @@
 #include "compile/compile.h"
 #include "ir/instructions/ascend.h"
 #include "layout/map.h"
+#include "plan/bytes.h"
 
 namespace tl::ide {
 namespace {
 
 constexpr int kOldestChip = 80;
+
+std::shared_ptr<const Build> build_of(const sandbox::Program& program, const compile::Compiled& compiled,
+                                      const target::Target& target, bool fast_math) {
+  const bool needs_inputs = std::ranges::any_of(compiled.plan.inputs, [&](const plan::Slot& input) {
+    return !input.is_tensor ||
+           !std::ranges::all_of(compiled.plan.tensors[input.index].shape, [](const plan::Formula& size) {
+             return size.op == plan::Formula::Op::Constant;
+           });
+  });
+  if (target.kind != target::Target::Kind::Cuda || !program.is_whole || needs_inputs) return nullptr;
+  Build build{.file = std::string(program.function.span.file),
+              .arch = concat("sm_", target.sm, target.whole_family ? "f" : ""),
+              .fast_math = fast_math,
+              .source = compiled.artifact.source,
+              .plan = plan::to_bytes(compiled.plan)};
+  for (size_t i = 0; i < compiled.artifact.entries.size(); ++i) {
+    const backend::Entry& entry = compiled.artifact.entries[i];
+    build.kernels.push_back({entry.symbol, compiled.plan.launches[i].threads, entry.shared_bytes,
+                             entry.span.file == build.file ? entry.span.line : 0});
+  }
+  const std::string lines = join(build.kernels, ",", [](const Build::Kernel& kernel) { return kernel.line; });
+  build.key = std::hash<std::string>()(concat(build.arch, fast_math, lines, build.plan, build.source));
+  return std::make_shared<const Build>(std::move(build));
+}
 
 Lowered lower_for(const sandbox::Program& program, const target::Target& target) {
   Lowered lowered{.target = target};
@@ -19,6 +44,7 @@ Lowered lower_for(const sandbox::Program& program, const target::Target& target)
   for (const auto& [key, value] : program.pass_configs) options.apply(key, value);
   try {
     compile::Compiled compiled = compile::compile(program.function, program.outputs, lowered.target, options);
+    lowered.placed.build = build_of(program, compiled, lowered.target, options.fast_math);
     lowered.facts = std::move(compiled.artifact.facts);
     lowered.warnings = std::move(compiled.artifact.warnings);
     lowered.source = std::move(compiled.artifact.source);

@@ -1,5 +1,6 @@
 #pragma once
 #include "backend/common/artifact.h"
+#include "ide/build.h"
 #include "sandbox/sandbox.h"
 #include "target/target.h"
 
@@ -20,6 +21,7 @@ struct Lowered {
   target::Target target;
   std::vector<backend::Fact> facts;  ///< As far as they got.
   std::string source;
+  PlacedBuild placed;  ///< Its build is null if its time cannot be estimated.
   std::optional<Diagnostic> failure;
   std::vector<Diagnostic> warnings;
   /// Why the program does not fit the oldest chip, if that is why it was compiled for a later one.

@@ -44,6 +44,10 @@ std::optional<Lowered> moved(Lowered lowered, const std::vector<Span>& from, con
   bool is_whole = true;
   for (size_t i = 0; i < from.size(); ++i)
     is_whole &= moves.emplace(key(from[i]), to[i]).first->second == to[i];
+  for (size_t i = 0; lowered.placed.build && i < from.size(); ++i) {
+    if (from[i].line != to[i].line && from[i].file == lowered.placed.build->file)
+      lowered.placed.moved_lines.emplace(from[i].line, to[i].line);
+  }
   const auto move = [&](Span& span) {
     const auto found = moves.find(key(span));
     is_whole &= !span || found != moves.end();

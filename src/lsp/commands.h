@@ -4,8 +4,9 @@
 /// The ways to run the program. Each gives its exit status.
 namespace tl::lsp {
 
-/// The language server, on standard input and output.
-int serve(const ide::Settings& settings, const Executor& executor, bool verbose);
+/// The language server, on standard input and output. `estimator` is the command that `Estimates` takes.
+int serve(const ide::Settings& settings, const Executor& executor, const std::vector<std::string>& estimator,
+          bool verbose);
 
 /// Prints one file's analysis in schema version 2. `kwargs` is a JSON object, or empty.
 int analyze_once(const std::string& path, const ide::Settings& settings, const std::string& kwargs);

@@ -58,22 +58,28 @@ Json diagnostic(const Question& q, const ide::Problem& problem) {
 
 Json inlay_hints(const Question& q) {
   Json hints = Json::array();
-  for (const ide::Hint& hint : analysis(q).hints) {
-    if (!touches_requested_lines(q, hint.line, hint.line)) continue;
+  const auto add = [&](const ide::Hint& hint) {
+    if (!touches_requested_lines(q, hint.line, hint.line)) return;
     constexpr int kTypeHint = 1;
     hints.push_back({{"position", from_place(q.file.document.place_of({hint.line, INT32_MAX}))},
                      {"label", hint.label},
                      {"kind", kTypeHint},
                      {"paddingLeft", true}});
     if (!hint.detail.empty()) hints.back()["tooltip"] = hint.detail;
-  }
+  };
+  const ide::Analysis& found = analysis(q);
+  std::ranges::for_each(found.hints, add);
+  std::ranges::for_each(q.estimates.hints(found), add);
   return hints;
 }
 
 Json hover(const Question& q) {
   std::string text = ide::autotune_hover(q.file.document.text(), q.file.path, position(q),
                                          q.workspace.settings(q.file, q.cancelled), q.workspace.reader());
-  if (text.empty()) text = ide::hover(analysis(q), q.file.document.text(), position(q));
+  if (text.empty()) {
+    const ide::Analysis& found = analysis(q);
+    text = ide::hover(found, q.file.document.text(), position(q), q.estimates.hints(found));
+  }
   if (text.empty()) return nullptr;
   return {{"contents", {{"kind", q.client.hovers_in_markdown ? "markdown" : "plaintext"}, {"value", text}}}};
 }

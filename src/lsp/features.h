@@ -1,4 +1,5 @@
 #pragma once
+#include "lsp/estimates.h"
 #include "lsp/json.h"
 #include "lsp/workspace/workspace.h"
 
@@ -18,6 +19,7 @@ struct Client {
 
 struct Question {
   Workspace& workspace;
+  const Estimates& estimates;
   const Client& client;
   const std::string& uri;
   Workspace::File& file;

@@ -12,19 +12,20 @@ namespace {
 
 int run(std::string_view command, std::span<char*> arguments) {
   ide::Settings settings = settings_from_environment();
-  std::vector<std::string> paths;
+  std::vector<std::string> paths, estimator;
   std::map<std::string, std::string, std::less<>> options;
   for (const std::string_view argument : arguments) {
     const std::string_view name = argument.substr(0, argument.find('='));
     const std::string value(argument.substr(std::min(name.size() + 1, argument.size())));
     if (name == "path") paths.push_back(value);
+    if (name == "estimator") estimator.push_back(value);
     if (name == "target") settings.target = value;
     if (name == "kernel") settings.kernel = value;
     options.emplace(name, value);
   }
   Executor executor{.python = options["python"]};
   if (options.contains("seconds")) executor.seconds = std::stoi(options["seconds"]);
-  if (command == "serve") return serve(settings, executor, options.contains("verbose"));
+  if (command == "serve") return serve(settings, executor, estimator, options.contains("verbose"));
   if (command == "worker") return run_worker(settings);
   if (command == "check") return check(paths, settings, options.contains("json"), options.contains("strict"));
   if (command == "once" && paths.size() == 1) return analyze_once(paths[0], settings, options["kwargs"]);

@@ -2,7 +2,7 @@
 // while an analysis runs. The main thread does all else: it answers messages in order, and when there
 // are none it analyses the files whose diagnostics are due, and searches for their kernels' arguments until
 // a message comes. A text that a later edit has replaced is not analysed. Indexing has a further thread, as
-// has each run of a file under `--execute`; they post their results to the inbox.
+// have each run of a file under `--execute` and each estimate; they post their results to the inbox.
 #include <algorithm>
 #include <atomic>
 #include <chrono>
@@ -38,7 +38,7 @@ struct Refusal {
 
 /// How often the record of runs is looked at while nothing happens.
 constexpr std::chrono::milliseconds kIdleInterval(2000);
-/// A search starts only after such a pause, since the next keystroke would waste it.
+/// A search or an estimate starts only after such a pause, since the next keystroke would waste it.
 constexpr std::chrono::milliseconds kPause(300);
 
 struct Message {
@@ -164,24 +164,32 @@ Client client_from(const Json& capabilities) {
 
 class Server {
  public:
-  Server(const ide::Settings& settings, Executor executor, bool verbose, Inbox& inbox)
+  Server(const ide::Settings& settings, Executor executor, std::vector<std::string> estimator, bool verbose,
+         Inbox& inbox)
       : workspace_(settings, [this] { inbox_.post([this] { workspace_.outdate_searches(); }); }),
         executor_(std::move(executor)),
+        estimates_(
+            std::move(estimator), [this](std::function<void()> task) { inbox_.post(std::move(task)); },
+            [this] { refresh_hints(); }),
         verbose_(verbose),
         inbox_(inbox) {}
 
   int run() {
     while (true) {
       auto* due = stage_ == Stage::Running ? workspace_.unpublished() : nullptr;
-      const auto message = inbox_.take(!due                    ? kIdleInterval
-                                       : due->second.published ? kPause
-                                                               : std::chrono::milliseconds(0));
-      if (!message) {
+      const auto build = stage_ == Stage::Running && !due ? unestimated() : nullptr;
+      const auto message = inbox_.take(due && !due->second.published ? std::chrono::milliseconds(0)
+                                       : due || build                ? kPause
+                                                                     : kIdleInterval);
+      if (!message && build) {
+        estimates_.start(build);
+      } else if (!message) {
         due ? publish(due->first, due->second) : workspace_.notice_runs();
       } else if (message->task) {
         message->task();
       } else if (member(message->json, "method") == "exit") {
         runs_.clear();
+        estimates_.abandon();
         return stage_ == Stage::ShutDown ? 0 : 1;
       } else {
         handle(*message);
@@ -199,6 +207,18 @@ class Server {
 
   void log(const std::string& line) const {
     if (verbose_) std::fputs(concat("tlsp: ", line, '\n').c_str(), stderr);
+  }
+
+  void refresh_hints() {
+    if (client_.refreshes_hints && stage_ == Stage::Running)
+      send({{"id", ++requests_sent_}, {"method", "workspace/inlayHint/refresh"}});
+  }
+
+  [[nodiscard]] std::shared_ptr<const ide::Build> unestimated() const {
+    for (const auto& [uri, file] : workspace_.files()) {
+      if (auto build = file.analysis ? estimates_.next_in(*file.analysis) : nullptr) return build;
+    }
+    return nullptr;
   }
 
   void handle(const Message& message) {
@@ -261,7 +281,7 @@ class Server {
     Workspace::File* file = workspace_.find(uri);
     try {
       const auto is_useless = [&] { return cancelled || inbox_.has_edit_of(uri); };
-      return file ? feature({workspace_, client_, uri, *file, params, is_useless}) : Json();
+      return file ? feature({workspace_, estimates_, client_, uri, *file, params, is_useless}) : Json();
     } catch (const ide::Cancelled&) {
       if (cancelled) throw;
       throw Refusal{kContentModified, "the file has been edited since"};
@@ -294,6 +314,7 @@ class Server {
     if (method == "textDocument/didOpen" || method == "textDocument/didChange" ||
         method == "textDocument/didClose" || method == "textDocument/didSave")
       runs_.erase(uri);
+    if (method == "textDocument/didChange" || method == "textDocument/didClose") estimates_.abandon();
     if (method == "textDocument/didOpen")
       return workspace_.open(uri, {item.at("text"), client_.encoding}, item.value("version", 0));
     Workspace::File* file = workspace_.find(uri);
@@ -346,12 +367,11 @@ class Server {
       const auto interrupted = [&] { return inbox_.interrupted(); };
       workspace_.search(file, interrupted, [&] { return !file.published || inbox_.has_messages(); });
       if (file.published) return;
-      const Json found = diagnostics({workspace_, client_, uri, file, {}, interrupted});
+      const Json found = diagnostics({workspace_, estimates_, client_, uri, file, {}, interrupted});
       send({{"method", "textDocument/publishDiagnostics"},
             {"params", {{"uri", uri}, {"version", file.version}, {"diagnostics", found}}}});
       file.published = true;
-      if (client_.refreshes_hints)
-        send({{"id", ++requests_sent_}, {"method", "workspace/inlayHint/refresh"}});
+      refresh_hints();
     } catch (const ide::Cancelled&) {
       log("an edit overtook the analysis of " + uri);
     }
@@ -369,6 +389,7 @@ class Server {
   Workspace workspace_;
   const Executor executor_;
   std::map<std::string, Run> runs_;
+  Estimates estimates_;
   bool verbose_;
   Inbox& inbox_;
   Client client_;
@@ -378,11 +399,12 @@ class Server {
 
 }  // namespace
 
-int serve(const ide::Settings& settings, const Executor& executor, bool verbose) {
+int serve(const ide::Settings& settings, const Executor& executor, const std::vector<std::string>& estimator,
+          bool verbose) {
   Inbox inbox;
   std::thread([&] { inbox.fill(); }).detach();
   // The reader may be blocked on input, holding a lock that an orderly exit would wait for.
-  std::_Exit(Server(settings, executor, verbose, inbox).run());
+  std::_Exit(Server(settings, executor, estimator, verbose, inbox).run());
 }
 
 }  // namespace tl::lsp

@@ -5,6 +5,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
+#include "plan/bytes.h"
 #include "plan/members.h"
 #include "support/span.h"
 
@@ -80,6 +81,8 @@ void bind_plan(nb::module_& module) {
 #undef TL_VALUE
 
   nb::class_<plan::Plan>(module, "Plan")
+      .def_static("from_bytes",
+                  [](const nb::bytes& data) { return plan::from_bytes({data.c_str(), data.size()}); })
       .def("as_data", to_data<plan::Plan>)
       .def("__getstate__", to_data<plan::Plan>)
       .def("__setstate__", [](plan::Plan& self, nb::handle data) {

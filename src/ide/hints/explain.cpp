@@ -126,7 +126,8 @@ std::string fenced(std::string_view text) {
   return concat(fence, "text\n", text, '\n', fence);
 }
 
-std::string hover(const Analysis& analysis, std::string_view text, Position position) {
+std::string hover(const Analysis& analysis, std::string_view text, Position position,
+                  const std::vector<Hint>& later) {
   std::vector<std::string> blocks;
   for (const auto& [span, value] : analysis.values) {
     const bool is_here =
@@ -138,6 +139,9 @@ std::string hover(const Analysis& analysis, std::string_view text, Position posi
   }
   for (const Explanation& explanation : analysis.explanations) {
     if (explanation.line == position.line) blocks.push_back(fenced(explanation.text));
+  }
+  for (const Hint& hint : later) {
+    if (hint.line == position.line) blocks.push_back(fenced(hint.detail));
   }
   if (const auto manual = documentation_at(text, position)) blocks.push_back(*manual);
   return join(blocks, "\n\n---\n\n");

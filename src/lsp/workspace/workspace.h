@@ -31,6 +31,7 @@ class Workspace {
 
   void open(const std::string& uri, Document document, int64_t version);
   void close(const std::string& uri);
+  [[nodiscard]] const std::map<std::string, File>& files() const { return files_; }
   /// Null if it is not open.
   [[nodiscard]] File* find(const std::string& uri);
   /// To be called after the file's text has changed.

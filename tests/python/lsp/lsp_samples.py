@@ -4,7 +4,8 @@ import os
 import sys
 from pathlib import Path
 
-SERVER = [sys.executable, "-m", "tlsp"]
+ESTIMATING_SERVER = [sys.executable, "-m", "tlsp"]
+SERVER = [*ESTIMATING_SERVER, "--no-estimates"]  # An estimate would join the hints at some later moment.
 # `make sanitize` names a folder with another build of the package `tlsp`.
 _PACKAGES = [os.environ.get("TILEWRIGHT_TEST_SERVER"), str(Path(__file__).parents[3] / "python")]
 ENVIRONMENT = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, _PACKAGES))}
