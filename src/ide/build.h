@@ -1,6 +1,6 @@
 #pragma once
+#include <algorithm>
 #include <array>
-#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -28,10 +28,10 @@ struct Build {
 /// A build outlives the edits that only move its statements, so its lines may no longer be the file's.
 struct PlacedBuild {
   std::shared_ptr<const Build> build;
-  std::map<int, int> moved_lines;
+  std::vector<std::pair<int, int>> moved_lines;  ///< From and to.
 
   [[nodiscard]] int line_now(int line) const {
-    const auto found = moved_lines.find(line);
+    const auto found = std::ranges::find(moved_lines, line, &std::pair<int, int>::first);
     return found == moved_lines.end() ? line : found->second;
   }
 };

@@ -44,9 +44,11 @@ std::optional<Lowered> moved(Lowered lowered, const std::vector<Span>& from, con
   bool is_whole = true;
   for (size_t i = 0; i < from.size(); ++i)
     is_whole &= moves.emplace(key(from[i]), to[i]).first->second == to[i];
-  for (size_t i = 0; lowered.placed.build && i < from.size(); ++i) {
-    if (from[i].line != to[i].line && from[i].file == lowered.placed.build->file)
-      lowered.placed.moved_lines.emplace(from[i].line, to[i].line);
+  auto& lines = lowered.placed.moved_lines;
+  for (const auto& [old, now] : moves) {
+    const int line = std::get<0>(old);
+    if ((lines.empty() || lines.back().first != line) && now.file == to[0].file)
+      lines.emplace_back(line, now.line);
   }
   const auto move = [&](Span& span) {
     const auto found = moves.find(key(span));
