@@ -14,7 +14,9 @@ from benchmarks.counts.machine_code import Block, blocks_of
 from benchmarks.gpu.upstream import launchers
 from benchmarks.gpu.upstream.builds import Build, Launch
 from tilelang._backends.cuda import ptxas
-from tilelang.simulator import Counts, Fault
+from tilelang._backends.cuda.arch import sm_of
+from tilelang.simulator import Counts, Estimate, Fault, _estimate
+from tilelang.simulator._gpus import usual_gpu
 from tilelang.simulator._module import Module, Sample
 
 SAMPLED_CLUSTERS = 8
@@ -31,9 +33,24 @@ class Measurement(NamedTuple):
     listing: str
 
 
+def _with_workspaces(build: Build, tensors: launchers.Tensors) -> launchers.Tensors:
+    return {
+        **tensors,
+        **{name: torch.zeros(size, dtype=torch.uint8) for name, size in build.workspaces.items()},
+    }
+
+
+def estimate(build: Build, number: int, tensors: launchers.Tensors, arch: str) -> Estimate:
+    """Of the build's launch with that number, on the usual GPU for its chip."""
+    launch, tensors = build.launches[number], _with_workspaces(build, tensors)
+    described, gpu = launchers.described(launch, tensors), usual_gpu(sm_of(arch))
+    return _estimate.estimate(Module(build.ptx), described, gpu, **ptxas.assembled(build.log, launch.name))
+
+
 def _profile(build: Build, launch: Launch, tensors: launchers.Tensors, clusters: int) -> list[Any]:
-    memory = {name: torch.zeros(size, dtype=torch.uint8) for name, size in build.workspaces.items()}
-    launchers.simulate(Module(build.ptx), launch, {**tensors, **memory}, Sample(clusters, [], profile := []))
+    launchers.simulate(
+        Module(build.ptx), launch, _with_workspaces(build, tensors), Sample(clusters, [], profile := [])
+    )
     return profile
 
 
@@ -119,7 +136,7 @@ def measure(build: Build, number: int, tensors: launchers.Tensors, whole: bool =
         "stack_bytes": usage.stack_bytes,
         "shared_bytes": launch.shared_bytes,
         "threads": math.prod(launch.block),
-        "serialised": bool(re.search(rf"serialized.*'{re.escape(launch.name)}'", build.log)),
+        "serialised": ptxas.assembled(build.log, launch.name)["serialises_mmas"],
         "by_opcode": {name: times for name, times in by_name.most_common() if times},
     }
     return Measurement(figures, _listing(blocks, found.by_block, counts, build.ptx.decode()))

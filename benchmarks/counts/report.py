@@ -4,9 +4,10 @@ import statistics
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-MOST_INSTRUCTIONS, MOST_SECTORS = 1.15, 1.05
+MOST_INSTRUCTIONS, MOST_SECTORS, MOST_TIME = 1.15, 1.05, 1.05
 MOST_MISFIT = 0.02
 _NAMED_OPCODES = 4
+_RATIOS = ("nanoseconds", "instructions", "sectors")
 
 
 class Comparison(NamedTuple):
@@ -20,7 +21,9 @@ class Comparison(NamedTuple):
     @property
     def badness(self) -> float:
         sectors = self.ratio("sectors")
-        return max(self.ratio("instructions"), sectors if sectors > MOST_SECTORS else 0)
+        return max(
+            self.ratio("instructions"), self.ratio("nanoseconds"), sectors if sectors > MOST_SECTORS else 0
+        )
 
     @property
     def is_uncertain(self) -> bool:
@@ -46,6 +49,7 @@ def _notes(each: Comparison) -> str:
 
 def _table(comparisons: Sequence[Comparison]) -> list[str]:
     pairs = {
+        "est. ns": "nanoseconds",
         "executed": "instructions",
         "conflicts": "bank_conflicts",
         "static": "static_instructions",
@@ -53,22 +57,23 @@ def _table(comparisons: Sequence[Comparison]) -> list[str]:
         "stack": "stack_bytes",
         "threads": "threads",
     }
-    rows = [["instr", "sectors", "kernel", *pairs, "our excess"]]
+    rows = [["est. time", "instr", "sectors", "kernel", *pairs, "our excess"]]
     for each in sorted(comparisons, key=lambda each: each.badness, reverse=True):
-        ratios = (f"{each.ratio(figure):.2f}" for figure in ("instructions", "sectors"))
+        ratios = (f"{each.ratio(figure):.2f}" for figure in _RATIOS)
         rows.append([*ratios, each.name, *(_pair(each, figure) for figure in pairs.values()), _notes(each)])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
 def _summary(label: str, group: Sequence[Comparison]) -> str:
-    instructions, sectors = ([each.ratio(figure) for each in group] for figure in ("instructions", "sectors"))
+    times, instructions, sectors = ([each.ratio(figure) for each in group] for figure in _RATIOS)
     return (
         f"{label}: {len(group)} kernels; geometric means {statistics.geometric_mean(instructions):.3f} of "
         f"instructions and {statistics.geometric_mean(sectors):.3f} of sectors; "
         f"{sum(each > MOST_INSTRUCTIONS for each in instructions)} above {MOST_INSTRUCTIONS} in "
         f"instructions, {sum(each > MOST_SECTORS for each in sectors)} above {MOST_SECTORS} in sectors; "
-        f"{sum(each.is_uncertain for each in group)} uncertain"
+        f"{sum(each.is_uncertain for each in group)} uncertain; estimated time "
+        f"{statistics.geometric_mean(times):.3f}, with {sum(each > MOST_TIME for each in times)} above {MOST_TIME}"
     )
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.counts.cases import Case, Store, write_json
-from benchmarks.counts.measure import METHOD, measure
+from benchmarks.counts.measure import METHOD, estimate, measure
 from benchmarks.counts.tracing import trace
 from benchmarks.gpu import processes
 from benchmarks.gpu.upstream import our_build
@@ -35,24 +35,28 @@ def _measured(store: Store, case: Case, make: Callable[[], Build], stem: Path) -
     build = make()
     stem.with_suffix(".cu").write_text(build.source)
     stem.with_suffix(".ptx").write_bytes(build.ptx)
+    if len(build.launches) != case.launches:
+        raise ValueError(f"it has {len(build.launches)} launches, where the call had {case.launches}")
+    tensors = store.tensors(case)
+    estimated = estimate(build, case.launch, tensors, case.arch)
+    stem.with_suffix(".txt").write_text(f"{estimated}\n\n{estimated.timeline()}\n")
     # A change to the compiler leaves most kernels as they were.
     code = _digest(build.ptx, build.launches)
     if (earlier := saved(stem)).get("code") == code:
-        return earlier
-    if len(build.launches) != case.launches:
-        raise ValueError(f"it has {len(build.launches)} launches, where the call had {case.launches}")
-    figures, listing = measure(build, case.launch, store.tensors(case), case.cooperative)
-    stem.with_suffix(".sass").write_text(listing)
-    return {"code": code, "figures": figures}
+        figures = earlier["figures"]
+    else:
+        figures, listing = measure(build, case.launch, tensors, case.cooperative)
+        stem.with_suffix(".sass").write_text(listing)
+    return {"code": code, "figures": figures | {"nanoseconds": estimated.seconds * 1e9}}
 
 
-def _result(store: Store, case: Case, make: Callable[[], Build], stem: Path, compiler: str) -> Result:
-    if (result := saved(stem)).get("compiler") != compiler:
+def _result(store: Store, case: Case, make: Callable[[], Build], stem: Path) -> Result:
+    if (result := saved(stem)).get("compiler") != our_version():
         stem.parent.mkdir(parents=True, exist_ok=True)
         result = processes.alone(partial(_measured, store, case, make, stem), SECONDS)
         if isinstance(result, processes.Lost):
             result = {"problem": result.why}
-        write_json(stem.with_suffix(".json"), result := result | {"compiler": compiler})
+        write_json(stem.with_suffix(".json"), result := result | {"compiler": our_version()})
     return result
 
 
@@ -63,9 +67,8 @@ def upstream(store: Store, case: Case, out: Path) -> Result:
         return {"problem": (built / "error.txt").read_text()}
     if not store.upstream_has_tried(case):
         return {"problem": "not built yet"}
-    # A fault may come from an instruction that a later simulator has.
-    version = our_version() if "problem" in saved(stem) else _digest(case.build)
-    result = _result(store, case, partial(Build.load, built / "upstream"), stem, version)
+    # The simulator and the timing model are ours.
+    result = _result(store, case, partial(Build.load, built / "upstream"), stem)
     (out / case.name).mkdir(parents=True, exist_ok=True)
     for path in stem.parent.glob("upstream.*"):
         shutil.copy(path, out / case.name)
@@ -84,4 +87,4 @@ def ours(store: Store, case: Case, out: Path) -> Result:
         has_outputs = "tilelang_out_idx" in traced.func.attrs
         return our_build.build(traced, case.arch, case.sizes, None if has_outputs else case.outputs)
 
-    return _result(store, case, make, out / case.name / "ours", our_version())
+    return _result(store, case, make, out / case.name / "ours")

@@ -22,16 +22,17 @@ START = {
     "dispatch_cycles": (1.0, 2),
     "block_cycles": (200, 3),
     "cold_fetch_cycles": (1, 3),
-    "issue_cycles": (1, 1.2),
-    "integer_cycles": (2, 1.2),
+    "issue_cycles": (1, 1.05),
+    "narrow_issue_cycles": (1.5, 1.2),
     "global_access_cycles": (2, 1.5),
     "store_cost": (1.5, 1.5),
     "l2_dirty": (0.3, 2),
     "arithmetic_latency": (4, 1.3),
     "branch_latency": (12, 1.5),
     "async_mma_efficiency": (0.95, 1.03),
+    "slowdown_under_mma": (1.2, 1.2),
     "async_mma_latency": (66, 1.3),
-    "bank_cycles": (1, 1.1),
+    "shuffle_cycles": (2, 1.3),
     "barrier_latency": (29, 1.5),
     "tma_issue_cycles": (32, 1.5),
     "tma_latency": (170, 1.5),
@@ -46,7 +47,7 @@ START = {
     "following": (0.5, 1.4),
 }
 """The published figures, where there are any."""
-FOLDS, STEPS = 5, 3
+FOLDS, STEPS = 5, 4
 _NOISE = 0.1
 """An error beyond this counts in proportion and not by its square, so that no few rows decide."""
 _NUDGE = 0.06

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from benchmarks.gpu.upstream.builds import Build, Launch, Scalar, TensorMap
-from tilelang.simulator import ignore_races, tensor_map
+from tilelang.simulator import _module, ignore_races, tensor_map
 from tilelang.simulator._module import Array, Module, Sample, sample
 
 Tensors = Mapping[str, torch.Tensor]
@@ -123,8 +123,8 @@ def on_gpu(build: Build, tensors: Tensors) -> Callable[[], None]:
     return _in_order([_OnGpu(module, launch, tensors) for launch in build.launches])
 
 
-def simulate(module: Module, launch: Launch, tensors: Tensors, taken: Sample) -> None:
-    """Races pass, since some examples have them."""
+def described(launch: Launch, tensors: Tensors) -> _module.Launch:
+    """As the simulator and the timing model take it."""
     arrays = {
         name: Array(
             name, each.data_ptr(), each.itemsize, each.shape, [n * each.itemsize for n in each.stride()]
@@ -137,19 +137,23 @@ def simulate(module: Module, launch: Launch, tensors: Tensors, taken: Sample) ->
             return tensor_map(**asdict(each) | {"tensor": tensors[each.tensor].data_ptr()})
         return arrays[each] if isinstance(each, str) else bytes(each)
 
+    return _module.Launch(
+        launch.name,
+        grid=launch.grid,
+        block=launch.block,
+        cluster=launch.cluster if max(launch.cluster) > 1 else None,
+        arguments=[*map(argument, launch.arguments)],
+        shared_bytes=launch.shared_bytes,
+        mapped_arrays=[array for name, array in arrays.items() if name not in launch.arguments],
+    )
+
+
+def simulate(module: Module, launch: Launch, tensors: Tensors, taken: Sample) -> None:
+    """Races pass, since some examples have them."""
     token = sample.set(taken)
     try:
         with ignore_races(launch.name):
-            module.launch(
-                launch.name,
-                grid=launch.grid,
-                block=launch.block,
-                cluster=launch.cluster if max(launch.cluster) > 1 else None,
-                arguments=[*map(argument, launch.arguments)],
-                shared_bytes=launch.shared_bytes,
-                mapped_arrays=[array for name, array in arrays.items() if name not in launch.arguments],
-                workers=1,
-            )
+            module.run(described(launch, tensors), workers=1)
     finally:
         sample.reset(token)
 

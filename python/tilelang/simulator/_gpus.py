@@ -13,6 +13,9 @@ else:
 _GPUS: dict[str, Gpu] = {gpu.name: gpu for gpu in _core.gpu_models()}
 
 
+_SHARES = ("clock_droop", "l2_dirty", "following")
+
+
 def _key(name: str) -> str:
     return re.sub(r"nvidia|geforce|rtx|\W|_", "", name.lower())
 
@@ -39,8 +42,10 @@ def gpu_model(gpu: "str | Gpu", **constants: float) -> Gpu:
             raise TypeError(
                 f"a GPU has no constant `{name}`; it has multiprocessors, {', '.join(Gpu.CONSTANTS)}"
             )
-        if not 0 < value < 1e9:
-            raise ValueError(f"`{name}` must be a positive number, not {value!r}")
+        if not (0 <= value < 1 if name in _SHARES else 0 < value < 1e9):
+            raise ValueError(
+                f"`{name}` must be {'from 0 to less than 1' if name in _SHARES else 'a positive number'}, not {value!r}"
+            )
         setattr(model, name, value)
     if constants:
         model.basis += f", with {', '.join(constants)} changed"

@@ -87,7 +87,7 @@ constexpr Entry kEntries[] = {
     {"ex2 lg2 rsqrt", kSingles, special(4, 1, 4)},
     {"sin cos", kAll, special(2, 1, 2)},
     {"ex2 tanh", kAll, special(1, 1, 1)},
-    {"shfl movmatrix redux match", kAll, {Compute, LoadStore, 1, 2}},
+    {"shfl movmatrix redux match", kAll, on(LoadStore)},
     {"tcgen05.ld tcgen05.st", kAll, on(Any, 4)},
     {"bra brx ret exit trap", kAll, of_kind(Branch)},
     {"ld ldu ldmatrix", kAll, of_kind(Load)},
@@ -107,7 +107,8 @@ constexpr Entry kEntries[] = {
     {"wgmma.commit_group", kAll, of_kind(Commit, Mmas, 0)},
     {"wgmma.wait_group", kAll, of_kind(Wait, Mmas)},
     {"tcgen05.commit", kAll, of_kind(ArriveAfter, Mmas)},
-    {"bar barrier mbarrier tcgen05.alloc tensormap fence.proxy.tensormap::generic", kAll, of_kind(Barrier)},
+    {"bar barrier mbarrier tcgen05.alloc tcgen05.dealloc tensormap fence.proxy.tensormap::generic", kAll,
+     of_kind(Barrier)},
     {"fence membar wgmma tcgen05 setmaxnreg", kAll, of_kind(Fence)},
     {"setp selp min max shr", kWide, on(Integer, 2)},
 };

@@ -72,8 +72,14 @@ Place place_of(const ptx::Program& program, uint32_t pc) {
                            : Place{program.files[position.file], position.line};
 }
 
-Estimate estimate(const Survey& survey, const Gpu& gpu) {
-  const Waves waves = run_waves(survey, gpu);
+Estimate estimate(const Survey& survey, const Gpu& at_full_clock) {
+  Gpu gpu = at_full_clock;
+  Waves waves = run_waves(survey, gpu);
+  if (const double busy = waves.busy_cycles[static_cast<int>(Resource::TensorCores)];
+      gpu.clock_droop * busy > 0) {
+    gpu.megahertz *= 1 - gpu.clock_droop * busy / waves.cycles;
+    waves = run_waves(survey, gpu);
+  }
   const double hertz = gpu.megahertz * 1e6, running = waves.cycles / hertz;
   Estimate result{.seconds = running + gpu.launch_microseconds * 1e-6, .imbalance = waves.imbalance};
   for (int resource = 0; resource < kResources; ++resource)

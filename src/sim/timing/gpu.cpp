@@ -8,11 +8,13 @@ namespace {
 
 constexpr Constant kConstants[] = {
     {"megahertz", &Gpu::megahertz},
+    {"clock_droop", &Gpu::clock_droop},
     {"launch_microseconds", &Gpu::launch_microseconds},
     {"dispatch_cycles", &Gpu::dispatch_cycles},
     {"block_cycles", &Gpu::block_cycles},
     {"cold_fetch_cycles", &Gpu::cold_fetch_cycles},
     {"issue_cycles", &Gpu::issue_cycles},
+    {"narrow_issue_cycles", &Gpu::narrow_issue_cycles},
     {"float_cycles", &Gpu::float_cycles},
     {"integer_cycles", &Gpu::integer_cycles},
     {"double_cycles", &Gpu::double_cycles},
@@ -23,9 +25,10 @@ constexpr Constant kConstants[] = {
     {"tensor_flops", &Gpu::tensor_flops},
     {"warp_mma_efficiency", &Gpu::warp_mma_efficiency},
     {"async_mma_efficiency", &Gpu::async_mma_efficiency},
+    {"slowdown_under_mma", &Gpu::slowdown_under_mma},
     {"warp_mma_latency", &Gpu::warp_mma_latency},
     {"async_mma_latency", &Gpu::async_mma_latency},
-    {"bank_cycles", &Gpu::bank_cycles},
+    {"shuffle_cycles", &Gpu::shuffle_cycles},
     {"global_access_cycles", &Gpu::global_access_cycles},
     {"shared_latency", &Gpu::shared_latency},
     {"l1_latency", &Gpu::l1_latency},
@@ -65,7 +68,9 @@ Gpu from_data_sheet(int sm, std::string name, double megahertz) {
 Gpu h100() {
   Gpu gpu = from_data_sheet(90, "H100", 1830);
   gpu.basis = kMicrobenchmarks;
-  gpu.megahertz = 1700;  // What it holds under load, within its 700 W.
+  // Its boost clock. The best published GEMMs on random data, near 770 TFLOPS, need only 1,500 MHz.
+  gpu.megahertz = 1980;
+  gpu.clock_droop = 0.25;
   return gpu;
 }
 
@@ -74,11 +79,13 @@ Gpu h200() {
   gpu.name = "H200";
   gpu.basis = kFitted;
   gpu.megahertz = 1500;
+  gpu.clock_droop = 0;
   gpu.dram_gigabytes_per_second = 4800;
   return gpu;
 }
 
-/// The sustained rates are TileSight's (arXiv 2607.22432): 299 TFLOPS, 1.7 TB/s from DRAM and 3.2 from L2.
+/// TileSight (arXiv 2607.22432) measured 299 TFLOPS, 1.7 TB/s from DRAM and 3.2 from L2. It gives the H200's
+/// L2 9.2 TB/s, but kernels whose blocks read the same lines get more, and the A100 is taken to gain as much.
 Gpu a100() {
   Gpu gpu = from_data_sheet(80, "A100", 1410);
   gpu.basis = kMicrobenchmarks;
@@ -86,14 +93,18 @@ Gpu a100() {
   gpu.double_cycles = 4;
   gpu.warp_mma_efficiency = 299.0 / 312;
   gpu.dram_efficiency = 1700.0 / 2039;
-  gpu.l2_bytes = 3.2e6 / gpu.megahertz;
+  gpu.l2_bytes *= (3.2 / gpu.megahertz) / (9.2 / h100().megahertz);
   return gpu;
 }
 
 Gpu b200() {
   Gpu gpu = from_data_sheet(100, "B200", 1860);
   gpu.warp_mma_efficiency = 0.25;  // `mma.sync` has the rate that it had on the A100.
-  gpu.l2_bytes *= 148.0 / 132;
+  // The data sheet says nothing of these. L2 is taken to keep up with the SMs, and power to limit as on the
+  // H100.
+  gpu.l2_bytes = gpu.link_bytes * gpu.multiprocessors;
+  gpu.megahertz = 1965;
+  gpu.clock_droop = h100().clock_droop;
   return gpu;
 }
 

@@ -14,54 +14,62 @@ struct Gpu {
   int sm = 90;        ///< The compute capability.
   int multiprocessors = 0;
   double megahertz = 0;
+  /// The share of that clock which its power limit takes away when the tensor cores are always busy.
+  double clock_droop = 0;
 
   // Launches.
-  double launch_microseconds = 1.0;  ///< Of a kernel that does nothing, from its start to its end.
-  double dispatch_cycles = 0.7;      ///< Between the starts of two blocks, anywhere on the chip.
-  double block_cycles = 200;         ///< From a block's exit to the start of the next in its place.
-  double cold_fetch_cycles = 1;      ///< For each instruction, the first time that an SM runs it.
+  double launch_microseconds = 0.932;  ///< Of a kernel that does nothing, from its start to its end.
+  double dispatch_cycles = 0.812;      ///< Between the starts of two blocks, anywhere on the chip.
+  double block_cycles = 478;           ///< From a block's exit to the start of the next in its place.
+  double cold_fetch_cycles = 2.45;     ///< For each instruction, the first time that an SM runs it.
 
   // One of an SM's four schedulers. A rate is the time that one warp's instruction keeps the unit.
-  double issue_cycles = 1;
+  double issue_cycles = 1.1;
+  /// Arithmetic other than on floats has half as many lanes, and measured kernels show it holding up the
+  /// rest.
+  double narrow_issue_cycles = 2;
   double float_cycles = 1;
   double integer_cycles = 2;
   double double_cycles = 2;
   double special_cycles = 8;
-  double arithmetic_latency = 4.5;
+  double arithmetic_latency = 3.48;
   double special_latency = 28;
-  double branch_latency = 12;
+  double branch_latency = 17.5;
 
   // Tensor cores.
   double tensor_flops = 4096;  ///< In dense float16, for each SM and cycle.
   double warp_mma_efficiency = 0.64;
-  double async_mma_efficiency = 0.95;
+  double async_mma_efficiency = 0.945;
+  double slowdown_under_mma = 1.2;  ///< Of arithmetic, which shares the registers' ports with a `wgmma`.
   double warp_mma_latency = 33;
-  double async_mma_latency = 66;
+  double async_mma_latency = 73.2;
 
   // Inside an SM.
-  double bank_cycles = 1;           ///< For one pass through the banks of shared memory, or one line of L1.
-  double global_access_cycles = 2;  ///< The least that a warp's access to global memory keeps L1.
+  double shuffle_cycles = 2;  ///< A pass through the banks of shared memory takes one, as does a line of L1.
+  double global_access_cycles = 2.45;  ///< The least that a warp's access to global memory keeps L1.
   double shared_latency = 29;
   double l1_latency = 39;
-  double barrier_latency = 29;
-  double tma_issue_cycles = 32;
+  double barrier_latency = 18.5;
+  double tma_issue_cycles = 32.1;
   double tma_latency = 170;  ///< Beyond that of a load.
 
   // Between the SMs and memory.
-  double link_bytes = 64;     ///< For each cycle, between one SM and L2.
-  double request_cycles = 2;  ///< The least time on that link for one line, however little of it is needed.
-  double store_cost = 1.5;    ///< On that link and in L2, beside a load of the same bytes.
-  double l2_bytes = 5700;     ///< For each cycle, over the whole chip.
-  double l2_latency = 260;
+  double link_bytes = 64;  ///< For each cycle, between one SM and L2.
+  double request_cycles =
+      2.38;                  ///< The least time on that link for one line, however little of it is needed.
+  double store_cost = 1.73;  ///< On that link and in L2, beside a load of the same bytes.
+  double l2_bytes = 6180;    ///< For each cycle, over the whole chip.
+  double l2_latency = 274;
   double l2_megabytes = 0;
   double l2_usable = 0.5;  ///< Each half of a large L2 keeps its own copy of what both read.
-  double l2_dirty = 0.3;   ///< The share that earlier work has left to be written back, as loads displace it.
+  double l2_dirty =
+      0.266;  ///< The share that earlier work has left to be written back, as loads displace it.
   double dram_gigabytes_per_second = 0;  ///< As on the data sheet.
-  double dram_efficiency = 0.89;
-  double dram_write_cost = 1.1;  ///< Of a byte, beside one that is read.
-  double dram_latency = 400;     ///< Beyond L2's.
-  double crowding = 0.5;         ///< The latency that a fully used DRAM adds, as a share of its own.
-  double following = 0.5;  ///< The share of that latency that a block sees when another has missed for it.
+  double dram_efficiency = 0.886;
+  double dram_write_cost = 0.905;  ///< Of a byte, beside one that is read.
+  double dram_latency = 337;       ///< Beyond L2's.
+  double crowding = 0.749;         ///< The latency that a fully used DRAM adds, as a share of its own.
+  double following = 0.559;  ///< The share of that latency that a block sees when another has missed for it.
 };
 
 /// A constant of `Gpu`, for those who read or set one by its name.

@@ -201,7 +201,7 @@ double weight_of(const Op& op) {
 void add_spills(Region& region, int words) {
   for (int word = words; word-- > 0;) {
     const auto place = region.ops.begin() + (std::ssize(region.ops) - words + word + 1) * word / words;
-    region.ops.insert(place, {{Kind::Compute, Unit::LoadStore, 2, 2}, place->pc});
+    region.ops.insert(place, {{Kind::Compute, Unit::LoadStore, 2, 1}, place->pc});
   }
 }
 

@@ -45,6 +45,8 @@ struct Ready {
 struct Scheduler {
   Server issue;
   std::array<Server, kUnits> units;
+  /// The warps with a `wgmma` that has not started. The tensor core takes one from each in turn.
+  std::deque<uint32_t> multiplying;
 };
 
 struct Multiprocessor {
@@ -90,6 +92,9 @@ struct Warp {
   double now = 0;
   std::array<Groups, kQueues> queues;
   Ready last_miss;
+  std::deque<const Op*>
+      unstarted;  ///< Each `wgmma` that waits for the tensor core, and the commits among them.
+  bool awaits_mma = false;
 };
 
 void extend(std::vector<Span>& timeline, const Span& span) {
@@ -137,7 +142,7 @@ class Replayer {
                      gpu.double_cycles,
                      gpu.special_cycles,
                      use_cycles_ / gpu.warp_mma_efficiency,
-                     gpu.bank_cycles},
+                     gpu.shuffle_cycles},
         unit_latencies_{0,
                         0,
                         0,
@@ -166,9 +171,9 @@ class Replayer {
   Replay run() {
     for (Resident& resident : residents_) start(resident, 0);
     while (!agenda_.empty()) {
-      const uint32_t index = agenda_.top().second;
+      const auto [now, index] = agenda_.top();
       agenda_.pop();
-      issue(index);
+      index < warps_.size() ? issue(index) : start_mma(*warps_[index - warps_.size()].scheduler, now);
     }
     // The trace's own order ends every phase, so this can come only from a fault in recording it.
     if (std::ranges::any_of(residents_, &Resident::running))
@@ -245,12 +250,18 @@ class Replayer {
   void issue(uint32_t index) {
     Warp& warp = warps_[index];
     const Op& op = *warp.op;
+    warp.awaits_mma = needs_unstarted_mma(warp);
+    if (warp.awaits_mma) return;
     double& fetched = warp.sm->fetched[op.pc];
     if (fetched == 0) {
       warp.sm->fetch.take(warp.now, op.slots * gpu_.cold_fetch_cycles);
       fetched = warp.sm->fetch.free;
     }
-    const double now = warp.now, slots = op.slots * gpu_.issue_cycles;
+    const bool is_narrow = op.kind == Kind::Compute && op.unit != Unit::Float && op.unit < Unit::Tensor;
+    const double now = warp.now;
+    const bool is_under_mma = op.kind == Kind::Compute && !warp.scheduler->multiplying.empty();
+    const double slots = op.slots * (is_narrow ? gpu_.narrow_issue_cycles : gpu_.issue_cycles) *
+                         (is_under_mma ? gpu_.slowdown_under_mma : 1);
     const double start = warp.scheduler->issue.take(now, slots);
     spend(warp, {start, op.pc, Activity::Scheduler});
     spend(warp, {fetched - slots, op.pc, Activity::InstructionFetch});
@@ -286,7 +297,7 @@ class Replayer {
       start = std::max(start, warp.scheduler->units[unit].take(now, cycles));
       spend(warp, {start, op.pc, kCauses[unit]});
     }
-    if (op.unit == Unit::Tensor) show_tensor_core(warp, start, cycles);
+    if (op.unit == Unit::Tensor) show_tensor_core(*warp.scheduler, start, cycles);
     produce(warp, {start + op.steps * gpu_.arithmetic_latency + unit_latencies_[unit], op.pc, kCauses[unit]});
   }
 
@@ -303,14 +314,13 @@ class Replayer {
     const bool is_bulk = op.kind == Kind::BulkCopy;
     double sent = 0;
     if (is_bulk) {
-      warp.sm->banks.take(now, event.bank_passes * gpu_.bank_cycles);
+      warp.sm->banks.take(now, event.bank_passes);
       spend(warp, {warp.now + gpu_.tma_issue_cycles, op.pc, Activity::Issuing});
       sent = warp.now + gpu_.tma_latency;
     } else {
-      const int passes = std::max(event.bank_passes * (op.kind == Kind::Atomic ? 2 : 1), event.lines);
-      sent = through_load_store(
-          warp, op, now,
-          std::max(passes * gpu_.bank_cycles, event.lines != 0 ? gpu_.global_access_cycles : 0));
+      const double passes = std::max(event.bank_passes * (op.kind == Kind::Atomic ? 2 : 1), event.lines);
+      sent = through_load_store(warp, op, now,
+                                std::max(passes, event.lines != 0 ? gpu_.global_access_cycles : 0));
     }
 
     Ready done{sent + gpu_.shared_latency, op.pc, Activity::SharedMemory};
@@ -358,13 +368,17 @@ class Replayer {
     Groups& groups = warp.queues[static_cast<int>(op.queue)];
     if (op.kind == Kind::Branch)
       spend(warp, {warp.now + gpu_.branch_latency, op.pc, Activity::InstructionFetch});
+    if (op.kind == Kind::Commit && op.queue == Queue::Mmas && !warp.unstarted.empty())
+      return warp.unstarted.push_back(&op);
     if (op.kind == Kind::Commit || op.kind == Kind::CommitAndWait) groups.committed.push_back(groups.open);
     if (op.kind == Kind::Wait || op.kind == Kind::CommitAndWait) {
-      for (; groups.committed.size() > op.groups_left; groups.committed.pop_front())
+      const size_t left = op.groups_left - (op.queue == Queue::Mmas ? unstarted_groups(warp) : 0);
+      for (; groups.committed.size() > left; groups.committed.pop_front())
         spend(warp, groups.committed.front());
     }
     if (event == nullptr) return;
-    if (op.kind == Kind::AsyncMma) return multiply(warp, op, *event, groups);
+    if (op.kind == Kind::AsyncMma)
+      return op.unit == Unit::Tensor ? queue_mma(warp) : multiply_on_all(warp, *event);
     Ready arrival{warp.now, op.pc, Activity::Barrier};
     if (op.kind == Kind::ArriveAfter) arrival.include(groups.open);
     arrival.at += gpu_.barrier_latency;
@@ -373,29 +387,68 @@ class Replayer {
     if (event->awaited != kNone) produce(warp, {warp.now + gpu_.shared_latency, op.pc, Activity::Barrier});
   }
 
-  /// A `wgmma` runs on its warp's tensor core. An MMA that one thread issues runs on all four.
-  void multiply(Warp& warp, const Op& op, const Event& event, Groups& groups) {
-    const bool is_own = op.unit == Unit::Tensor;
-    if (!is_own && event.tensor_uses == 0) return;
-    const double cycles =
-        (is_own ? op.uses : event.tensor_uses / 4.0) * use_cycles_ / gpu_.async_mma_efficiency;
-    warp.sm->banks.take(warp.now,
-                        (is_own ? op.bank_passes : static_cast<float>(event.bank_passes)) * gpu_.bank_cycles);
-    double start = 0;
-    for (Scheduler& scheduler : warp.sm->schedulers) {
-      if (!is_own || &scheduler == warp.scheduler)
-        start = scheduler.units[static_cast<int>(Unit::Tensor)].take(warp.now, cycles);
-    }
-    show_tensor_core(warp, start, cycles);
-    groups.open.include({std::max(start + cycles, warp.sm->banks.free) + gpu_.async_mma_latency, op.pc,
-                         Activity::TensorCores});
-    if (serialises_) spend(warp, groups.open);
+  static size_t unstarted_groups(const Warp& warp) {
+    return std::ranges::count(warp.unstarted, Kind::Commit, [](const Op* op) { return op->kind; });
   }
 
-  void show_tensor_core(const Warp& warp, double start, double cycles) {
-    const bool is_shown = warp.scheduler == sms_[0].schedulers.data() ||
-                          (warp.sm == sms_.data() && warp.op->unit != Unit::Tensor);
-    if (is_shown && residents_[0].is_first)
+  /// Whether the warp's instruction waits for an MMA whose end is not known yet.
+  [[nodiscard]] bool needs_unstarted_mma(const Warp& warp) const {
+    if (warp.unstarted.empty()) return false;
+    return serialises_ || (warp.op->kind == Kind::Wait && warp.op->queue == Queue::Mmas &&
+                           unstarted_groups(warp) > warp.op->groups_left);
+  }
+
+  /// On the agenda, a tensor core stands as one of its warps plus the number of warps.
+  void queue_mma(Warp& warp) {
+    const auto index = static_cast<uint32_t>(&warp - warps_.data());
+    Scheduler& scheduler = *warp.scheduler;
+    if (scheduler.multiplying.empty())
+      agenda_.emplace(std::max(warp.now, scheduler.units[static_cast<int>(Unit::Tensor)].free),
+                      index + warps_.size());
+    if (warp.unstarted.empty()) scheduler.multiplying.push_back(index);
+    warp.unstarted.push_back(warp.op);
+  }
+
+  void start_mma(Scheduler& scheduler, double now) {
+    const uint32_t index = scheduler.multiplying.front();
+    scheduler.multiplying.pop_front();
+    Warp& warp = warps_[index];
+    const Op& op = *warp.unstarted.front();
+    Groups& groups = warp.queues[static_cast<int>(Queue::Mmas)];
+    groups.open.include(multiply(warp, {&scheduler, 1}, now, op.uses, op.bank_passes, op.pc));
+    for (warp.unstarted.pop_front(); !warp.unstarted.empty() && warp.unstarted.front()->kind == Kind::Commit;
+         warp.unstarted.pop_front())
+      groups.committed.push_back(groups.open);
+    if (!warp.unstarted.empty()) scheduler.multiplying.push_back(index);
+    if (!scheduler.multiplying.empty())
+      agenda_.emplace(scheduler.units[static_cast<int>(Unit::Tensor)].free, index + warps_.size());
+    if (!warp.awaits_mma || needs_unstarted_mma(warp)) return;
+    warp.awaits_mma = false;
+    spend(warp, serialises_ ? groups.open : Ready{now, op.pc, Activity::TensorCores});
+    agenda_.emplace(warp.now, index);
+  }
+
+  /// An MMA that one thread issues runs on all four tensor cores.
+  void multiply_on_all(Warp& warp, const Event& event) {
+    if (event.tensor_uses == 0) return;
+    warp.queues[static_cast<int>(Queue::Mmas)].open.include(multiply(
+        warp, warp.sm->schedulers, warp.now, event.tensor_uses / 4.0, event.bank_passes, warp.op->pc));
+  }
+
+  Ready multiply(Warp& warp, std::span<Scheduler> schedulers, double now, double uses, double bank_passes,
+                 uint32_t pc) {
+    const double cycles = uses * use_cycles_ / gpu_.async_mma_efficiency;
+    warp.sm->banks.take(now, bank_passes);
+    double start = 0;
+    for (Scheduler& scheduler : schedulers)
+      start = scheduler.units[static_cast<int>(Unit::Tensor)].take(now, cycles);
+    show_tensor_core(schedulers[0], start, cycles);
+    return {std::max(start + cycles, warp.sm->banks.free) + gpu_.async_mma_latency, pc,
+            Activity::TensorCores};
+  }
+
+  void show_tensor_core(const Scheduler& scheduler, double start, double cycles) {
+    if (&scheduler == sms_[0].schedulers.data() && residents_[0].is_first)
       extend(result_.tensor_timeline, {start, start + cycles, Activity::TensorCores});
   }
 
@@ -425,9 +478,9 @@ class Replayer {
       busy[static_cast<int>(resource)] += cycles / static_cast<double>(share_.clusters * sms_.size());
     };
     for (const Multiprocessor& sm : sms_) {
-      for (const auto& [issue, units] : sm.schedulers) {
-        const auto of = [&](Unit unit) { return units[static_cast<int>(unit)].busy / 4; };
-        add(Resource::Issue, issue.busy / 4);
+      for (const Scheduler& scheduler : sm.schedulers) {
+        const auto of = [&](Unit unit) { return scheduler.units[static_cast<int>(unit)].busy / 4; };
+        add(Resource::Issue, scheduler.issue.busy / 4);
         add(Resource::Arithmetic, std::max({of(Unit::Integer), of(Unit::Float), of(Unit::Double)}));
         add(Resource::SpecialFunctions, of(Unit::Special));
         add(Resource::TensorCores, of(Unit::Tensor));

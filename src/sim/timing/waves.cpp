@@ -87,7 +87,7 @@ class Grid {
     }
     if (survey_.contrast)
       allow_for_uneven_work(*survey_.contrast, each * stretch * static_cast<double>(resident_), result);
-    result.cycles = std::max(result.cycles, result.busy_cycles[static_cast<int>(Resource::Dram)]);
+    result.cycles = std::max(result.cycles, std::ranges::max(result.busy_cycles));
     return result;
   }
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -46,15 +45,10 @@ def estimate(artifact: CompiledArtifact, built: Built, inputs: Sequence[Any], gp
 
     def load(version: CompiledArtifact, built: Built, calls_on: Any) -> Any:
         module, log = Module(built["ptx"]), built["log"].decode(errors="replace")
-        usage = ptxas.usage(log)
 
         def launch(number: int, grid: Sequence[int], arguments: list[Any]) -> None:
             described = simulated.launch_of(version._native.kernels[number], grid, arguments)
-            registers, _, spilled = usage.get(described.kernel, (None, None, None))
-            timed = functools.partial(_estimate.estimate, module, described, gpu, registers=registers)
-            parts.append(
-                timed(spilled_bytes=spilled, serialises_mmas=ptxas.serialises_mmas(log, described.kernel))
-            )
+            parts.append(_estimate.estimate(module, described, gpu, **ptxas.assembled(log, described.kernel)))
 
         return _core.Executable.in_simulator(
             version._native.plan, calls_on, launch, other_versions(version, load, calls_on)

@@ -66,8 +66,11 @@ def _losses(log: str, ptx: bytes, entry: str) -> Iterator[str]:
             yield " ".join(loss.split())
 
 
-def serialises_mmas(log: str, entry: str) -> bool:
-    return any("serialized" in loss for loss in _losses(log, b"", entry))
+def assembled(log: str, entry: str) -> dict[str, Any]:
+    """What the timing model wants to know of a kernel."""
+    registers, _, spilled_bytes = usage(log).get(entry, (None, None, None))
+    serialises_mmas = any("serialized" in loss for loss in _losses(log, b"", entry))
+    return {"registers": registers, "spilled_bytes": spilled_bytes, "serialises_mmas": serialises_mmas}
 
 
 def _code_of(ptx: bytes, entry: str) -> bytes:
