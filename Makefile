@@ -14,7 +14,7 @@ NODE_MODULES = editors/vscode/node_modules/.package-lock.json
 CXX_FILES = $(shell find src tests -name '*.cpp' -o -name '*.h' -o -name '*.cuh')
 
 .PHONY: build build-tests demo test test-install test-editors fuzz conformance conformance-suite
-.PHONY: conformance-editor conformance-quick conformance-kernels bench bench-counts lint format clean
+.PHONY: conformance-editor conformance-quick conformance-kernels bench bench-counts bench-timing lint format clean
 .PHONY: sanitize sanitize-address sanitize-thread fuzz-parsers fuzz-planted fuzz-reach fuzz-upstream gpu-prepare
 
 $(VENV)/bin/python:
@@ -144,6 +144,17 @@ bench: build $(VENV)/test.installed $(VENV)/conformance.installed $(UPSTREAM_VEN
 # Executed instructions and sectors beside upstream's. TILEOPS is a checkout; ONLY names some of the kernels.
 bench-counts: build $(VENV)/test.installed $(VENV)/conformance.installed $(UPSTREAM_VENV)/upstream.installed
 	python -m benchmarks.counts --upstream $(abspath $(UPSTREAM_VENV))/bin/python $(TILEOPS:%=--tileops %) $(ONLY)
+
+# The timing model against published gains, and against a table of times measured on an H200. TILEOPS is the
+# checkout that was timed; docs/timing.md says which.
+bench-timing: build $(VENV)/test.installed
+	python -m benchmarks.timing.effects
+ifdef TIMES
+	test -d build/timing-venv || $(PYTHON) -m venv build/timing-venv
+	build/timing-venv/bin/pip install -q -r requirements/timing.txt
+	build/timing-venv/bin/python -E -m benchmarks.timing.collect $(TIMES) $(TILEOPS) build/timing
+	python -m benchmarks.timing.fit build/timing
+endif
 
 # Upstream's cubins, for `benchmarks/gpu/run` on a machine with no network. ONLY names some of the kernels.
 CHIP ?= sm_90a

@@ -73,7 +73,8 @@ def _summary(label: str, group: Sequence[Comparison]) -> str:
         f"{sum(each > MOST_INSTRUCTIONS for each in instructions)} above {MOST_INSTRUCTIONS} in "
         f"instructions, {sum(each > MOST_SECTORS for each in sectors)} above {MOST_SECTORS} in sectors; "
         f"{sum(each.is_uncertain for each in group)} uncertain; estimated time "
-        f"{statistics.geometric_mean(times):.3f}, with {sum(each > MOST_TIME for each in times)} above {MOST_TIME}"
+        f"{statistics.geometric_mean(times):.3f}, with "
+        f"{sum(each > MOST_TIME for each in times)} above {MOST_TIME}"
     )
 
 

@@ -75,7 +75,8 @@ def main() -> None:
             tilelang.compile(make(**each), target=target).estimate(gpu=gpu).seconds for each in options
         )
         print(
-            f"{technique:36}{gpu:6}{published:>11}{before / after - 1:>+11.1%}   {before * 1e6:.0f} to {after * 1e6:.0f}",
+            f"{technique:36}{gpu:6}{published:>11}{before / after - 1:>+11.1%}   "
+            f"{before * 1e6:.0f} to {after * 1e6:.0f}",
             flush=True,
         )
 

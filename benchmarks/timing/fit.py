@@ -19,7 +19,8 @@ from tilelang.simulator._module import Launch, Module
 START = {
     # A constant: where a fit starts, and the factor by which it may well be wrong.
     "launch_microseconds": (1.0, 1.5),
-    "dispatch_cycles": (1.0, 2),
+    "dispatch_cycles": (0.5, 2),
+    "warp_start_cycles": (10, 2),
     "block_cycles": (200, 3),
     "cold_fetch_cycles": (1, 3),
     "issue_cycles": (1, 1.05),
@@ -47,10 +48,10 @@ START = {
     "following": (0.5, 1.4),
 }
 """The published figures, where there are any."""
-FOLDS, STEPS = 5, 4
+FOLDS, STEPS = 5, 7
 _NOISE = 0.1
 """An error beyond this counts in proportion and not by its square, so that no few rows decide."""
-_NUDGE = 0.06
+_NUDGE = 0.1
 _WORST_SHOWN = 12
 
 
@@ -87,17 +88,35 @@ def slopes(rows: Sequence[Row], logs: np.ndarray) -> np.ndarray:
 
 
 def fit(rows: Sequence[Row], jacobian: np.ndarray) -> np.ndarray:
-    """Gauss-Newton steps from `START`, which also pulls on the result. Tuned rows timed other code, and are left out."""
-    start, doubt = np.log(np.array([*START.values()]).T)
-    logs, is_known = start, np.array([not row.launch.tuned for row in rows])
+    """Gauss-Newton steps from `START`, which also pulls on the result.
 
+    Tuned rows timed other code than ours, and are left out.
+    """
+    known = [not row.launch.tuned for row in rows]
+    rows, jacobian = [row for row in rows if not row.launch.tuned], jacobian[known]
+    start, doubt = np.log(np.array([*START.values()]).T)
+
+    def loss(logs: np.ndarray, errors: np.ndarray) -> float:
+        size = abs(errors) / _NOISE
+        return float(np.where(size < 1, size**2, 2 * size - 1).sum() + (((logs - start) / doubt) ** 2).sum())
+
+    logs, errors, reach = start, np.log(ratios(rows, start)), 1.0
     for _ in range(STEPS):
-        errors, step = np.log(ratios(rows, logs)), np.zeros_like(start)
+        step = np.zeros_like(start)
         for _ in range(20):
-            weights = is_known / (_NOISE * np.maximum(abs(errors + jacobian @ step), _NOISE))
+            weights = 1 / (_NOISE * np.maximum(abs(errors + jacobian @ step), _NOISE))
             curvature = jacobian.T * weights @ jacobian + np.diag(doubt**-2)
             step = -np.linalg.solve(curvature, jacobian.T * weights @ errors + (logs - start) / doubt**2)
-        logs = logs + step
+        step *= reach
+        after = np.log(ratios(rows, logs + step))
+        # The model has corners where one limit takes over from another, so each step corrects the slopes.
+        jacobian = jacobian + np.outer(after - errors - jacobian @ step, step / doubt**2) / (
+            step @ (step / doubt**2)
+        )
+        if loss(logs + step, after) < loss(logs, errors):
+            logs, errors = logs + step, after
+        else:
+            reach /= 2
     return np.asarray(logs)
 
 

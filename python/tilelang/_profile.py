@@ -49,7 +49,8 @@ class Profile:
         ]
         total, calls = sum(each.seconds * calls for each, calls in timed), sum(calls for _, calls in timed)
         sections = [
-            f"{calls:,} call{'s' * (calls != 1)} of kernels: estimated {duration(total)} in all on the {self._gpu.name}"
+            f"{calls:,} call{'s' * (calls != 1)} of kernels: "
+            f"estimated {duration(total)} in all on the {self._gpu.name}"
         ]
         for each, calls in sorted(timed, key=lambda pair: -pair[0].seconds * pair[1]):
             heading = f"{each.seconds * calls / total:.0%} of the time, in {calls:,} call{'s' * (calls != 1)}"
@@ -57,6 +58,6 @@ class Profile:
         sections += dict.fromkeys(each for each in self._estimates.values() if isinstance(each, str))
         if self._left_out:
             sections.append(
-                f"{self._left_out:,} more calls are left out, since only {_MOST_ESTIMATES:,} estimates are made"
+                f"{self._left_out:,} more calls are left out: only {_MOST_ESTIMATES:,} estimates are made"
             )
         return "\n\n".join(sections) if self._estimates else "the program called no kernel for a GPU"

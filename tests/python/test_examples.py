@@ -5,6 +5,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+import tilelang
 import tilelang.language as T
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -30,6 +31,17 @@ def assert_close(got, want, tolerance):
 def test_runs_as_a_script(name, capsys):
     runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
     assert capsys.readouterr().out == f"{name} matches NumPy\n"
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"causal": True, "block_N": 64}, {"takes_turns": False, "overlaps": False}]
+)
+def test_attention_by_hand(monkeypatch, options):
+    monkeypatch.setenv("TILELANG_SIMULATE", "1")
+    by_hand = runpy.run_path(str(EXAMPLES / "attention_by_hand.py"))["attention_by_hand"]
+    q, k, v = normal("float16", *[(1, 1, 384, 64)] * 3)
+    got = tilelang.compile(by_hand(1, 1, 384, 64, **options), out_idx=-1, target="cuda -arch=sm_90a")(q, k, v)
+    assert_close(got, example("attention")[1](q, k, v, options.get("causal", False)), 2e-2)
 
 
 @pytest.mark.parametrize(

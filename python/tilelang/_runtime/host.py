@@ -50,7 +50,7 @@ def _span(shape: list[int], strides: list[int]) -> int:
 
 
 def untouched(shape: list[int], strides: list[int], name: str) -> Any:
-    """Zeros that cost nothing until they are used. Unlike `numpy.zeros`, they may exceed the machine's memory."""
+    """Zeros that cost nothing until they are used. They may exceed the machine's memory."""
     import numpy
 
     dtype, flags = _numpy_dtype(name), mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE

@@ -278,10 +278,10 @@ class JITKernel(CompiledKernel):
         ]
 
     def estimate(self, *inputs: Any, gpu: Any = None) -> Estimate:
-        """Estimates the time of a call on a GPU, such as "H100". It needs NVRTC, but no GPU, and runs nothing.
+        """Estimates the time of a call on a GPU, such as "H100". It needs NVRTC but no GPU, and runs nothing.
 
-        The inputs may be left out if their shapes are constant. The code is what this function compiles to for
-        that GPU, unless its target names a chip. By default the GPU is the target's, or else the H100.
+        The inputs may be left out if their shapes are constant. The code is what this function compiles to
+        for that GPU, unless its target names a chip. By default the GPU is the target's, or else the H100.
         """
         from tilelang._backends.cuda import estimates
         from tilelang.simulator._gpus import gpu_model, usual_gpu

@@ -151,7 +151,7 @@ def estimate_ptx(
 ) -> Estimate:
     """Estimates the time of a kernel of any PTX module. It takes what `run_ptx` does, and writes no array.
 
-    `registers` and `spilled_bytes` are what `ptxas -v` reports for each thread. Without them they are guessed.
+    `registers` and `spilled_bytes` are what `ptxas -v` reports for each thread. Otherwise they are guessed.
     """
     model = gpu_model(gpu, **({"multiprocessors": multiprocessors} if multiprocessors else {}))
     launch = Launch.of(kernel_name, args, grid=grid, block=block, shared_bytes=shared_bytes, cluster=cluster)

@@ -43,9 +43,8 @@ def gpu_model(gpu: "str | Gpu", **constants: float) -> Gpu:
                 f"a GPU has no constant `{name}`; it has multiprocessors, {', '.join(Gpu.CONSTANTS)}"
             )
         if not (0 <= value < 1 if name in _SHARES else 0 < value < 1e9):
-            raise ValueError(
-                f"`{name}` must be {'from 0 to less than 1' if name in _SHARES else 'a positive number'}, not {value!r}"
-            )
+            wanted = "from 0 to less than 1" if name in _SHARES else "a positive number"
+            raise ValueError(f"`{name}` must be {wanted}, not {value!r}")
         setattr(model, name, value)
     if constants:
         model.basis += f", with {', '.join(constants)} changed"

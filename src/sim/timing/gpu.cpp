@@ -11,6 +11,7 @@ constexpr Constant kConstants[] = {
     {"clock_droop", &Gpu::clock_droop},
     {"launch_microseconds", &Gpu::launch_microseconds},
     {"dispatch_cycles", &Gpu::dispatch_cycles},
+    {"warp_start_cycles", &Gpu::warp_start_cycles},
     {"block_cycles", &Gpu::block_cycles},
     {"cold_fetch_cycles", &Gpu::cold_fetch_cycles},
     {"issue_cycles", &Gpu::issue_cycles},

@@ -61,7 +61,9 @@ class Grid {
     // The SMs with the most blocks are the last to finish, and have bandwidth in proportion.
     share_ = {1, resident_, static_cast<double>(busiest_) / static_cast<double>(survey.clusters),
               gpu.dispatch_cycles * static_cast<double>(std::min(groups_, survey.clusters) *
-                                                        survey.subject.kernel.cluster.count())};
+                                                        survey.subject.kernel.cluster.count()) +
+                  gpu.warp_start_cycles *
+                      std::ceil(static_cast<double>(survey.subject.launch.block.count()) / ptx::kWarpSize)};
   }
 
   Waves run() {

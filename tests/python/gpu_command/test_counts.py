@@ -130,16 +130,22 @@ def test_a_closure_is_traced_again_from_its_recipe():
 
 
 def test_the_report_has_the_worst_first():
-    def side(instructions, sectors):
+    def side(instructions, sectors, nanoseconds=100):
         others = "bank_conflicts static_instructions registers stack_bytes threads serialised misfit"
         executed = {"instructions": instructions, "sectors": sectors, "by_opcode": {"LDG": instructions}}
-        return dict.fromkeys(others.split(), 0) | executed
+        return dict.fromkeys(others.split(), 0) | executed | {"nanoseconds": nanoseconds}
 
-    ours = {"good": side(25, 100), "wasteful": side(100, 300), "long": side(200, 100)}
+    ours = {
+        "good": side(25, 100),
+        "wasteful": side(100, 300),
+        "long": side(200, 100),
+        "slow": side(100, 100, 250),
+    }
     text = report(
         [Comparison(name, each, side(100, 100)) for name, each in ours.items()], {"odd": "no build"}
     )
-    assert sorted(ours, key=text.index) == ["wasteful", "long", "good"]
-    assert "3 kernels; geometric means 0.794 of instructions" in text
+    assert sorted(ours, key=text.index) == ["wasteful", "slow", "long", "good"]
+    assert "4 kernels; geometric means 0.841 of instructions" in text
     assert "1 above 1.15 in instructions, 1 above 1.05 in sectors" in text
+    assert "estimated time 1.257, with 1 above 1.05" in text
     assert "LDG+100%" in text and "odd: no build" in text
