@@ -40,6 +40,7 @@ START = {
     "link_bytes": (64, 1.2),
     "request_cycles": (2, 1.5),
     "l2_bytes": (5700, 1.2),
+    "burst_cycles": (500, 2),
     "l2_latency": (260, 1.2),
     "dram_efficiency": (0.875, 1.05),
     "dram_write_cost": (1, 1.15),

@@ -1,14 +1,14 @@
 """The GPUs that the timing model knows."""
 
+from __future__ import annotations
+
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tilelang import _core
 
-if TYPE_CHECKING:
-    Gpu = Any
-else:
-    Gpu = _core.Gpu
+Gpu = Any
+"""A `_core.Gpu`."""
 
 _GPUS: dict[str, Gpu] = {gpu.name: gpu for gpu in _core.gpu_models()}
 
@@ -20,7 +20,7 @@ def _key(name: str) -> str:
     return re.sub(r"nvidia|geforce|rtx|\W|_", "", name.lower())
 
 
-def gpu_model(gpu: "str | Gpu", **constants: float) -> Gpu:
+def gpu_model(gpu: str | Gpu, **constants: float) -> Gpu:
     """The timing model's constants for a GPU, such as "H100" or "sm_80", with any of them changed.
 
     `gpu_model("H200", megahertz=1830)` can be given wherever a GPU's name can.
@@ -34,13 +34,13 @@ def gpu_model(gpu: "str | Gpu", **constants: float) -> Gpu:
                 f"there is no timing model of the GPU {gpu!r}; there is one of {', '.join(_GPUS)}"
             )
         gpu = matching[0]
-    elif not isinstance(gpu, Gpu):
+    elif not isinstance(gpu, _core.Gpu):
         raise TypeError(f'`gpu` must be a name such as "H100", or what `gpu_model` gives, not {gpu!r}')
-    model = Gpu(gpu)
+    model = _core.Gpu(gpu)
     for name, value in constants.items():
-        if name not in (*Gpu.CONSTANTS, "multiprocessors"):
+        if name not in (*model.CONSTANTS, "multiprocessors"):
             raise TypeError(
-                f"a GPU has no constant `{name}`; it has multiprocessors, {', '.join(Gpu.CONSTANTS)}"
+                f"a GPU has no constant `{name}`; it has multiprocessors, {', '.join(model.CONSTANTS)}"
             )
         if not (0 <= value < 1 if name in _SHARES else 0 < value < 1e9):
             wanted = "from 0 to less than 1" if name in _SHARES else "a positive number"

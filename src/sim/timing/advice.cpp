@@ -65,7 +65,8 @@ class Adviser {
                  percent(gpu_.launch_microseconds * 1e-6 / estimate_.seconds),
                  " of the time; join this kernel with a neighbour");
     if (use(Resource::Dram) > 0.8) return;
-    const double idle = 1 - static_cast<double>(blocks) / static_cast<double>((blocks + sms - 1) / sms * sms);
+    const uint64_t places = (blocks + sms - 1) / sms * sms;
+    const double idle = 1 - static_cast<double>(blocks) / static_cast<double>(places);
     if (blocks < sms) {
       say(idle, {}, "the grid has ", blocks, blocks == 1 ? " block" : " blocks", " for ", sms,
           " SMs; use smaller tiles, or split the longest loop among blocks");

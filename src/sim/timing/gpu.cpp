@@ -40,6 +40,7 @@ constexpr Constant kConstants[] = {
     {"request_cycles", &Gpu::request_cycles},
     {"store_cost", &Gpu::store_cost},
     {"l2_bytes", &Gpu::l2_bytes},
+    {"burst_cycles", &Gpu::burst_cycles},
     {"l2_latency", &Gpu::l2_latency},
     {"l2_megabytes", &Gpu::l2_megabytes},
     {"l2_usable", &Gpu::l2_usable},

@@ -221,9 +221,9 @@ MachineCode assemble(const Program& program, const ptx::Launch& launch, const As
   const int allowed = known.registers.value_or(most_registers(program, launch));
   const int room = (trades ? 255 : allowed) - kReservedRegisters;
   const Liveness liveness(code.regions, program);
-  std::vector<int> pressures;
+  std::vector<int> pressures(code.regions.size());
   for (size_t index = 0; index < code.regions.size(); ++index)
-    pressures.push_back(schedule(code.regions[index], program, liveness.pressure_in(index), room));
+    pressures[index] = schedule(code.regions[index], program, liveness.pressure_in(index), room);
 
   const int peak = std::ranges::max(pressures);
   code.registers = known.registers || trades ? allowed : std::min(allowed, peak + kReservedRegisters);

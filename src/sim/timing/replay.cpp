@@ -11,12 +11,19 @@ namespace tl::sim::timing {
 namespace {
 
 /// The backlog, in cycles, beyond which a warp cannot hand a queue more.
-constexpr double kLoadStoreDepth = 32, kMemoryDepth = 1024;
+constexpr double kLoadStoreDepth = 32, kMemoryDepth = 2048;
 /// A kernel is over when its stores are in L2, which holds about so many cycles' worth of them.
 constexpr double kWriteBackCycles = 1024;
 /// DRAM's load is averaged over about this many cycles.
 constexpr double kCrowdingWindow = 2000;
+/// With more warps on an SM their order hardly matters, and first come, first served is quicker to work out.
+constexpr size_t kMostRanked = 16;
 constexpr size_t kMostSpans = 1 << 15;
+
+/// What a wait for each unit is put down to.
+constexpr std::array kCauses{Activity::Arithmetic,  Activity::Arithmetic,       Activity::Arithmetic,
+                             Activity::Arithmetic,  Activity::SpecialFunctions, Activity::TensorCores,
+                             Activity::SharedMemory};
 
 /// Serves requests in the order in which they come.
 struct Server {
@@ -70,7 +77,16 @@ struct Resident {
   std::vector<Phase> phases;
   size_t running = 0;
   double end = 0;
-  bool is_first = false;
+  uint32_t number = 0;  ///< In the order of their starts.
+};
+
+/// When a warp can next issue. Of those that can at the same time, the oldest goes first.
+struct Turn {
+  double at;
+  uint32_t cluster, warp;
+  bool operator>(const Turn& other) const {
+    return at != other.at ? at > other.at : std::pair(cluster, warp) > std::pair(other.cluster, other.warp);
+  }
 };
 
 struct Groups {
@@ -171,7 +187,7 @@ class Replayer {
   Replay run() {
     for (Resident& resident : residents_) start(resident, 0);
     while (!agenda_.empty()) {
-      const auto [now, index] = agenda_.top();
+      const auto [now, cluster, index] = agenda_.top();
       agenda_.pop();
       index < warps_.size() ? issue(index) : start_mma(*warps_[index - warps_.size()].scheduler, now);
     }
@@ -184,7 +200,7 @@ class Replayer {
  private:
   void start(Resident& resident, double now) {
     now = std::max(now, static_cast<double>(result_.starts.size()) * share_.dispatch_gap);
-    resident.is_first = result_.starts.empty();
+    resident.number = result_.starts.size();
     result_.starts.push_back(now);
     resident.phases.clear();
     for (const uint32_t arrivals : trace_.phases) resident.phases.push_back({arrivals});
@@ -208,7 +224,7 @@ class Replayer {
   void spend(Warp& warp, const Ready& until) {
     if (until.at <= warp.now) return;
     spent_[warp.role][until.pc][static_cast<int>(until.cause)] += until.at - warp.now;
-    if (warp.leads && warp.resident->is_first) {
+    if (warp.leads && warp.resident->number == 0) {
       const bool is_working = until.cause <= Activity::Arithmetic;
       extend(result_.roles[warp.role].timeline,
              {warp.now, until.at, is_working ? Activity::Issuing : until.cause});
@@ -231,7 +247,7 @@ class Replayer {
       for (const ptx::Slot slot : warp.op->in) operands.include(warp.registers[slot]);
       if (warp.op->kind != Kind::Rename) {
         spend(warp, operands);
-        return agenda_.emplace(warp.now, index);
+        return plan(index);
       }
       produce(warp, operands);
     }
@@ -247,11 +263,27 @@ class Replayer {
     for (const ptx::Slot slot : warp.op->out) warp.registers[slot].include(result);
   }
 
+  void plan(uint32_t index) { agenda_.push({warps_[index].now, warps_[index].resident->number, index}); }
+
+  /// When the unit that the warp's instruction needs can take another.
+  [[nodiscard]] static Ready unit_free(const Warp& warp) {
+    const Op& op = *warp.op;
+    if (op.unit == Unit::LoadStore || (op.kind >= Kind::Load && op.kind <= Kind::AsyncCopy))
+      return {warp.sm->load_store.free - kLoadStoreDepth, op.pc, Activity::SharedMemory};
+    if (op.kind != Kind::Compute || op.unit < Unit::Special) return {};
+    return {warp.scheduler->units[static_cast<int>(op.unit)].free, op.pc, kCauses[static_cast<int>(op.unit)]};
+  }
+
   void issue(uint32_t index) {
     Warp& warp = warps_[index];
     const Op& op = *warp.op;
     warp.awaits_mma = needs_unstarted_mma(warp);
     if (warp.awaits_mma) return;
+    if (const Ready free = unit_free(warp);
+        free.at > warp.now && warps_.size() <= kMostRanked * sms_.size()) {
+      spend(warp, free);
+      return plan(index);
+    }
     double& fetched = warp.sm->fetched[op.pc];
     if (fetched == 0) {
       warp.sm->fetch.take(warp.now, op.slots * gpu_.cold_fetch_cycles);
@@ -285,9 +317,6 @@ class Replayer {
   }
 
   void compute(Warp& warp, const Op& op, double now) {
-    constexpr std::array kCauses{Activity::Arithmetic,  Activity::Arithmetic,       Activity::Arithmetic,
-                                 Activity::Arithmetic,  Activity::SpecialFunctions, Activity::TensorCores,
-                                 Activity::SharedMemory};
     const auto unit = static_cast<int>(op.unit);
     const double cycles = op.uses * unit_cycles_[unit];
     double start = warp.now;
@@ -355,8 +384,9 @@ class Replayer {
     dram_.take(now, cycles);
     recent_ = recent_ * std::exp((recent_at_ - now) / kCrowdingWindow) + cycles / kCrowdingWindow;
     recent_at_ = now;
-    return std::max(
-        {link.free, l2_.free, std::lerp(now, dram_.free, event.writes ? 1 : std::max(misses.delayed, 0.5))});
+    // The SMs start together, and drift apart.
+    return std::max({link.free, l2_.free - std::min(gpu_.burst_cycles, now / 8),
+                     std::lerp(now, dram_.free, event.writes ? 1 : std::max(misses.delayed, 0.5))});
   }
 
   [[nodiscard]] double latency(const Event& event) const {
@@ -399,12 +429,15 @@ class Replayer {
   }
 
   /// On the agenda, a tensor core stands as one of its warps plus the number of warps.
+  void plan_mma(uint32_t index, double now) {
+    const double free = warps_[index].scheduler->units[static_cast<int>(Unit::Tensor)].free;
+    agenda_.push({std::max(now, free), kNone, static_cast<uint32_t>(index + warps_.size())});
+  }
+
   void queue_mma(Warp& warp) {
     const auto index = static_cast<uint32_t>(&warp - warps_.data());
     Scheduler& scheduler = *warp.scheduler;
-    if (scheduler.multiplying.empty())
-      agenda_.emplace(std::max(warp.now, scheduler.units[static_cast<int>(Unit::Tensor)].free),
-                      index + warps_.size());
+    if (scheduler.multiplying.empty()) plan_mma(index, warp.now);
     if (warp.unstarted.empty()) scheduler.multiplying.push_back(index);
     warp.unstarted.push_back(warp.op);
   }
@@ -420,12 +453,11 @@ class Replayer {
          warp.unstarted.pop_front())
       groups.committed.push_back(groups.open);
     if (!warp.unstarted.empty()) scheduler.multiplying.push_back(index);
-    if (!scheduler.multiplying.empty())
-      agenda_.emplace(scheduler.units[static_cast<int>(Unit::Tensor)].free, index + warps_.size());
+    if (!scheduler.multiplying.empty()) plan_mma(index, now);
     if (!warp.awaits_mma || needs_unstarted_mma(warp)) return;
     warp.awaits_mma = false;
     spend(warp, serialises_ ? groups.open : Ready{now, op.pc, Activity::TensorCores});
-    agenda_.emplace(warp.now, index);
+    plan(index);
   }
 
   /// An MMA that one thread issues runs on all four tensor cores.
@@ -448,7 +480,7 @@ class Replayer {
   }
 
   void show_tensor_core(const Scheduler& scheduler, double start, double cycles) {
-    if (&scheduler == sms_[0].schedulers.data() && residents_[0].is_first)
+    if (&scheduler == sms_[0].schedulers.data() && residents_[0].number == 0)
       extend(result_.tensor_timeline, {start, start + cycles, Activity::TensorCores});
   }
 
@@ -512,8 +544,7 @@ class Replayer {
   const double l2_rate_, dram_rate_;                 ///< In bytes for each cycle.
 
   std::vector<Warp> warps_;
-  std::priority_queue<std::pair<double, uint32_t>, std::vector<std::pair<double, uint32_t>>, std::greater<>>
-      agenda_;
+  std::priority_queue<Turn, std::vector<Turn>, std::greater<>> agenda_;
   Server l2_, dram_;
   double recent_ = 0, recent_at_ = 0;       ///< DRAM's load of late.
   std::vector<std::vector<Cycles>> spent_;  ///< By role and pc.

@@ -196,7 +196,7 @@ class Slicer {
                           (loads || has(pc, "tensormap") || (kind == Kind::Barrier && has(pc, "red")));
         // The branches that were made predicates matter only where they skip something.
         const Region& region = code_.regions[code_.region_of[pc]];
-        for (uint32_t branch = pc; branch-- > region.first_pc && pc - branch < kLongestSkip;) {
+        for (uint32_t branch = pc - std::min(pc - region.first_pc, kLongestSkip); branch < pc; ++branch) {
           if (code_.is_predicated[branch] && kernel_.code[branch].targets[0] > pc) need(branch, Need::Values);
         }
       }

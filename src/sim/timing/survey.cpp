@@ -16,7 +16,7 @@ namespace {
 
 /// The work that is replayed for one wave of an SM. A longer block is cut off, and taken to go on as it
 /// began.
-constexpr double kMostReplayed = 1'500'000;
+constexpr double kMostReplayed = 1'000'000;
 /// For a look at each of many clusters, in the units of `Recorder::effort`.
 constexpr double kMostEffort = 4'000'000;
 /// More than a minute of an SM's time, for one warp.
