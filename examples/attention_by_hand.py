@@ -98,6 +98,7 @@ def attention_by_hand(
         V: T.Tensor(shape, T.float16),
         Output: T.Tensor(shape, T.float16),
     ):
+        T.annotate_pass_configs({"tl.enable_fast_math": True})
         with T.Kernel(blocks, heads, batch, threads=384) as (bx, head, sample):
             q = T.alloc_shared((2, ROWS, dim), T.float16)
             k = T.alloc_shared((STAGES, block_N, dim), T.float16)

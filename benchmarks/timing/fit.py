@@ -36,6 +36,7 @@ START = {
     "shuffle_cycles": (2, 1.3),
     "barrier_latency": (29, 1.5),
     "tma_issue_cycles": (32, 1.5),
+    "tma_bank_share": (1, 1.3),
     "tma_latency": (170, 1.5),
     "link_bytes": (64, 1.2),
     "request_cycles": (2, 1.5),

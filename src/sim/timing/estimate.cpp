@@ -1,6 +1,7 @@
 #include "sim/timing/estimate.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include "sim/timing/advice.h"
 
@@ -9,6 +10,8 @@ namespace {
 
 /// A resource that is busy for less of the time is not what the kernel waits for.
 constexpr double kSaturated = 0.65;
+/// Bringing the operands takes the rest of the power that busy tensor cores cost. This is a rule of thumb.
+constexpr double kPowerWithoutL2 = 0.6;
 
 double sum(const Cycles& cycles) { return std::accumulate(cycles.begin(), cycles.end(), 0.0); }
 
@@ -77,7 +80,8 @@ Estimate estimate(const Survey& survey, const Gpu& at_full_clock) {
   Waves waves = run_waves(survey, gpu);
   if (const double busy = waves.busy_cycles[static_cast<int>(Resource::TensorCores)];
       gpu.clock_droop * busy > 0) {
-    gpu.megahertz *= 1 - gpu.clock_droop * busy / waves.cycles;
+    const double of_l2 = waves.busy_cycles[static_cast<int>(Resource::L2)] / waves.cycles;
+    gpu.megahertz *= 1 - gpu.clock_droop * busy / waves.cycles * std::lerp(kPowerWithoutL2, 1.0, of_l2);
     waves = run_waves(survey, gpu);
   }
   const double hertz = gpu.megahertz * 1e6, running = waves.cycles / hertz;

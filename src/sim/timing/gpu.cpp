@@ -27,6 +27,7 @@ constexpr Constant kConstants[] = {
     {"warp_mma_efficiency", &Gpu::warp_mma_efficiency},
     {"async_mma_efficiency", &Gpu::async_mma_efficiency},
     {"slowdown_under_mma", &Gpu::slowdown_under_mma},
+    {"mma_queue", &Gpu::mma_queue},
     {"warp_mma_latency", &Gpu::warp_mma_latency},
     {"async_mma_latency", &Gpu::async_mma_latency},
     {"shuffle_cycles", &Gpu::shuffle_cycles},
@@ -34,6 +35,7 @@ constexpr Constant kConstants[] = {
     {"shared_latency", &Gpu::shared_latency},
     {"l1_latency", &Gpu::l1_latency},
     {"barrier_latency", &Gpu::barrier_latency},
+    {"tma_bank_share", &Gpu::tma_bank_share},
     {"tma_issue_cycles", &Gpu::tma_issue_cycles},
     {"tma_latency", &Gpu::tma_latency},
     {"link_bytes", &Gpu::link_bytes},
@@ -72,7 +74,7 @@ Gpu h100() {
   gpu.basis = kMicrobenchmarks;
   // Its boost clock. The best published GEMMs on random data, near 770 TFLOPS, need only 1,500 MHz.
   gpu.megahertz = 1980;
-  gpu.clock_droop = 0.25;
+  gpu.clock_droop = 0.27;
   return gpu;
 }
 
@@ -102,11 +104,14 @@ Gpu a100() {
 Gpu b200() {
   Gpu gpu = from_data_sheet(100, "B200", 1860);
   gpu.warp_mma_efficiency = 0.25;  // `mma.sync` has the rate that it had on the A100.
-  // The data sheet says nothing of these. L2 is taken to keep up with the SMs, and power to limit as on the
-  // H100.
-  gpu.l2_bytes = gpu.link_bytes * gpu.multiprocessors;
+  // The data sheet says nothing of these. L2 is taken to have doubled with the tensor cores, and the clock to
+  // fall until a GEMM reaches 63% of the peak, as cuBLAS does in Pallas's tutorial.
+  gpu.link_bytes *= 2;
+  gpu.request_cycles /= 2;
+  gpu.l2_bytes *= 2;
   gpu.megahertz = 1965;
-  gpu.clock_droop = h100().clock_droop;
+  gpu.clock_droop = 0.42;
+  gpu.tma_bank_share = 0.25;  // Else the banks could not feed that tutorial's MMAs of one block.
   return gpu;
 }
 

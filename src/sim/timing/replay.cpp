@@ -265,12 +265,12 @@ class Replayer {
 
   void plan(uint32_t index) { agenda_.push({warps_[index].now, warps_[index].resident->number, index}); }
 
-  /// When the unit that the warp's instruction needs can take another.
+  /// When the warp's access or MMA can be taken. Other units serve warps in the order in which they come.
   [[nodiscard]] static Ready unit_free(const Warp& warp) {
     const Op& op = *warp.op;
-    if (op.unit == Unit::LoadStore || (op.kind >= Kind::Load && op.kind <= Kind::AsyncCopy))
+    if (op.kind >= Kind::Load && op.kind <= Kind::AsyncCopy)
       return {warp.sm->load_store.free - kLoadStoreDepth, op.pc, Activity::SharedMemory};
-    if (op.kind != Kind::Compute || op.unit < Unit::Special) return {};
+    if (op.kind != Kind::Compute || op.unit != Unit::Tensor) return {};
     return {warp.scheduler->units[static_cast<int>(op.unit)].free, op.pc, kCauses[static_cast<int>(op.unit)]};
   }
 
@@ -343,7 +343,7 @@ class Replayer {
     const bool is_bulk = op.kind == Kind::BulkCopy;
     double sent = 0;
     if (is_bulk) {
-      warp.sm->banks.take(now, event.bank_passes);
+      warp.sm->banks.take(now, event.bank_passes * gpu_.tma_bank_share);
       spend(warp, {warp.now + gpu_.tma_issue_cycles, op.pc, Activity::Issuing});
       sent = warp.now + gpu_.tma_latency;
     } else {
@@ -421,9 +421,12 @@ class Replayer {
     return std::ranges::count(warp.unstarted, Kind::Commit, [](const Op* op) { return op->kind; });
   }
 
-  /// Whether the warp's instruction waits for an MMA whose end is not known yet.
+  /// Whether the warp's instruction waits for room in its queue, or for an MMA whose end is not known yet.
   [[nodiscard]] bool needs_unstarted_mma(const Warp& warp) const {
     if (warp.unstarted.empty()) return false;
+    if (warp.op->kind == Kind::AsyncMma &&
+        static_cast<double>(warp.unstarted.size() - unstarted_groups(warp)) >= gpu_.mma_queue)
+      return true;
     return serialises_ || (warp.op->kind == Kind::Wait && warp.op->queue == Queue::Mmas &&
                            unstarted_groups(warp) > warp.op->groups_left);
   }
