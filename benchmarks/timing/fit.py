@@ -89,8 +89,8 @@ def slopes(rows: Sequence[Row], logs: np.ndarray) -> np.ndarray:
     )
 
 
-def fit(rows: Sequence[Row], jacobian: np.ndarray) -> np.ndarray:
-    """Gauss-Newton steps from `START`, which also pulls on the result.
+def fit(rows: Sequence[Row], jacobian: np.ndarray, first: np.ndarray | None = None) -> np.ndarray:
+    """Gauss-Newton steps from `first`, or else from `START`, which also pulls on the result.
 
     Tuned rows timed other code than ours, and are left out.
     """
@@ -102,7 +102,8 @@ def fit(rows: Sequence[Row], jacobian: np.ndarray) -> np.ndarray:
         size = abs(errors) / _NOISE
         return float(np.where(size < 1, size**2, 2 * size - 1).sum() + (((logs - start) / doubt) ** 2).sum())
 
-    logs, errors, reach = start, np.log(ratios(rows, start)), 1.0
+    logs = start if first is None else first
+    errors, reach = np.log(ratios(rows, logs)), 1.0
     for _ in range(STEPS):
         step = np.zeros_like(start)
         for _ in range(20):
@@ -183,7 +184,7 @@ def main() -> None:
     columns = {"built in": ratios(rows, built_in), "roofline": roofline(rows)}
     if not options.no_fit:
         jacobian = slopes(rows, built_in)
-        logs = fit(rows, jacobian)
+        logs = fit(rows, jacobian, built_in)
         print(
             *(f"{name} = {value:.3g}" for name, value in zip(START, np.exp(logs), strict=True)),
             "",
