@@ -11,17 +11,22 @@ using ir::Block;
 using ir::Expr;
 using ir::Stmt;
 
+int64_t fragment_registers(const ir::Kernel& kernel) {
+  int64_t registers = 0;
+  ir::walk(kernel.body, [&](const Stmt& stmt) {
+    const auto* alloc = stmt.as<ir::Alloc>();
+    if (alloc && alloc->buffer->scope == ir::Scope::Fragment)
+      registers += ceil_div(product(ir::static_shape(alloc->buffer)) * alloc->buffer->dtype.bytes(), 4);
+  });
+  return registers;
+}
+
 /// With one warp group to a block, only a second block can use the tensor cores while it does other work.
 bool wants_second_block(const ir::Kernel& kernel, int64_t shared_bytes, const target::CudaLimits& limits) {
   // Two blocks leave each thread 128 registers, or each consumer 232 if the producer gives its own up.
   const int roomy_registers = kernel.role_registers && kernel.role_registers->first == 0 ? 72 : 176;
-  int64_t accumulators = 0;
-  ir::walk(kernel.body, [&](const Stmt& stmt) {
-    const auto* alloc = stmt.as<ir::Alloc>();
-    if (alloc && alloc->buffer->scope == ir::Scope::Fragment)
-      accumulators += ceil_div(product(ir::static_shape(alloc->buffer)) * alloc->buffer->dtype.bytes(), 4);
-  });
-  return kernel.thread_count() == kWarpGroupThreads && accumulators <= roomy_registers &&
+
+  return kernel.thread_count() == kWarpGroupThreads && fragment_registers(kernel) <= roomy_registers &&
          2 * shared_bytes + limits.reserved_bytes <= limits.shared_bytes;
 }
 
@@ -37,7 +42,9 @@ Block branch_off(const ir::Producer& producer, const ir::Kernel& kernel, const C
                           [](const ir::Buffer& read) { return read->scope == ir::Scope::Global; });
   const auto [own, most] = kernel.role_registers.value_or(std::pair(reads_memory ? 40 : 24, 240));
   const int left = std::min(most, (at_launch * threads - own * producer.threads) / consumers / 8 * 8);
-  const bool moves_registers = left > at_launch && own > 0;
+  // A kernel that moves registers is launched with all that it may have, which keeps other blocks off the SM.
+  const bool needs_few = !kernel.role_registers && 3 * fragment_registers(kernel) <= at_launch;
+  const bool moves_registers = left > at_launch && own > 0 && !needs_few;
 
   Block branch;
   if (moves_registers) branch.push_back(ir::issue(ir::kSetRegisters, {}, span, {own, false}));

@@ -235,3 +235,43 @@ def test_roles_of_whole_warps_branch_on_the_warp(first, by_warp):
     x = np.arange(16, dtype=np.float32)
     np.testing.assert_array_equal(kernel(x), x[::-1])
     assert ("if (warp" in kernel.get_kernel_source()) == by_warp
+
+
+@pytest.mark.parametrize(("columns", "moves"), [(32, False), (256, True)])
+def test_only_large_fragments_take_the_producers_registers(columns, moves):
+    @T.prim_func
+    def main(
+        a: T.Tensor((128, 256), T.float16),
+        b: T.Tensor((256, columns), T.float16),
+        c: T.Tensor((128, columns), T.float32),
+    ):
+        with T.Kernel(1, threads=256):
+            left, right = T.alloc_shared((128, 64), T.float16), T.alloc_shared((64, columns), T.float16)
+            sums = T.alloc_fragment((128, columns), T.float32)
+            T.clear(sums)
+            for k in T.Pipelined(4, num_stages=2):
+                T.copy(a[0, k * 64], left)
+                T.copy(b[k * 64, 0], right)
+                T.gemm(left, right, sums)
+            T.copy(sums, c)
+
+    kernel, (a, b) = compiled(main, SM_90), small_numbers(np.float16, (128, 256), (256, columns))
+    np.testing.assert_array_equal(kernel(a, b), product(a, b))
+    assert ("setmaxnreg" in kernel.ptx) == moves
+    assert kernel.estimate().resident_blocks > 1 or moves
+
+
+def test_the_loads_of_a_short_loop_are_in_flight_together():
+    def powers(rounds):
+        @T.prim_func
+        def main(x: T.Tensor((rounds, 32), T.float32), y: T.Tensor((32,), T.float32)):
+            with T.Kernel(1, threads=32):
+                total, t = T.alloc_var(T.float32), T.get_thread_binding()
+                for i in T.serial(rounds):
+                    total += T.pow(x[i, t], total + 2)
+                y[t] = total
+
+        return compiled(main)
+
+    assert len(accesses(powers(8), "global")) == 8 + 1
+    assert len(accesses(powers(64), "global")) < 8 + 1

@@ -95,6 +95,23 @@ bool is_too_long_to_unroll(const ir::For& loop) {
   return length.rounds > 4 * kRegisters && length.operations > kLongCode;
 }
 
+/// Whether each of a few rounds would wait for its own load from a tensor. Unrolled, the loads are in flight
+/// together, but NVRTC does that unasked only if the body is tiny.
+bool is_short_chain_of_loads(const ir::For& loop) {
+  constexpr int64_t kFewRounds = 8, kShortCode = 4'000;
+  if (ir::as_int(loop.extent).value_or(kFewRounds + 1) > kFewRounds || is_long(loop, kShortCode))
+    return false;
+  const auto orders_loads = [](const ir::Stmt& stmt) {
+    const auto* inner = stmt.as<ir::For>();
+    return (inner && inner->kind == ir::For::Kind::Serial) || stmt.as<ir::While>() ||
+           stmt.as<ir::Barrier>() || stmt.as<ir::Jump>() || ir::issued(stmt, ir::kMbarrierWait);
+  };
+  const auto is_tensor = [](const ir::Buffer& buffer) { return buffer->scope == ir::Scope::Global; };
+  const ir::Effects effects = ir::effects_of(loop.body);
+  return std::ranges::any_of(effects.read, is_tensor) && !effects.writes_tensor() &&
+         !ir::contains(loop.body, orders_loads);
+}
+
 bool loads_by_threads(const ir::For& loop) {
   return ir::contains(loop.body, [](const ir::Stmt& stmt) {
     const ir::ExprNode* copy = ir::issued(stmt, ir::kVectorCopy);
@@ -113,7 +130,8 @@ std::string unroll_pragma(const ir::For& loop) {
     if (is_too_long_to_unroll(loop)) return "#pragma unroll 1";
   }
   if (loop.kind != ir::For::Kind::Unrolled) {
-    if (!ir::issues(loop.body, ir::kGemm)) return "";
+    if (!ir::issues(loop.body, ir::kGemm))
+      return is_short_chain_of_loads(loop) ? std::string(kUnrollFully) : "";
     // Repeating a whole GEMM costs compile time and instruction cache. Only a small one gains, by sharing the
     // addresses of its loads.
     constexpr int64_t kSmallGemm = 800, kMediumGemm = 1200;
