@@ -116,6 +116,8 @@ def survey(
     """Runs parts of the kernel. What it gives can be timed for any GPU with as many SMs of the same kind."""
     if registers is not None and not 1 <= registers <= 255:
         raise ValueError(f"a thread has 1 to 255 registers, not {registers}")
+    if spilled_bytes is not None and spilled_bytes < 0:
+        raise ValueError(f"`spilled_bytes` cannot be negative, as {spilled_bytes} is")
     return _core.survey(module.native, launch.kernel, launch, gpu, registers, spilled_bytes, serialises_mmas)
 
 
@@ -132,6 +134,7 @@ def estimate(module: Module, launch: Launch, gpu: Gpu, **assembled: Any) -> Esti
         roles.append(Role("tensor cores", [Span(*span) for span in spans]))
     found["advice"] = [Advice(*advice) for advice in found["advice"]]
     notes = ["waits for other blocks are taken to end at once"] * found.pop("waits_for_other_blocks")
+    notes += ["only some blocks were counted, so a rare long one may be missed"] * found.pop("is_sampled")
     return Estimate(launch.kernel, gpu.name, gpu.basis, lines=lines, roles=roles, notes=notes, **found)
 
 

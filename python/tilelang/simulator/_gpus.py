@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import re
 from typing import Any
 
@@ -45,7 +46,7 @@ def gpu_model(gpu: str | Gpu, **constants: float) -> Gpu:
         if not (0 <= value < 1 if name in _SHARES else 0 < value < 1e9):
             wanted = "from 0 to less than 1" if name in _SHARES else "a positive number"
             raise ValueError(f"`{name}` must be {wanted}, not {value!r}")
-        setattr(model, name, value)
+        setattr(model, name, operator.index(value) if name == "multiprocessors" else value)  # type: ignore[arg-type]
     if constants:
         model.basis += f", with {', '.join(constants)} changed"
     return model

@@ -74,6 +74,7 @@ nb::dict estimate(const timing::Survey& survey, const timing::Gpu& gpu) {
   result["registers"] = survey.subject.code.registers;
   result["steered_by"] = arrays;
   result["waits_for_other_blocks"] = survey.waits_for_other_blocks;
+  result["is_sampled"] = survey.is_sampled;
   result["roles"] = roles;
   result["tensor_timeline"] = spans(estimate.tensor_timeline);
   result["advice"] = advice;

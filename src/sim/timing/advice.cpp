@@ -45,8 +45,14 @@ class Adviser {
 
   [[nodiscard]] double use(Resource resource) const { return estimate_.use[static_cast<int>(resource)]; }
 
-  /// The share of the time that the largest role waits for this, and the line with most of it.
-  [[nodiscard]] std::pair<double, Place> waits_for(Activity activity) const {
+  struct Waiting {
+    double share;
+    Place place;    ///< The line with most of it.
+    bool is_alone;  ///< That line has nearly all.
+  };
+
+  /// Of the largest role.
+  [[nodiscard]] Waiting waits_for(Activity activity) const {
     const auto role = std::ranges::max_element(estimate_.roles, {},
                                                [](const RoleEstimate& each) { return each.warps.size(); });
     double total = 0;
@@ -55,7 +61,7 @@ class Adviser {
       total += seconds[static_cast<int>(activity)];
       most = std::max(most, {seconds[static_cast<int>(activity)], place});
     }
-    return {total / estimate_.seconds, most.second};
+    return {total / estimate_.seconds, most.second, most.first > 0.9 * total};
   }
 
   void on_grid() {
@@ -75,7 +81,7 @@ class Adviser {
           " SMs idle, for ", percent(idle), " of their time in all; try other tile sizes");
     }
     say(1 - 1 / estimate_.imbalance, {}, "uneven blocks leave SMs idle for ",
-        percent(1 - 1 / estimate_.imbalance), " of the time; start the longest first");
+        percent(1 - 1 / estimate_.imbalance), " of the time; start the longest first, or split them");
   }
 
   void on_registers() {
@@ -89,11 +95,12 @@ class Adviser {
   }
 
   void on_loads() {
-    const auto [share, place] = waits_for(Activity::GlobalMemory);
+    const auto [share, place, is_alone] = waits_for(Activity::GlobalMemory);
+    const char* these = is_alone ? "these loads" : "these and other accesses";
     const double traffic = std::max({use(Resource::Dram), use(Resource::L2), use(Resource::Link)});
     if (traffic > 0.8) {
-      if (use(Resource::Dram) < 0.6)
-        say(share, place, "these loads wait ", percent(share),
+      if (use(Resource::Dram) < 0.6 && use(Resource::TensorCores) > 0)
+        say(share, place, these, " wait ", percent(share),
             " of the time for L2, which is read many times over; use larger tiles");
       return;
     }
@@ -104,7 +111,7 @@ class Adviser {
       stages = std::max(stages, ring.stages.size());
       stage_bytes += ring.bytes / ring.rounds;
     }
-    const std::string waiting = concat("these loads wait ", percent(share), " of the time; ");
+    const std::string waiting = concat(these, " wait ", percent(share), " of the time; ");
     if (stages == 0)
       return say(share * (1 - traffic), place, waiting,
                  "have more in flight, with `T.Pipelined`, wider accesses or more threads on each SM");
@@ -153,11 +160,11 @@ class Adviser {
     double working = 0;
     for (const Activity activity :
          {Activity::Issuing, Activity::Scheduler, Activity::Arithmetic, Activity::SpecialFunctions})
-      working += waits_for(activity).first;
+      working += waits_for(activity).share;
     const Activity most =
         use(Resource::SpecialFunctions) > 0.1 ? Activity::SpecialFunctions : Activity::Issuing;
     if (working > 0.3) {
-      say(std::min(working, 1 - busy) / 2, waits_for(most).second, "the tensor cores are idle ",
+      say(std::min(working, 1 - busy) / 2, waits_for(most).place, "the tensor cores are idle ",
           percent(1 - busy), " of the time, while this and other arithmetic takes ", percent(working),
           "; run it under a product that it does not depend on");
     }

@@ -69,11 +69,14 @@ void PrivateMemory::write(ptx::Warp& warp, int lane, uint64_t address, uint32_t 
     return;
   }
   const uint64_t offset = address % kSectorBytes;
-  ptx::Payload::Row sector;
-  for (uint32_t byte = 0; byte < kSectorBytes; ++byte)
-    read(warp, lane, address - offset + byte, 1, &sector[byte]);
-  std::memcpy(&sector[offset], from, std::min<uint64_t>(bytes, kSectorBytes - offset));
-  written_[address / kSectorBytes] = sector;
+  if (!has_written(address)) {
+    ptx::Payload::Row old;
+    for (uint32_t byte = 0; byte < kSectorBytes; ++byte)
+      read(warp, lane, address - offset + byte, 1, &old[byte]);
+    written_[address / kSectorBytes] = old;
+  }
+  std::memcpy(&written_[address / kSectorBytes][offset], from,
+              std::min<uint64_t>(bytes, kSectorBytes - offset));
 }
 
 void PrivateMemory::note_store(const ptx::Warp& warp, uint64_t address, uint32_t bytes, uint32_t pc,

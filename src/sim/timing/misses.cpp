@@ -10,7 +10,7 @@ std::vector<Misses> misses(const Survey& survey, const Gpu& gpu) {
   const auto clusters = static_cast<double>(survey.clusters),
              at_once = static_cast<double>(survey.subject.clusters_at_once);
   const double capacity = gpu.l2_megabytes * (1 << 20) * gpu.l2_usable;
-  const double scale = clusters * survey.mean_work / survey.typical.work;
+  const double scale = survey.scale();
 
   // What a wave has read is still there for the next, and for a second pass, only if all of it fits.
   double wave_bytes = 0;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 #include "sim/ptx/machine/counters.h"
+#include "sim/ptx/machine/report.h"
 
 namespace tl::sim::timing {
 namespace {
@@ -17,9 +18,25 @@ struct Enough {};
 
 /// As long as so many other instructions take the host.
 constexpr double kEffortOfAccess = 12;
+/// Some seconds of the host's, and enough for a persistent GEMM that takes a GPU half a second.
+constexpr double kMostEffortOfRun = 2e8;
 
 uint32_t size_of(const Access& access, int lane) {
   return access.partial != nullptr ? (*access.partial)[lane] : access.bytes;
+}
+
+std::string blind_spots(const std::set<std::string>& arrays) {
+  std::string hint =
+      "an estimate takes inputs that were left out as zeros, and does not see what MMAs, other blocks or "
+      "earlier kernels compute";
+  return arrays.empty() ? hint : concat(hint, "; this kernel is steered by `", join(arrays, "`, `"), "`");
+}
+
+uint64_t word_of(const Payload::Row& row) { return std::bit_cast<std::array<uint64_t, 4>>(row)[0]; }
+
+void add_to(Payload::Row& row, uint64_t amount) {
+  const uint64_t sum = word_of(row) + amount;
+  std::memcpy(row.data(), &sum, sizeof sum);
 }
 
 bool is_scratch(uint64_t address) {
@@ -31,7 +48,7 @@ bool is_scratch(uint64_t address) {
 Recorder::Recorder(Subject& subject, Wanted wanted, Feeders& feeders)
     : subject_(subject),
       wanted_(wanted),
-      slice_(timing::slice(subject.kernel.program, subject.code, wanted, feeders, on_entry)),
+      slice_(timing::slice(subject.kernel.program, subject.code, wanted, feeders, on_milestone)),
       lengths_(subject.code.regions.size()),
       device_{slice_.program,
               subject.launch,
@@ -54,6 +71,8 @@ Trace Recorder::run(uint64_t cluster, double work_each, const std::function<bool
   const size_t warps = cluster_.blocks.size() * device_.warps_per_block();
   trace_ = {.warps = std::vector<WarpTrace>(warps), .buffers = std::vector<Traffic>(buffers_.size())};
   work_each_ = work_each;
+  effort_limit_ = effort_ + kMostEffortOfRun;
+  effort_ += kEffortOfAccess * static_cast<double>(4 * warps + cluster_.blocks[0].shared.bytes.size() / 2048);
   has_enough_ = has_enough ? &has_enough : nullptr;
   cursors_.assign(warps, {});
   phases_.clear();
@@ -67,7 +86,9 @@ Trace Recorder::run(uint64_t cluster, double work_each, const std::function<bool
   } catch (const Enough&) {
     trace_.is_cut = true;
   } catch (const ptx::Fault& fault) {
-    if (fault.kind != ptx::Fault::Kind::Deadlock || !trace_.is_cut) throw;
+    if (fault.kind != ptx::Fault::Kind::Deadlock) throw;
+    if (!trace_.is_cut)
+      throw ptx::Fault(fault.kind, fault.message, fault.notes, blind_spots(memory_.arrays_read));
   }
   for (const Cursor& cursor : cursors_) trace_.work += cursor.work;
   for (size_t pc = 0; pc < ledger_.counts.size(); ++pc) {
@@ -77,16 +98,23 @@ Trace Recorder::run(uint64_t cluster, double work_each, const std::function<bool
   return std::move(trace_);
 }
 
-void Recorder::on_entry(Warp& warp, const Instruction& instruction, ptx::Lanes) {
-  static_cast<Recorder*>(warp.block.device.tracer)->enter(warp, instruction);
+void Recorder::on_milestone(Warp& warp, const Instruction& instruction, ptx::Lanes lanes) {
+  auto& recorder = *static_cast<Recorder*>(warp.block.device.tracer);
+  const auto [region, bytes] = instruction.options<Milestone>();
+  recorder.trace_.bytes += std::popcount(lanes) * static_cast<double>(bytes);
+  if (region != kNone) recorder.enter(warp, instruction);
 }
 
 void Recorder::enter(Warp& warp, const Instruction& instruction) {
-  const auto number = instruction.options<uint32_t>();
+  const uint32_t number = instruction.options<Milestone>().region;
   const Region& region = subject_.code.regions[number];
   Cursor& cursor = cursors_[index_of(warp)];
   WarpTrace& trace = trace_.warps[index_of(warp)];
   effort_ += lengths_[number];
+  if (effort_ > effort_limit_) {
+    throw ptx::Fault(ptx::Fault::Kind::Deadlock, "a block does not end, or runs too long to be estimated",
+                     {ptx::report::note(slice_.program, instruction.pc, "a loop")});
+  }
   if (cursor.retry && cursor.retry->region == number) {
     trace.regions.resize(cursor.retry->regions);
     trace.events.resize(cursor.retry->events);
@@ -142,17 +170,26 @@ void Recorder::update(Warp& warp, const Instruction& instruction, const Access& 
                       const ptx::Update& change, Payload& payload) {
   for (const int lane : ptx::each(moves_data(instruction, access) ? access.lanes : 0)) {
     const uint64_t address = access.addresses[lane];
+    const uint32_t bytes = size_of(access, lane);
     const Payload::Row operand = payload.data[lane];
-    Payload::Row value{};
-    const auto apply = [&](uint64_t times) {
-      for (uint64_t time = 0; time < times; ++time) change.apply(lane, operand, !is_scratch(address), value);
+    const auto applied = [&](Payload::Row value) {
+      change.apply(lane, operand, !is_scratch(address), value);
+      return value;
     };
-    const uint64_t turns = is_scratch(address) ? 1 : subject_.clusters_at_once;
-    memory_.read(warp, lane, address, size_of(access, lane), value.data());
-    if (!memory_.has_written(address)) apply(cluster_.number() % turns);
+    ptx::Lanes same = 0;
+    for (const int other : ptx::each(access.lanes))
+      same |= access.addresses[other] == address ? ptx::lane_bit(other) : 0;
+    // What another cluster's warp would add. Only a sum of integers adds the same twice.
+    const uint64_t once = word_of(applied({})), twice = word_of(applied(applied({})));
+    const uint64_t step = twice == 2 * once && !is_scratch(address) ? once * std::popcount(same) : 0;
+
+    Payload::Row value{};
+    memory_.read(warp, lane, address, bytes, value.data());
+    if (!memory_.has_written(address)) add_to(value, step * (cluster_.number() % subject_.clusters_at_once));
     payload.data[lane] = value;
-    apply(turns);
-    memory_.write(warp, lane, address, size_of(access, lane), value.data());
+    value = applied(value);
+    if (same >> lane == 1) add_to(value, step * (subject_.clusters_at_once - 1));
+    memory_.write(warp, lane, address, bytes, value.data());
   }
   note_stores(warp, instruction, access);
   count(warp, instruction, access, true);
@@ -166,9 +203,9 @@ void Recorder::note_stores(const Warp& warp, const Instruction& instruction, con
 }
 
 void Recorder::count(Warp& warp, const Instruction& instruction, const Access& access, bool writes) {
+  effort_ += kEffortOfAccess * (moves_data(instruction, access) ? 2 : 1);
   Event* event = access.counted && access.lanes != 0 ? event_of(warp, instruction) : nullptr;
   if (event == nullptr) return;
-  effort_ += kEffortOfAccess;
   const uint64_t address = access.addresses[std::countr_zero(access.lanes)];
   if (ptx::window::of(address) == ptx::window::kLocal) {
     event->bank_passes += (access.bytes + 3) / 4;
@@ -237,7 +274,8 @@ void Recorder::count_global(Warp& warp, const Instruction& instruction, const Ac
 uint16_t Recorder::buffer_at(uint64_t address) {
   const ptx::Buffer* buffer = device_.memory.find(address);
   const auto known = std::ranges::find(buffers_, buffer);
-  if (known != buffers_.end() || buffers_.size() > UINT16_MAX) return known - buffers_.begin();
+  if (known != buffers_.end()) return known - buffers_.begin();
+  if (buffers_.size() > UINT16_MAX) return UINT16_MAX;
   buffers_.push_back(buffer);
   distinct_bytes_.emplace_back();
   trace_.buffers.emplace_back();
@@ -272,6 +310,7 @@ void Recorder::end_phase(const void* barrier) {
 }
 
 void Recorder::wait(Warp& warp, const Instruction& instruction, const void* barrier, Wait how) {
+  effort_ += kEffortOfAccess;
   if (how == Wait::Sleeps) memory_.note_barrier();
   Cursor& cursor = cursors_[index_of(warp)];
   cursor.retry = how == Wait::Retries && !cursor.has_arrived ? std::optional(cursor.entry) : std::nullopt;

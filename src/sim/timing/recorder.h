@@ -25,8 +25,8 @@ class Recorder final : ptx::Tracer {
   /// them.
   Recorder(Subject& subject, Wanted wanted, Feeders& feeders);
 
-  /// Cuts each warp off after so much work, and all of them as soon as `has_enough` says so. Where only
-  /// branches are wanted, the trace has nothing but its work.
+  /// Cuts each warp off after so much work, and all of them as soon as `has_enough` says so or the run has
+  /// taken too long. Where only branches are wanted, the trace has nothing but its work.
   Trace run(uint64_t cluster, double work_each, const std::function<bool(const Trace&)>& has_enough = {});
 
   [[nodiscard]] const Slice& slice() const { return slice_; }
@@ -55,7 +55,7 @@ class Recorder final : ptx::Tracer {
     uint32_t present = kNone, last = kNone;
   };
 
-  static void on_entry(ptx::Warp& warp, const ptx::Instruction& instruction, ptx::Lanes lanes);
+  static void on_milestone(ptx::Warp& warp, const ptx::Instruction& instruction, ptx::Lanes lanes);
   void enter(ptx::Warp& warp, const ptx::Instruction& instruction);
   void load(ptx::Warp& warp, const ptx::Instruction& instruction, const ptx::Access& access,
             ptx::Payload& payload) override;
@@ -101,7 +101,7 @@ class Recorder final : ptx::Tracer {
 
   // Of the present run.
   Trace trace_;
-  double work_each_ = 0;
+  double work_each_ = 0, effort_limit_ = 0;
   const std::function<bool(const Trace&)>* has_enough_ = nullptr;
   std::vector<Cursor> cursors_;
   std::unordered_map<const void*, Phases> phases_;

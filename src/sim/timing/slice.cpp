@@ -57,7 +57,12 @@ std::vector<Stop> converging_order(const std::vector<Region>& regions) {
 class Slicer {
  public:
   Slicer(const ptx::Program& kernel, const MachineCode& code)
-      : kernel_(kernel), code_(code), needs_(kernel.code.size()), writers_(code.slots), is_read_(code.slots) {
+      : kernel_(kernel),
+        code_(code),
+        needs_(kernel.code.size()),
+        writers_(code.slots),
+        is_read_(code.slots),
+        is_conditional_(kernel.code.size()) {
     for (const Instruction& instruction : kernel.code) {
       for (const Slot slot : instruction.out) writers_[slot].push_back(instruction.pc);
     }
@@ -67,6 +72,7 @@ class Slicer {
     for (const Instruction& instruction : kernel_.code) {
       const uint32_t pc = instruction.pc;
       if (code_.kinds[pc] == Kind::Branch && !code_.is_predicated[pc]) need(pc, Need::Values);
+      if (wanted == Wanted::Branches && global_bytes(pc) != 0) is_conditional_[pc] = need_conditions(pc);
       if (wanted == Wanted::BranchesAndAccesses && (is_access(pc) || synchronises(pc))) need_effect(pc);
     }
     settle();
@@ -80,7 +86,7 @@ class Slicer {
     settle();
   }
 
-  [[nodiscard]] Slice cut(ptx::Handler on_entry) const {
+  [[nodiscard]] Slice cut(ptx::Handler on_milestone) const {
     Slice slice{kernel_};
     slice.reads_scratch = reads_scratch_;
     ptx::Program& program = slice.program;
@@ -92,6 +98,12 @@ class Slicer {
       program.positions.push_back(kernel_.positions[pc]);
       slice.origins.push_back(pc);
       slice.moves_data.push_back(needs_[pc] == Need::Values);
+    };
+    const auto milestone = [&](const Instruction& guarded, Milestone options) {
+      Instruction instruction{
+          .run = on_milestone, .guard = guarded.guard, .guard_negated = guarded.guard_negated};
+      instruction.set_options(options);
+      return instruction;
     };
     const auto jump = [](uint32_t target) { return Instruction{.flow = Flow::Branch, .targets = {target}}; };
     // Until the end, a target is a pc of the kernel's.
@@ -107,10 +119,12 @@ class Slicer {
       for (uint32_t pc = region.first_pc; pc < region.end_pc; ++pc) {
         moved_to[pc] = program.code.size();
         if (pc == region.first_pc) {
-          Instruction entry{.run = on_entry};
-          entry.set_options(stop->region);
-          add(std::move(entry), pc);
+          uint32_t bytes = 0;
+          for (uint32_t inner = pc; inner < region.end_pc; ++inner)
+            bytes += is_conditional_[inner] ? 0 : global_bytes(inner);
+          add(milestone({}, {stop->region, bytes}), pc);
         }
+        if (is_conditional_[pc]) add(milestone(kernel_.code[pc], {kNone, global_bytes(pc)}), pc);
         if (needs_[pc] == Need::Nothing) continue;
         Instruction instruction = reduced(pc);
         if (const std::optional<uint32_t> exit = exit_of_spin(instruction)) {
@@ -182,11 +196,34 @@ class Slicer {
     for (const uint32_t pc : writers_[slot]) need(pc, Need::Values);
   }
 
+  /// The branches that were made predicates matter only where they skip something. False if the instruction
+  /// runs whenever its region does.
+  bool need_conditions(uint32_t pc) {
+    bool has_any = kernel_.code[pc].guard != ptx::kNoSlot;
+    read(kernel_.code[pc].guard);
+    const Region& region = code_.regions[code_.region_of[pc]];
+    for (uint32_t branch = pc - std::min(pc - region.first_pc, kLongestSkip); branch < pc; ++branch) {
+      if (!code_.is_predicated[branch] || kernel_.code[branch].targets[0] <= pc) continue;
+      need(branch, Need::Values);
+      has_any = true;
+    }
+    return has_any;
+  }
+
+  [[nodiscard]] uint32_t global_bytes(uint32_t pc) const {
+    constexpr uint32_t kUsualCopy = 16, kUsualBox = 8192;
+    if (!is_access(pc) || !has(pc, "global")) return 0;
+    if (code_.kinds[pc] >= Kind::AsyncCopy)
+      return code_.kinds[pc] == Kind::AsyncCopy ? kUsualCopy : kUsualBox;
+    const Instruction& instruction = kernel_.code[pc];
+    return 4 * std::max(instruction.out.size(), instruction.in.size() - 1);
+  }
+
   void settle() {
     while (!pending_.empty()) {
       for (const uint32_t pc : std::exchange(pending_, {})) {
         const Instruction& instruction = kernel_.code[pc];
-        read(instruction.guard);
+        need_conditions(pc);
         for (size_t input = 0; input < instruction.in.size(); ++input) {
           if (needs_input(instruction, input)) read(instruction.in[input]);
         }
@@ -194,11 +231,6 @@ class Slicer {
         const bool loads = (kind == Kind::Load || kind == Kind::Atomic) && !has(pc, "global");
         reads_scratch_ |= needs_[pc] == Need::Values &&
                           (loads || has(pc, "tensormap") || (kind == Kind::Barrier && has(pc, "red")));
-        // The branches that were made predicates matter only where they skip something.
-        const Region& region = code_.regions[code_.region_of[pc]];
-        for (uint32_t branch = pc - std::min(pc - region.first_pc, kLongestSkip); branch < pc; ++branch) {
-          if (code_.is_predicated[branch] && kernel_.code[branch].targets[0] > pc) need(branch, Need::Values);
-        }
       }
     }
   }
@@ -229,9 +261,8 @@ class Slicer {
     for (uint32_t pc = branch.targets[0]; pc < branch.pc; ++pc) {
       const Kind kind = code_.kinds[pc];
       if (kind == Kind::Store || (kind > Kind::Atomic && kind != Kind::Fence)) return std::nullopt;
-      const bool is_strong = kind == Kind::Atomic
-                                 ? has(pc, "cas") || has(pc, "exch") || has(pc, "acquire")
-                                 : has(pc, "volatile") || has(pc, "acquire") || has(pc, "relaxed");
+      const bool is_strong =
+          kind == Kind::Atomic || has(pc, "volatile") || has(pc, "acquire") || has(pc, "relaxed");
       polls |= is_strong && needs_[pc] == Need::Values && !has(pc, "shared");
       const std::vector<uint32_t>& targets = kernel_.code[pc].targets;
       if (branch.guard == ptx::kNoSlot && !targets.empty() && targets[0] > branch.pc) exit = targets[0];
@@ -247,6 +278,7 @@ class Slicer {
   std::vector<Need> needs_;
   std::vector<std::vector<uint32_t>> writers_;
   std::vector<bool> is_read_;
+  std::vector<bool> is_conditional_;  ///< An access that has a milestone of its own.
   std::vector<uint32_t> pending_;
   bool reads_scratch_ = false, keeps_phases_ = false;
 };
@@ -254,10 +286,10 @@ class Slicer {
 }  // namespace
 
 Slice slice(const ptx::Program& kernel, const MachineCode& code, Wanted wanted, const Feeders& feeders,
-            ptx::Handler on_entry) {
+            ptx::Handler on_milestone) {
   Slicer slicer(kernel, code);
   slicer.choose(wanted, feeders);
-  return slicer.cut(on_entry);
+  return slicer.cut(on_milestone);
 }
 
 }  // namespace tl::sim::timing

@@ -1,6 +1,7 @@
 #pragma once
 #include <set>
 #include "sim/timing/machine_code.h"
+#include "sim/timing/trace.h"
 
 namespace tl::sim::timing {
 
@@ -22,10 +23,16 @@ struct Feeders {
   bool operator==(const Feeders&) const = default;
 };
 
+/// The options of the instructions that a slice adds, so that a run can be measured.
+struct Milestone {
+  uint32_t region;  ///< That a warp enters here, or else `kNone`.
+  uint32_t bytes;   ///< Roughly, of global memory, that each thread that gets here goes on to access.
+};
+
 enum class Wanted : uint8_t { Branches, BranchesAndAccesses };
 
-/// `on_entry` runs where a warp enters a region, whose number is its instruction's options.
+/// `on_milestone` runs at each of those.
 [[nodiscard]] Slice slice(const ptx::Program& kernel, const MachineCode& code, Wanted wanted,
-                          const Feeders& feeders, ptx::Handler on_entry);
+                          const Feeders& feeders, ptx::Handler on_milestone);
 
 }  // namespace tl::sim::timing

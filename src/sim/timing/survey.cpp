@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numbers>
 #include <numeric>
+#include <ranges>
 #include <stdexcept>
 #include <utility>
 #include "sim/ptx/machine/grid.h"
@@ -19,9 +20,16 @@ namespace {
 constexpr double kMostReplayed = 1'000'000;
 /// For a look at each of many clusters, in the units of `Recorder::effort`.
 constexpr double kMostEffort = 4'000'000;
-/// More than a minute of an SM's time, for one warp.
-constexpr double kLongestRun = 2e9;
-constexpr size_t kMostCounted = 256, kMostListed = 1 << 16;
+
+/// Where only its index decides a cluster's size, neighbours are alike, and so many samples are enough.
+constexpr size_t kMostCounted = 256;
+constexpr size_t kMostListed = 1 << 16;
+
+struct Count {
+  double work = 0;
+  /// A scheduler issues about one instruction while its share of DRAM brings five bytes.
+  double size = 0;
+};
 
 /// The launch's arrays are only read, so they need no record of their accesses, and races are no concern.
 ptx::Launch unchecked(ptx::Launch launch) {
@@ -49,6 +57,8 @@ void place_on(const Gpu& gpu, Survey& survey) {
   const bool is_for_one_chip = std::ranges::any_of(program.positions, [](const ptx::Position& position) {
     return has_words(position.opcode, "wgmma") || has_words(position.opcode, "tcgen05");
   });
+  if (subject.kernel.cluster.count() > 1 && gpu.sm < 90)
+    throw std::invalid_argument(concat("the ", gpu.name, " has no clusters"));
   if (is_for_one_chip ? program.sm / 10 != gpu.sm / 10 : program.sm / 10 > gpu.sm / 10)
     throw std::invalid_argument(concat("`", program.name, "` is code for sm_", program.sm, ", which the ",
                                        gpu.name, " (sm_", gpu.sm, ") cannot run"));
@@ -84,7 +94,7 @@ class Surveyor {
 
   void run() {
     Trace first = find_feeders();
-    std::map<uint64_t, double> works;
+    std::map<uint64_t, Count> works;
     try {
       works = count_work();
     } catch (const ptx::Fault&) {
@@ -92,24 +102,30 @@ class Surveyor {
       if (std::exchange(feeders_.use_mbarriers, true)) throw;
       works = count_work();
     }
-    // Time is spent in the long blocks, so the mean is weighted by work.
-    double sum = 0, squares = 0;
-    for (const auto& [cluster, work] : works) sum += work, squares += work * work;
+    // Time and traffic are in the large blocks, so each weighs as much as it has beyond the smallest.
+    const double least = std::ranges::min(works | std::views::values, {}, &Count::size).size;
+    double sum = 0, weighted = 0, weights = 0;
+    for (const auto& [cluster, count] : works) {
+      const double weight = count.size - least + 1;
+      sum += count.size, weighted += weight * count.size, weights += weight;
+    }
     const auto distance_from = [](double target) {
-      return [target](const auto& entry) { return std::abs(entry.second - target); };
+      return [target](const auto& entry) { return std::abs(entry.second.size - target); };
     };
-    const auto typical = *std::ranges::min_element(works, {}, distance_from(squares / sum));
-    const auto contrast = *std::ranges::max_element(works, {}, distance_from(typical.second));
-    survey_.typical_work = typical.second;
-    survey_.mean_work = sum / static_cast<double>(works.size());
+    const auto typical = *std::ranges::min_element(works, {}, distance_from(weighted / weights));
+    const auto contrast = *std::ranges::max_element(works, {}, distance_from(typical.second.size));
+    survey_.typical_work = typical.second.work;
+    survey_.mean_size = sum / static_cast<double>(works.size()) / typical.second.size;
+    survey_.contrast_size = contrast.second.size / typical.second.size;
+    for (double& size : survey_.sizes) size /= typical.second.size;
     survey_.typical = typical.first == 0 ? std::move(first) : tracer_->run(typical.first, work_each_);
-    if (std::abs(contrast.second - typical.second) > 0.01 * typical.second) {
-      survey_.contrast_work = contrast.second;
+    if (std::abs(survey_.contrast_size - 1) > 0.01) {
+      survey_.contrast_work = contrast.second.work;
       survey_.contrast = tracer_->run(contrast.first, work_each_);
     } else {
-      survey_.works.clear();
+      survey_.sizes.clear();
     }
-    survey_.arrays_read = tracer_->arrays_read();
+    survey_.arrays_read.insert(tracer_->arrays_read().begin(), tracer_->arrays_read().end());
     survey_.waits_for_other_blocks = tracer_->slice().waits_for_other_blocks;
     measure_sharing();
   }
@@ -131,8 +147,8 @@ class Surveyor {
   }
 
   /// Clusters that differ only along axes that no branch reads are of one class. Gives the work of a sample
-  /// of the classes, each by its first cluster, and fills in `works` from the nearest of them.
-  std::map<uint64_t, double> count_work() {
+  /// of the classes, each by its first cluster, and fills in `sizes` from the nearest of them.
+  std::map<uint64_t, Count> count_work() {
     Recorder counter(subject_, Wanted::Branches, feeders_);
     const ptx::Dim3 grid = subject_.launch.grid, cluster = subject_.kernel.cluster;
     const ptx::Dim3 all{grid.x / cluster.x, grid.y / cluster.y, grid.z / cluster.z};
@@ -143,35 +159,35 @@ class Surveyor {
       return (uint64_t{at.z % size.z} * size.y + at.y % size.y) * size.x + at.x % size.x;
     };
 
-    std::map<uint64_t, double> by_class;
+    std::map<uint64_t, Count> by_class;
     const auto count = [&](uint64_t index) {
       if (by_class.contains(index)) return;
-      const Trace trace = counter.run(number(all, classes.position(index)), kLongestRun);
-      if (trace.is_cut)
-        throw std::invalid_argument(
-            concat("`", subject_.kernel.program.name, "` does not end, or runs too long to be estimated"));
-      by_class[index] = trace.work;
+      const Trace trace = counter.run(number(all, classes.position(index)), HUGE_VAL);
+
+      by_class[index] = {trace.work, trace.work + trace.bytes / 5};
     };
     count(0);
     if (counter.effort() < 2 * kMostEffort) count(classes.count() - 1);
     // The golden ratio spreads any number of samples evenly, and is in step with no axis.
-    const bool counts_all = counter.effort() / 2 * static_cast<double>(classes.count()) < kMostEffort &&
-                            classes.count() <= kMostCounted;
-    for (size_t sample = 1; sample < kMostCounted && (counts_all || counter.effort() < kMostEffort);
-         ++sample) {
-      const double place = std::fmod(static_cast<double>(sample) * std::numbers::phi, 1.0);
-      count(counts_all ? sample % classes.count()
-                       : static_cast<uint64_t>(place * static_cast<double>(classes.count())));
-    }
+    auto stride = static_cast<uint64_t>(static_cast<double>(classes.count()) / std::numbers::phi);
+    while (std::gcd(stride, classes.count()) != 1) ++stride;
+    const auto wanted = [&] {
+      return std::min<uint64_t>(classes.count(), counter.arrays_read().empty() ? kMostCounted : kMostListed);
+    };
+    for (uint64_t sample = 1; sample < wanted() && counter.effort() < kMostEffort; ++sample)
+      count(sample * stride % classes.count());
+    survey_.arrays_read = counter.arrays_read();
+    survey_.is_sampled = by_class.size() < classes.count() && !counter.arrays_read().empty();
 
     for (uint64_t index = survey_.clusters - std::min<uint64_t>(survey_.clusters, kMostListed);
          index < survey_.clusters; ++index) {
       const uint64_t own = number(classes, all.position(index));
       const auto after = by_class.upper_bound(own), before = std::prev(after);
-      survey_.works.push_back(
-          (after == by_class.end() || own - before->first < after->first - own ? before : after)->second);
+      survey_.sizes.push_back(
+          (after == by_class.end() || own - before->first < after->first - own ? before : after)
+              ->second.size);
     }
-    std::map<uint64_t, double> by_cluster;
+    std::map<uint64_t, Count> by_cluster;
     for (const auto& [index, work] : by_class) by_cluster[number(all, classes.position(index))] = work;
     return by_cluster;
   }

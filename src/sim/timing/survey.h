@@ -25,13 +25,20 @@ struct Survey {
   double typical_work = 0;        ///< Of that cluster, to its end.
   std::optional<Trace> contrast;  ///< Of the cluster that is least like it, if they differ.
   double contrast_work = 0;
-  /// The work of each of the last clusters, in the order in which they start. Empty if all have the same.
-  std::vector<double> works;
-  double mean_work = 0;
-  std::vector<Sharing> sharing;       ///< For each of the traces' buffers.
+  /// A cluster's size allows for its bytes as well as its work. The typical one's is 1.
+  double contrast_size = 0, mean_size = 1;
+  /// Of each of the last clusters, in the order in which they start. Empty if all have the same.
+  std::vector<double> sizes;
+  bool is_sampled = false;       ///< Values in memory decide the sizes, and only some clusters were counted.
+  std::vector<Sharing> sharing;  ///< For each of the traces' buffers.
   std::set<std::string> arrays_read;  ///< Those whose values steer threads or form addresses.
   bool waits_for_other_blocks = false;
   bool serialises_mmas = false;
+
+  /// What the whole grid does, as a multiple of the typical trace.
+  [[nodiscard]] double scale() const {
+    return static_cast<double>(clusters) * mean_size * typical_work / typical.work;
+  }
 };
 
 /// Throws `ptx::Fault`, or `std::invalid_argument` for a launch that the GPU would refuse.

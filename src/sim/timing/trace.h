@@ -57,6 +57,7 @@ struct Trace {
   std::map<uint32_t, ptx::Counts> counts;  ///< By pc, of the accesses that threads make themselves.
   std::map<uint32_t, Ring> rings;          ///< By pc, for the first block.
   double work = 0;                         ///< The weights of all the regions that were entered.
+  double bytes = 0;                        ///< Those of all the milestones that were passed.
   bool is_cut = false;
 };
 

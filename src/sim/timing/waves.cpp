@@ -81,12 +81,7 @@ class Grid {
                                                        : steady_cycles(replayed);
     result.cycles = (replayed.end + static_cast<double>(busiest_ - share.clusters) * each) * stretch;
 
-    const double load = static_cast<double>(survey_.clusters) * survey_.mean_work / survey_.typical.work;
-    for (int resource = 0; resource < kResources; ++resource) {
-      const bool is_shared = resource >= static_cast<int>(Resource::L2);
-      result.busy_cycles[resource] =
-          replayed.busy[resource] * load * (is_shared ? share.of_memory : 1.0 / static_cast<double>(groups_));
-    }
+    result.busy_cycles = busy_cycles(replayed, stretch);
     if (survey_.contrast)
       allow_for_uneven_work(*survey_.contrast, each * stretch * static_cast<double>(resident_), result);
     result.cycles = std::max(result.cycles, std::ranges::max(result.busy_cycles));
@@ -94,6 +89,17 @@ class Grid {
   }
 
  private:
+  /// If every cluster were like the replayed one, which did `1 / stretch` of its work.
+  [[nodiscard]] std::array<double, kResources> busy_cycles(const Replay& replayed, double stretch) const {
+    std::array<double, kResources> cycles = replayed.busy;
+    for (int resource = 0; resource < kResources; ++resource) {
+      const bool is_shared = resource >= static_cast<int>(Resource::L2);
+      cycles[resource] *= stretch * static_cast<double>(survey_.clusters) *
+                          (is_shared ? share_.of_memory : 1.0 / static_cast<double>(groups_));
+    }
+    return cycles;
+  }
+
   /// For each cluster, once the SM is full. No queue can go on growing, however short the replay was.
   [[nodiscard]] double steady_cycles(const Replay& replayed) const {
     const std::span<const double> starts = replayed.starts;
@@ -103,18 +109,24 @@ class Grid {
     return std::max(between, std::ranges::max(replayed.busy));
   }
 
-  /// A cluster's time is taken to be a straight line in its work, through the two that were traced.
+  /// A cluster's time and use of resources are taken to be straight lines in its size, through the two that
+  /// were traced.
   void allow_for_uneven_work(const Trace& contrast, double crowded, Waves& result) const {
-    const auto alone = [&](const Trace& trace, double work) {
-      return (replay(survey_, trace, gpu_, misses_, share_).end + gpu_.block_cycles) * work / trace.work;
-    };
-    const double typical = alone(survey_.typical, survey_.typical_work);
-    const double slope = std::clamp((alone(contrast, survey_.contrast_work) / typical - 1) /
-                                        (survey_.contrast_work / survey_.typical_work - 1),
-                                    0.0, 1.0);
+    const double stretch = survey_.contrast_work / contrast.work;
+    const Replay other = replay(survey_, contrast, gpu_, misses_, share_);
+    const std::array<double, kResources> others = busy_cycles(other, stretch);
+    for (int resource = 0; resource < kResources; ++resource)
+      result.busy_cycles[resource] =
+          std::max(0.0, std::lerp(result.busy_cycles[resource], others[resource],
+                                  (survey_.mean_size - 1) / (survey_.contrast_size - 1)));
+
+    const double typical = (replay(survey_, survey_.typical, gpu_, misses_, share_).end + gpu_.block_cycles) *
+                           survey_.typical_work / survey_.typical.work;
+    const double slope = std::clamp(
+        ((other.end + gpu_.block_cycles) * stretch / typical - 1) / (survey_.contrast_size - 1), 0.0, 1.0);
     std::vector<double> sizes;
-    sizes.reserve(survey_.works.size());
-    for (const double work : survey_.works) sizes.push_back(1 + slope * (work / survey_.typical_work - 1));
+    sizes.reserve(survey_.sizes.size());
+    for (const double size : survey_.sizes) sizes.push_back(1 + slope * (size - 1));
 
     const double each_more =
         resident_ > 1 ? std::max(crowded - typical, 0.0) / static_cast<double>(resident_ - 1) : 0;

@@ -14,7 +14,7 @@ from ptx_sources import cuda_kernel
 import tilelang
 import tilelang.language as T
 from tilelang._backends.cuda.arch import built_for
-from tilelang.simulator import estimate_ptx, gpu_model
+from tilelang.simulator import Fault, estimate_ptx, gpu_model
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
 H200 = gpu_model("H200")
@@ -173,6 +173,40 @@ def test_values_steer_through_shared_memory_and_nothing_is_written():
     assert (y == 5).all()
     assert long.steered_by == ["lengths"] and not long.notes
     assert "`lengths`, taken as zeros" in str(estimate(sums))
+
+
+def test_blocks_count_by_their_bytes_too():
+    body = "if (t < lengths[b]) y[b * 256 + t] = x[b * 256 + t];"
+
+    def moved(lengths):
+        x, y = np.zeros((2, 2048 * 256, 4), np.float32)
+        ptx = cuda_kernel("const int* lengths, const float4* x, float4* y", body)
+        return estimate_ptx(ptx, "k", grid=2048, block=256, args=[np.int32(lengths), x, y]).dram_bytes
+
+    whole = moved([256] * 2048)
+    assert moved([0] + [256] * 2047) == pytest.approx(whole, rel=0.01)
+    assert moved([0] * 1920 + [256] * 128) == pytest.approx(whole / 16, rel=0.15)
+
+
+@pytest.mark.parametrize("which", [1, 1000])
+def test_one_long_block_is_found(which):
+    body = "float x = t; for (int i = 0; i < lengths[b]; ++i) x = x * x + 1; out[t] = x;"
+    lengths = np.full(4096, 4, np.int32)
+    lengths[which] = 100_000
+    found = cycles("const int* lengths, float* out", body, lengths, np.zeros(32, np.float32), grid=4096)
+    assert found > 100_000 * H200.arithmetic_latency
+
+
+def test_a_poll_ends_and_an_endless_loop_is_explained():
+    flag = np.zeros(1, np.int32)
+    assert cycles("int* flag", "atomicAdd(flag, 1); while (atomicAdd(flag, 0) < 1000000) {}", flag) < 10_000
+    with pytest.raises(Fault, match=r"earlier kernels compute; this kernel is steered by `args\[0\]`"):
+        cycles(
+            "const int* step, int* out",
+            "for (int i = 0; i < 9; i += *step) out[i] = i;",
+            flag,
+            np.zeros(9, np.int32),
+        )
 
 
 def test_blocks_share_the_work_that_a_counter_hands_out():
