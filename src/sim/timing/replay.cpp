@@ -1,21 +1,19 @@
 #include "sim/timing/replay.h"
 
 #include <algorithm>
-#include <cmath>
+
 #include <deque>
 #include <queue>
 #include <stdexcept>
 #include <utility>
+#include "sim/timing/memory_path.h"
 
 namespace tl::sim::timing {
 namespace {
 
 /// The backlog, in cycles, beyond which a warp cannot hand a queue more.
 constexpr double kLoadStoreDepth = 32, kMemoryDepth = 2048;
-/// A kernel is over when its stores are in L2, which holds about so many cycles' worth of them.
-constexpr double kWriteBackCycles = 1024;
-/// DRAM's load is averaged over about this many cycles.
-constexpr double kCrowdingWindow = 2000;
+
 /// With more warps on an SM their order hardly matters, and first come, first served is quicker to work out.
 constexpr size_t kMostRanked = 16;
 constexpr size_t kMostSpans = 1 << 15;
@@ -24,19 +22,6 @@ constexpr size_t kMostSpans = 1 << 15;
 constexpr std::array kCauses{Activity::Arithmetic,  Activity::Arithmetic,       Activity::Arithmetic,
                              Activity::Arithmetic,  Activity::SpecialFunctions, Activity::TensorCores,
                              Activity::SharedMemory};
-
-/// Serves requests in the order in which they come.
-struct Server {
-  double free = 0, busy = 0;
-
-  /// Returns when the request starts.
-  double take(double now, double cycles) {
-    const double start = std::max(free, now);
-    free = start + cycles;
-    busy += cycles;
-    return start;
-  }
-};
 
 /// When something will have happened, and what to put a wait for it down to.
 struct Ready {
@@ -61,7 +46,7 @@ struct Multiprocessor {
   Server load_store;
   /// TMA and the tensor cores get the passes through the banks that threads leave over.
   Server banks;
-  Server from_l2, to_l2;
+  Link link;
   Server fetch;
   std::vector<double> fetched;  ///< By pc; 0 until a warp has come there.
 };
@@ -146,7 +131,7 @@ class Replayer {
       : code_(survey.subject.code),
         trace_(trace),
         gpu_(gpu),
-        misses_(misses),
+
         share_(share),
         serialises_(survey.serialises_mmas),
         sms_(survey.subject.kernel.cluster.count(), {.fetched = std::vector<double>(code_.kinds.size())}),
@@ -166,9 +151,7 @@ class Replayer {
                         gpu.special_latency - gpu.arithmetic_latency,
                         gpu.warp_mma_latency - gpu.arithmetic_latency,
                         gpu.shared_latency - gpu.arithmetic_latency},
-        l2_rate_(gpu.l2_bytes * share.of_memory),
-        dram_rate_(gpu.dram_gigabytes_per_second * gpu.dram_efficiency * 1e3 / gpu.megahertz *
-                   share.of_memory) {
+        memory_(gpu, misses, share.of_memory) {
     const size_t warps_each = trace.warps.size() / sms_.size();
     const std::vector<size_t> role_of = assign_roles(code_, trace, warps_each, result_.roles);
     spent_.assign(result_.roles.size(), std::vector<Cycles>(code_.kinds.size()));
@@ -355,10 +338,10 @@ class Replayer {
     Ready done{sent + gpu_.shared_latency, op.pc, Activity::SharedMemory};
     if (event.lines != 0) done = {sent + gpu_.l1_latency, op.pc, Activity::GlobalMemory};
     if (event.requests != 0) {
-      const double served = through_l2(*warp.sm, op, event, now);
+      const double served = memory_.send(warp.sm->link, event, op.kind == Kind::Atomic, now);
       if (!is_bulk) spend(warp, {served - kMemoryDepth, op.pc, Activity::GlobalMemory});
       done.at = std::max(sent, served);
-      if (!event.writes || op.kind == Kind::Atomic) done.at += latency(event);
+      if (!event.writes || op.kind == Kind::Atomic) done.at += memory_.latency(event);
       if (!event.writes) warp.last_miss = done;
       result_.end = std::max(result_.end, served + gpu_.l2_latency);
     } else if (event.lines != 0) {
@@ -369,29 +352,6 @@ class Replayer {
     if (op.kind == Kind::AsyncCopy || (is_bulk && event.writes))
       warp.queues[static_cast<int>(op.queue)].open.include(done);
     arrive(warp, event, done);
-  }
-
-  /// Returns when the last byte has had its turn in every queue.
-  double through_l2(Multiprocessor& sm, const Op& op, const Event& event, double now) {
-    const double bytes = event.sectors * kSectorBytes;
-    const Misses& misses = misses_[event.buffer];
-    Server& link = event.writes ? sm.to_l2 : sm.from_l2;
-    const double cost = event.writes ? gpu_.store_cost : 1;
-    link.take(now, cost * std::max(bytes / gpu_.link_bytes, event.requests * gpu_.request_cycles));
-    l2_.take(now, cost * bytes * (op.kind == Kind::Atomic ? 2 : 1) / l2_rate_);
-    const double cycles =
-        bytes * (event.writes ? misses.written * gpu_.dram_write_cost : misses.read) / dram_rate_;
-    dram_.take(now, cycles);
-    recent_ = recent_ * std::exp((recent_at_ - now) / kCrowdingWindow) + cycles / kCrowdingWindow;
-    recent_at_ = now;
-    // The SMs start together, and drift apart.
-    return std::max({link.free, l2_.free - std::min(gpu_.burst_cycles, now / 8),
-                     std::lerp(now, dram_.free, event.writes ? 1 : std::max(misses.delayed, 0.5))});
-  }
-
-  [[nodiscard]] double latency(const Event& event) const {
-    return gpu_.l2_latency +
-           gpu_.dram_latency * misses_[event.buffer].delayed * (1 + gpu_.crowding * std::min(recent_, 1.0));
   }
 
   void control(Warp& warp, const Op& op, const Event* event) {
@@ -507,7 +467,7 @@ class Replayer {
   }
 
   Replay summary() {
-    result_.end = std::max(result_.end, dram_.free - kWriteBackCycles);
+    result_.end = std::max(result_.end, memory_.drained());
     std::array<double, kResources>& busy = result_.busy;
     const auto add = [&](Resource resource, double cycles) {
       busy[static_cast<int>(resource)] += cycles / static_cast<double>(share_.clusters * sms_.size());
@@ -521,9 +481,9 @@ class Replayer {
         add(Resource::TensorCores, of(Unit::Tensor));
       }
       add(Resource::SharedMemory, sm.banks.busy);
-      add(Resource::Link, std::max(sm.from_l2.busy, sm.to_l2.busy));
-      add(Resource::L2, l2_.busy);
-      add(Resource::Dram, dram_.busy);
+      add(Resource::Link, std::max(sm.link.from_l2.busy, sm.link.to_l2.busy));
+      add(Resource::L2, memory_.l2.busy);
+      add(Resource::Dram, memory_.dram.busy);
     }
     for (size_t role = 0; role < spent_.size(); ++role) {
       for (uint32_t pc = 0; pc < spent_[role].size(); ++pc) {
@@ -536,7 +496,7 @@ class Replayer {
   const MachineCode& code_;
   const Trace& trace_;
   const Gpu& gpu_;
-  const std::vector<Misses>& misses_;
+
   const Share share_;
   const bool serialises_;
   std::vector<Multiprocessor> sms_;
@@ -544,12 +504,11 @@ class Replayer {
   const double use_cycles_;
   const std::array<double, kUnits> unit_cycles_;
   const std::array<double, kUnits> unit_latencies_;  ///< Beyond that of plain arithmetic.
-  const double l2_rate_, dram_rate_;                 ///< In bytes for each cycle.
+  MemoryPath memory_;
 
   std::vector<Warp> warps_;
   std::priority_queue<Turn, std::vector<Turn>, std::greater<>> agenda_;
-  Server l2_, dram_;
-  double recent_ = 0, recent_at_ = 0;       ///< DRAM's load of late.
+
   std::vector<std::vector<Cycles>> spent_;  ///< By role and pc.
   Replay result_;
 };
