@@ -72,7 +72,9 @@ Trace Recorder::run(uint64_t cluster, double work_each, const std::function<bool
   trace_ = {.warps = std::vector<WarpTrace>(warps), .buffers = std::vector<Traffic>(buffers_.size())};
   work_each_ = work_each;
   effort_limit_ = effort_ + kMostEffortOfRun;
-  effort_ += kEffortOfAccess * static_cast<double>(4 * warps + cluster_.blocks[0].shared.bytes.size() / 2048);
+  // A start sets up each warp's registers, and clears shared memory.
+  const size_t steps = 4 * warps + cluster_.blocks[0].shared.bytes.size() / 2048;
+  effort_ += kEffortOfAccess * static_cast<double>(steps);
   has_enough_ = has_enough ? &has_enough : nullptr;
   cursors_.assign(warps, {});
   phases_.clear();
